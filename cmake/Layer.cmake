@@ -1,0 +1,57 @@
+add_library(stepwatch_options INTERFACE)
+target_compile_options(stepwatch_options INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+  -Wno-missing-field-initializers
+  # Fused multiply-add would make statistics differ between processors.
+  -ffp-contract=off
+  $<$<BOOL:${STEPWATCH_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC reports these inside std::optional and std::string where nothing is wrong.
+  target_compile_options(stepwatch_options INTERFACE -Wno-maybe-uninitialized -Wno-restrict)
+endif()
+if(STEPWATCH_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(stepwatch_options INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
+  target_compile_definitions(stepwatch_options INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(stepwatch_options INTERFACE ${sanitizers})
+endif()
+
+# Lets `target`, and whatever links it, write #include "<folder>/...". The include root holds a
+# link to that one folder and src/ is on no search path, so a wrong-way include does not compile.
+function(stepwatch_expose target folder)
+  set(root "${PROJECT_BINARY_DIR}/layers/${folder}")
+  file(MAKE_DIRECTORY "${root}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${folder}" "${root}/${folder}" SYMBOLIC)
+  target_include_directories(${target} PUBLIC "${root}")
+endfunction()
+
+# Makes src/<folder> the library stepwatch_<folder>. PUBLIC and PRIVATE list what it may include.
+function(stepwatch_layer folder)
+  cmake_parse_arguments(PARSE_ARGV 1 uses "" "" "PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "src/${folder}/*.cpp" "src/${folder}/*.h")
+  set(target stepwatch_${folder})
+  add_library(${target} STATIC ${sources})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  stepwatch_expose(${target} ${folder})
+  target_link_libraries(${target} PRIVATE stepwatch_options)
+  foreach(scope PUBLIC PRIVATE)
+    foreach(used IN LISTS uses_${scope})
+      if(TARGET stepwatch_${used})
+        set(used stepwatch_${used})
+      endif()
+      target_link_libraries(${target} ${scope} ${used})
+    endforeach()
+  endforeach()
+endfunction()
+
+# Turns each text file under src/<folder> into a string literal: #include "<file>.inc".
+function(stepwatch_embed folder)
+  set(root "${PROJECT_BINARY_DIR}/embedded/${folder}")
+  foreach(name IN LISTS ARGN)
+    set(source "${PROJECT_SOURCE_DIR}/src/${folder}/${name}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+    file(READ "${source}" text)
+    file(CONFIGURE OUTPUT "${root}/${name}.inc" CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  endforeach()
+  target_include_directories(stepwatch_${folder} PRIVATE "${root}")
+endfunction()

@@ -1,0 +1,124 @@
+#include "base/warnings.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace stepwatch {
+namespace {
+
+constexpr std::size_t kMostExamples = 3;
+constexpr std::size_t kLongestExample = 4096;
+
+struct Description {
+  std::string_view code;
+  std::string_view explanation;
+};
+
+Description describe(Problem problem) {
+  using enum Problem;
+  switch (problem) {
+    case kUnreadableFile: return {"unreadable_file", "left out, since it cannot be read"};
+    case kCutShort: return {"cut_short", "only part of the file could be read"};
+    case kSkippedFile: return {"skipped_file", "not used"};
+    case kSupersededFile:
+      return {"superseded_file", "a rank is there more than once, and only one copy is used"};
+    case kRankFromOrder:
+      return {"rank_from_order", "neither metadata nor name gives a rank, so file order does"};
+    case kRankConflict: return {"rank_conflict", "a file has more than one rank number"};
+    case kMergedWindows:
+      return {"merged_windows", "several capture windows of one process are summarised together"};
+    case kMixedRuns: return {"mixed_runs", "these files may come from different runs"};
+    case kNothingSelected: return {"nothing_selected", "asked for, but not in the input"};
+    case kDamagedMetadata:
+      return {"damaged_metadata", "text around the events is not valid JSON and was skipped"};
+    case kDamagedEvent: return {"damaged_event", "events that are not valid JSON were dropped"};
+    case kRepairedEvent:
+      return {"repaired_event", "events with unescaped or invalid text were mended and kept"};
+    case kInvalidEvent:
+      return {"invalid_event", "events with a missing or impossible time were dropped"};
+    case kUnsupportedEvent:
+      return {"unsupported_event", "spans written as separate B and E events are not read"};
+    case kUnknownName:
+      return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
+    case kRepeatedStep:
+      return {"repeated_step", "a step number occurs twice in one rank, and its times are added"};
+    case kUnmatchedMark:
+      return {"unmatched_mark", "_start or _stop marks have no partner on their thread"};
+    case kNegativeDuration:
+      return {"negative_duration", "a _stop mark precedes its _start on the device or framework"};
+    case kTaskWithoutLaunch:
+      return {"task_without_launch",
+              "device tasks have no recorded launch, so they belong to no step or range"};
+    case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};
+    case kIgnoredAnnotation:
+      return {"ignored_annotation",
+              "mstx_sum ignores push/pop ranges, plain markers and ranges without a connection "
+              "id; `stepwatch summary` includes them"};
+    case kOutsideSteps:
+      return {"outside_steps", "spans outside every step are listed under step 0"};
+    case kUnevenRepeats:
+      return {"uneven_repeats",
+              "ranks repeat a name a different number of times in a step, so rows with the "
+              "suffixes _0, _1, ... do not compare like with like"};
+    case kSuffixCollision:
+      return {"suffix_collision", "a numbered repeat shares its rows with a real name"};
+    case kUnknownOption: return {"unknown_option", "ignored, as msprof-analyze does"};
+  }
+  std::abort();
+}
+
+bool loses_input(Problem problem) {
+  return problem == Problem::kUnreadableFile || problem == Problem::kCutShort;
+}
+
+}  // namespace
+
+void Warnings::add(Problem problem, std::string_view example, std::int64_t count) {
+  if (count == 0 && !tallies_.contains(problem)) return;
+  Tally& tally = tallies_[problem];
+  tally.count += count;
+  example = example.substr(0, kLongestExample);
+  if (example.empty()) return;
+  if (!loses_input(problem) && std::ranges::count(tally.examples, example) > 0) return;
+  if (loses_input(problem) || tally.examples.size() < kMostExamples) {
+    tally.examples.emplace_back(example);
+  } else {
+    tally.has_more_examples = true;
+  }
+}
+
+void Warnings::merge(const Warnings& other, std::string_view context) {
+  for (const auto& [problem, tally] : other.tallies_) {
+    add(problem, tally.examples.empty() ? context : "", tally.count);
+    for (const std::string& example : tally.examples) {
+      add(problem, context.empty() ? example : fmt::format("{}: {}", context, example), 0);
+    }
+    tallies_[problem].has_more_examples |= tally.has_more_examples;
+  }
+}
+
+std::int64_t Warnings::count(Problem problem) const {
+  const auto found = tallies_.find(problem);
+  return found == tallies_.end() ? 0 : found->second.count;
+}
+
+bool Warnings::lost_input() const {
+  return std::ranges::any_of(tallies_, [](const auto& entry) { return loses_input(entry.first); });
+}
+
+std::vector<Warning> Warnings::list() const {
+  std::vector<Warning> warnings;
+  for (const auto& [problem, tally] : tallies_) {
+    const auto [code, explanation] = describe(problem);
+    warnings.push_back(
+        {code, tally.count,
+         fmt::format("{}{}{}{}", explanation, tally.examples.empty() ? "" : ": ",
+                     fmt::join(tally.examples, "; "), tally.has_more_examples ? "; ..." : "")});
+  }
+  return warnings;
+}
+
+}  // namespace stepwatch

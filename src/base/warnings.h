@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch {
+
+/// Everything that can be amiss without ending the run. warnings.cpp gives each its stable code.
+enum class Problem : std::uint8_t {
+  // Input was lost: exit status 3.
+  kUnreadableFile,
+  kCutShort,
+  // Files and ranks.
+  kSkippedFile,
+  kSupersededFile,
+  kRankFromOrder,
+  kRankConflict,
+  kMergedWindows,
+  kMixedRuns,
+  kNothingSelected,
+  // Events.
+  kDamagedMetadata,
+  kDamagedEvent,
+  kRepairedEvent,
+  kInvalidEvent,
+  kUnsupportedEvent,
+  kUnknownName,
+  kRepeatedStep,
+  kUnmatchedMark,
+  kNegativeDuration,
+  kTaskWithoutLaunch,
+  // Habits of msprof-analyze that are kept.
+  kNoRecipeData,
+  kIgnoredAnnotation,
+  kOutsideSteps,
+  kUnevenRepeats,
+  kSuffixCollision,
+  kUnknownOption,
+};
+
+struct Warning {
+  std::string_view code;
+  std::int64_t count = 0;
+  std::string message;
+};
+
+/// Counts problems and keeps the first few examples of each; for lost input, all of them.
+class Warnings {
+ public:
+  void add(Problem problem, std::string_view example = {}, std::int64_t count = 1);
+
+  /// Appends `other`, putting `context` (a file, a rank) before each of its examples.
+  void merge(const Warnings& other, std::string_view context = {});
+
+  std::int64_t count(Problem problem) const;
+  bool lost_input() const;
+  std::vector<Warning> list() const;
+
+ private:
+  struct Tally {
+    std::int64_t count = 0;
+    std::vector<std::string> examples;
+    bool has_more_examples = false;
+  };
+  std::map<Problem, Tally> tallies_;
+};
+
+}  // namespace stepwatch

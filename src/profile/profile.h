@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/string_pool.h"
+#include "base/time.h"
+
+namespace stepwatch {
+
+/// An index into Profile::threads.
+using ThreadIndex = std::uint32_t;
+
+/// An index into Profile::launches.
+using LaunchIndex = std::uint32_t;
+constexpr LaunchIndex kNoLaunch = std::numeric_limits<LaunchIndex>::max();
+
+struct Thread {
+  std::optional<std::int64_t> process;
+  std::optional<std::int64_t> id;
+  /// Runs backward passes on behalf of the thread that runs the step.
+  bool is_autograd = false;
+};
+
+struct Step {
+  StepId id = 0;
+  Interval host;
+  std::optional<ThreadIndex> thread;
+};
+
+/// What a range or mark is called, and where it was made.
+struct Label {
+  NameId domain{};
+  NameId name{};
+  ThreadIndex thread = 0;
+};
+
+struct Range {
+  Label label;
+  /// Whether msprof-analyze's recipes look at this kind of range.
+  bool in_recipes = false;
+  Interval host;
+  std::optional<Nanos> framework_ns;
+  /// The time between the range's two markers on a device stream.
+  std::optional<Nanos> marker_ns;
+};
+
+struct OpenRange {
+  Label label;
+  Nanos start = 0;
+};
+
+struct Mark {
+  Label label;
+  /// Whether msprof-analyze's recipes look at this kind of mark.
+  bool in_recipes = false;
+  Nanos host = 0;
+  std::optional<Nanos> framework;
+  std::optional<Nanos> device;
+};
+
+/// A host call that put at least one task on a device.
+struct Launch {
+  Interval host;
+  /// Empty where the input tells when the call was made but not what it was.
+  std::optional<NameId> name;
+  ThreadIndex thread = 0;
+
+  friend bool operator==(const Launch&, const Launch&) = default;
+};
+
+enum class TaskKind : std::uint8_t { kCompute, kCommunication, kCopy };
+
+struct DeviceTask {
+  Interval device;
+  NameId name{};
+  LaunchIndex launch = kNoLaunch;
+  TaskKind kind = TaskKind::kCompute;
+};
+
+/// What a file says about where it comes from.
+struct Origin {
+  /// The name that reports give the file's format.
+  std::string_view format;
+  std::optional<Rank> rank;
+  std::optional<std::int64_t> world_size;
+  std::string host;
+  /// Added to every time in the profile, this gives the host's clock.
+  Nanos time_base = 0;
+};
+
+/// A self-contained batch of one rank's events, in no particular order: every range comes with
+/// what it contains and what it launched. Intervals never end before they start.
+struct Profile {
+  Origin origin;
+  StringPool names;
+  std::vector<Thread> threads;
+  std::vector<Step> steps;
+  std::vector<Range> ranges;
+  std::vector<OpenRange> open_ranges;
+  std::vector<Mark> marks;
+  std::vector<Launch> launches;
+  std::vector<DeviceTask> tasks;
+
+  bool empty() const {
+    return steps.empty() && ranges.empty() && open_ranges.empty() && marks.empty() && tasks.empty();
+  }
+};
+
+/// Which parts of a profile an analysis needs. Steps and explicit annotations always come.
+struct Parts {
+  /// Ranges that are stored among the framework's operators.
+  bool operators = true;
+  /// Device tasks and their launches.
+  bool tasks = true;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,31 @@
+#include "profile/step_index.h"
+
+#include <algorithm>
+
+namespace stepwatch {
+namespace {
+
+Nanos start_of(const Step& step) { return step.host.start; }
+
+}  // namespace
+
+StepIndex::StepIndex(std::span<const Step> steps) : steps_(steps.begin(), steps.end()) {
+  std::ranges::stable_sort(steps_, {}, start_of);
+  Nanos latest = -kMaxTime;
+  for (const Step& step : steps_) latest_end_.push_back(latest = std::max(latest, step.host.end));
+}
+
+const Step* StepIndex::containing(Nanos time) const {
+  auto i = std::ranges::upper_bound(steps_, time, {}, start_of) - steps_.begin();
+  while (--i >= 0 && latest_end_[i] > time) {
+    if (steps_[i].host.contains(time)) return &steps_[i];
+  }
+  return nullptr;
+}
+
+const Step* StepIndex::first_touching(Nanos time) const {
+  const auto i = std::ranges::lower_bound(latest_end_, time) - latest_end_.begin();
+  return i < std::ssize(steps_) && steps_[i].host.start <= time ? &steps_[i] : nullptr;
+}
+
+}  // namespace stepwatch
