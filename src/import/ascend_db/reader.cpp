@@ -1,0 +1,211 @@
+#include "import/ascend_db/reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/selection.h"
+#include "base/text.h"
+#include "format/ascend_schema.h"
+#include "import/ascend_db/annotations.h"
+#include "import/ascend_db/profile_database.h"
+#include "import/launch_table.h"
+
+namespace stepwatch::ascend_db {
+namespace {
+
+void check_is_profile(const sqlite::Database& database, const Source& source) {
+  const auto has = [&](std::string_view table) { return !database.columns_of(table).empty(); };
+  const auto tables = {"MSTX_EVENTS", "TASK",      "PYTORCH_API",
+                       "CANN_API",    "STEP_TIME", "COMMUNICATION_OP"};
+  if (has("STRING_IDS") && std::ranges::any_of(tables, has)) return;
+  constexpr std::string_view kCause = "a database without the tables of an Ascend profile";
+  if (source.producer != Producer::kUnknown) throw Error(source.path, kCause);
+  throw NotAProfile(source.path, kCause);
+}
+
+Origin read_origin(const sqlite::Database& database, const Source& source, Warnings& warnings) {
+  Origin origin{.format = "ascend-db", .rank = source.stated_rank};
+  std::set<Rank> ranks;
+  scan(database, "RANK_DEVICE_MAP", {"rankId?"}, [&](const Row& row) {
+    const Rank rank = row.integer(0).value_or(-1);
+    if (rank >= 0 && rank != ascend::kUnset) ranks.insert(rank);
+  });
+  if (ranks.size() == 1 || (!origin.rank && !ranks.empty())) origin.rank = *ranks.begin();
+  if (ranks.size() > 1) {
+    warnings.add(Problem::kRankConflict, fmt::format("it lists ranks {} and is counted as one",
+                                                     format_ids({ranks.begin(), ranks.end()})));
+  }
+  scan(database, "HOST_INFO", {"hostName?"},
+       [&](const Row& row) { origin.host = to_valid_utf8(row.text(0).value_or("")); });
+  return origin;
+}
+
+/// Scans each table once, in an order that lets every join look up what is already in memory.
+class Importer {
+ public:
+  Importer(const sqlite::Database& database, const ReadRequest& request, Warnings& warnings)
+      : database_(&database),
+        parts_(request.parts),
+        builder_(request.as_range),
+        cells_(database, builder_, warnings),
+        annotations_(database, cells_, builder_.default_domain(), warnings),
+        launches_(builder_.profile()) {}
+
+  Profile run() {
+    read_steps();
+    if (parts_.tasks) {
+      read_tasks();
+      read_collectives();
+      launches_.seal();
+    } else {
+      read_annotation_tasks();
+    }
+    read_framework_calls();
+    if (parts_.tasks) {
+      read_runtime_calls();
+      launches_.link();
+    }
+    annotations_.add_to(builder_.profile());
+    return builder_.finish();
+  }
+
+ private:
+  void read_steps() {
+    scan(*database_, "STEP_TIME", {"startNs", "endNs", "id"}, [&](const Row& row) {
+      const auto host = cells_.interval(row, "STEP_TIME");
+      const auto id = row.integer(2);
+      if (host && id) builder_.profile().steps.push_back({*id, *host});
+    });
+  }
+
+  void read_annotation_tasks() {
+    const auto& ids = annotations_.connections();
+    if (!ids) return;
+    const auto link = [&](const Row& row) {
+      const auto device = cells_.interval(row, "TASK");
+      const auto connection = Cells::connection(row, 2);
+      if (device && connection) annotations_.link_task(*connection, *device);
+    };
+    scan(*database_, "TASK", {"startNs", "endNs", "connectionId?"}, link,
+         fmt::format("connectionId BETWEEN {} AND {}", ids->start, ids->end));
+  }
+
+  // Tasks that are neither described as compute nor copies are waits, the parts of a collective,
+  // or envelopes around other tasks.
+  void read_tasks() {
+    SortedIndex<std::int64_t, NameId> kernels;
+    scan(*database_, "COMPUTE_TASK_INFO", {"globalTaskId", "name"}, [&](const Row& row) {
+      if (const auto id = row.integer(0)) kernels.add(*id, cells_.name(row, 1));
+    });
+    kernels.seal();
+
+    const auto add = [&](const Row& row) {
+      const auto device = cells_.interval(row, "TASK");
+      if (!device) return;
+      const auto connection = Cells::connection(row, 2);
+      const auto id = row.integer(3);
+      if (const NameId* kernel = id ? kernels.find(*id) : nullptr) {
+        launches_.add_task({.device = *device, .name = *kernel}, connection);
+        return;
+      }
+      if (connection && annotations_.link_task(*connection, *device)) return;
+      const auto type = cells_.string(row, 4);
+      if (type && starts_with_any(cells_.text(*type), {"MEMCPY", "MEMSET"})) {
+        launches_.add_task({.device = *device, .name = *type, .kind = TaskKind::kCopy}, connection);
+      }
+    };
+    scan(*database_, "TASK", {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?"},
+         add);
+  }
+
+  void read_collectives() {
+    const auto add = [&](const Row& row) {
+      const auto device = cells_.interval(row, "COMMUNICATION_OP");
+      if (!device) return;
+      launches_.add_task(
+          {.device = *device, .name = cells_.name(row, 3), .kind = TaskKind::kCommunication},
+          Cells::connection(row, 2));
+    };
+    scan(*database_, "COMMUNICATION_OP", {"startNs", "endNs", "connectionId?", "opName"}, add);
+  }
+
+  void read_framework_calls() {
+    const bool needs_operators = parts_.operators || parts_.tasks;
+    if (!needs_operators && !annotations_.has_marks()) return;
+
+    const auto& ids = annotations_.connections();
+    SortedIndex<std::int64_t, std::int64_t> links;
+    const auto add_link = [&](const Row& row) {
+      const auto id = row.integer(0);
+      const auto connection = Cells::connection(row, 1);
+      if (id && connection) links.add(*id, *connection);
+    };
+    scan(*database_, "CONNECTION_IDS", {"id", "connectionId"}, add_link,
+         needs_operators || !ids ? "" : fmt::format("connectionId >= {}", ids->start));
+    links.seal();
+
+    const auto add_call = [&](const Row& row) {
+      const auto id = row.integer(2);
+      const auto linked = id ? links.all(*id) : decltype(links.all(0)){};
+      const bool is_operator =
+          needs_operators && row.integer(3).value_or(ascend::kApiOperator) == ascend::kApiOperator;
+      if (!is_operator && linked.empty()) return;
+      const auto host = cells_.interval(row, "PYTORCH_API");
+      if (!host) return;
+      for (const auto& link : linked) annotations_.link_framework(link.value, host->start);
+      if (!is_operator) return;
+
+      const NameId name = cells_.name(row, 4);
+      const ThreadIndex thread = cells_.thread(row, 5);
+      builder_.add_operator(builder_.role_of(cells_.text(name)), cells_.text(name), thread, *host);
+      for (const auto& link : linked) launches_.offer_innermost(link.value, {*host, name, thread});
+    };
+    if (needs_operators) {
+      scan(*database_, "PYTORCH_API",
+           {"startNs", "endNs", "connectionId?", "type?", "name", "globalTid?"}, add_call);
+    } else {
+      scan(*database_, "PYTORCH_API", {"startNs", "endNs", "connectionId?"}, add_call,
+           "connectionId IS NOT NULL");
+    }
+  }
+
+  // A runtime call is made later and on a queue thread, so it stands in only where no framework
+  // call is known.
+  void read_runtime_calls() {
+    if (launches_.is_complete()) return;
+    const auto offer = [&](const Row& row) {
+      const auto connection = Cells::connection(row, 2);
+      if (!connection || !launches_.lacks(*connection)) return;
+      if (const auto host = cells_.interval(row, "CANN_API")) {
+        launches_.offer_innermost(*connection, {*host, cells_.name(row, 3), cells_.thread(row, 4)});
+      }
+    };
+    scan(*database_, "CANN_API", {"startNs", "endNs", "connectionId?", "name", "globalTid?"},
+         offer);
+  }
+
+  const sqlite::Database* database_;
+  Parts parts_;
+  ProfileBuilder builder_;
+  Cells cells_;
+  Annotations annotations_;
+  LaunchTable launches_;
+};
+
+}  // namespace
+
+std::optional<Profile> read(const Source& source, const ReadRequest& request, Warnings& warnings) {
+  const auto database = sqlite::Database::open_input(source.path);
+  check_is_profile(database, source);
+  Origin origin = read_origin(database, source, warnings);
+  const auto rank = origin.rank ? origin.rank : source.named_rank;
+  if (rank && !request.wants_rank(*rank)) return std::nullopt;
+
+  Profile profile = Importer(database, request, warnings).run();
+  profile.origin = std::move(origin);
+  return profile;
+}
+
+}  // namespace stepwatch::ascend_db

@@ -1,0 +1,49 @@
+#include "import/launch_table.h"
+
+#include <algorithm>
+
+namespace stepwatch {
+
+void LaunchTable::add_task(const DeviceTask& task, std::optional<std::int64_t> id) {
+  if (id) {
+    task_ids_.emplace_back(profile_->tasks.size(), *id);
+    offers_by_id_.add(*id, kNoLaunch);
+  }
+  profile_->tasks.push_back(task);
+}
+
+bool LaunchTable::lacks(std::int64_t id) const {
+  const LaunchIndex* offer = offers_by_id_.find(id);
+  return offer != nullptr && *offer == kNoLaunch;
+}
+
+bool LaunchTable::is_complete() const {
+  return std::ranges::none_of(task_ids_, [&](const auto& task) { return lacks(task.second); });
+}
+
+void LaunchTable::offer_innermost(std::int64_t id, const Launch& call) {
+  LaunchIndex* offer = offers_by_id_.find(id);
+  if (offer == nullptr) return;
+  if (*offer != kNoLaunch && offers_[*offer].host.start >= call.host.start) return;
+  if (offers_.empty() || offers_.back() != call) offers_.push_back(call);
+  *offer = static_cast<LaunchIndex>(offers_.size() - 1);
+}
+
+void LaunchTable::link() {
+  std::vector<LaunchIndex> launches(offers_.size(), kNoLaunch);
+  for (const auto& [task, id] : task_ids_) {
+    const LaunchIndex offer = *offers_by_id_.find(id);
+    if (offer == kNoLaunch) continue;
+    profile_->tasks[task].launch = add_launch_once(*profile_, launches[offer], offers_[offer]);
+  }
+}
+
+LaunchIndex add_launch_once(Profile& profile, LaunchIndex& slot, const Launch& launch) {
+  if (slot == kNoLaunch) {
+    slot = static_cast<LaunchIndex>(profile.launches.size());
+    profile.launches.push_back(launch);
+  }
+  return slot;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,95 @@
+#include "import/profile_builder.h"
+
+#include <map>
+#include <utility>
+
+#include "base/numbers.h"
+#include "base/text.h"
+
+namespace stepwatch {
+namespace {
+
+std::optional<StepId> step_named(std::string_view name) {
+  constexpr std::string_view kPrefix = "ProfilerStep#";
+  return name.starts_with(kPrefix) ? parse_digits(name.substr(kPrefix.size())) : std::nullopt;
+}
+
+bool is_builtin_range(std::string_view name) {
+  if (name.starts_with("aten::") || name.starts_with("hccl::")) return false;
+  return starts_with_any(name, {"Optimizer.step#", "Optimizer.zero_grad#", "enumerate(DataLoader)#",
+                                "DistributedDataParallel.", "DataParallel.",
+                                "FullyShardedDataParallel.", "FSDP::", "nccl:", "gloo:", "hccl:"});
+}
+
+}  // namespace
+
+ProfileBuilder::ProfileBuilder(Patterns as_range)
+    : default_domain_(profile_.names.intern("default")), as_range_(std::move(as_range)) {}
+
+ThreadIndex ProfileBuilder::add_thread(Thread thread) {
+  profile_.threads.push_back(thread);
+  return static_cast<ThreadIndex>(profile_.threads.size() - 1);
+}
+
+Range ProfileBuilder::make_range(std::string_view name, ThreadIndex thread, Interval host) {
+  return {.label = {default_domain_, profile_.names.intern(name), thread}, .host = host};
+}
+
+void ProfileBuilder::add_annotation(std::string_view name, ThreadIndex thread, Interval host) {
+  has_annotations_ = true;
+  if (const auto step = step_named(name)) {
+    profile_.steps.push_back({*step, host, thread});
+  } else {
+    profile_.ranges.push_back(make_range(name, thread, host));
+  }
+}
+
+bool ProfileBuilder::is_chosen(std::string_view name) {
+  if (as_range_.empty()) return false;
+  constexpr std::size_t kMostRemembered = 1 << 16;
+  if (matched_names_.size() == kMostRemembered) {
+    matched_names_ = {};
+    match_results_.clear();
+  }
+  const std::size_t index = index_of(matched_names_.intern(name));
+  if (index == match_results_.size()) match_results_.push_back(as_range_.found_in(name));
+  return match_results_[index];
+}
+
+OperatorRole ProfileBuilder::role_of(std::string_view operator_name) {
+  return {.step = step_named(operator_name),
+          .is_builtin_range = is_builtin_range(operator_name),
+          .is_chosen_range = is_chosen(operator_name),
+          .is_autograd = operator_name.starts_with("autograd::engine::evaluate_function")};
+}
+
+void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view name,
+                                  ThreadIndex thread, Interval host) {
+  if (role.is_autograd) profile_.threads[thread].is_autograd = true;
+  if (role.step) {
+    operator_steps_.push_back({*role.step, host, thread});
+  } else if (role.is_chosen_range) {
+    profile_.ranges.push_back(make_range(name, thread, host));
+  } else if (role.is_builtin_range) {
+    operator_ranges_.push_back(make_range(name, thread, host));
+  }
+}
+
+Profile ProfileBuilder::finish() {
+  if (profile_.steps.empty()) {
+    profile_.steps = std::move(operator_steps_);
+  } else {
+    // A table of steps does not say which thread ran them, but the operators do.
+    std::map<StepId, std::optional<ThreadIndex>> threads;
+    for (const Step& step : operator_steps_) threads.emplace(step.id, step.thread);
+    for (Step& step : profile_.steps) {
+      if (!step.thread) step.thread = threads[step.id];
+    }
+  }
+  if (!has_annotations_) {
+    profile_.ranges.insert(profile_.ranges.end(), operator_ranges_.begin(), operator_ranges_.end());
+  }
+  return std::move(profile_);
+}
+
+}  // namespace stepwatch

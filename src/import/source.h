@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+#include "base/ids.h"
+
+namespace stepwatch {
+
+enum class Container : std::uint8_t { kDatabase, kJson };
+
+/// The tool whose naming convention an Ascend database follows.
+enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
+
+/// A file that may hold a profile, with what its name and surroundings say about it.
+struct Source {
+  Path path;
+  Container container = Container::kJson;
+  std::uintmax_t size = 0;
+  /// The user named this file, not a folder above it.
+  bool is_explicit = false;
+
+  Producer producer = Producer::kUnknown;
+  /// From a metadata file nearby.
+  std::optional<Rank> stated_rank;
+  /// From the name of the file or of its folder.
+  std::optional<Rank> named_rank;
+  /// Files with the same non-empty folder here are forms of one capture.
+  Path capture_folder;
+  /// When the capture was made, as the digits in its name; greater is later.
+  std::optional<std::int64_t> timestamp;
+  /// Orders sources that have no rank, before file order does.
+  std::string host_id;
+  std::int64_t device = 0;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,157 @@
+#include "import/trace_json/batch_parser.h"
+
+#include <simdjson.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "import/trace_json/framing.h"
+
+// Left to itself, simdjson skips unwanted values by counting brackets, and then a stray quote could
+// silently swallow the next events. So every value is walked, and each function here returns
+// whether its value was sound. Only bare words such as N/A and NaN are let through.
+namespace stepwatch::trace_json {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+
+/// Compares against the quoted key in place, which the padding after the batch makes safe.
+template <std::size_t kSize>
+bool is_key(const char* key, const char (&name)[kSize]) {  // NOLINT(*-avoid-c-arrays)
+  return std::memcmp(key, name, kSize - 1) == 0 && key[kSize - 1] == '"';
+}
+
+template <class ReadMember>
+bool walk_object(ondemand::value value, ReadMember read_member) {
+  ondemand::object object;
+  if (value.get_object().get(object) != simdjson::SUCCESS) return false;
+  for (auto member : object) {
+    if (member.error() != simdjson::SUCCESS) return false;
+    ondemand::field& field = member.value_unsafe();
+    if (!read_member(field.key().raw(), field.value())) return false;
+  }
+  return true;
+}
+
+bool is_word(std::string_view token) {
+  if (token.empty() || token[0] == ',' || token[0] == ':' || token[0] == '}' || token[0] == ']') {
+    return false;
+  }
+  return std::ranges::none_of(token, [](char c) { return c == '"' || c == '\\'; });
+}
+
+bool skip_container(ondemand::value value, int depth);
+
+inline bool skip(ondemand::value value, int depth) {
+  const std::string_view token = value.raw_json_token();
+  if (token.starts_with('"')) return value.get_raw_json_string().error() == simdjson::SUCCESS;
+  if (token.starts_with('{') || token.starts_with('[')) return skip_container(value, depth + 1);
+  return is_word(token);
+}
+
+bool skip_container(ondemand::value value, int depth) {
+  if (depth > kMaxDepth) return false;
+  if (value.raw_json_token().starts_with('{')) {
+    return walk_object(value,
+                       [&](const char*, ondemand::value inner) { return skip(inner, depth); });
+  }
+  ondemand::array array;
+  if (value.get_array().get(array) != simdjson::SUCCESS) return false;
+  for (auto element : array) {
+    if (element.error() != simdjson::SUCCESS || !skip(element.value_unsafe(), depth)) return false;
+  }
+  return true;
+}
+
+/// Stores a string or a word in `target`, if there is one, and skips anything else.
+inline bool read(ondemand::value value, Scalar* target, int depth) {
+  if (target == nullptr) return skip(value, depth);
+  const std::string_view token = trim_back(value.raw_json_token());
+  if (token.starts_with('"')) {
+    *target = {token.substr(1, token.size() - 2), true, true};
+    if (target->text.find('\\') != std::string_view::npos) {
+      return value.get_string().get(target->text) == simdjson::SUCCESS;
+    }
+  } else if (!token.starts_with('{') && !token.starts_with('[') && token != "null") {
+    *target = {token, true, false};
+  }
+  return skip(value, depth);
+}
+
+Scalar* find_argument(TraceEvent::Arguments& args, const char* key) {
+  if (is_key(key, "correlation")) return &args.correlation;
+  if (is_key(key, "connection_id")) return &args.connection;
+  if (is_key(key, "Task Type")) return &args.task_type;
+  if (is_key(key, "name")) return &args.name;
+  return nullptr;
+}
+
+Scalar* find_field(TraceEvent& event, const char* key) {
+  if (is_key(key, "ph")) return &event.phase;
+  if (is_key(key, "cat")) return &event.category;
+  if (is_key(key, "name")) return &event.name;
+  if (is_key(key, "pid")) return &event.process;
+  if (is_key(key, "tid")) return &event.thread;
+  if (is_key(key, "ts")) return &event.start;
+  if (is_key(key, "dur")) return &event.duration;
+  if (is_key(key, "id")) return &event.id;
+  return nullptr;
+}
+
+bool read_event(ondemand::value object, TraceEvent& event) {
+  return walk_object(object, [&](const char* key, ondemand::value value) {
+    if (is_key(key, "args") && value.raw_json_token().starts_with('{')) {
+      return walk_object(value, [&](const char* argument, ondemand::value inner) {
+        return read(inner, find_argument(event.args, argument), 2);
+      });
+    }
+    return read(value, find_field(event, key), 1);
+  });
+}
+
+}  // namespace
+
+struct BatchParser::Buffers {
+  ondemand::parser parser;
+  std::string text;
+};
+
+BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event)
+    : buffers_(std::make_unique<Buffers>()), on_event_(std::move(on_event)) {}
+
+BatchParser::~BatchParser() = default;
+
+std::size_t BatchParser::parse(std::string_view events) {
+  std::string& text = buffers_->text;
+  text.assign("[").append(events).append("]").append(simdjson::SIMDJSON_PADDING, ' ');
+  const std::size_t length = events.size() + 2;
+  if (length > buffers_->parser.capacity() &&
+      buffers_->parser.allocate(length + length / 4) != simdjson::SUCCESS) {
+    throw std::bad_alloc();
+  }
+
+  ondemand::document document;
+  ondemand::array array;
+  if (buffers_->parser.iterate(text.data(), length, text.size()).get(document) !=
+          simdjson::SUCCESS ||
+      document.get_array().get(array) != simdjson::SUCCESS) {
+    return 0;
+  }
+  std::size_t consumed = 0;
+  for (auto element : array) {
+    TraceEvent event;
+    const char* next = nullptr;
+    if (element.error() != simdjson::SUCCESS || !read_event(element.value_unsafe(), event) ||
+        document.current_location().get(next) != simdjson::SUCCESS) {
+      break;
+    }
+    consumed = next - text.data() - 1;
+    on_event_(event);
+  }
+  return consumed;
+}
+
+}  // namespace stepwatch::trace_json

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "import/trace_json/trace_event.h"
+
+namespace stepwatch::trace_json {
+
+/// Parses runs of events with simdjson.
+class BatchParser {
+ public:
+  explicit BatchParser(std::function<void(const TraceEvent&)> on_event);
+  BatchParser(const BatchParser&) = delete;
+  BatchParser& operator=(const BatchParser&) = delete;
+  ~BatchParser();
+
+  /// `events` should be objects separated by commas. Hands on the sound ones at its start, and
+  /// returns how many bytes they took. A bad byte anywhere in a string can make that 0.
+  std::size_t parse(std::string_view events);
+
+ private:
+  struct Buffers;
+  std::unique_ptr<Buffers> buffers_;
+  std::function<void(const TraceEvent&)> on_event_;
+};
+
+}  // namespace stepwatch::trace_json

@@ -1,0 +1,65 @@
+#include "import/trace_json/kineto_events.h"
+
+#include "base/text.h"
+
+namespace stepwatch::trace_json {
+namespace {
+
+bool is_launch_category(std::string_view category) {
+  return category.ends_with("_runtime") || category.ends_with("_driver") || category == "Runtime";
+}
+
+TaskKind kind_of_kernel(std::string_view name) {
+  const bool communicates = starts_with_any(name, {"nccl", "rccl", "hccl", "mscclKernel"}) ||
+                            contains(name, "ncclKernel") || contains(name, "ncclDevKernel") ||
+                            contains(name, "rccl_main_kernel");
+  return communicates ? TaskKind::kCommunication : TaskKind::kCompute;
+}
+
+/// MTIA files kernels, copies, waits and the envelopes around them under one category.
+std::optional<TaskKind> kind_of_mtia_event(std::string_view name) {
+  if (starts_with_any(name, {"dma", "Memcpy", "Memset"})) return TaskKind::kCopy;
+  if (name.starts_with("hccl")) return TaskKind::kCommunication;
+  const bool is_work =
+      !contains(name, "Sync") &&
+      !starts_with_any(name,
+                       {"Stream Wait Event", "event_record", "event_wait", "runFunction", "job_exe",
+                        "packet", "pe_exe", "cpum_exe_subgraph", "collective_subgraph_execution"});
+  return is_work ? std::optional(TaskKind::kCompute) : std::nullopt;
+}
+
+std::optional<TaskKind> kind_of(const TraceEvent& event) {
+  const std::string_view category = event.category.text;
+  if (is_any_of(category, {"kernel", "Kernel"})) return kind_of_kernel(event.name.text);
+  if (is_any_of(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) return TaskKind::kCopy;
+  if (category == "mtia_ccp_events") return kind_of_mtia_event(event.name.text);
+  return std::nullopt;
+}
+
+}  // namespace
+
+void KinetoEvents::add_span(const TraceEvent& event) {
+  const auto correlation = event.args.correlation.integer();
+  if (is_launch_category(event.category.text)) {
+    if (!correlation) return;
+    if (const auto host = fields_->interval(event)) {
+      calls_.push_back({*correlation, *host, fields_->intern_name(event), fields_->thread(event)});
+    }
+  } else if (const auto kind = kind_of(event)) {
+    if (const auto device = fields_->interval(event)) {
+      launches_.add_task({.device = *device, .name = fields_->intern_name(event), .kind = *kind},
+                         correlation);
+    }
+  }
+}
+
+void KinetoEvents::finish() {
+  launches_.seal();
+  for (; !calls_.empty(); calls_.pop_front()) {
+    const Call& call = calls_.front();
+    launches_.offer_innermost(call.correlation, {call.host, call.name, call.thread});
+  }
+  launches_.link();
+}
+
+}  // namespace stepwatch::trace_json

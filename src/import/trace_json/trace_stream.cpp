@@ -1,0 +1,288 @@
+#include "import/trace_json/trace_stream.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "base/text.h"
+#include "import/trace_json/batch_parser.h"
+#include "import/trace_json/framing.h"
+#include "import/trace_json/repair.h"
+#include "import/trace_json/text_window.h"
+
+namespace stepwatch::trace_json {
+namespace {
+
+using Ending = StreamResult::Ending;
+using State = ValueScanner::State;
+
+constexpr std::string_view kEventsKey = "traceEvents";
+constexpr std::array<std::string_view, 4> kWantedKeys = {kEventsKey, "distributedInfo",
+                                                         "baseTimeNanoseconds", "host_name"};
+constexpr std::size_t kLookahead = 4096;
+
+/// Thrown to leave the document from any depth.
+struct EarlyEnd : std::exception {
+  EarlyEnd(Ending how, std::string why) : ending(how), cause(std::move(why)) {}
+  Ending ending;
+  std::string cause;
+};
+
+class DocumentReader {
+ public:
+  DocumentReader(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
+                 Warnings& warnings)
+      : window_(stream, chunk_bytes),
+        parser_([this](const TraceEvent& event) { on_event(event); }),
+        visitor_(&visitor),
+        warnings_(&warnings),
+        chunk_bytes_(chunk_bytes),
+        batch_bytes_(chunk_bytes) {}
+
+  void read() {
+    const auto first = next_character();
+    if (!first) throw EarlyEnd(Ending::kBroken, "the file is empty");
+    if (first != '{' && first != '[') {
+      if (is_scalar_document()) return;
+      throw EarlyEnd(Ending::kBroken, "not JSON");
+    }
+    window_.consume(1);
+    if (first == '{') {
+      read_members();
+    } else if (next_character().value_or('{') == '{') {
+      read_events(/*is_bare=*/true);
+    } else {
+      return;
+    }
+    is_trace_ &= has_events_;
+    if (is_trace_) check_nothing_follows();
+  }
+
+  bool is_trace() const { return is_trace_; }
+
+ private:
+  void on_event(const TraceEvent& event) {
+    is_trace_ |= event.phase.is_present;
+    constexpr int kPatience = 100;
+    if (!is_trace_ && ++foreign_objects_ == kPatience) throw EarlyEnd(Ending::kComplete, "");
+    visitor_->on_event(event);
+  }
+
+  std::string here() const { return fmt::format("at byte {}", window_.offset()); }
+
+  [[noreturn]] void cut_short() const {
+    throw EarlyEnd(Ending::kBroken, "the text ends before the trace does");
+  }
+
+  void check_limits(std::size_t length, State state = State::kUnfinished) const {
+    if (state == State::kTooDeep) {
+      throw EarlyEnd(
+          Ending::kMalformed,
+          fmt::format("nesting deeper than the limit of {} levels {}", kMaxDepth, here()));
+    }
+    if (length > kMaxEventBytes) {
+      throw EarlyEnd(Ending::kMalformed, fmt::format("an event larger than the limit of {} MiB {}",
+                                                     kMaxEventBytes >> 20, here()));
+    }
+  }
+
+  /// Skips white space and shows what follows it.
+  std::optional<char> next_character() {
+    while (!window_.peek(1).empty()) {
+      window_.consume(window_.text().size() - trim_front(window_.text()).size());
+      if (!window_.text().empty()) return window_.text().front();
+    }
+    return std::nullopt;
+  }
+
+  /// The value at the start of the window, left there; empty if it is damaged or unfinished.
+  std::optional<std::string_view> scan_value() {
+    ValueScanner scanner;
+    std::size_t length = 0;
+    do {
+      length += scanner.feed(window_.text().substr(length, kMaxEventBytes + 1 - length));
+      check_limits(length, scanner.state());
+    } while (scanner.state() == State::kUnfinished && window_.grow());
+    if (scanner.state() != State::kFinished) return std::nullopt;
+    return window_.text().substr(0, length);
+  }
+
+  /// Consumes a value of any size. False if it is damaged.
+  bool skip_value() {
+    ValueScanner scanner;
+    while (scanner.state() == State::kUnfinished) {
+      if (window_.peek(1).empty()) cut_short();
+      window_.consume(scanner.feed(window_.text()));
+    }
+    check_limits(0, scanner.state());
+    return scanner.state() == State::kFinished;
+  }
+
+  bool is_scalar_document() {
+    const std::string_view text = trim_back(window_.peek(kLookahead));
+    return text.starts_with('"') || is_any_of(text, {"true", "false", "null"}) ||
+           text.find_first_not_of("0123456789+-.eE") == std::string_view::npos;
+  }
+
+  void check_nothing_follows() {
+    const char next = next_character().value_or('\0');
+    if (next == '\0' || next == '\x1A') return;  // Padding, and the end-of-file mark of DOS.
+    throw EarlyEnd(Ending::kMalformed, fmt::format("more text follows the trace {}", here()));
+  }
+
+  void read_members() {
+    for (auto next = next_character(); next != '}'; next = next_character()) {
+      if (!next) cut_short();
+      if (next == ',') {
+        window_.consume(1);
+      } else if (!read_member() && !recover_members()) {
+        return;
+      }
+    }
+    window_.consume(1);
+  }
+
+  bool read_member() {
+    const std::string_view token = trim_back(scan_value().value_or(""));
+    if (token.size() < 2 || !token.starts_with('"') || !token.ends_with('"')) return false;
+    const std::string key(token.substr(1, token.size() - 2));
+    window_.consume(token.size());
+    return read_member_value(key);
+  }
+
+  bool read_member_value(std::string_view key) {
+    if (next_character() != ':') return false;
+    window_.consume(1);
+    const auto first = next_character();
+    is_trace_ |= is_any_of(key, {kEventsKey, "deviceProperties", "distributedInfo"});
+    if (key == kEventsKey && first == '[') {
+      window_.consume(1);
+      read_events(/*is_bare=*/false);
+      return true;
+    }
+    if (key == kEventsKey || std::ranges::count(kWantedKeys, key) == 0) return skip_value();
+    const auto value = scan_value();
+    if (!value) return skip_value();
+    if (!visitor_->on_metadata(key, *value)) throw EarlyEnd(Ending::kStoppedByVisitor, "");
+    window_.consume(value->size());
+    return true;
+  }
+
+  /// Skips damaged metadata up to a key that matters, and reads that member. False if none does.
+  bool recover_members() {
+    const std::string place = here();
+    const bool was_cut =
+        !contains(window_.peek(kLookahead), "}") && window_.peek(kLookahead).size() < kLookahead;
+    if (was_cut) cut_short();
+    warnings_->add(Problem::kDamagedMetadata, place);
+    for (std::string_view text; !(text = window_.peek(kLookahead)).empty();) {
+      // The damage may have swallowed the opening quote, so the closing one marks a key.
+      const auto starts_here = [&](std::string_view key) {
+        return text.starts_with(key) && text.substr(key.size()).starts_with('"');
+      };
+      const auto* key = std::ranges::find_if(kWantedKeys, starts_here);
+      window_.consume(key == kWantedKeys.end() ? 1 : key->size() + 1);
+      if (key != kWantedKeys.end() && read_member_value(*key)) return true;
+    }
+    if (!has_events_) throw EarlyEnd(Ending::kMalformed, fmt::format("not valid JSON {}", place));
+    return false;
+  }
+
+  void read_events(bool is_bare) {
+    has_events_ = true;
+    for (auto next = next_character(); next; next = next_character()) {
+      if (next == ',') {
+        window_.consume(1);
+      } else if (next == ']' && ends_events(window_.peek(kLookahead).substr(1), is_bare)) {
+        window_.consume(1);
+        return;
+      } else if (next != '{' || (!read_batch() && !read_single_event())) {
+        recover_events(is_bare);
+      }
+    }
+    // Writers that append events never close a bare list.
+    if (!is_bare || !is_trace_) cut_short();
+  }
+
+  /// The fast path. It does not look for the ends of events but guesses one, which the parser
+  /// proves. Damage shrinks the batch until it no longer reaches it; success grows it again.
+  bool read_batch() {
+    for (;;) {
+      const std::string_view text = window_.peek(batch_bytes_);
+      const std::size_t length = guess_batch_length(text);
+      const std::size_t consumed = length > 0 ? parser_.parse(text.substr(0, length)) : 0;
+      window_.consume(consumed);
+      batch_bytes_ = consumed * 2 >= length ? std::min(batch_bytes_ * 2, chunk_bytes_) : length / 2;
+      if (consumed > 0 || length == 0) return consumed > 0;
+    }
+  }
+
+  bool read_single_event() {
+    const auto event = scan_value();
+    if (!event || parser_.parse(*event) == 0) return false;
+    window_.consume(event->size());
+    return true;
+  }
+
+  /// The slow path: isolates the damaged text at the start of the window.
+  void recover_events(bool is_bare) {
+    std::optional<std::size_t> end;
+    for (bool is_all = false; !(end = find_next_event(window_.text(), is_all)) && !is_all;) {
+      check_limits(window_.text().size());
+      is_all = !window_.grow();
+    }
+    if (!end) end = find_end_of_events(window_.text(), is_bare);
+    check_limits(end.value_or(0));
+
+    const std::string_view text = window_.text().substr(0, end.value_or(std::string_view::npos));
+    if (text.starts_with('{') && parse_repaired(text)) {
+      warnings_->add(Problem::kRepairedEvent, here());
+    } else if (!end) {
+      cut_short();
+    } else if (contains(text, std::string(64, '\0'))) {
+      // A crash leaves such holes, and there is no telling how many events were in one.
+      warnings_->add(Problem::kCutShort, fmt::format("{} bytes are lost {}", text.size(), here()));
+    } else {
+      warnings_->add(Problem::kDamagedEvent, here());
+    }
+    window_.consume(text.size());
+  }
+
+  bool parse_repaired(std::string_view text) {
+    text = trim_back(text);
+    if (text.ends_with(',')) text = trim_back(text.substr(0, text.size() - 1));
+    if (!text.ends_with('}') || contains(text, std::string(64, '\0'))) return false;
+    const std::string repaired = repair_event(text);
+    return parser_.parse(repaired) == repaired.size();
+  }
+
+  TextWindow window_;
+  BatchParser parser_;
+  TraceVisitor* visitor_;
+  Warnings* warnings_;
+  std::size_t chunk_bytes_;
+  std::size_t batch_bytes_;
+  int foreign_objects_ = 0;
+  bool is_trace_ = false;
+  bool has_events_ = false;
+};
+
+}  // namespace
+
+StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
+                          Warnings& warnings) {
+  DocumentReader reader(stream, chunk_bytes, visitor, warnings);
+  StreamResult result;
+  try {
+    reader.read();
+  } catch (EarlyEnd& end) {
+    result = {.ending = end.ending, .cause = std::move(end.cause)};
+  }
+  result.is_trace = reader.is_trace();
+  return result;
+}
+
+}  // namespace stepwatch::trace_json

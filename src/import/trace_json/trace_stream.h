@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/warnings.h"
+#include "import/trace_json/byte_stream.h"
+#include "import/trace_json/trace_event.h"
+
+namespace stepwatch::trace_json {
+
+class TraceVisitor {
+ public:
+  TraceVisitor() = default;
+  TraceVisitor(const TraceVisitor&) = delete;
+  TraceVisitor& operator=(const TraceVisitor&) = delete;
+  virtual ~TraceVisitor() = default;
+
+  virtual void on_event(const TraceEvent& event) = 0;
+
+  /// Gets distributedInfo, baseTimeNanoseconds and host_name, before or after the events, as JSON
+  /// text. Returns whether to read on.
+  virtual bool on_metadata(std::string_view key, std::string_view json) = 0;
+};
+
+struct StreamResult {
+  enum class Ending : std::uint8_t {
+    kComplete,
+    kStoppedByVisitor,
+    /// The text is not JSON at all, or ends too early.
+    kBroken,
+    /// The text is JSON-like, but part of it makes no sense or exceeds a limit.
+    kMalformed,
+  };
+
+  Ending ending = Ending::kComplete;
+  /// Whether there were events with a phase, or keys that only a trace has.
+  bool is_trace = false;
+  /// Why the ending is broken or malformed.
+  std::string cause;
+};
+
+/// Walks a Chrome trace, holding only about `chunk_bytes` of it at a time. A damaged event is
+/// mended or dropped, and counted in `warnings`.
+StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
+                          Warnings& warnings);
+
+}  // namespace stepwatch::trace_json
