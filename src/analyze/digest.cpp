@@ -1,0 +1,183 @@
+#include "analyze/digest.h"
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+
+#include "analyze/device_time.h"
+#include "profile/mark_pairs.h"
+#include "profile/nesting.h"
+#include "profile/step_index.h"
+
+namespace stepwatch {
+namespace {
+
+void merge_from(Distribution& total, Distribution part, Rank rank) {
+  part.attribute_to(rank);
+  total.merge(part);
+}
+
+class Digester {
+ public:
+  Digester(Profile profile, const Selection& selection, Warnings& warnings)
+      : profile_(std::move(profile)),
+        steps_(profile_.steps),
+        selection_(&selection),
+        warnings_(&warnings) {}
+
+  Digest run() {
+    add_steps();
+    add_marks();
+    add_ranges();
+    add_open_ranges();
+    add_tasks();
+    add_launches();
+    return std::move(digest_);
+  }
+
+ private:
+  bool is_selected(Nanos time) const {
+    return selection_->is_everything() || selection_->contains(steps_.id_at(time));
+  }
+
+  QualifiedName name_of(const Label& label) const {
+    return {std::string(profile_.names[label.domain]), std::string(profile_.names[label.name])};
+  }
+
+  void add_steps() {
+    std::map<StepId, StepRow> rows;
+    for (const Step& step : steps_.steps()) {
+      if (!selection_->contains(step.id)) continue;
+      const auto [row, is_new] =
+          rows.try_emplace(step.id, StepRow{step.id, step.host.start + profile_.origin.time_base});
+      row->second.host = saturating_add(row->second.host, step.host.length());
+      if (!is_new) warnings_->add(Problem::kRepeatedStep, fmt::format("step {}", step.id));
+    }
+    for (const auto& [id, row] : rows) digest_.timeline.steps.push_back(row);
+  }
+
+  /// Moves pairs of marks to the ranges, and counts the other marks.
+  void add_marks() {
+    PairedMarks paired = pair_marks(std::move(profile_.marks), profile_.names);
+    for (Range& range : paired.ranges) {
+      for (std::optional<Nanos>* time : {&range.framework_ns, &range.marker_ns}) {
+        if (time->value_or(0) >= 0) continue;
+        time->reset();
+        warnings_->add(Problem::kNegativeDuration, profile_.names[range.label.name]);
+      }
+      profile_.ranges.push_back(range);
+    }
+    for (const OpenRange& range : paired.open_ranges) profile_.open_ranges.push_back(range);
+    for (const Mark& mark : paired.unpaired) {
+      if (!is_selected(mark.host)) continue;
+      ++digest_.totals.marks[name_of(mark.label)];
+      const std::string_view name = profile_.names[mark.label.name];
+      if (is_pair_half(name)) warnings_->add(Problem::kUnmatchedMark, name);
+    }
+  }
+
+  /// The range's place in the timeline's list of names, which grows as needed.
+  std::uint32_t index_of_name(const Label& label) {
+    std::vector<QualifiedName>& names = digest_.timeline.range_names;
+    const auto [entry, is_new] = name_indices_.try_emplace(
+        (index_of(label.domain) << 32) | index_of(label.name), names.size());
+    if (is_new) {
+      names.push_back(name_of(label));
+      range_totals_.push_back(&digest_.totals.ranges[names.back()]);
+    }
+    return entry->second;
+  }
+
+  void add_ranges() {
+    const Nesting nesting = nest(profile_.ranges);
+    const std::vector<Nanos> self = self_times(profile_.ranges, nesting);
+    LaunchedTasks tasks(profile_, steps_);
+    std::map<std::pair<std::optional<StepId>, std::uint32_t>, StepRangeRow> rows;
+    for (const std::uint32_t i : nesting.order) {
+      const Range& range = profile_.ranges[i];
+      const auto step = steps_.id_at(range.host.start);
+      if (!selection_->contains(step)) continue;
+
+      RangeTimes<std::optional<Nanos>> times{range.host.length(), self[i], range.framework_ns,
+                                             range.marker_ns};
+      if (const auto device = tasks.launched_in(range.label.thread, range.host)) {
+        times.device = times.device.value_or(device->extent);
+        times.device_busy = device->busy;
+      }
+      const std::uint32_t name = index_of_name(range.label);
+      range_totals_[name]->zip(times, [](Distribution& total, std::optional<Nanos> time) {
+        if (time) total.add(*time);
+      });
+      StepRangeRow& row = rows.try_emplace({step, name}, StepRangeRow{step, name}).first->second;
+      ++row.count;
+      row.times.zip(times, add_known);
+    }
+    digest_.timeline.step_ranges.reserve(rows.size());
+    for (const auto& [key, row] : rows) digest_.timeline.step_ranges.push_back(row);
+  }
+
+  void add_open_ranges() {
+    for (const OpenRange& range : profile_.open_ranges) {
+      if (!is_selected(range.start)) continue;
+      digest_.timeline.open_ranges.push_back({profile_.threads[range.label.thread].id,
+                                              steps_.id_at(range.start), name_of(range.label)});
+    }
+  }
+
+  void add_tasks() {
+    std::map<std::pair<NameId, TaskKind>, Distribution> kernels;
+    std::int64_t without_launch = 0;
+    for (const DeviceTask& task : profile_.tasks) {
+      const bool has_launch = task.launch != kNoLaunch;
+      without_launch += has_launch ? 0 : 1;
+      if (has_launch ? is_selected(profile_.launches[task.launch].host.start)
+                     : selection_->is_everything()) {
+        kernels[{task.name, task.kind}].add(task.device.length());
+      }
+    }
+    warnings_->add(Problem::kTaskWithoutLaunch, {}, without_launch);
+    for (auto& [key, times] : kernels) {
+      digest_.totals.kernels[{std::string(profile_.names[key.first]), key.second}] =
+          std::move(times);
+    }
+  }
+
+  void add_launches() {
+    std::map<NameId, Distribution> launches;
+    for (const Launch& launch : profile_.launches) {
+      if (launch.name && is_selected(launch.host.start)) {
+        launches[*launch.name].add(launch.host.length());
+      }
+    }
+    for (auto& [name, times] : launches) {
+      digest_.totals.launches.emplace(profile_.names[name], std::move(times));
+    }
+  }
+
+  Profile profile_;
+  StepIndex steps_;
+  const Selection* selection_;
+  Warnings* warnings_;
+  Digest digest_;
+  std::unordered_map<std::uint64_t, std::uint32_t> name_indices_;
+  std::vector<RangeTimes<Distribution>*> range_totals_;
+};
+
+}  // namespace
+
+void NameTotals::merge(NameTotals other, Rank rank) {
+  for (const auto& [name, times] : other.ranges) {
+    ranges[name].zip(times, [rank](Distribution& total, const Distribution& part) {
+      merge_from(total, part, rank);
+    });
+  }
+  for (const auto& [name, count] : other.marks) marks[name] += count;
+  for (auto& [name, times] : other.kernels) merge_from(kernels[name], std::move(times), rank);
+  for (auto& [name, times] : other.launches) merge_from(launches[name], std::move(times), rank);
+}
+
+Digest make_digest(Profile profile, const Selection& steps, Warnings& warnings) {
+  return Digester(std::move(profile), steps, warnings).run();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,158 @@
+#include "app/loader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <new>
+#include <system_error>
+
+#include "base/parallel.h"
+#include "output/console.h"
+
+namespace stepwatch::app {
+
+Loader::Loader(std::vector<Source> sources, std::string where, LoadOptions options,
+               Warnings& warnings)
+    : where_(std::move(where)), options_(std::move(options)), warnings_(&warnings) {
+  for (Source& source : sources) files_.push_back({.source = std::move(source)});
+}
+
+void Loader::read_all(const Consumer& consume) {
+  std::uintmax_t total_bytes = 0;
+  for (const File& file : files_) total_bytes += file.source.size;
+  ProgressBar progress(total_bytes);
+
+  // Databases go first, so that JSON is read only for the ranks that have no sound database.
+  for (const Container container : {Container::kDatabase, Container::kJson}) {
+    std::vector<std::size_t> wave;
+    for (std::size_t i = 0; i < files_.size(); ++i) {
+      if (files_[i].source.container == container) wave.push_back(i);
+    }
+    parallel_for(wave.size(), options_.jobs, [&](std::size_t i) {
+      std::uintmax_t unreported = files_[wave[i]].source.size;
+      const auto report = [&](std::uintmax_t bytes) {
+        progress.advance(std::min(bytes, unreported));
+        unreported -= std::min(bytes, unreported);
+      };
+      read_file(wave[i],
+                {.parts = options_.parts, .as_range = options_.as_range, .on_progress = report},
+                consume);
+      report(unreported);
+    });
+    for (const std::size_t i : container == Container::kDatabase ? wave : decltype(wave){}) {
+      for (const Capture& capture : files_[i].captures) {
+        if (capture.rank) database_of_rank_.emplace(*capture.rank, capture.source);
+        database_folders_.insert(capture.source->capture_folder);
+      }
+    }
+  }
+  finish();
+}
+
+std::optional<Rank> Loader::rank_of(const File& file, std::optional<Rank> stated) const {
+  const auto named = file.source.named_rank;
+  return named && (options_.prefer_named_rank || !stated) ? named : stated;
+}
+
+bool Loader::wants(File& file, Rank rank) const {
+  const auto database = database_of_rank_.find(rank);
+  if (database != database_of_rank_.end()) {
+    file.warnings.add(Problem::kSupersededFile,
+                      fmt::format("{} gives way to the database {}", file.source.path.string(),
+                                  database->second->path.string()));
+  } else if (options_.ranks.contains(rank)) {
+    return true;
+  }
+  file.unread_rank = rank;
+  return false;
+}
+
+void Loader::read_file(std::size_t index, ReadRequest request, const Consumer& consume) {
+  File& file = files_[index];
+  const Source& source = file.source;
+  if (!source.capture_folder.empty() && database_folders_.contains(source.capture_folder)) return;
+
+  Warnings about_events;
+  request.wants_rank = [&](Rank rank) { return wants(file, rank_of(file, rank).value_or(rank)); };
+  const auto take = [&](Profile&& profile) {
+    Capture capture = describe_capture(source, profile);
+    capture.rank = rank_of(file, profile.origin.rank);
+    if (capture.rank && !wants(file, *capture.rank)) return;
+    if (!capture.rank && profile.empty()) {
+      about_events.add(Problem::kSkippedFile, "it has no rank, steps, ranges or kernels");
+      return;
+    }
+    if (const auto stated = profile.origin.rank;
+        stated && source.named_rank.value_or(*stated) != stated) {
+      about_events.add(Problem::kRankConflict,
+                       fmt::format("its metadata says {} and its name {}; it counts as {}", *stated,
+                                   source.named_rank.value_or(0), capture.rank.value_or(0)));
+    }
+    // The base of a trace's times can come last, and then it went with the cut.
+    if (about_events.lost_input()) capture.time.reset();
+    consume(index, std::move(profile), capture, about_events);
+    file.captures.push_back(std::move(capture));
+  };
+
+  const auto give_up = [&](const Error& error) {
+    file.warnings.add(Problem::kUnreadableFile, error.what());
+    file.unread_rank = rank_of(file, source.stated_rank);
+  };
+  try {
+    read_source(source, request, take, about_events);
+    if (!file.unread_rank) file.warnings.merge(about_events, source.path.string());
+  } catch (const NotAProfile& error) {
+    file.is_profile = false;
+    if (source.is_explicit) file.warnings.add(Problem::kSkippedFile, error.what());
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    // Nothing was lost if the rank was not asked for.
+    const auto rank = rank_of(file, source.stated_rank);
+    if (!rank || options_.ranks.contains(rank)) give_up(error);
+  } catch (const std::bad_alloc&) {
+    give_up(Error(source.path, "out of memory; fewer --jobs need less"));
+  }
+}
+
+void Loader::finish() {
+  std::vector<Capture*> captures;
+  std::set<Rank> unread;
+  for (File& file : files_) {
+    warnings_->merge(file.warnings);
+    if (file.unread_rank) unread.insert(*file.unread_rank);
+    for (Capture& capture : file.captures) captures.push_back(&capture);
+  }
+  number_unranked(captures, unread, *warnings_);
+
+  std::vector<Rank> present(unread.begin(), unread.end());
+  bool any_selected = false;
+  for (const Capture* capture : captures) {
+    present.push_back(capture->rank.value_or(0));
+    any_selected |= options_.ranks.contains(capture->rank);
+  }
+  if (!any_selected) {
+    if (warnings_->lost_input()) throw Error(where_, "no profile could be read");
+    if (present.empty()) {
+      throw Error(where_, "no profile found (an Ascend database, or a Kineto or Ascend trace)");
+    }
+    throw Error(where_,
+                fmt::format("none of the ranks asked for is there, only {}", format_ids(present)));
+  }
+  if (const std::string absent = options_.ranks.absent_from(present); !absent.empty()) {
+    warnings_->add(Problem::kNothingSelected, "rank " + absent);
+  }
+}
+
+void Loader::check_not_an_input(const Path& output) const {
+  std::error_code ignored;
+  if (!std::filesystem::exists(output, ignored)) return;
+  for (const File& file : files_) {
+    const bool is_input = file.is_profile && file.source.size > 0;
+    if (is_input && std::filesystem::equivalent(output, file.source.path, ignored)) {
+      throw UsageError(output, "is one of the inputs, and would be overwritten");
+    }
+  }
+}
+
+}  // namespace stepwatch::app

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/selection.h"
+#include "import/captures.h"
+#include "import/reader.h"
+
+namespace stepwatch::app {
+
+struct LoadOptions {
+  Parts parts;
+  Patterns as_range;
+  Selection ranks;
+  unsigned jobs = 0;
+  /// msprof-analyze trusts a file's name over its metadata.
+  bool prefer_named_rank = false;
+};
+
+template <class Digest>
+struct Loaded {
+  Capture capture;
+  Digest digest;
+};
+
+/// The map step: reads files in parallel, and reduces each batch before the next is read.
+class Loader {
+ public:
+  /// `where` says where the sources were looked for.
+  Loader(std::vector<Source> sources, std::string where, LoadOptions options, Warnings& warnings);
+
+  /// Returns what `reduce(profile, capture, warnings)` made of each batch of the selected ranks,
+  /// in file order. `reduce` runs on several threads, and a capture may get its rank only later.
+  /// Throws Error if that leaves nothing. The captures refer to this Loader.
+  template <class Reduce>
+  auto load(Reduce reduce) {
+    using Digest = std::invoke_result_t<Reduce, Profile, const Capture&, Warnings&>;
+    std::vector<std::vector<Digest>> digests(files_.size());
+    read_all([&](std::size_t file, Profile&& profile, const Capture& capture, Warnings& warnings) {
+      digests[file].push_back(reduce(std::move(profile), capture, warnings));
+    });
+    std::vector<Loaded<Digest>> loaded;
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+      for (std::size_t batch = 0; batch < files_[file].captures.size(); ++batch) {
+        const Capture& capture = files_[file].captures[batch];
+        if (!options_.ranks.contains(capture.rank)) continue;
+        loaded.push_back({capture, std::move(digests[file][batch])});
+      }
+    }
+    return loaded;
+  }
+
+  /// Throws UsageError if writing to `output` would overwrite a profile.
+  void check_not_an_input(const Path& output) const;
+
+ private:
+  using Consumer = std::function<void(std::size_t, Profile&&, const Capture&, Warnings&)>;
+
+  struct File {
+    Source source;
+    std::vector<Capture> captures;
+    /// The rank of a file that was left unread or could not be read.
+    std::optional<Rank> unread_rank;
+    bool is_profile = true;
+    Warnings warnings;
+  };
+
+  void read_all(const Consumer& consume);
+  void read_file(std::size_t index, ReadRequest request, const Consumer& consume);
+  std::optional<Rank> rank_of(const File& file, std::optional<Rank> stated) const;
+  bool wants(File& file, Rank rank) const;
+  void finish();
+
+  std::vector<File> files_;
+  std::string where_;
+  LoadOptions options_;
+  Warnings* warnings_;
+  // The databases that were read, which JSON of the same rank or capture gives way to.
+  std::map<Rank, const Source*> database_of_rank_;
+  std::set<Path> database_folders_;
+};
+
+template <class Digest>
+std::vector<Capture*> captures_of(std::vector<Loaded<Digest>>& loaded) {
+  std::vector<Capture*> captures;
+  captures.reserve(loaded.size());
+  for (Loaded<Digest>& one : loaded) captures.push_back(&one.capture);
+  return captures;
+}
+
+}  // namespace stepwatch::app

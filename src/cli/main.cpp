@@ -1,0 +1,124 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <string>
+
+#include "app/cluster.h"
+#include "app/summary.h"
+#include "base/error.h"
+
+namespace stepwatch {
+namespace {
+
+using app::ExitStatus;
+
+void add_jobs(CLI::App& command, unsigned& jobs) {
+  command.add_option("-j,--jobs", jobs, "Files to read at once [default: one for each processor]")
+      ->check(CLI::Range(1, 4096).description(""))
+      ->type_name("N");
+}
+
+/// An option that takes one value each time, so that it cannot swallow the paths after it.
+void add_repeatable(CLI::App& command, const char* name, std::vector<std::string>& values,
+                    const char* type, const char* help) {
+  command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void add_choice(CLI::App& command, const char* name, std::string& value,
+                const std::vector<std::string>& choices, const char* help) {
+  command.add_option(name, value, help)->check(CLI::IsMember(choices))->type_name("");
+}
+
+CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options) {
+  CLI::App& command = *program.add_subcommand(
+      "summary", "Show what each step, range and kernel cost, across ranks");
+  command.add_option("PATH", options.paths, "Profiles, or folders to search for them")
+      ->required()
+      ->type_name("");
+  add_choice(command, "--format", options.format, {"text", "json", "csv", "sqlite"},
+             "[default: text, or what the name after -o suggests]");
+  command.add_option("-o,--output", options.output, "The file to write; for CSV, a folder")
+      ->type_name("PATH");
+  command.add_option("--ranks", options.ranks, "Only these ranks, like 0-3,7")->type_name("LIST");
+  command.add_option("--steps", options.steps, "Only these steps, like 10-20")->type_name("LIST");
+  add_repeatable(command, "--domain", options.domains, "NAME",
+                 "Only ranges and marks of this domain");
+  add_repeatable(command, "--name", options.names, "REGEX", "Only names that contain a match");
+  add_repeatable(command, "--as-range", options.as_range, "REGEX",
+                 "Count matching operators as ranges");
+  command.add_option("--top", options.top, "Rows in each section of the text [default: 10]")
+      ->check(CLI::Range(1, 1'000'000'000).description(""))
+      ->type_name("N");
+  add_jobs(command, options.jobs);
+  command.footer("Example:\n  stepwatch summary runs/today --steps 10-20 --format json");
+  return &command;
+}
+
+CLI::App* add_cluster(CLI::App& program, app::ClusterOptions& options) {
+  CLI::App& command =
+      *program.add_subcommand("cluster", "Run a recipe of msprof-analyze on Ascend databases");
+  command.allow_extras();
+  command.option_defaults()->take_last();
+  command.add_option("-d,--profiling_path", options.profiling_path, "The folder of profiles")
+      ->required()
+      ->type_name("DIR");
+  command.add_option("-m,--mode", options.mode, "mstx_sum")->type_name("RECIPE");
+  command
+      .add_option("-o,--output_path", options.output_path,
+                  "Where cluster_analysis_output goes [default: the input]")
+      ->type_name("DIR");
+  add_choice(command, "--export_type", options.export_type, {"db", "text", "notebook"},
+             "[default: db]");
+  command.add_option("--rank_list", options.rank_list, "Only these ranks, like 0-3,7")
+      ->type_name("LIST");
+  command.add_option("--step_id", options.step_id, "Only this step")->type_name("N");
+  add_choice(command, "--mstx_form", options.mstx_form, {"classic", "current"},
+             "current is that of msprof-analyze 26.1 [default: classic]");
+  command.add_flag("--agent", options.agent, "Print one JSON status object");
+  add_jobs(command, options.jobs);
+  command.add_flag("--force")->description("Accepted, and has no effect");
+  command.add_option("--parallel_mode", "Accepted, and has no effect")
+      ->check(CLI::IsMember({"concurrent"}))
+      ->type_name("");
+  command.footer("Example:\n  stepwatch cluster -m mstx_sum -d profiles --export_type text");
+  return &command;
+}
+
+ExitStatus run(int argc, char** argv) {
+  CLI::App program("Find the slow rank in profiles of a training run.", "stepwatch");
+  program.set_version_flag("--version", "stepwatch " STEPWATCH_VERSION);
+  program.require_subcommand(0, 1);
+  app::SummaryOptions summary_options;
+  app::ClusterOptions cluster_options;
+  const CLI::App* summary = add_summary(program, summary_options);
+  const CLI::App* cluster = add_cluster(program, cluster_options);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    program.exit(request);
+    return ExitStatus::kDone;
+  } catch (const CLI::ParseError& error) {
+    return app::run_command(
+               [&](Warnings&) { throw UsageError(std::string(error.what()) + " (see --help)"); })
+        .status;
+  }
+
+  if (summary->parsed()) return app::run_summary(summary_options);
+  if (cluster->parsed()) {
+    cluster_options.unknown_options = cluster->remaining();
+    return app::run_cluster(cluster_options);
+  }
+  std::cerr << program.help();
+  return ExitStatus::kWrongUsage;
+}
+
+}  // namespace
+}  // namespace stepwatch
+
+int main(int argc, char** argv) {
+  try {
+    return static_cast<int>(stepwatch::run(argc, argv));
+  } catch (const std::exception& error) {
+    std::cerr << "error: " << error.what() << '\n';
+    return static_cast<int>(stepwatch::app::ExitStatus::kNothingUsable);
+  }
+}

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/warnings.h"
+#include "profile/profile.h"
+#include "table/table.h"
+
+namespace stepwatch::msprof {
+
+struct Options {
+  /// mstx_sum as of msprof-analyze 26.1, not the classic one.
+  bool current_mstx_form = false;
+};
+
+/// The times that --step_id selects. Both ends are included.
+struct Window {
+  Nanos first = -kMaxTime;
+  Nanos last = kMaxTime;
+
+  bool includes(Nanos time) const { return first <= time && time <= last; }
+};
+
+template <class Data>
+struct OfRank {
+  Rank rank = 0;
+  Data data;
+};
+
+struct ResultTable {
+  Table table;
+  std::string csv_name;
+};
+
+/// The unit that a recipe's CSV files use in place of nanoseconds.
+struct CsvUnit {
+  std::string_view suffix = "(Us)";
+  double nanoseconds = 1e3;
+};
+
+struct Result {
+  /// Only tables that have rows.
+  std::vector<ResultTable> tables;
+  CsvUnit csv_unit;
+  /// What the tables' rows are made from.
+  std::shared_ptr<const void> storage;
+};
+
+/// One of msprof-analyze's recipes: `map` runs on each rank, in parallel, and `reduce` on what the
+/// ranks gave, in the order asked for.
+struct Recipe {
+  std::string_view name;
+  std::string_view folder;
+  Parts parts;
+  std::any (*map)(const Profile&, Window, const Options&, Warnings&) = nullptr;
+  Result (*reduce)(std::vector<OfRank<std::any>>, const Options&, Warnings&) = nullptr;
+};
+
+/// Throws a UsageError that lists the recipes if there is none of this name.
+const Recipe& find_recipe(std::string_view name);
+
+/// The table as its CSV file has it: times in `unit`, and no row numbers.
+Table for_csv(const Table& table, CsvUnit unit);
+
+/// Makes a Recipe of a `map` and a `reduce` that agree on a type.
+template <auto kMap, auto kReduce>
+constexpr Recipe make_recipe(std::string_view name, std::string_view folder, Parts parts) {
+  using Data = std::invoke_result_t<decltype(kMap), const Profile&, Window, Options, Warnings&>;
+  using Shared = std::shared_ptr<Data>;  // std::any cannot hold what cannot be copied.
+  const auto map = [](const Profile& profile, Window window, const Options& options,
+                      Warnings& warnings) -> std::any {
+    return std::make_shared<Data>(kMap(profile, window, options, warnings));
+  };
+  const auto reduce = [](std::vector<OfRank<std::any>> ranks, const Options& options,
+                         Warnings& warnings) {
+    std::vector<OfRank<Data>> typed;
+    typed.reserve(ranks.size());
+    for (auto& [rank, data] : ranks)
+      typed.push_back({rank, std::move(*std::any_cast<Shared>(data))});
+    return kReduce(std::move(typed), options, warnings);
+  };
+  return {name, folder, parts, map, reduce};
+}
+
+}  // namespace stepwatch::msprof

@@ -1,0 +1,75 @@
+#include "output/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace stepwatch {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& value) {
+  // JSON lets some characters through that steer a terminal. Only then is all but ASCII escaped.
+  std::string text = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (to_printable(text) == text) return text;
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Json to_json(const Cell& cell) {
+  if (const auto* integer = std::get_if<std::int64_t>(&cell)) return *integer;
+  if (const auto* real = std::get_if<double>(&cell)) return *real;
+  if (const auto* text = std::get_if<std::string_view>(&cell)) return *text;
+  return nullptr;
+}
+
+Json to_json(std::span<const Column> columns, std::span<const Cell> cells) {
+  Json row = Json::object();
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const Column& column = columns[i];
+    if (column.group.empty()) {
+      row[column.name] = to_json(cells[i]);
+      continue;
+    }
+    const bool starts_group = !row.contains(column.group);
+    Json& group = row[column.group];
+    if (starts_group ? !std::holds_alternative<Null>(cells[i]) : !group.is_null()) {
+      group[column.name] = to_json(cells[i]);
+    }
+  }
+  return row;
+}
+
+}  // namespace
+
+void write_json(std::span<const Table> tables, TextSink& sink) {
+  sink.write("{\"schema\": 1");
+  for (const Table& table : tables) {
+    sink.write(",\n " + dump(table.name) + ": [");
+    std::string_view separator = "\n  ";
+    table.for_each_row([&](std::span<const Cell> cells) {
+      sink.write(std::exchange(separator, ",\n  "));
+      sink.write(dump(to_json(table.columns, cells)));
+    });
+    sink.write("]");
+  }
+  sink.write("}\n");
+}
+
+void write_agent_status(int code, std::string_view error, std::span<const Path> files,
+                        std::span<const Warning> warnings, TextSink& sink) {
+  Json message = {{"files", Json::array()}, {"warnings", Json::array()}};
+  if (!error.empty()) message["error"] = error;
+  for (const Path& file : files) message["files"].push_back(file.string());
+  for (const Warning& warning : warnings) {
+    message["warnings"].push_back(
+        {{"code", warning.code}, {"count", warning.count}, {"message", warning.message}});
+  }
+  sink.write(dump({{"status", error.empty() ? "success" : "error"},
+                   {"code", code},
+                   {"message", message},
+                   {"suggestion", ""}}) +
+             '\n');
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "base/file.h"
+#include "table/table.h"
+
+namespace stepwatch {
+
+/// Replaces the file with a database of these tables.
+void write_sqlite(std::span<const Table> tables, const Path& path);
+
+/// Replaces these tables in one transaction, and keeps whatever else the database holds.
+void update_sqlite(std::span<const Table> tables, const Path& path);
+
+}  // namespace stepwatch

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "output/terminal.h"
+#include "table/report.h"
+
+namespace stepwatch {
+
+/// The report for a person to read, with at most `top` rows in each section.
+std::string render_summary(const Report& report, const Terminal& terminal, std::size_t top);
+
+}  // namespace stepwatch

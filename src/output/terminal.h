@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace stepwatch {
+
+enum class Emphasis : std::uint8_t { kNone, kHeading, kFaint, kWarning, kError };
+
+/// How text should look where it is going.
+struct Terminal {
+  std::size_t width = 120;
+  bool has_colour = false;
+  /// Whether a line can be redrawn.
+  bool is_interactive = false;
+
+  /// For a file descriptor, or -1 for a file. COLUMNS and NO_COLOR are honoured.
+  static Terminal detect(int descriptor);
+
+  std::string paint(std::string_view text, Emphasis emphasis) const;
+};
+
+/// Breaks printable text at spaces into lines of at most `width` columns, each ending in a newline.
+std::string wrap(std::string_view text, std::size_t width);
+
+/// Shortens printable text to `width` columns by leaving out its middle.
+std::string abbreviate(std::string_view text, std::size_t width);
+
+}  // namespace stepwatch

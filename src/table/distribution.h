@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/time.h"
+
+namespace stepwatch {
+
+/// Durations that are not negative, reduced to exact totals and a histogram. It holds only
+/// integers, so merging in any order gives the same result.
+class Distribution {
+ public:
+  void add(Nanos duration);
+
+  /// Says which rank every duration so far came from.
+  void attribute_to(Rank rank) { min_rank_ = max_rank_ = rank; }
+
+  /// Of ranks that tie for an extreme, the lowest is kept.
+  void merge(const Distribution& other);
+
+  std::int64_t count() const { return count_; }
+  Nanos sum() const { return sum_; }
+
+  // The rest needs a count above zero.
+  double mean() const { return static_cast<double>(sum_) / static_cast<double>(count_); }
+  Nanos min() const { return min_; }
+  Nanos max() const { return max_; }
+  Rank min_rank() const { return min_rank_; }
+  Rank max_rank() const { return max_rank_; }
+
+  /// Within 0.4% of the value at position `fraction * (count - 1)`, interpolated linearly.
+  Nanos quantile(double fraction) const;
+
+  friend bool operator==(const Distribution&, const Distribution&) = default;
+
+ private:
+  struct Bucket {
+    std::int64_t count = 0;
+    std::uint32_t index = 0;
+    friend bool operator==(const Bucket&, const Bucket&) = default;
+  };
+
+  void add_to_bucket(std::uint32_t index, std::int64_t count);
+  Nanos nth(std::int64_t position) const;
+
+  std::int64_t count_ = 0;
+  Nanos sum_ = 0;
+  Nanos min_ = 0;
+  Nanos max_ = 0;
+  Rank min_rank_ = 0;
+  Rank max_rank_ = 0;
+  std::vector<Bucket> buckets_;  // Only those in use, in order.
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,145 @@
+#include "table/report.h"
+
+#include <utility>
+
+namespace stepwatch {
+namespace {
+
+using enum ColumnType;
+using Row = std::vector<Cell>;
+
+constexpr std::size_t kDistributionWidth = 9;
+
+std::vector<Column> with_distributions(std::vector<Column> columns,
+                                       std::initializer_list<const char*> groups) {
+  for (const char* group : groups) {
+    for (const char* name :
+         {"count", "sum", "mean", "min", "p50", "p99", "max", "min_rank", "max_rank"}) {
+      columns.push_back({name, std::string_view(name) == "mean" ? kReal : kInteger, group});
+    }
+  }
+  return columns;
+}
+
+void append_times(Row& row, const Distribution& times) {
+  if (times.count() == 0) {
+    row.resize(row.size() + kDistributionWidth);
+    return;
+  }
+  append(row, {times.count(), times.sum(), times.mean(), times.min(), times.quantile(0.5),
+               times.quantile(0.99), times.max(), times.min_rank(), times.max_rank()});
+}
+
+/// A table of the `items` of every rank, with the rank as its first column.
+template <class Item, class Fill>
+Table per_rank_table(std::string name, std::vector<Column> columns, const Report& report,
+                     std::vector<Item> RankReport::* items, Fill fill) {
+  columns.insert(columns.begin(), {"rank"});
+  return {std::move(name), std::move(columns), [&report, items, fill](const RowSink& sink) {
+            Row row;
+            for (const RankReport& rank : report.ranks) {
+              for (const Item& item : rank.*items) {
+                row.assign(1, rank.rank);
+                fill(item, row);
+                sink(row);
+              }
+            }
+          }};
+}
+
+Table ranks_table(const Report& report) {
+  return make_table(
+      "ranks", {{"rank"}, {"source", kText}, {"format", kText}, {"windows"}}, report.ranks,
+      [](const RankReport& rank, Row& row) {
+        append(row, {rank.rank, rank.sources.front(), rank.format, std::ssize(rank.sources)});
+      });
+}
+
+Table steps_table(const Report& report) {
+  return per_rank_table(
+      "steps", {{"step"}, {"start_ns"}, {"host_ns"}}, report, &RankReport::steps,
+      [](const StepRow& step, Row& row) { append(row, {step.step, step.start, step.host}); });
+}
+
+Table marks_table(const Report& report) {
+  return make_table("marks", {{"domain", kText}, {"name", kText}, {"count"}}, report.marks,
+                    [](const MarkRow& mark, Row& row) {
+                      append(row, {mark.name.domain, mark.name.name, mark.count});
+                    });
+}
+
+Table kernels_table(const Report& report) {
+  return make_table(
+      "kernels", with_distributions({{"name", kText}, {"kind", kText}, {"count"}}, {"device_ns"}),
+      report.kernels, [](const KernelRow& kernel, Row& row) {
+        append(row, {kernel.name, kernel.kind, kernel.device.count()});
+        append_times(row, kernel.device);
+      });
+}
+
+Table launches_table(const Report& report) {
+  return make_table("launches", with_distributions({{"name", kText}, {"count"}}, {"host_ns"}),
+                    report.launches, [](const LaunchRow& launch, Row& row) {
+                      append(row, {launch.name, launch.host.count()});
+                      append_times(row, launch.host);
+                    });
+}
+
+Table open_ranges_table(const Report& report) {
+  return per_rank_table(
+      "open_ranges", {{"thread"}, {"step"}, {"domain", kText}, {"name", kText}}, report,
+      &RankReport::open_ranges, [](const OpenRangeRow& range, Row& row) {
+        append(row, {cell(range.thread), cell(range.step), range.name.domain, range.name.name});
+      });
+}
+
+}  // namespace
+
+Table ranges_table(const Report& report) {
+  return make_table(
+      "ranges",
+      with_distributions({{"domain", kText}, {"name", kText}, {"count"}},
+                         {"host_ns", "self_ns", "framework_ns", "device_ns", "device_busy_ns"}),
+      report.ranges, [](const RangeRow& range, Row& row) {
+        const auto& [host, self, framework, device, busy] = range.times;
+        append(row, {range.name.domain, range.name.name, host.count()});
+        for (const auto* times : {&host, &self, &framework, &device, &busy})
+          append_times(row, *times);
+      });
+}
+
+Table step_ranges_table(const Report& report) {
+  return per_rank_table(
+      "step_ranges",
+      {{"step"},
+       {"domain", kText},
+       {"name", kText},
+       {"count"},
+       {"host_ns"},
+       {"self_ns"},
+       {"framework_ns"},
+       {"device_ns"},
+       {"device_busy_ns"}},
+      report, &RankReport::step_ranges, [&report](const StepRangeRow& totals, Row& row) {
+        const QualifiedName& name = report.ranges[totals.range].name;
+        const auto& [host, self, framework, device, busy] = totals.times;
+        append(row, {cell(totals.step), name.domain, name.name, totals.count, cell(host),
+                     cell(self), cell(framework), cell(device), cell(busy)});
+      });
+}
+
+Table warnings_table(const std::vector<Warning>& warnings) {
+  return make_table("warnings", {{"code", kText}, {"count"}, {"message", kText}}, warnings,
+                    [](const Warning& warning, Row& row) {
+                      append(row, {warning.code, warning.count, warning.message});
+                    });
+}
+
+std::vector<Table> overview_tables(const Report& report) {
+  return {ranks_table(report),       steps_table(report),
+          ranges_table(report),      marks_table(report),
+          kernels_table(report),     launches_table(report),
+          open_ranges_table(report), warnings_table(report.warnings)};
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/warnings.h"
+#include "table/distribution.h"
+#include "table/table.h"
+
+namespace stepwatch {
+
+/// The full name of a range or a mark.
+struct QualifiedName {
+  std::string domain;
+  std::string name;
+  friend auto operator<=>(const QualifiedName&, const QualifiedName&) = default;
+};
+
+/// The five ways to time a range. docs/definitions.md has their meanings.
+template <class Time>
+struct RangeTimes {
+  Time host{};
+  Time self{};
+  Time framework{};
+  Time device{};
+  Time device_busy{};
+
+  /// Calls `combine(mine, theirs)` for each of the five.
+  template <class Other, class Combine>
+  void zip(const RangeTimes<Other>& other, Combine combine) {
+    combine(host, other.host);
+    combine(self, other.self);
+    combine(framework, other.framework);
+    combine(device, other.device);
+    combine(device_busy, other.device_busy);
+  }
+};
+
+struct StepRow {
+  StepId step = 0;
+  Nanos start = 0;
+  Nanos host = 0;
+};
+
+/// The totals of one range in one step of one rank.
+struct StepRangeRow {
+  std::optional<StepId> step;
+  /// An index into the list of ranges that goes with the row.
+  std::uint32_t range = 0;
+  std::int64_t count = 0;
+  RangeTimes<std::optional<Nanos>> times;
+};
+
+struct OpenRangeRow {
+  std::optional<std::int64_t> thread;
+  std::optional<StepId> step;
+  QualifiedName name;
+};
+
+struct RankReport {
+  Rank rank = 0;
+  /// One file for each capture window, earliest first.
+  std::vector<std::string> sources;
+  std::string_view format;
+  std::vector<StepRow> steps;
+  std::vector<StepRangeRow> step_ranges;
+  std::vector<OpenRangeRow> open_ranges;
+};
+
+struct RangeRow {
+  QualifiedName name;
+  RangeTimes<Distribution> times;
+};
+
+struct MarkRow {
+  QualifiedName name;
+  std::int64_t count = 0;
+};
+
+struct KernelRow {
+  std::string name;
+  std::string_view kind;
+  Distribution device;
+};
+
+struct LaunchRow {
+  std::string name;
+  Distribution host;
+};
+
+/// The result of `summary`. Ranks are in order, and named things costliest first.
+struct Report {
+  std::optional<std::int64_t> world_size;
+  std::vector<RankReport> ranks;
+  std::vector<RangeRow> ranges;
+  std::vector<MarkRow> marks;
+  std::vector<KernelRow> kernels;
+  std::vector<LaunchRow> launches;
+  std::vector<Warning> warnings;
+};
+
+// These tables refer to `report`, which must outlive them.
+
+/// The tables of the JSON form, in its order.
+std::vector<Table> overview_tables(const Report& report);
+Table ranges_table(const Report& report);
+/// The step x range x rank table.
+Table step_ranges_table(const Report& report);
+Table warnings_table(const std::vector<Warning>& warnings);
+
+}  // namespace stepwatch

@@ -1,0 +1,31 @@
+#include "table/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace stepwatch {
+
+Statistics describe(std::span<Nanos> values) {
+  if (values.empty()) return {};
+  std::ranges::sort(values);
+  Nanos sum = 0;
+  for (const Nanos value : values) sum = saturating_add(sum, value);
+  const auto count = static_cast<double>(values.size());
+  const double mean = static_cast<double>(sum) / count;
+  double squares = 0;
+  for (const Nanos value : values) {
+    const double distance = static_cast<double>(value) - mean;
+    squares += distance * distance;
+  }
+  return {.count = std::ssize(values),
+          .sum = static_cast<double>(sum),
+          .mean = mean,
+          .deviation = count > 1 ? std::optional(std::sqrt(squares / (count - 1))) : std::nullopt,
+          .min = static_cast<double>(values.front()),
+          .q1 = quantile<Nanos>(values, 0.25),
+          .median = quantile<Nanos>(values, 0.5),
+          .q3 = quantile<Nanos>(values, 0.75),
+          .max = static_cast<double>(values.back())};
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "base/time.h"
+
+namespace stepwatch {
+
+/// The value at position `fraction * (size - 1)` of values in ascending order, interpolated
+/// linearly. There must be at least one.
+template <class T>
+double quantile(std::span<const T> sorted, double fraction) {
+  const double position = fraction * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  const auto low = static_cast<double>(sorted[below]);
+  if (below + 1 == sorted.size()) return low;
+  const auto high = static_cast<double>(sorted[below + 1]);
+  return low + (high - low) * (position - static_cast<double>(below));
+}
+
+/// Exact statistics of a sample. Without values, all but the count and the sum is unknown.
+struct Statistics {
+  std::int64_t count = 0;
+  double sum = 0;
+  std::optional<double> mean;
+  /// Divides by count - 1.
+  std::optional<double> deviation;
+  std::optional<double> min;
+  std::optional<double> q1;
+  std::optional<double> median;
+  std::optional<double> q3;
+  std::optional<double> max;
+};
+
+/// Sorts `values`.
+Statistics describe(std::span<Nanos> values);
+
+}  // namespace stepwatch

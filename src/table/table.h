@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace stepwatch {
+
+enum class ColumnType : std::uint8_t { kInteger, kReal, kText };
+
+struct Column {
+  std::string name;
+  ColumnType type = ColumnType::kInteger;
+  /// Neighbours with the same group form one object in JSON, which is null if its first cell is.
+  std::string group;
+
+  std::string flat_name() const { return group.empty() ? name : group + "_" + name; }
+};
+
+using Null = std::monostate;
+using Cell = std::variant<Null, std::int64_t, double, std::string_view>;
+using RowSink = std::function<void(std::span<const Cell>)>;
+
+/// A named, typed table whose rows are made as they are written, so none is stored twice.
+struct Table {
+  std::string name;
+  std::vector<Column> columns;
+  /// Calls the sink for each row. Text in a cell is valid only during that call.
+  std::function<void(const RowSink&)> for_each_row;
+};
+
+template <class T>
+Cell cell(const std::optional<T>& value) {
+  return value ? Cell(*value) : Cell();
+}
+
+/// For a REAL column that holds whole numbers.
+inline Cell real_cell(std::optional<std::int64_t> value) {
+  return value ? Cell(static_cast<double>(*value)) : Cell();
+}
+
+/// A table with a row for each of `items`, which must outlive it. `fill` appends a row's cells.
+template <class Items, class Fill>
+Table make_table(std::string name, std::vector<Column> columns, const Items& items, Fill fill) {
+  return {std::move(name), std::move(columns), [&items, fill](const RowSink& sink) {
+            std::vector<Cell> row;
+            for (const auto& item : items) {
+              row.clear();
+              fill(item, row);
+              sink(row);
+            }
+          }};
+}
+
+inline void append(std::vector<Cell>& row, std::initializer_list<Cell> cells) {
+  row.insert(row.end(), cells);
+}
+
+}  // namespace stepwatch
