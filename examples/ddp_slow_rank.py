@@ -50,16 +50,20 @@ class Block(nn.Module):
         super().__init__()
         self.trouble = trouble
         self.attention = nn.MultiheadAttention(WIDTH, num_heads=4, batch_first=True)
-        self.mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
+        self.mlp = nn.Sequential(
+            nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+        )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Apply the layer."""
         with record_function("attention"):
             x = x + self.attention(x, x, x, need_weights=False)[0]
             self.trouble.strike("attention")
-        torch.autograd.graph.register_multi_grad_hook([x], lambda _: self.trouble.strike("backward"))
+        torch.autograd.graph.register_multi_grad_hook(
+            [x], lambda _: self.trouble.strike("backward")
+        )
         with record_function("mlp"):
-            x = x + self.mlp(x)
+            x = torch.add(x, self.mlp(x))
             self.trouble.strike("mlp")
         return x
 

@@ -38,7 +38,7 @@ void check_steps(const Selection& selection, std::vector<Loaded<Digest>>& loaded
   std::optional<Interval> known;
   for (const auto& [capture, digest] : loaded) {
     for (const StepRow& step : digest.timeline.steps) selected.push_back(step.step);
-    if (capture.steps) known = hull(known, *capture.steps);
+    if (const auto steps = capture.steps) known = hull(known, *steps);
   }
   if (selected.empty()) {
     throw Error(where,

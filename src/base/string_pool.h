@@ -17,6 +17,7 @@ constexpr std::size_t index_of(NameId id) { return static_cast<std::size_t>(id);
 class StringPool {
  public:
   StringPool() = default;
+  // NOLINTNEXTLINE(performance-noexcept-move-constructor): moving a deque allocates.
   StringPool(StringPool&&) = default;
   StringPool& operator=(StringPool&&) = default;
   StringPool(const StringPool&) = delete;

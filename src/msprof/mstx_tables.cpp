@@ -94,12 +94,12 @@ class Tables {
       auto& totals = totals_.emplace_back();
       for (const Span& span : rank.spans) {
         NameId name = bare[index_of(span.name)];
-        if (span.repeat) {
+        if (const auto repeat = span.repeat) {
           std::vector<NameId>& repeats = numbered[index_of(name)];
-          while (repeats.size() <= *span.repeat) {
+          while (repeats.size() <= *repeat) {
             repeats.push_back(names_.intern(fmt::format("{}_{}", names_[name], repeats.size())));
           }
-          name = repeats[*span.repeat];
+          name = repeats[*repeat];
         }
         spans_.push_back({&span, name, r});
         for (std::size_t layer = 0; layer < kLayers; ++layer) {

@@ -16,8 +16,8 @@ StepIndex::StepIndex(std::span<const Step> steps) : steps_(steps.begin(), steps.
 }
 
 const Step* StepIndex::containing(Nanos time) const {
-  auto i = std::ranges::upper_bound(steps_, time, {}, start_of) - steps_.begin();
-  while (--i >= 0 && latest_end_[i] > time) {
+  const auto begun = std::ranges::upper_bound(steps_, time, {}, start_of) - steps_.begin();
+  for (auto i = begun - 1; i >= 0 && latest_end_[i] > time; --i) {
     if (steps_[i].host.contains(time)) return &steps_[i];
   }
   return nullptr;

@@ -23,11 +23,12 @@ std::string to_uri(const Path& path, std::string_view parameters) {
   return uri.append("?").append(parameters);
 }
 
-bool has_companion(const Path& path, std::string_view suffix) {
+/// The first bytes of a database's log or journal; empty if it has none.
+std::string companion_start(const Path& path, std::string_view suffix) {
   // SQLite keeps its companions beside the file itself, not beside a link to it.
   std::error_code error;
-  const auto size = fs::file_size(fs::canonical(path, error).concat(suffix), error);
-  return !error && size > 0;
+  const Path companion = fs::canonical(path, error).concat(suffix);
+  return fs::is_regular_file(companion, error) ? read_start(companion, 8) : "";
 }
 
 }  // namespace
@@ -87,11 +88,12 @@ void Statement::bind(int parameter, std::string_view value) {
 }
 
 Database Database::open_input(const Path& path) {
-  if (has_companion(path, "-journal") &&
-      !read_start(Path(path) += "-journal", 1).starts_with('\0')) {
+  // A journal that is kept between transactions begins with zeros.
+  if (companion_start(path, "-journal").find_first_not_of('\0') != std::string::npos) {
     throw Error(path, "a write to it was left unfinished (it has a -journal file)");
   }
-  return {path, path, has_companion(path, "-wal") ? Access::kWithLog : Access::kImmutable};
+  return {path, path,
+          companion_start(path, "-wal").empty() ? Access::kImmutable : Access::kWithLog};
 }
 
 Database Database::open_output(const Path& path, const Path& name) {
@@ -105,9 +107,9 @@ Database::Database(const Path& path, Path name, Access access)
 
   // immutable=1 alone would ignore the log. Without locks, SQLite indexes the log in memory and
   // needs no -shm file, provided that the locking mode is exclusive.
-  const std::string_view parameters = access == Access::kImmutable ? "mode=ro&immutable=1"
-                                      : access == Access::kWithLog ? "mode=ro&vfs=unix-none"
-                                                                   : "mode=rw";
+  std::string_view parameters = "mode=rw";
+  if (access == Access::kImmutable) parameters = "mode=ro&immutable=1";
+  if (access == Access::kWithLog) parameters = "mode=ro&vfs=unix-none";
   sqlite3* connection = nullptr;
   const int status =
       sqlite3_open_v2(to_uri(path, parameters).c_str(), &connection,

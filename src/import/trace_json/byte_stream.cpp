@@ -95,7 +95,7 @@ class Utf16Stream final : public ByteStream {
     std::size_t room = output.size();
     unconverted_ += fresh;
     const std::size_t result = iconv(converter_.get(), &from, &unconverted_, &to, &room);
-    if (result == static_cast<std::size_t>(-1) && errno == EILSEQ) {
+    if (result == SIZE_MAX && errno == EILSEQ) {
       throw Error(path_, "not valid UTF-16 text");
     }
     std::copy_n(std::string(from, unconverted_).begin(), unconverted_, wide_.begin());

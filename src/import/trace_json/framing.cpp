@@ -99,6 +99,9 @@ bool ends_events(std::string_view rest, bool is_bare) {
 }
 
 std::optional<std::size_t> find_end_of_events(std::string_view text, bool is_bare) {
+  ValueScanner last_event;
+  last_event.feed(text);
+  if (last_event.state() == State::kUnfinished) return std::nullopt;  // Sound, but cut short.
   int tries_left = 100;  // Each try can scan the whole text.
   for (auto close = text.find(']'); close != kNowhere; close = text.find(']', close + 1)) {
     const std::string_view rest = text.substr(close + 1);

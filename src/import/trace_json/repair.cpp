@@ -12,7 +12,12 @@
 namespace stepwatch::trace_json {
 namespace {
 
-enum class Place : std::uint8_t { kKey, kMember, kElement };
+enum class Place : std::uint8_t { kKey, kOuterMember, kInnerMember, kElement };
+
+Place place_of_value(std::string_view open_brackets) {
+  if (open_brackets.ends_with('[')) return Place::kElement;
+  return open_brackets.size() == 1 ? Place::kOuterMember : Place::kInnerMember;
+}
 
 bool starts_with_key(std::string_view text) {
   constexpr std::size_t kLongestKey = 256;
@@ -29,7 +34,7 @@ bool closes_string(std::string_view rest, Place place) {
   if (rest.starts_with(',')) return starts_with_key(rest.substr(1));
   if (!rest.starts_with('}')) return false;
   rest = trim_front(rest.substr(1));
-  return rest.empty() || starts_with_any(rest, {",", "}", "]"});
+  return place == Place::kOuterMember ? rest.empty() : starts_with_any(rest, {",", "}", "]"});
 }
 
 std::optional<unsigned> unicode_escape(std::string_view text) {
@@ -86,8 +91,7 @@ std::string repair_event(std::string_view event) {
     const bool lacks_quote = expects_key && c != '"' && c != '}';
     if (!lacks_quote) event.remove_prefix(1);
     if (c == '"' || lacks_quote) {
-      const Place value = open_brackets.ends_with('[') ? Place::kElement : Place::kMember;
-      move_string(event, expects_key ? Place::kKey : value, out);
+      move_string(event, expects_key ? Place::kKey : place_of_value(open_brackets), out);
       expects_key = false;
       continue;
     }

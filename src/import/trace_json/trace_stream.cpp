@@ -73,7 +73,7 @@ class DocumentReader {
 
   std::string here() const { return fmt::format("at byte {}", window_.offset()); }
 
-  [[noreturn]] void cut_short() const {
+  [[noreturn]] static void cut_short() {
     throw EarlyEnd(Ending::kBroken, "the text ends before the trace does");
   }
 

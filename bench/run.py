@@ -1,0 +1,28 @@
+"""Runs the benchmarks named on the command line, or all. `make bench BENCH=summary` calls this."""
+
+from __future__ import annotations
+
+import sys
+
+import speed
+from measure import WORK
+
+BENCHMARKS = {
+    "mstx_sum": speed.bench_mstx_sum,
+    "summary": speed.bench_summary,
+}
+
+
+def main() -> None:
+    """Run them in order."""
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        sys.exit(f"no benchmark {unknown[0]}; choose from: {', '.join(BENCHMARKS)}")
+    WORK.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        print(f"\n{BENCHMARKS[name].__doc__}", flush=True)
+        BENCHMARKS[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Installs the system packages that a make target needs and the machine lacks.
+# usage: system_packages.sh build|test|lint
+set -eu
+
+case $1 in
+  build) wanted="g++ git pkg-config python3 python3-venv libsqlite3-dev zlib1g-dev libsimdjson-dev
+                 libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev" ;;
+  test) wanted="libgtest-dev libgmock-dev" ;;
+  lint) wanted="clang-format-22 clang-tidy-22" ;;
+  *) echo "usage: $0 build|test|lint" >&2; exit 2 ;;
+esac
+
+if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+  [ -z "${STEPWATCH_HAVE_PACKAGES:-}" ] || exit 0
+  # shellcheck disable=SC2086
+  echo "This is not Debian or Ubuntu. Install what these packages hold there:" $wanted >&2
+  echo "Then run make again with STEPWATCH_HAVE_PACKAGES=1." >&2
+  exit 1
+fi
+
+missing=
+for package in $wanted; do
+  dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' ||
+    missing="$missing $package"
+done
+[ -n "$missing" ] && [ -z "${STEPWATCH_HAVE_PACKAGES:-}" ] || exit 0
+
+echo "Installing missing system packages:$missing"
+as_root=
+if [ "$(id -u)" != 0 ]; then
+  as_root=sudo
+  command -v sudo >/dev/null || { echo "As root, run: apt-get install$missing" >&2; exit 1; }
+fi
+# One unreachable source among several should not stop the installation.
+$as_root apt-get update -qq || true
+# shellcheck disable=SC2086
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
