@@ -30,7 +30,7 @@ stepwatch_layer(analyze PUBLIC profile table)
 stepwatch_layer(msprof PUBLIC analyze)
 stepwatch_layer(output PUBLIC table PRIVATE sqlite json)
 stepwatch_layer(app PUBLIC base PRIVATE import analyze msprof output)
-stepwatch_embed(output notebook/cluster_display.py notebook/mstx_sum.ipynb)
+stepwatch_embed(output notebook/cluster_display.py notebook/mstx_sum.ipynb notebook/tables.ipynb)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(stepwatch ${cli_sources})

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 
+import accuracy
 import speed
 from measure import WORK
 
 BENCHMARKS = {
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
+    "recipes": speed.bench_recipes,
+    "verdict": accuracy.bench_verdict,
 }
 
 

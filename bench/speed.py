@@ -31,15 +31,15 @@ analysis.get_gpu_kernel_breakdown(visualize=False)
 """
 
 
-def ascend_profile(steps: int) -> Path:
+def ascend_profile(steps: int, *options: str) -> Path:
     """Generate the benchmark's Ascend profile, unless an earlier run has."""
-    folder = WORK / f"ascend-{steps}"
+    folder = WORK / f"ascend-{steps}{''.join(options)}"
     if not folder.exists():
         partial = WORK / "partial"
         shutil.rmtree(partial, ignore_errors=True)
         sizes = ["--ranks", "8", "--steps", str(steps), "--ranges-per-step", "500"]
         script = ROOT / "tools/make_ascend_profile.py"
-        subprocess.run([sys.executable, script, "--out", partial, *sizes], check=True)
+        subprocess.run([sys.executable, script, "--out", partial, *sizes, *options], check=True)
         partial.rename(folder)
     return folder
 
@@ -113,3 +113,18 @@ def bench_summary() -> None:
     show_figure("peak memory", ours.peak_mib, " MiB", at_most=60)
     show_figure("HTA's CPU over ours", peer.cpu_s / ours.cpu_s, "x")
     show_figure("CPU at ten times the size", tenfold.cpu_s / ours.cpu_s, "x", at_most=12)
+
+
+def bench_recipes() -> None:
+    """the other recipes on 8 ranks x 20 steps x 500 ranges, with one slow rank"""
+    folder = ascend_profile(20, "--slow-rank", "5")
+    recipes = ("cluster_time_summary", "slow_rank", "compute_op_sum", "hccl_sum", "cann_api_sum")
+    *costs, together = side_by_side(
+        *(our_recipe(recipe, folder) for recipe in (*recipes, ",".join(recipes)))
+    )
+    for recipe, ours in zip(recipes, costs, strict=True):
+        peer = time_msprof(recipe, folder)
+        show_cost(f"{recipe}, stepwatch", ours)
+        show_cost(f"{recipe}, msprof-analyze", peer)
+        show_figure("  msprof-analyze's CPU over ours", peer.cpu_s / ours.cpu_s, "x", at_least=50)
+    show_cost("all five in one pass, stepwatch", together)

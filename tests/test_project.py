@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support import ROOT, by_name, run, summary
+from support import ROOT, run, summary
 
 pytestmark = pytest.mark.release_only
 
@@ -50,9 +50,8 @@ def test_the_shipped_traces_are_small_and_name_no_machine():
         assert not re.search(rb'host_?name|traceName|"/\w', gzip.decompress(path.read_bytes()))
 
 
-def test_a_live_gloo_job(tmp_path):
-    options = ["--ranks", "2", "--steps", "6", "--slow-rank", "1", "--slow-range", "backward"]
+def test_a_live_gloo_job_with_a_delay_inside_one_backward_pass(tmp_path):
+    options = ["--ranks", "2", "--steps", "12", "--delay-ms", "100", "--slow-rank", "1", "--slow-range", "backward"]
     script = ROOT / "examples/ddp_slow_rank.py"
     subprocess.run([sys.executable, script, "--out", tmp_path, *options], check=True)
-    report = summary(tmp_path)
-    assert len(report["steps"]) == by_name(report["ranges"])["gloo:all_reduce"]["count"] == 12
+    assert [(row["rank"], row["range"]) for row in summary(tmp_path)["stragglers"]] == [(1, "backward")]

@@ -38,11 +38,12 @@ class StepThreads {
 
 }  // namespace
 
-LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps)
+LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps,
+                             std::optional<TaskKind> without)
     : threads_(profile.threads.size()) {
   StepThreads step_threads(profile, steps);
   for (const DeviceTask& task : profile.tasks) {
-    if (task.launch == kNoLaunch) continue;
+    if (task.launch == kNoLaunch || task.kind == without) continue;
     const Launch& launch = profile.launches[task.launch];
     const Entry entry{launch.host.start, task.device};
     threads_[launch.thread].push_back(entry);

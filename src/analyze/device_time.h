@@ -19,7 +19,9 @@ struct DeviceTime {
 /// Answers how long the device worked on what a stretch of one thread launched.
 class LaunchedTasks {
  public:
-  LaunchedTasks(const Profile& profile, const StepIndex& steps);
+  /// Tasks of the kind `without` are left out.
+  LaunchedTasks(const Profile& profile, const StepIndex& steps,
+                std::optional<TaskKind> without = std::nullopt);
 
   /// Empty if nothing was launched. Includes what autograd threads launched on the thread's behalf.
   std::optional<DeviceTime> launched_in(ThreadIndex thread, Interval host);

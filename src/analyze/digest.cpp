@@ -1,10 +1,13 @@
 #include "analyze/digest.h"
 
-#include <fmt/format.h>
-
+#include <algorithm>
 #include <unordered_map>
 
+#include "analyze/breakdown.h"
+#include "analyze/collectives.h"
 #include "analyze/device_time.h"
+#include "base/interval_set.h"
+#include "profile/collective_names.h"
 #include "profile/mark_pairs.h"
 #include "profile/nesting.h"
 #include "profile/step_index.h"
@@ -19,10 +22,11 @@ void merge_from(Distribution& total, Distribution part, Rank rank) {
 
 class Digester {
  public:
-  Digester(Profile profile, const Selection& selection, Warnings& warnings)
+  Digester(Profile profile, const DigestOptions& options, Warnings& warnings)
       : profile_(std::move(profile)),
         steps_(profile_.steps),
-        selection_(&selection),
+        selection_(&options.steps),
+        with_kernels_by_step_(options.with_kernels_by_step),
         warnings_(&warnings) {}
 
   Digest run() {
@@ -32,6 +36,7 @@ class Digester {
     add_open_ranges();
     add_tasks();
     add_launches();
+    if (with_kernels_by_step_) add_kernels_by_step();
     return std::move(digest_);
   }
 
@@ -45,15 +50,14 @@ class Digester {
   }
 
   void add_steps() {
-    std::map<StepId, StepRow> rows;
-    for (const Step& step : steps_.steps()) {
-      if (!selection_->contains(step.id)) continue;
-      const auto [row, is_new] =
-          rows.try_emplace(step.id, StepRow{step.id, step.host.start + profile_.origin.time_base});
-      row->second.host = saturating_add(row->second.host, step.host.length());
-      if (!is_new) warnings_->add(Problem::kRepeatedStep, fmt::format("step {}", step.id));
-    }
-    for (const auto& [id, row] : rows) digest_.timeline.steps.push_back(row);
+    Timeline& timeline = digest_.timeline;
+    timeline.collectives = list_collectives(profile_, steps_, digest_.legend.collectives);
+    std::erase_if(timeline.collectives, [&](const Collective& collective) {
+      return collective.step ? !selection_->contains(collective.step) : !profile_.steps.empty();
+    });
+    timeline.steps = break_down(profile_, steps_, timeline.collectives, *warnings_);
+    std::erase_if(timeline.steps,
+                  [&](const StepFigures& one) { return !selection_->contains(one.step); });
   }
 
   /// Moves pairs of marks to the ranges, and counts the other marks.
@@ -76,9 +80,9 @@ class Digester {
     }
   }
 
-  /// The range's place in the timeline's list of names, which grows as needed.
+  /// The range's place in the legend, which grows as needed.
   std::uint32_t index_of_name(const Label& label) {
-    std::vector<QualifiedName>& names = digest_.timeline.range_names;
+    std::vector<QualifiedName>& names = digest_.legend.ranges;
     const auto [entry, is_new] = name_indices_.try_emplace(
         (index_of(label.domain) << 32) | index_of(label.name), names.size());
     if (is_new) {
@@ -88,15 +92,25 @@ class Digester {
     return entry->second;
   }
 
+  IntervalSet communication() const {
+    std::vector<Interval> times;
+    for (const Collective& collective : digest_.timeline.collectives)
+      times.push_back(collective.time);
+    return IntervalSet(std::move(times));
+  }
+
   void add_ranges() {
     const Nesting nesting = nest(profile_.ranges);
     const std::vector<Nanos> self = self_times(profile_.ranges, nesting);
     LaunchedTasks tasks(profile_, steps_);
-    std::map<std::pair<std::optional<StepId>, std::uint32_t>, StepRangeRow> rows;
+    LaunchedTasks work(profile_, steps_, TaskKind::kCommunication);
+    const IntervalSet communicating = communication();
+    std::map<std::pair<std::optional<StepId>, std::uint32_t>, RangeCell> cells;
     for (const std::uint32_t i : nesting.order) {
       const Range& range = profile_.ranges[i];
-      const auto step = steps_.id_at(range.host.start);
-      if (!selection_->contains(step)) continue;
+      const Step* step = steps_.containing(range.host.start);
+      const auto id = step != nullptr ? std::optional(step->id) : std::nullopt;
+      if (!selection_->contains(id)) continue;
 
       RangeTimes<std::optional<Nanos>> times{range.host.length(), self[i], range.framework_ns,
                                              range.marker_ns};
@@ -108,12 +122,33 @@ class Digester {
       range_totals_[name]->zip(times, [](Distribution& total, std::optional<Nanos> time) {
         if (time) total.add(*time);
       });
-      StepRangeRow& row = rows.try_emplace({step, name}, StepRangeRow{step, name}).first->second;
-      ++row.count;
-      row.times.zip(times, add_known);
+
+      RangeCell& cell = cells.try_emplace({id, name}, RangeCell{{id, name}}).first->second;
+      ++cell.row.count;
+      cell.row.times.zip(times, add_known);
+      const DeviceTime device =
+          work.launched_in(range.label.thread, range.host).value_or(DeviceTime{});
+      cell.device_work = saturating_add(cell.device_work, device.busy);
+      cell.communicating = saturating_add(cell.communicating, communicating.overlap(range.host));
+      if (step != nullptr) cell.finish = std::max(cell.finish, range.host.end - step->host.start);
     }
-    digest_.timeline.step_ranges.reserve(rows.size());
-    for (const auto& [key, row] : rows) digest_.timeline.step_ranges.push_back(row);
+    digest_.timeline.cells.reserve(cells.size());
+    for (const auto& [key, cell] : cells) digest_.timeline.cells.push_back(cell);
+  }
+
+  void add_kernels_by_step() {
+    std::map<std::pair<NameId, std::optional<StepId>>, std::optional<Nanos>> totals;
+    for (const DeviceTask& task : profile_.tasks) {
+      const auto step = task.launch != kNoLaunch
+                            ? steps_.id_at(profile_.launches[task.launch].host.start)
+                            : std::nullopt;
+      if (selection_->contains(step)) add_known(totals[{task.name, step}], task.device.length());
+    }
+    for (const auto& [key, time] : totals) {
+      const std::string name(split_hcom(profile_.names[key.first]).operation);
+      Nanos& total = digest_.totals.kernels_by_step[{name, key.second}];
+      total = saturating_add(total, time.value_or(0));
+    }
   }
 
   void add_open_ranges() {
@@ -157,6 +192,7 @@ class Digester {
   Profile profile_;
   StepIndex steps_;
   const Selection* selection_;
+  bool with_kernels_by_step_;
   Warnings* warnings_;
   Digest digest_;
   std::unordered_map<std::uint64_t, std::uint32_t> name_indices_;
@@ -172,12 +208,16 @@ void NameTotals::merge(NameTotals other, Rank rank) {
     });
   }
   for (const auto& [name, count] : other.marks) marks[name] += count;
+  for (const auto& [key, time] : other.kernels_by_step) {
+    Nanos& total = kernels_by_step[key];
+    total = saturating_add(total, time);
+  }
   for (auto& [name, times] : other.kernels) merge_from(kernels[name], std::move(times), rank);
   for (auto& [name, times] : other.launches) merge_from(launches[name], std::move(times), rank);
 }
 
-Digest make_digest(Profile profile, const Selection& steps, Warnings& warnings) {
-  return Digester(std::move(profile), steps, warnings).run();
+Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {
+  return Digester(std::move(profile), options, warnings).run();
 }
 
 }  // namespace stepwatch

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
+#include "analyze/timeline.h"
 #include "base/selection.h"
 #include "base/warnings.h"
 #include "profile/profile.h"
-#include "table/report.h"
 
 namespace stepwatch {
 
@@ -19,27 +19,26 @@ struct NameTotals {
   std::map<QualifiedName, std::int64_t> marks;
   std::map<std::pair<std::string, TaskKind>, Distribution> kernels;
   std::map<std::string, Distribution> launches;
+  /// Only on request. Ascend's numbered collectives go by the name of their operation.
+  std::map<std::pair<std::string, std::optional<StepId>>, Nanos> kernels_by_step;
 
   /// Adds the totals of one rank. The order of the calls does not matter.
   void merge(NameTotals other, Rank rank);
 };
 
-/// Figures by step, for one batch of one rank.
-struct Timeline {
-  std::vector<StepRow> steps;
-  /// What StepRangeRow::range refers to.
-  std::vector<QualifiedName> range_names;
-  std::vector<StepRangeRow> step_ranges;
-  std::vector<OpenRangeRow> open_ranges;
-};
-
-/// All that is kept of a profile: figures per step and per name, none per event.
+/// All that is kept of a profile: figures per step and per name, and one entry per collective.
 struct Digest {
   NameTotals totals;
+  Legend legend;
   Timeline timeline;
 };
 
-/// Only what belongs to the selected steps counts.
-Digest make_digest(Profile profile, const Selection& steps, Warnings& warnings);
+struct DigestOptions {
+  /// Only what belongs to these steps counts.
+  Selection steps;
+  bool with_kernels_by_step = false;
+};
+
+Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings);
 
 }  // namespace stepwatch

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
-#include <map>
+
+#include "analyze/verdict/judge.h"
 
 namespace stepwatch {
 namespace {
@@ -44,43 +45,26 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
 }
 
-/// Sorts the rows, and adds up those that windows share: the ones outside every step.
-void combine(std::vector<StepRangeRow>& rows) {
-  const auto key = [](const StepRangeRow& row) { return std::pair(row.step, row.range); };
-  std::ranges::sort(rows, {}, key);
-  std::size_t kept = 0;
-  for (const StepRangeRow& row : rows) {
-    if (kept > 0 && key(rows[kept - 1]) == key(row)) {
-      rows[kept - 1].count += row.count;
-      rows[kept - 1].times.zip(row.times, add_known);
-    } else {
-      rows[kept++] = row;
-    }
+/// `places` says where in the report each of the job's ranges is listed, if it is.
+RankReport report_rank(JobRank rank, const std::vector<std::optional<std::uint32_t>>& places,
+                       const NameFilter& filter) {
+  RankReport report{
+      .rank = rank.rank, .sources = std::move(rank.sources), .format = rank.origin.format};
+  for (const StepFigures& figures : rank.timeline.steps) {
+    if (const auto step = figures.step)
+      report.steps.push_back({*step, figures.start, figures.times});
+    report.total.add(figures.times);
   }
-  rows.resize(kept);
-}
-
-void add_window(Window window, const std::map<QualifiedName, std::uint32_t>& listed_ranges,
-                const NameFilter& filter, RankReport& rank) {
-  if (rank.sources.empty() || rank.sources.back() != window.source) {
-    rank.sources.push_back(std::move(window.source));
+  for (const RangeCell& cell : rank.timeline.cells) {
+    if (const auto place = places[cell.row.range])
+      report.step_ranges.emplace_back(cell.row).range = *place;
   }
-  Timeline& timeline = window.timeline;
-  rank.steps.insert(rank.steps.end(), timeline.steps.begin(), timeline.steps.end());
-  std::vector<std::optional<std::uint32_t>> places;
-  for (const QualifiedName& name : timeline.range_names) {
-    const auto listed = listed_ranges.find(name);
-    places.push_back(listed != listed_ranges.end() ? std::optional(listed->second) : std::nullopt);
+  std::ranges::sort(report.step_ranges, {},
+                    [](const StepRangeRow& row) { return std::pair(row.step, row.range); });
+  for (OpenRangeRow& row : rank.timeline.open_ranges) {
+    if (filter.admits(row.name)) report.open_ranges.push_back(std::move(row));
   }
-  for (StepRangeRow& row : timeline.step_ranges) {
-    if (const auto place = places[row.range]) {
-      row.range = *place;
-      rank.step_ranges.push_back(row);
-    }
-  }
-  for (OpenRangeRow& row : timeline.open_ranges) {
-    if (filter.admits(row.name)) rank.open_ranges.push_back(std::move(row));
-  }
+  return report;
 }
 
 }  // namespace
@@ -89,24 +73,16 @@ bool NameFilter::admits(const QualifiedName& name) const {
   return (domains.empty() || std::ranges::count(domains, name.domain) > 0) && admits(name.name);
 }
 
-Report summarise(NameTotals totals, std::vector<Window> windows, const NameFilter& filter) {
-  Report report;
-  add_names(std::move(totals), filter, report);
-  std::map<QualifiedName, std::uint32_t> listed_ranges;
-  for (const RangeRow& row : report.ranges) listed_ranges.emplace(row.name, listed_ranges.size());
-
-  std::ranges::stable_sort(windows, {}, &Window::rank);
-  for (Window& window : windows) {
-    if (window.origin.world_size) report.world_size = window.origin.world_size;
-    if (report.ranks.empty() || report.ranks.back().rank != window.rank) {
-      report.ranks.push_back({.rank = window.rank, .format = window.origin.format});
-    }
-    add_window(std::move(window), listed_ranges, filter, report.ranks.back());
+Report summarise(Job job, const NameFilter& filter) {
+  Report report{.world_size = job.world_size, .verdict = judge(job)};
+  add_names(std::move(job.totals), filter, report);
+  const std::vector<QualifiedName>& names = job.legend.ranges;
+  std::vector<std::optional<std::uint32_t>> places(names.size());
+  for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
+    places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
   }
-  for (RankReport& rank : report.ranks) {
-    std::ranges::sort(rank.steps, {}, &StepRow::step);
-    combine(rank.step_ranges);
-  }
+  for (JobRank& rank : job.ranks)
+    report.ranks.push_back(report_rank(std::move(rank), places, filter));
   return report;
 }
 

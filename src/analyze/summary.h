@@ -4,20 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "analyze/digest.h"
+#include "analyze/job.h"
 #include "base/pattern.h"
 
 namespace stepwatch {
 
-/// One capture window of one rank.
-struct Window {
-  Rank rank = 0;
-  std::string source;
-  Origin origin;
-  Timeline timeline;
-};
-
-/// Which names a report lists. It hides rows and never changes a figure.
+/// Which names a report lists. It hides rows, and never changes a figure or the verdict.
 struct NameFilter {
   std::vector<std::string> domains;
   Patterns names;
@@ -26,7 +18,7 @@ struct NameFilter {
   bool admits(const QualifiedName& name) const;
 };
 
-/// The windows of each rank must be in time order. The report's warnings are left to the caller.
-Report summarise(NameTotals totals, std::vector<Window> windows, const NameFilter& filter);
+/// The report's warnings are left to the caller.
+Report summarise(Job job, const NameFilter& filter);
 
 }  // namespace stepwatch

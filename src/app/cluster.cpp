@@ -1,12 +1,15 @@
 #include "app/cluster.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ctime>
 #include <map>
 #include <system_error>
 
 #include "app/loader.h"
+#include "base/numbers.h"
 #include "import/discover.h"
 #include "msprof/recipe.h"
 #include "output/console.h"
@@ -18,8 +21,13 @@
 namespace stepwatch::app {
 namespace {
 
-/// What the recipe made of one rank; empty if the rank lacks the step asked for.
-using Mapped = std::optional<std::any>;
+/// What each recipe made of one rank; nothing if the rank lacks the step asked for.
+using Mapped = std::vector<std::any>;
+
+struct Finished {
+  const msprof::Recipe* recipe = nullptr;
+  msprof::Result result;
+};
 
 /// msprof-analyze uses only the first kind of database that it finds, in this order.
 int precedence(const Source& source) {
@@ -57,13 +65,13 @@ std::optional<msprof::Window> window_of(const Profile& profile, StepId step) {
   if (step == ClusterOptions::kAllSteps) return msprof::Window{};
   const auto found = std::ranges::find(profile.steps, step, &Step::id);
   if (found == profile.steps.end()) return std::nullopt;
-  return msprof::Window{found->host.start, found->host.end};
+  return msprof::Window{step, found->host.start, found->host.end};
 }
 
 /// Leaves out the captures that lack the step asked for.
 void keep_those_with_step(std::vector<Loaded<Mapped>>& loaded, const ClusterOptions& options,
                           Warnings& warnings) {
-  if (std::ranges::none_of(loaded, [](const auto& one) { return one.digest.has_value(); })) {
+  if (std::ranges::none_of(loaded, [](const auto& one) { return !one.digest.empty(); })) {
     const auto& steps = loaded.front().capture.steps;
     throw Error(options.profiling_path,
                 fmt::format("there is no step {}; {}", options.step_id,
@@ -71,7 +79,7 @@ void keep_those_with_step(std::vector<Loaded<Mapped>>& loaded, const ClusterOpti
                                   : "the profile has no steps"));
   }
   std::erase_if(loaded, [&](const Loaded<Mapped>& one) {
-    if (one.digest) return false;
+    if (!one.digest.empty()) return false;
     warnings.add(Problem::kNothingSelected,
                  fmt::format("step {} in {}", options.step_id, one.capture.source->path.string()));
     return true;
@@ -95,42 +103,76 @@ void keep_newest(std::vector<Loaded<Mapped>>& loaded, Warnings& warnings) {
   });
 }
 
-std::vector<Path> write_result(const msprof::Recipe& recipe, const msprof::Result& result,
-                               const ClusterOptions& options) {
-  const Path root = (options.output_path.empty() ? options.profiling_path : options.output_path) /
-                    "cluster_analysis_output";
-  if (options.export_type == "db") {
-    std::vector<Table> tables;
-    for (const auto& [table, csv_name] : result.tables) tables.push_back(table);
-    make_folder(root);
-    update_sqlite(tables, root / "cluster_analysis.db");
-    return {root / "cluster_analysis.db"};
-  }
-  const Path folder = root / recipe.folder;
-  make_folder(folder);
-  std::vector<Path> files;
-  if (options.export_type == "notebook") files = write_notebook(recipe.name, folder);
-  for (const msprof::ResultTable& one : result.tables) {
-    write_text(files.emplace_back(folder / one.csv_name), [&](TextSink& sink) {
-      write_csv(msprof::for_csv(one.table, result.csv_unit), CsvText::kVerbatim, sink);
+void write_csv_files(const Finished& finished, const Path& root, bool with_notebook,
+                     std::vector<Path>& files) {
+  const Path folder = root / finished.recipe->folder;
+  const std::time_t now = std::time(nullptr);
+  const std::string time = fmt::format("{:%Y%m%d%H%M%S}", fmt::gmtime(now));
+  const std::size_t before = files.size();
+  for (const msprof::ResultTable& one : finished.result.tables) {
+    const Path path = folder / fmt::format(fmt::runtime(one.csv_name), fmt::arg("time", time));
+    if (one.table.is_empty) {
+      std::error_code ignored;
+      std::filesystem::remove(path, ignored);  // An earlier run's would pass for this one's.
+      continue;
+    }
+    make_folder(folder);
+    write_text(files.emplace_back(path), [&](TextSink& sink) {
+      write_csv(msprof::for_csv(one, finished.result.csv_unit), CsvText::kVerbatim, sink);
     });
   }
+  if (with_notebook && files.size() > before) {
+    std::ranges::copy(write_notebook(finished.recipe->name, folder), std::back_inserter(files));
+  }
+}
+
+std::vector<Path> write_results(std::span<const Finished> results, const ClusterOptions& options) {
+  const Path root = (options.output_path.empty() ? options.profiling_path : options.output_path) /
+                    "cluster_analysis_output";
+  std::vector<Path> files;
+  if (options.export_type != "db") {
+    for (const Finished& one : results)
+      write_csv_files(one, root, options.export_type == "notebook", files);
+    return files;
+  }
+  std::vector<Table> tables;
+  for (const Finished& finished : results) {
+    for (const msprof::ResultTable& one : finished.result.tables) tables.push_back(one.table);
+  }
+  const Path database = root / "cluster_analysis.db";
+  if (!std::ranges::all_of(tables, &Table::is_empty)) {
+    make_folder(root);
+    files.push_back(database);
+  }
+  update_sqlite(tables, database);
   return files;
 }
 
-std::vector<Path> run_recipe(const ClusterOptions& options, Warnings& warnings) {
+msprof::Options recipe_options(const ClusterOptions& options) {
+  msprof::Options result{.current_mstx_form = options.mstx_form == "current",
+                         .exclude_op_name = options.exclude_op_name};
+  if (const auto top = parse_digits(options.top_num).value_or(0); top > 0) result.top_num = top;
+  return result;
+}
+
+std::vector<Path> run_recipes(const ClusterOptions& options, Warnings& warnings) {
   for (const std::string& option : options.unknown_options)
     warnings.add(Problem::kUnknownOption, option);
-  const msprof::Recipe& recipe = msprof::find_recipe(options.mode);
-  const msprof::Options recipe_options{.current_mstx_form = options.mstx_form == "current"};
+  const std::vector<const msprof::Recipe*> recipes = msprof::find_recipes(options.mode);
+  const msprof::Options settings = recipe_options(options);
   const Selection ranks = Selection::parse(options.rank_list);
-  Loader loader(
-      find_databases(options.profiling_path, warnings), options.profiling_path,
-      {.parts = recipe.parts, .ranks = ranks, .jobs = options.jobs, .prefer_named_rank = true},
-      warnings);
+  LoadOptions load{.ranks = ranks, .jobs = options.jobs, .prefer_named_rank = true};
+  for (const msprof::Recipe* recipe : recipes) load.parts.add(recipe->parts);
+
+  Loader loader(find_databases(options.profiling_path, warnings), options.profiling_path,
+                std::move(load), warnings);
   auto loaded = loader.load([&](const Profile& profile, const Capture&, Warnings& about_file) {
-    const auto window = window_of(profile, options.step_id);
-    return window ? Mapped(recipe.map(profile, *window, recipe_options, about_file)) : std::nullopt;
+    Mapped mapped;
+    if (const auto window = window_of(profile, options.step_id)) {
+      for (const auto* recipe : recipes)
+        mapped.push_back(recipe->map(profile, *window, settings, about_file));
+    }
+    return mapped;
   });
   keep_those_with_step(loaded, options, warnings);
   keep_newest(loaded, warnings);
@@ -139,15 +181,17 @@ std::vector<Path> run_recipe(const ClusterOptions& options, Warnings& warnings) 
   });
   check_one_run(captures_of(loaded), warnings);
 
-  std::vector<msprof::OfRank<std::any>> mapped;
-  for (auto& [capture, data] : loaded) {
-    mapped.push_back({capture.rank.value_or(0), std::move(data).value_or(std::any{})});
+  std::vector<Finished> results;
+  for (std::size_t i = 0; i < recipes.size(); ++i) {
+    std::vector<msprof::OfRank<std::any>> of_ranks;
+    for (auto& [capture, mapped] : loaded)
+      of_ranks.push_back({capture.rank.value_or(0), std::move(mapped[i])});
+    results.push_back({recipes[i], recipes[i]->reduce(std::move(of_ranks), settings, warnings)});
   }
-  const msprof::Result result = recipe.reduce(std::move(mapped), recipe_options, warnings);
-  if (result.tables.empty()) {
-    throw Error(options.profiling_path, fmt::format("no rank has data for {}", recipe.name));
+  if (std::ranges::all_of(results, [](const Finished& one) { return one.result.tables.empty(); })) {
+    throw Error(options.profiling_path, fmt::format("no rank has data for {}", options.mode));
   }
-  return write_result(recipe, result, options);
+  return write_results(results, options);
 }
 
 }  // namespace
@@ -155,7 +199,7 @@ std::vector<Path> run_recipe(const ClusterOptions& options, Warnings& warnings) 
 ExitStatus run_cluster(const ClusterOptions& options) {
   std::vector<Path> files;
   const Outcome outcome =
-      run_command([&](Warnings& warnings) { files = run_recipe(options, warnings); });
+      run_command([&](Warnings& warnings) { files = run_recipes(options, warnings); });
   if (options.agent) {
     write_text({}, [&](TextSink& sink) {
       write_agent_status(static_cast<int>(outcome.status), outcome.error, files, outcome.warnings,

@@ -20,6 +20,9 @@ struct ClusterOptions {
   std::string rank_list = "all";
   std::int64_t step_id = kAllSteps;
   bool agent = false;
+  bool exclude_op_name = false;
+  /// Zero, or anything but a number, means the default.
+  std::string top_num;
   std::string mstx_form = "classic";
   unsigned jobs = 0;
   std::vector<std::string> unknown_options;

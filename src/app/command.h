@@ -13,6 +13,7 @@ enum class ExitStatus : int {  // NOLINT(performance-enum-size)
   kNothingUsable = 1,
   kWrongUsage = 2,
   kInputLost = 3,
+  kRegression = 4,
 };
 
 struct Outcome {

@@ -131,6 +131,9 @@ void Loader::finish() {
     present.push_back(capture->rank.value_or(0));
     any_selected |= options_.ranks.contains(capture->rank);
   }
+  left_ranks_out_ = warnings_->lost_input() || std::ranges::any_of(present, [&](Rank rank) {
+                      return !options_.ranks.contains(rank);
+                    });
   if (!any_selected) {
     if (warnings_->lost_input()) throw Error(where_, "no profile could be read");
     if (present.empty()) {

@@ -57,6 +57,9 @@ class Loader {
     return loaded;
   }
 
+  /// Whether some rank was not selected, or could not be read.
+  bool left_ranks_out() const { return left_ranks_out_; }
+
   /// Throws UsageError if writing to `output` would overwrite a profile.
   void check_not_an_input(const Path& output) const;
 
@@ -82,6 +85,7 @@ class Loader {
   std::string where_;
   LoadOptions options_;
   Warnings* warnings_;
+  bool left_ranks_out_ = false;
   // The databases that were read, which JSON of the same rank or capture gives way to.
   std::map<Rank, const Source*> database_of_rank_;
   std::set<Path> database_folders_;

@@ -47,6 +47,12 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::u32string code_points(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) codes += static_cast<char32_t>(take_character(text).code);
+  return codes;
+}
+
 bool is_valid_utf8(std::string_view text) {
   while (!text.empty()) {
     if (take_character(text).code < 0) return false;

@@ -20,10 +20,17 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+inline bool contains_any(std::string_view text, std::initializer_list<std::string_view> list) {
+  return std::ranges::any_of(list, [&](std::string_view part) { return contains(text, part); });
+}
+
 std::string ascii_lowercase(std::string_view text);
 
 /// "1 rank", "2 ranks".
 std::string counted(std::size_t count, std::string_view noun);
+
+/// Of valid UTF-8.
+std::u32string code_points(std::string_view text);
 
 bool is_valid_utf8(std::string_view text);
 

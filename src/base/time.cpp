@@ -1,6 +1,7 @@
 #include "base/time.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/numbers.h"
 
@@ -33,6 +34,11 @@ std::optional<std::int64_t> take_exponent(std::string_view& text) {
 }
 
 }  // namespace
+
+Nanos to_nanos(double time) {
+  constexpr double kLimit = 0x1.fffffp61;  // Just below kMaxTime, which no double equals.
+  return std::llround(std::clamp(time, -kLimit, kLimit));
+}
 
 std::optional<Nanos> parse_microseconds(std::string_view text) {
   const bool negative = take(text, '-');

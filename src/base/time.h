@@ -50,6 +50,9 @@ constexpr Interval hull(std::optional<Interval> a, Interval b) {
   return {a->start < b.start ? a->start : b.start, a->end > b.end ? a->end : b.end};
 }
 
+/// A time that statistics gave, as a whole number within the range of times.
+Nanos to_nanos(double time);
+
 /// Converts a decimal number of microseconds ("12", "-0.5", "1.7e15") without passing through a
 /// double. Digits below a nanosecond round half away from zero. Empty if `text` is no number or
 /// the result is no valid time.

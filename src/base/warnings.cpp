@@ -52,6 +52,23 @@ Description describe(Problem problem) {
     case kTaskWithoutLaunch:
       return {"task_without_launch",
               "device tasks have no recorded launch, so they belong to no step or range"};
+    case kUnmatchedCollective:
+      return {"unmatched_collective",
+              "wait is unknown where collectives cannot be matched across ranks"};
+    case kMissingMembers:
+      return {"missing_members",
+              "wait is a lower bound where a collective's other side is not in the input"};
+    case kInconclusive: return {"inconclusive", "--fail-above had little to go on"};
+    case kMisleadingUnit:
+      return {"misleading_unit",
+              "as in msprof-analyze, SlowOpStats holds microseconds in its Ns columns, and its CSV "
+              "milliseconds in the (Us) ones"};
+    case kNoVotes:
+      return {"no_votes",
+              "slow_rank found no outlier, which it never does with under four ranks; `stepwatch "
+              "summary` judges from two up"};
+    case kUnevenGroup:
+      return {"uneven_group", "a group gives no votes, since its members ran different operators"};
     case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};
     case kIgnoredAnnotation:
       return {"ignored_annotation",
@@ -98,11 +115,6 @@ void Warnings::merge(const Warnings& other, std::string_view context) {
     }
     tallies_[problem].has_more_examples |= tally.has_more_examples;
   }
-}
-
-std::int64_t Warnings::count(Problem problem) const {
-  const auto found = tallies_.find(problem);
-  return found == tallies_.end() ? 0 : found->second.count;
 }
 
 bool Warnings::lost_input() const {

@@ -32,12 +32,19 @@ enum class Problem : std::uint8_t {
   kUnmatchedMark,
   kNegativeDuration,
   kTaskWithoutLaunch,
+  // Waits and comparisons.
+  kUnmatchedCollective,
+  kMissingMembers,
+  kInconclusive,
   // Habits of msprof-analyze that are kept.
   kNoRecipeData,
   kIgnoredAnnotation,
   kOutsideSteps,
   kUnevenRepeats,
   kSuffixCollision,
+  kMisleadingUnit,
+  kUnevenGroup,
+  kNoVotes,
   kUnknownOption,
 };
 
@@ -55,7 +62,8 @@ class Warnings {
   /// Appends `other`, putting `context` (a file, a rank) before each of its examples.
   void merge(const Warnings& other, std::string_view context = {});
 
-  std::int64_t count(Problem problem) const;
+  void forget(Problem problem) { tallies_.erase(problem); }
+
   bool lost_input() const;
   std::vector<Warning> list() const;
 

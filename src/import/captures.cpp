@@ -99,15 +99,7 @@ Capture describe_capture(const Source& source, const Profile& profile) {
     capture.steps = hull(capture.steps, {step.id, step.id});
     if (!thread) thread = step.thread;
   }
-  if (profile.steps.empty()) {
-    for (const Range& range : profile.ranges) capture.time = hull(capture.time, range.host);
-    for (const Mark& mark : profile.marks)
-      capture.time = hull(capture.time, {mark.host, mark.host});
-    for (const Launch& launch : profile.launches) capture.time = hull(capture.time, launch.host);
-  }
-  if (!capture.time) {
-    for (const DeviceTask& task : profile.tasks) capture.time = hull(capture.time, task.device);
-  }
+  if (profile.steps.empty()) capture.time = profile.host_extent();
   if (capture.time) {
     capture.time->start += profile.origin.time_base;
     capture.time->end += profile.origin.time_base;

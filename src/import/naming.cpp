@@ -21,6 +21,13 @@ std::optional<std::int64_t> field_from_end(std::string_view name, int n) {
   return n == 1 ? parse_digits(name.substr(name.rfind('_') + 1)) : std::nullopt;
 }
 
+/// The host in a name that PyTorch made as `<host>_<pid>` and `fields` more fields.
+std::string host_before(std::string_view name, int fields) {
+  if (!field_from_end(name, fields + 1) || rank_in(name)) return {};
+  for (; fields >= 0; --fields) name = name.substr(0, contains(name, "_") ? name.rfind('_') : 0);
+  return to_valid_utf8(name);
+}
+
 std::vector<Path> entries_starting(const Path& folder, std::string_view prefix) {
   std::vector<Path> entries;
   std::error_code error;
@@ -47,6 +54,7 @@ nlohmann::json read_metadata(const Path& path) {
 void describe_framework_capture(Source& source, const Path& capture) {
   source.capture_folder = capture;
   source.timestamp = field_from_end(capture.filename().string(), 3);
+  source.named_host = host_before(capture.filename().string(), 3);
   const std::vector<Path> infos = entries_starting(capture, "profiler_info");
   if (infos.size() != 1) return;
   source.stated_rank = whole_number_at(read_metadata(infos.front()), "rank_id");
@@ -109,7 +117,11 @@ void describe(Source& source) {
   const std::string stem = path.stem().string();
   source.producer = producer_of(path.filename().string());
   if (source.producer == Producer::kUnknown) {
-    source.named_rank = rank_in(path.filename().string());
+    const std::string name = path.filename().string();
+    source.named_rank = rank_in(name);
+    if (const std::size_t end = name.find(".pt.trace.json"); end != std::string::npos && end > 0) {
+      source.named_host = host_before(name.substr(0, name.rfind('.', end - 1)), 0);
+    }
   } else if (source.producer == Producer::kMsprof) {
     source.timestamp = field_from_end(stem, 1);
   } else {

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "profile/collective_names.h"
 
 namespace stepwatch {
 namespace {
@@ -15,10 +16,11 @@ std::optional<StepId> step_named(std::string_view name) {
 }
 
 bool is_builtin_range(std::string_view name) {
-  if (name.starts_with("aten::") || name.starts_with("hccl::")) return false;
-  return starts_with_any(name, {"Optimizer.step#", "Optimizer.zero_grad#", "enumerate(DataLoader)#",
+  if (name.starts_with("aten::")) return false;
+  return is_collective_range(name) ||
+         starts_with_any(name, {"Optimizer.step#", "Optimizer.zero_grad#", "enumerate(DataLoader)#",
                                 "DistributedDataParallel.", "DataParallel.",
-                                "FullyShardedDataParallel.", "FSDP::", "nccl:", "gloo:", "hccl:"});
+                                "FullyShardedDataParallel.", "FSDP::"});
 }
 
 }  // namespace
@@ -35,12 +37,21 @@ Range ProfileBuilder::make_range(std::string_view name, ThreadIndex thread, Inte
   return {.label = {default_domain_, profile_.names.intern(name), thread}, .host = host};
 }
 
-void ProfileBuilder::add_annotation(std::string_view name, ThreadIndex thread, Interval host) {
+void ProfileBuilder::add_range(const Range& range, const CollectiveId& collective) {
+  profile_.ranges.push_back(range);
+  if (is_collective_range(profile_.names[range.label.name])) {
+    profile_.host_collectives.push_back(
+        {range.host, range.label.name, range.label.thread, collective});
+  }
+}
+
+void ProfileBuilder::add_annotation(std::string_view name, ThreadIndex thread, Interval host,
+                                    const CollectiveId& collective) {
   has_annotations_ = true;
   if (const auto step = step_named(name)) {
     profile_.steps.push_back({*step, host, thread});
   } else {
-    profile_.ranges.push_back(make_range(name, thread, host));
+    add_range(make_range(name, thread, host), collective);
   }
 }
 
@@ -69,7 +80,7 @@ void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view nam
   if (role.step) {
     operator_steps_.push_back({*role.step, host, thread});
   } else if (role.is_chosen_range) {
-    profile_.ranges.push_back(make_range(name, thread, host));
+    add_range(make_range(name, thread, host));
   } else if (role.is_builtin_range) {
     operator_ranges_.push_back(make_range(name, thread, host));
   }
@@ -87,7 +98,7 @@ Profile ProfileBuilder::finish() {
     }
   }
   if (!has_annotations_) {
-    profile_.ranges.insert(profile_.ranges.end(), operator_ranges_.begin(), operator_ranges_.end());
+    for (const Range& range : operator_ranges_) add_range(range);
   }
   return std::move(profile_);
 }

@@ -34,7 +34,8 @@ class ProfileBuilder {
   ThreadIndex add_thread(Thread thread);
 
   /// A span that the format itself calls an annotation: a step or a range.
-  void add_annotation(std::string_view name, ThreadIndex thread, Interval host);
+  void add_annotation(std::string_view name, ThreadIndex thread, Interval host,
+                      const CollectiveId& collective);
 
   /// Most operators have no role, and then their times need not even be parsed.
   OperatorRole role_of(std::string_view operator_name);
@@ -48,6 +49,7 @@ class ProfileBuilder {
  private:
   bool is_chosen(std::string_view name);
   Range make_range(std::string_view name, ThreadIndex thread, Interval host);
+  void add_range(const Range& range, const CollectiveId& collective = {});
 
   Profile profile_;
   NameId default_domain_;

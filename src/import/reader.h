@@ -13,7 +13,7 @@
 namespace stepwatch {
 
 struct ReadRequest {
-  Parts parts;
+  Parts parts = {Part::kAnnotations, Part::kActivity};
   /// Operators with these names count as ranges.
   Patterns as_range;
   /// Asked as soon as the file's rank is certain; a no ends the reading. May not be asked at all.

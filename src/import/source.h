@@ -27,6 +27,8 @@ struct Source {
   std::optional<Rank> stated_rank;
   /// From the name of the file or of its folder.
   std::optional<Rank> named_rank;
+  /// From a name such as `<host>_<pid>.<time>.pt.trace.json`.
+  std::string named_host;
   /// Files with the same non-empty folder here are forms of one capture.
   Path capture_folder;
   /// When the capture was made, as the digits in its name; greater is later.

@@ -1,10 +1,11 @@
+#include "msprof/mstx_spans.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
 
-#include "msprof/mstx_sum.h"
 #include "profile/mark_pairs.h"
 #include "profile/nesting.h"
 #include "profile/step_index.h"

@@ -2,18 +2,25 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
-#include "msprof/mstx_sum.h"
 
 namespace stepwatch::msprof {
 namespace {
 
-constexpr std::array kRecipes = {
-    make_recipe<find_spans, tabulate_spans>("mstx_sum", "MstxSum",
-                                            {.operators = false, .tasks = false}),
-};
+const Recipe& find_recipe(std::string_view name) {
+  static const std::array recipes = {mstx_sum(),  cluster_time_summary(),
+                                     slow_rank(), compute_op_sum(),
+                                     hccl_sum(),  cann_api_sum()};
+  std::string names;
+  for (const Recipe& recipe : recipes) {
+    if (recipe.name == name) return recipe;
+    names.append(names.empty() ? "" : ", ").append(recipe.name);
+  }
+  throw UsageError(fmt::format("there is no recipe '{}'; choose with -m from: {}", name, names));
+}
 
 Cell scaled(const Cell& cell, CsvUnit unit) {
   if (const auto* real = std::get_if<double>(&cell)) return *real / unit.nanoseconds;
@@ -23,18 +30,23 @@ Cell scaled(const Cell& cell, CsvUnit unit) {
 
 }  // namespace
 
-const Recipe& find_recipe(std::string_view name) {
-  std::string names;
-  for (const Recipe& recipe : kRecipes) {
-    if (recipe.name == name) return recipe;
-    names.append(names.empty() ? "" : ", ").append(recipe.name);
+std::vector<const Recipe*> find_recipes(std::string_view names) {
+  std::vector<const Recipe*> recipes;
+  for (std::size_t at = 0; at <= names.size();) {
+    const std::size_t end = std::min(names.find(',', at), names.size());
+    const Recipe* recipe = &find_recipe(names.substr(at, end - at));
+    if (std::ranges::count(recipes, recipe) == 0) recipes.push_back(recipe);
+    at = end + 1;
   }
-  throw UsageError(fmt::format("there is no recipe '{}'; choose with -m from: {}", name, names));
+  return recipes;
 }
 
-Table for_csv(const Table& table, CsvUnit unit) {
+Table for_csv(const ResultTable& result, CsvUnit unit) {
+  const Table& table = result.table;
   const std::size_t first = table.columns.front().name == "index" ? 1 : 0;
   std::vector<Column> columns(table.columns.begin() + static_cast<int>(first), table.columns.end());
+  for (std::size_t i = 0; i < result.csv_headings.size(); ++i)
+    columns[i].name = result.csv_headings[i];
   std::vector<bool> is_time;
   for (Column& column : columns) {
     is_time.push_back(column.name.ends_with("Ns"));

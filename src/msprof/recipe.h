@@ -17,10 +17,13 @@ namespace stepwatch::msprof {
 struct Options {
   /// mstx_sum as of msprof-analyze 26.1, not the classic one.
   bool current_mstx_form = false;
+  bool exclude_op_name = false;
+  std::size_t top_num = 15;
 };
 
-/// The times that --step_id selects. Both ends are included.
+/// What --step_id selects. Both ends are included.
 struct Window {
+  std::optional<StepId> step;
   Nanos first = -kMaxTime;
   Nanos last = kMaxTime;
 
@@ -35,7 +38,10 @@ struct OfRank {
 
 struct ResultTable {
   Table table;
+  /// `{time}` stands for the time of writing.
   std::string csv_name;
+  /// In place of the columns' own names.
+  std::vector<std::string> csv_headings;
 };
 
 /// The unit that a recipe's CSV files use in place of nanoseconds.
@@ -45,11 +51,9 @@ struct CsvUnit {
 };
 
 struct Result {
-  /// Only tables that have rows.
+  /// None if no rank had data. A table without rows is not written, but its old one is removed.
   std::vector<ResultTable> tables;
   CsvUnit csv_unit;
-  /// What the tables' rows are made from.
-  std::shared_ptr<const void> storage;
 };
 
 /// One of msprof-analyze's recipes: `map` runs on each rank, in parallel, and `reduce` on what the
@@ -62,11 +66,12 @@ struct Recipe {
   Result (*reduce)(std::vector<OfRank<std::any>>, const Options&, Warnings&) = nullptr;
 };
 
-/// Throws a UsageError that lists the recipes if there is none of this name.
-const Recipe& find_recipe(std::string_view name);
+/// The recipes in a list such as `mstx_sum,hccl_sum`. An unknown name throws a UsageError that
+/// lists the known ones.
+std::vector<const Recipe*> find_recipes(std::string_view names);
 
 /// The table as its CSV file has it: times in `unit`, and no row numbers.
-Table for_csv(const Table& table, CsvUnit unit);
+Table for_csv(const ResultTable& result, CsvUnit unit);
 
 /// Makes a Recipe of a `map` and a `reduce` that agree on a type.
 template <auto kMap, auto kReduce>
@@ -80,12 +85,19 @@ constexpr Recipe make_recipe(std::string_view name, std::string_view folder, Par
   const auto reduce = [](std::vector<OfRank<std::any>> ranks, const Options& options,
                          Warnings& warnings) {
     std::vector<OfRank<Data>> typed;
-    typed.reserve(ranks.size());
     for (auto& [rank, data] : ranks)
       typed.push_back({rank, std::move(*std::any_cast<Shared>(data))});
     return kReduce(std::move(typed), options, warnings);
   };
   return {name, folder, parts, map, reduce};
 }
+
+// Each is defined in the file of its name.
+Recipe mstx_sum();
+Recipe cluster_time_summary();
+Recipe slow_rank();
+Recipe compute_op_sum();
+Recipe hccl_sum();
+Recipe cann_api_sum();
 
 }  // namespace stepwatch::msprof

@@ -7,7 +7,7 @@
 #include <cstdio>
 
 #include "base/text.h"
-#include "output/units.h"
+#include "base/units.h"
 
 namespace stepwatch {
 namespace {

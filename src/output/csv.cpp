@@ -36,6 +36,8 @@ void append_cell(std::string& line, const Cell& cell, CsvText style) {
     fmt::format_to(std::back_inserter(line), FMT_COMPILE("{}"), *real);
     // Readers take the type of a column from its look.
     if (line.find_first_not_of("-0123456789", start) == std::string::npos) line += ".0";
+  } else if (const auto* ids = std::get_if<IdList>(&cell)) {
+    append_text(line, to_text(*ids));
   } else if (const auto* text = std::get_if<std::string_view>(&cell)) {
     if (style == CsvText::kVerbatim) return append_text(line, *text);
     // In many countries a spreadsheet starts a new cell at a semicolon or a tab.

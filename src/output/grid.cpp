@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "output/units.h"
+#include "base/units.h"
 
 namespace stepwatch {
 namespace {

@@ -1,6 +1,7 @@
 #include "output/json.h"
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/text.h"
 
@@ -20,6 +21,7 @@ Json to_json(const Cell& cell) {
   if (const auto* integer = std::get_if<std::int64_t>(&cell)) return *integer;
   if (const auto* real = std::get_if<double>(&cell)) return *real;
   if (const auto* text = std::get_if<std::string_view>(&cell)) return *text;
+  if (const auto* ids = std::get_if<IdList>(&cell)) return std::vector(ids->begin(), ids->end());
   return nullptr;
 }
 
@@ -45,13 +47,13 @@ Json to_json(std::span<const Column> columns, std::span<const Cell> cells) {
 void write_json(std::span<const Table> tables, TextSink& sink) {
   sink.write("{\"schema\": 1");
   for (const Table& table : tables) {
-    sink.write(",\n " + dump(table.name) + ": [");
-    std::string_view separator = "\n  ";
+    sink.write(",\n " + dump(table.name) + (table.is_one_row ? ": " : ": ["));
+    std::string_view separator = table.is_one_row ? "" : "\n  ";
     table.for_each_row([&](std::span<const Cell> cells) {
       sink.write(std::exchange(separator, ",\n  "));
       sink.write(dump(to_json(table.columns, cells)));
     });
-    sink.write("]");
+    sink.write(table.is_one_row ? "" : "]");
   }
   sink.write("}\n");
 }

@@ -21,8 +21,4 @@ void Page::add_section(std::string_view title, std::string_view remark, const Gr
   text_ += grid.render(terminal_);
 }
 
-std::string display_name(const QualifiedName& name) {
-  return name.domain == "default" ? name.name : fmt::format("{} [{}]", name.name, name.domain);
-}
-
 }  // namespace stepwatch

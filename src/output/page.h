@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "output/grid.h"
-#include "table/report.h"
 
 namespace stepwatch {
 
@@ -23,8 +22,5 @@ class Page {
   Terminal terminal_;
   std::string text_;
 };
-
-/// "name", or "name [domain]" outside the default domain.
-std::string display_name(const QualifiedName& name);
 
 }  // namespace stepwatch

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <string>
@@ -24,8 +25,7 @@ class BatchInserter {
 
   void add(std::span<const Cell> row) {
     for (const Cell& cell : row) {
-      const auto* text = std::get_if<std::string_view>(&cell);
-      cells_.push_back(text != nullptr ? Cell(texts_.emplace_back(*text)) : cell);
+      cells_.push_back(std::visit([this](auto value) { return keep(value); }, cell));
     }
     if (cells_.size() == batch_rows_ * row.size()) insert(full_batch_);
   }
@@ -39,6 +39,12 @@ class BatchInserter {
  private:
   static constexpr std::size_t kMostParameters = 999;  // The limit before SQLite 3.32.
 
+  using Value = std::variant<Null, std::int64_t, double, std::string_view>;
+
+  Value keep(std::string_view text) { return texts_.emplace_back(text); }
+  Value keep(IdList ids) { return texts_.emplace_back(to_text(ids)); }
+  static Value keep(auto number_or_null) { return number_or_null; }
+
   sqlite::Statement prepare(std::size_t rows) const {
     const std::string row =
         fmt::format("({})", fmt::join(std::vector(table_->columns.size(), '?'), ","));
@@ -50,7 +56,7 @@ class BatchInserter {
 
   void insert(sqlite::Statement& statement) {
     int parameter = 0;
-    for (const Cell& cell : cells_) {
+    for (const Value& cell : cells_) {
       std::visit([&](auto value) { statement.bind(parameter++, value); }, cell);
     }
     statement.next();
@@ -62,24 +68,27 @@ class BatchInserter {
   const Table* table_;
   std::size_t batch_rows_;
   sqlite::Statement full_batch_;
-  std::vector<Cell> cells_;
+  std::vector<Value> cells_;
   std::deque<std::string> texts_;
 };
 
 void create_table(const sqlite::Database& database, const Table& table) {
-  constexpr std::array kTypeNames = {"INTEGER", "REAL", "TEXT"};
+  constexpr std::array kTypeNames = {"INTEGER", "REAL", "TEXT", "TEXT"};
   std::vector<std::string> columns;
   for (const Column& column : table.columns) {
     columns.push_back(fmt::format("{} {}", sqlite::quoted(column.flat_name()),
                                   kTypeNames.at(static_cast<std::size_t>(column.type))));
   }
-  database.execute(fmt::format("DROP TABLE IF EXISTS {0}; CREATE TABLE {0} ({1})",
-                               sqlite::quoted(table.name), fmt::join(columns, ", ")));
+  database.execute(
+      fmt::format("CREATE TABLE {} ({})", sqlite::quoted(table.name), fmt::join(columns, ", ")));
 }
 
-void replace_tables(const sqlite::Database& database, std::span<const Table> tables) {
+void replace_tables(const sqlite::Database& database, std::span<const Table> tables,
+                    bool keep_empty) {
   database.execute("BEGIN IMMEDIATE");
   for (const Table& table : tables) {
+    database.execute("DROP TABLE IF EXISTS " + sqlite::quoted(table.name));
+    if (table.is_empty && !keep_empty) continue;
     create_table(database, table);
     BatchInserter inserter(database, table);
     table.for_each_row([&](std::span<const Cell> row) { inserter.add(row); });
@@ -88,14 +97,12 @@ void replace_tables(const sqlite::Database& database, std::span<const Table> tab
   database.execute("COMMIT");
 }
 
-}  // namespace
-
-void write_sqlite(std::span<const Table> tables, const Path& path) {
+void write_new_file(std::span<const Table> tables, const Path& path, bool keep_empty) {
   PendingFile pending(path);
   {
     const auto database = sqlite::Database::open_output(pending.temporary(), path);
     database.execute("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF");
-    replace_tables(database, tables);
+    replace_tables(database, tables, keep_empty);
   }
   // The log of the file being replaced would be applied to the new one.
   for (const char* suffix : {"-wal", "-shm", "-journal"}) {
@@ -105,10 +112,19 @@ void write_sqlite(std::span<const Table> tables, const Path& path) {
   pending.commit();
 }
 
+}  // namespace
+
+void write_sqlite(std::span<const Table> tables, const Path& path) {
+  write_new_file(tables, path, /*keep_empty=*/true);
+}
+
 void update_sqlite(std::span<const Table> tables, const Path& path) {
   std::error_code ignored;
-  if (!std::filesystem::exists(path, ignored)) return write_sqlite(tables, path);
-  replace_tables(sqlite::Database::open_output(path, path), tables);
+  if (std::filesystem::exists(path, ignored)) {
+    replace_tables(sqlite::Database::open_output(path, path), tables, /*keep_empty=*/false);
+  } else if (!std::ranges::all_of(tables, &Table::is_empty)) {
+    write_new_file(tables, path, /*keep_empty=*/false);
+  }
 }
 
 }  // namespace stepwatch

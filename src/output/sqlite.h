@@ -10,7 +10,8 @@ namespace stepwatch {
 /// Replaces the file with a database of these tables.
 void write_sqlite(std::span<const Table> tables, const Path& path);
 
-/// Replaces these tables in one transaction, and keeps whatever else the database holds.
+/// Replaces these tables in one transaction, and keeps whatever else the database holds. An empty
+/// table is removed, as msprof-analyze writes none.
 void update_sqlite(std::span<const Table> tables, const Path& path);
 
 }  // namespace stepwatch

@@ -10,8 +10,8 @@
 
 #include "base/selection.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "output/page.h"
-#include "output/units.h"
 
 namespace stepwatch {
 namespace {
@@ -36,7 +36,7 @@ class SummaryText {
     for (const RankReport& rank : report.ranks) {
       for (const StepRow& step : rank.steps) {
         Distribution one;
-        one.add(step.host);
+        one.add(step.times.host);
         one.attribute_to(rank.rank);
         steps_[step.step].merge(one);
       }
@@ -44,8 +44,10 @@ class SummaryText {
   }
 
   std::string render() {
+    add_verdict();
     add_sources();
     add_steps();
+    add_breakdown();
     add_ranges();
     add_kernels();
     add_launches();
@@ -69,6 +71,59 @@ class SummaryText {
     if (rows <= top_) return fmt::format("by {}", order);
     return fmt::format("top {} of {} by {}", top_, format_count(static_cast<std::int64_t>(rows)),
                        order);
+  }
+
+  void add_verdict() {
+    const bool is_finding = report_->verdict.status < Verdict::Status::kBalanced;
+    for (const auto& [claim, evidence] :
+         put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
+      if (!claim.empty())
+        page_.add_paragraph(claim, is_finding ? Emphasis::kWarning : Emphasis::kHeading);
+      if (!evidence.empty()) page_.add_paragraph(evidence);
+      page_.add_blank_line();
+    }
+  }
+
+  /// With many ranks, those that wait least, since they are the ones that others wait for.
+  void add_breakdown() {
+    std::vector<const RankReport*> ranks;
+    for (const RankReport& rank : report_->ranks) ranks.push_back(&rank);
+    const auto has_parts = [](const RankReport* rank) {
+      return rank->total.compute || rank->total.communication > 0;
+    };
+    if (std::ranges::none_of(ranks, has_parts)) return;
+    const auto per_step = [](const RankReport* rank,
+                             std::optional<Nanos> time) -> std::optional<double> {
+      if (!time) return std::nullopt;
+      return static_cast<double>(*time) / std::max(1.0, static_cast<double>(rank->steps.size()));
+    };
+    std::string remark = steps_.empty() ? "whole profile" : "mean per step";
+    if (ranks.size() > top_) {
+      remark =
+          fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
+      std::ranges::stable_sort(ranks, {}, [&](const RankReport* rank) {
+        return per_step(rank, rank->total.communication);
+      });
+      ranks.resize(top_);
+    }
+    Grid grid({{"rank"},
+               {"host", 3},
+               {"compute", 1},
+               {"communication", 1},
+               {"overlap", 4},
+               {"idle", 2},
+               {"wait"}});
+    for (const RankReport* rank : ranks) {
+      Grid::Row row = {std::to_string(rank->rank)};
+      const Breakdown& total = rank->total;
+      for (const auto& time :
+           {std::optional(total.host), total.compute, std::optional(total.communication),
+            total.overlap, total.idle, total.wait}) {
+        row.push_back(duration_cell(per_step(rank, time)));
+      }
+      grid.add_row(std::move(row));
+    }
+    page_.add_section("Breakdown", remark, grid);
   }
 
   void add_sources() {
@@ -134,7 +189,7 @@ class SummaryText {
                {"device", 6},
                {"busy", 1}});
     for (const auto& [name, times] : shown(report_->ranges)) {
-      grid.add_row({display_name(name), format_count(times.host.count()), total_cell(times.host),
+      grid.add_row({name.display(), format_count(times.host.count()), total_cell(times.host),
                     total_cell(times.self), duration_cell(times.host.mean()),
                     duration_cell(times.host.quantile(0.99)), duration_cell(times.host.max()),
                     rank_cell(times.host.max_rank()), total_cell(times.device),
@@ -182,7 +237,7 @@ class SummaryText {
     if (report_->marks.empty()) return;
     Grid grid({{"mark"}, {"count"}});
     for (const auto& [name, count] : shown(report_->marks)) {
-      grid.add_row({display_name(name), format_count(count)});
+      grid.add_row({name.display(), format_count(count)});
     }
     page_.add_section("Marks", scope(report_->marks.size(), "count"), grid);
   }
@@ -199,7 +254,7 @@ class SummaryText {
     std::ranges::stable_sort(rows, {}, [](const auto& row) { return -std::ssize(row.second); });
     Grid grid({{"range"}, {"count"}, {"ranks", 1, true}});
     for (const auto& [name, ranks] : shown(rows)) {
-      grid.add_row({display_name(name), format_count(std::ssize(ranks)), format_ids(ranks, 4)});
+      grid.add_row({name.display(), format_count(std::ssize(ranks)), format_ids(ranks, 4)});
     }
     page_.add_section("Ranges that never ended", scope(rows.size(), "count"), grid);
   }

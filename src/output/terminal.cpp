@@ -38,6 +38,10 @@ Terminal Terminal::detect(int descriptor) {
   return terminal;
 }
 
+Terminal Terminal::for_output(const Path& path) {
+  return detect(path.empty() ? STDOUT_FILENO : -1);
+}
+
 std::string Terminal::paint(std::string_view text, Emphasis emphasis) const {
   if (!has_colour || emphasis == Emphasis::kNone) return std::string(text);
   constexpr std::array kCodes = {"0", "1", "2", "1;33", "1;31"};

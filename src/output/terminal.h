@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/file.h"
+
 namespace stepwatch {
 
 enum class Emphasis : std::uint8_t { kNone, kHeading, kFaint, kWarning, kError };
@@ -16,8 +18,10 @@ struct Terminal {
   /// Whether a line can be redrawn.
   bool is_interactive = false;
 
-  /// For a file descriptor, or -1 for a file. COLUMNS and NO_COLOR are honoured.
+  /// COLUMNS and NO_COLOR are honoured.
   static Terminal detect(int descriptor);
+  /// For a file or, with an empty path, for standard output.
+  static Terminal for_output(const Path& path);
 
   std::string paint(std::string_view text, Emphasis emphasis) const;
 };

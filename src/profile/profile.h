@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +12,7 @@
 #include "base/ids.h"
 #include "base/string_pool.h"
 #include "base/time.h"
+#include "profile/supplement.h"
 
 namespace stepwatch {
 
@@ -83,6 +86,24 @@ struct DeviceTask {
   TaskKind kind = TaskKind::kCompute;
 };
 
+/// What a file says about a collective, beyond its name.
+struct CollectiveId {
+  std::optional<NameId> operation;
+  /// Equal for the members of one communication group, and for no one else.
+  std::optional<NameId> group;
+  std::optional<std::int64_t> group_size;
+  /// Counts the collectives of the group.
+  std::optional<std::int64_t> sequence;
+};
+
+/// A communication library's range on the host.
+struct HostCollective {
+  Interval host;
+  NameId name{};
+  ThreadIndex thread = 0;
+  CollectiveId id;
+};
+
 /// What a file says about where it comes from.
 struct Origin {
   /// The name that reports give the file's format.
@@ -106,18 +127,49 @@ struct Profile {
   std::vector<Mark> marks;
   std::vector<Launch> launches;
   std::vector<DeviceTask> tasks;
+  /// These are among the ranges too.
+  std::vector<HostCollective> host_collectives;
+  /// For the communication tasks of which the file says more, by index into `tasks`.
+  std::map<std::size_t, CollectiveId> task_collectives;
+  Supplement supplement;
+
+  /// From the first to the last event on the host or, with none there, on the device.
+  std::optional<Interval> host_extent() const;
 
   bool empty() const {
-    return steps.empty() && ranges.empty() && open_ranges.empty() && marks.empty() && tasks.empty();
+    return steps.empty() && ranges.empty() && open_ranges.empty() && marks.empty() &&
+           tasks.empty() && supplement.empty();
   }
 };
 
-/// Which parts of a profile an analysis needs. Steps and explicit annotations always come.
-struct Parts {
-  /// Ranges that are stored among the framework's operators.
-  bool operators = true;
-  /// Device tasks and their launches.
-  bool tasks = true;
+/// The parts of a profile that an importer can be asked for. Steps always come.
+enum class Part : std::uint8_t {
+  /// Ranges and marks that the format stores as such.
+  kAnnotations,
+  /// Ranges among the framework's operators, device tasks and their launches.
+  kActivity,
+  // The members of Supplement.
+  kComputeOperators,
+  kCommunicationOperators,
+  kRuntimeCalls,
+  kCopies,
+  kStepTraces,
+  /// The names, types and shapes of the compute operators.
+  kOperatorNames,
+  /// When the runtime was called for each compute and communication operator that is asked for.
+  kDispatchTimes,
+};
+
+class Parts {
+ public:
+  constexpr Parts(std::initializer_list<Part> parts = {}) {
+    for (const Part part : parts) bits_ |= 1U << static_cast<unsigned>(part);
+  }
+  constexpr bool has(Part part) const { return (bits_ & Parts{part}.bits_) != 0; }
+  constexpr void add(Parts more) { bits_ |= more.bits_; }
+
+ private:
+  unsigned bits_ = 0;
 };
 
 }  // namespace stepwatch

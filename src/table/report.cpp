@@ -30,6 +30,21 @@ void append_times(Row& row, const Distribution& times) {
                times.quantile(0.99), times.max(), times.min_rank(), times.max_rank()});
 }
 
+std::vector<Column> with_breakdown(std::vector<Column> columns) {
+  columns.insert(columns.end(), {{"host_ns"},
+                                 {"compute_ns"},
+                                 {"communication_ns"},
+                                 {"overlap_ns"},
+                                 {"idle_ns"},
+                                 {"wait_ns"}});
+  return columns;
+}
+
+void append_breakdown(Row& row, const Breakdown& times) {
+  append(row, {times.host, cell(times.compute), times.communication, cell(times.overlap),
+               cell(times.idle), cell(times.wait)});
+}
+
 /// A table of the `items` of every rank, with the rank as its first column.
 template <class Item, class Fill>
 Table per_rank_table(std::string name, std::vector<Column> columns, const Report& report,
@@ -56,9 +71,19 @@ Table ranks_table(const Report& report) {
 }
 
 Table steps_table(const Report& report) {
-  return per_rank_table(
-      "steps", {{"step"}, {"start_ns"}, {"host_ns"}}, report, &RankReport::steps,
-      [](const StepRow& step, Row& row) { append(row, {step.step, step.start, step.host}); });
+  return per_rank_table("steps", with_breakdown({{"step"}, {"start_ns"}}), report,
+                        &RankReport::steps, [](const StepRow& step, Row& row) {
+                          append(row, {step.step, step.start});
+                          append_breakdown(row, step.times);
+                        });
+}
+
+Table totals_table(const Report& report) {
+  return make_table("totals", with_breakdown({{"rank"}, {"steps"}}), report.ranks,
+                    [](const RankReport& rank, Row& row) {
+                      append(row, {rank.rank, std::ssize(rank.steps)});
+                      append_breakdown(row, rank.total);
+                    });
 }
 
 Table marks_table(const Report& report) {
@@ -94,6 +119,15 @@ Table open_ranges_table(const Report& report) {
 }
 
 }  // namespace
+
+void Breakdown::add(const Breakdown& other) {
+  host = saturating_add(host, other.host);
+  communication = saturating_add(communication, other.communication);
+  add_known(compute, other.compute);
+  add_known(overlap, other.overlap);
+  add_known(idle, other.idle);
+  wait = wait && other.wait ? std::optional(saturating_add(*wait, *other.wait)) : std::nullopt;
+}
 
 Table ranges_table(const Report& report) {
   return make_table(
@@ -136,10 +170,12 @@ Table warnings_table(const std::vector<Warning>& warnings) {
 }
 
 std::vector<Table> overview_tables(const Report& report) {
-  return {ranks_table(report),       steps_table(report),
-          ranges_table(report),      marks_table(report),
-          kernels_table(report),     launches_table(report),
-          open_ranges_table(report), warnings_table(report.warnings)};
+  std::vector<Table> tables = verdict_tables(report.verdict);
+  tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
+                               ranges_table(report), marks_table(report), kernels_table(report),
+                               launches_table(report), open_ranges_table(report),
+                               warnings_table(report.warnings)});
+  return tables;
 }
 
 }  // namespace stepwatch

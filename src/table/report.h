@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,16 +8,11 @@
 
 #include "base/warnings.h"
 #include "table/distribution.h"
+#include "table/names.h"
 #include "table/table.h"
+#include "table/verdict.h"
 
 namespace stepwatch {
-
-/// The full name of a range or a mark.
-struct QualifiedName {
-  std::string domain;
-  std::string name;
-  friend auto operator<=>(const QualifiedName&, const QualifiedName&) = default;
-};
 
 /// The five ways to time a range. docs/definitions.md has their meanings.
 template <class Time>
@@ -40,10 +34,23 @@ struct RangeTimes {
   }
 };
 
+/// Where the time of a step goes. docs/definitions.md has the meanings.
+struct Breakdown {
+  Nanos host = 0;
+  std::optional<Nanos> compute;
+  Nanos communication = 0;
+  std::optional<Nanos> overlap;
+  std::optional<Nanos> idle;
+  std::optional<Nanos> wait;
+
+  /// A wait that is unknown in either part is unknown in the sum.
+  void add(const Breakdown& other);
+};
+
 struct StepRow {
   StepId step = 0;
   Nanos start = 0;
-  Nanos host = 0;
+  Breakdown times;
 };
 
 /// The totals of one range in one step of one rank.
@@ -67,6 +74,8 @@ struct RankReport {
   std::vector<std::string> sources;
   std::string_view format;
   std::vector<StepRow> steps;
+  /// Over those steps or, without steps, over the whole profile.
+  Breakdown total{.wait = 0};
   std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;
 };
@@ -95,6 +104,7 @@ struct LaunchRow {
 /// The result of `summary`. Ranks are in order, and named things costliest first.
 struct Report {
   std::optional<std::int64_t> world_size;
+  Verdict verdict;
   std::vector<RankReport> ranks;
   std::vector<RangeRow> ranges;
   std::vector<MarkRow> marks;

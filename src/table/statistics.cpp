@@ -5,6 +5,11 @@
 
 namespace stepwatch {
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return quantile<double>(values, 0.5);
+}
+
 Statistics describe(std::span<Nanos> values) {
   if (values.empty()) return {};
   std::ranges::sort(values);

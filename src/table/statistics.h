@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "base/time.h"
 
@@ -19,6 +20,9 @@ double quantile(std::span<const T> sorted, double fraction) {
   const auto high = static_cast<double>(sorted[below + 1]);
   return low + (high - low) * (position - static_cast<double>(below));
 }
+
+/// There must be at least one value.
+double median(std::vector<double> values);
 
 /// Exact statistics of a sample. Without values, all but the count and the sum is unknown.
 struct Statistics {

@@ -9,9 +9,11 @@
 #include <variant>
 #include <vector>
 
+#include "base/selection.h"
+
 namespace stepwatch {
 
-enum class ColumnType : std::uint8_t { kInteger, kReal, kText };
+enum class ColumnType : std::uint8_t { kInteger, kReal, kText, kIdList };
 
 struct Column {
   std::string name;
@@ -23,7 +25,9 @@ struct Column {
 };
 
 using Null = std::monostate;
-using Cell = std::variant<Null, std::int64_t, double, std::string_view>;
+/// Ranks or steps: a list in JSON, and text such as `0-3,7` elsewhere.
+using IdList = std::span<const std::int64_t>;
+using Cell = std::variant<Null, std::int64_t, double, std::string_view, IdList>;
 using RowSink = std::function<void(std::span<const Cell>)>;
 
 /// A named, typed table whose rows are made as they are written, so none is stored twice.
@@ -32,7 +36,18 @@ struct Table {
   std::vector<Column> columns;
   /// Calls the sink for each row. Text in a cell is valid only during that call.
   std::function<void(const RowSink&)> for_each_row;
+  /// Such a table is an object in JSON, not a list.
+  bool is_one_row = false;
+  /// Known to have no rows.
+  bool is_empty = false;
 };
+
+inline Table one_row_table(std::string name, std::vector<Column> columns,
+                           std::function<void(const RowSink&)> give_row) {
+  return {std::move(name), std::move(columns), std::move(give_row), true};
+}
+
+inline std::string to_text(IdList ids) { return format_ids({ids.begin(), ids.end()}, ids.size()); }
 
 template <class T>
 Cell cell(const std::optional<T>& value) {
@@ -47,14 +62,16 @@ inline Cell real_cell(std::optional<std::int64_t> value) {
 /// A table with a row for each of `items`, which must outlive it. `fill` appends a row's cells.
 template <class Items, class Fill>
 Table make_table(std::string name, std::vector<Column> columns, const Items& items, Fill fill) {
-  return {std::move(name), std::move(columns), [&items, fill](const RowSink& sink) {
+  return {std::move(name), std::move(columns),
+          [&items, fill](const RowSink& sink) {
             std::vector<Cell> row;
             for (const auto& item : items) {
               row.clear();
               fill(item, row);
               sink(row);
             }
-          }};
+          },
+          /*is_one_row=*/false, std::empty(items)};
 }
 
 inline void append(std::vector<Cell>& row, std::initializer_list<Cell> cells) {

@@ -70,6 +70,20 @@ TEST(Intervals, UnionEqualsCounting) {
   }
 }
 
+TEST(Intervals, OverlapEqualsCounting) {
+  Random random(10);
+  for (int round = 0; round < 1000; ++round) {
+    std::vector<Interval> a(random.below(6));
+    std::vector<Interval> b(random.below(6));
+    for (Interval& interval : a) interval = random.interval();
+    for (Interval& interval : b) interval = random.interval();
+    std::vector<Interval> both = a;
+    both.insert(both.end(), b.begin(), b.end());
+    ASSERT_EQ(IntervalSet(a).length(), count_covered(a));
+    ASSERT_EQ(IntervalSet(a).overlap(IntervalSet(b)), count_covered(a) + count_covered(b) - count_covered(both));
+  }
+}
+
 TEST(Selection, HoldsNumbersAndSpans) {
   const Selection selection = Selection::parse("7, 0-3,20-");
   EXPECT_TRUE(selection.contains(3));

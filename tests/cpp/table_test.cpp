@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "output/grid.h"
-#include "output/units.h"
+#include "base/units.h"
 #include "random.h"
 #include "table/distribution.h"
 #include "table/statistics.h"

@@ -8,8 +8,8 @@
 
 namespace stepwatch::ascend_db {
 
-Annotations::Annotations(const sqlite::Database& database, Cells& cells, NameId default_domain,
-                         Warnings& warnings) {
+void Annotations::read(const sqlite::Database& database, Cells& cells, NameId default_domain,
+                       Warnings& warnings) {
   const auto add = [&](const Row& row) {
     const auto start = Cells::time(row, 0);
     const auto end = Cells::time(row, 1);

@@ -12,8 +12,8 @@ namespace stepwatch::ascend_db {
 class Annotations {
  public:
   /// Reads MSTX_EVENTS.
-  Annotations(const sqlite::Database& database, Cells& cells, NameId default_domain,
-              Warnings& warnings);
+  void read(const sqlite::Database& database, Cells& cells, NameId default_domain,
+            Warnings& warnings);
 
   /// The least and greatest connection id in use; empty if there is none.
   const std::optional<Interval>& connections() const { return connections_; }

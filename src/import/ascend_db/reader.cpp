@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/selection.h"
@@ -10,6 +11,7 @@
 #include "format/ascend_schema.h"
 #include "import/ascend_db/annotations.h"
 #include "import/ascend_db/profile_database.h"
+#include "import/ascend_db/supplement.h"
 #include "import/launch_table.h"
 
 namespace stepwatch::ascend_db {
@@ -26,7 +28,7 @@ void check_is_profile(const sqlite::Database& database, const Source& source) {
 }
 
 Origin read_origin(const sqlite::Database& database, const Source& source, Warnings& warnings) {
-  Origin origin{.format = "ascend-db", .rank = source.stated_rank};
+  Origin origin{.format = "ascend-db", .rank = source.stated_rank, .host = source.named_host};
   std::set<Rank> ranks;
   scan(database, "RANK_DEVICE_MAP", {"rankId?"}, [&](const Row& row) {
     const Rank rank = row.integer(0).value_or(-1);
@@ -42,32 +44,54 @@ Origin read_origin(const sqlite::Database& database, const Source& source, Warni
   return origin;
 }
 
+/// The communication groups by name, if the framework recorded them.
+nlohmann::json read_groups(const sqlite::Database& database) {
+  nlohmann::json groups;
+  scan(database, "META_DATA", {"name?", "value?"}, [&](const Row& row) {
+    if (row.text(0) != "parallel_group_info") return;
+    groups = nlohmann::json::parse(row.text(1).value_or(""), nullptr, /*allow_exceptions=*/false);
+  });
+  return groups;
+}
+
+std::optional<std::int64_t> size_of_group(const nlohmann::json& groups, std::string_view name) {
+  const auto group = groups.find(std::string(name));
+  if (group == groups.end()) return std::nullopt;
+  const auto members = group->find("global_ranks");
+  if (members == group->end() || !members->is_array() || members->empty()) return std::nullopt;
+  return members->size();
+}
+
 /// Scans each table once, in an order that lets every join look up what is already in memory.
 class Importer {
  public:
   Importer(const sqlite::Database& database, const ReadRequest& request, Warnings& warnings)
       : database_(&database),
+        warnings_(&warnings),
         parts_(request.parts),
         builder_(request.as_range),
         cells_(database, builder_, warnings),
-        annotations_(database, cells_, builder_.default_domain(), warnings),
+
         launches_(builder_.profile()) {}
 
   Profile run() {
     read_steps();
-    if (parts_.tasks) {
+    if (parts_.has(Part::kAnnotations)) {
+      annotations_.read(*database_, cells_, builder_.default_domain(), *warnings_);
+    }
+    if (parts_.has(Part::kActivity)) {
       read_tasks();
       read_collectives();
       launches_.seal();
-    } else {
-      read_annotation_tasks();
-    }
-    read_framework_calls();
-    if (parts_.tasks) {
+      read_framework_calls();
       read_runtime_calls();
       launches_.link();
+    } else {
+      read_annotation_tasks();
+      if (annotations_.has_marks()) read_framework_calls();
     }
     annotations_.add_to(builder_.profile());
+    builder_.profile().supplement = read_supplement(*database_, cells_, parts_, *warnings_);
     return builder_.finish();
   }
 
@@ -121,20 +145,25 @@ class Importer {
   }
 
   void read_collectives() {
+    Profile& profile = builder_.profile();
+    const nlohmann::json groups = read_groups(*database_);
     const auto add = [&](const Row& row) {
       const auto device = cells_.interval(row, "COMMUNICATION_OP");
       if (!device) return;
+      if (const auto group = cells_.string(row, 4)) {
+        profile.task_collectives[profile.tasks.size()] = {
+            .group = group, .group_size = size_of_group(groups, cells_.text(*group))};
+      }
       launches_.add_task(
           {.device = *device, .name = cells_.name(row, 3), .kind = TaskKind::kCommunication},
           Cells::connection(row, 2));
     };
-    scan(*database_, "COMMUNICATION_OP", {"startNs", "endNs", "connectionId?", "opName"}, add);
+    scan(*database_, "COMMUNICATION_OP",
+         {"startNs", "endNs", "connectionId?", "opName", "groupName?"}, add);
   }
 
   void read_framework_calls() {
-    const bool needs_operators = parts_.operators || parts_.tasks;
-    if (!needs_operators && !annotations_.has_marks()) return;
-
+    const bool needs_operators = parts_.has(Part::kActivity);
     const auto& ids = annotations_.connections();
     SortedIndex<std::int64_t, std::int64_t> links;
     const auto add_link = [&](const Row& row) {
@@ -187,6 +216,7 @@ class Importer {
   }
 
   const sqlite::Database* database_;
+  Warnings* warnings_;
   Parts parts_;
   ProfileBuilder builder_;
   Cells cells_;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "import/launch_table.h"
+#include "profile/collective_names.h"
 
 namespace stepwatch::trace_json {
 namespace {
@@ -11,8 +12,6 @@ bool is_compute_type(std::string_view task_type) {
 }
 
 bool is_copy(std::string_view name) { return starts_with_any(name, {"MEMCPY", "MEMSET"}); }
-
-bool is_collective(std::string_view name) { return name.starts_with("hcom_"); }
 
 }  // namespace
 
@@ -63,7 +62,7 @@ AscendEvents::Layer AscendEvents::layer_of(const Span& span) const {
   if (named != layers_.end()) return named->second;
   // A file that was cut short may have lost its process names.
   if (span.has_task_type) return Layer::kHardware;
-  if (is_collective(profile.names[span.name])) return Layer::kCommunication;
+  if (is_hcom(profile.names[span.name])) return Layer::kCommunication;
   return span.connection ? Layer::kRuntime : Layer::kHost;
 }
 
@@ -105,10 +104,13 @@ void AscendEvents::finish() {
     if (layer == Layer::kHost && !is_ascend_) {
       // PyTorch's legacy profiler gives its operators no category.
       builder_->add_operator(builder_->role_of(name), name, span.thread, span.time);
-    } else if (layer == Layer::kHardware && !is_collective(name)) {
+    } else if (layer == Layer::kHardware && !is_hcom(name)) {
       const TaskKind kind = is_copy(name) ? TaskKind::kCopy : TaskKind::kCompute;
       profile.tasks.push_back({span.time, span.name, find_launch(span), kind});
-    } else if (layer == Layer::kCommunication && (span.connection || is_collective(name))) {
+    } else if (layer == Layer::kCommunication && (span.connection || is_hcom(name))) {
+      if (const std::string_view group = split_hcom(name).group; !group.empty()) {
+        profile.task_collectives[profile.tasks.size()].group = profile.names.intern(group);
+      }
       profile.tasks.push_back({span.time, span.name, find_launch(span), TaskKind::kCommunication});
     }
   }

@@ -86,6 +86,11 @@ Scalar* find_argument(TraceEvent::Arguments& args, const char* key) {
   if (is_key(key, "connection_id")) return &args.connection;
   if (is_key(key, "Task Type")) return &args.task_type;
   if (is_key(key, "name")) return &args.name;
+  if (is_key(key, "Collective name")) return &args.collective;
+  if (is_key(key, "Process Group Name")) return &args.group_name;
+  if (is_key(key, "Process Group Ranks")) return &args.group_ranks;
+  if (is_key(key, "Group size")) return &args.group_size;
+  if (is_key(key, "Seq")) return &args.sequence;
   return nullptr;
 }
 

@@ -1,6 +1,7 @@
 #include "import/trace_json/kineto_events.h"
 
 #include "base/text.h"
+#include "profile/collective_names.h"
 
 namespace stepwatch::trace_json {
 namespace {
@@ -10,16 +11,13 @@ bool is_launch_category(std::string_view category) {
 }
 
 TaskKind kind_of_kernel(std::string_view name) {
-  const bool communicates = starts_with_any(name, {"nccl", "rccl", "hccl", "mscclKernel"}) ||
-                            contains(name, "ncclKernel") || contains(name, "ncclDevKernel") ||
-                            contains(name, "rccl_main_kernel");
-  return communicates ? TaskKind::kCommunication : TaskKind::kCompute;
+  return is_collective_kernel(name) ? TaskKind::kCommunication : TaskKind::kCompute;
 }
 
 /// MTIA files kernels, copies, waits and the envelopes around them under one category.
 std::optional<TaskKind> kind_of_mtia_event(std::string_view name) {
   if (starts_with_any(name, {"dma", "Memcpy", "Memset"})) return TaskKind::kCopy;
-  if (name.starts_with("hccl")) return TaskKind::kCommunication;
+  if (is_collective_kernel(name)) return TaskKind::kCommunication;
   const bool is_work =
       !contains(name, "Sync") &&
       !starts_with_any(name,
@@ -47,6 +45,9 @@ void KinetoEvents::add_span(const TraceEvent& event) {
     }
   } else if (const auto kind = kind_of(event)) {
     if (const auto device = fields_->interval(event)) {
+      if (kind == TaskKind::kCommunication) {
+        profile_->task_collectives[profile_->tasks.size()] = fields_->collective(event);
+      }
       launches_.add_task({.device = *device, .name = fields_->intern_name(event), .kind = *kind},
                          correlation);
     }

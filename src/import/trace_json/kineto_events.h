@@ -12,7 +12,7 @@ namespace stepwatch::trace_json {
 class KinetoEvents {
  public:
   KinetoEvents(ProfileBuilder& builder, Fields& fields)
-      : fields_(&fields), launches_(builder.profile()) {}
+      : profile_(&builder.profile()), fields_(&fields), launches_(builder.profile()) {}
 
   /// Takes a span that has a category, and ignores it if it is neither a task nor a launch.
   void add_span(const TraceEvent& event);
@@ -27,6 +27,7 @@ class KinetoEvents {
     ThreadIndex thread;
   };
 
+  Profile* profile_;
   Fields* fields_;
   std::deque<Call> calls_;
   LaunchTable launches_;

@@ -24,7 +24,7 @@ class Importer final : public TraceVisitor {
         fields_(builder_, warnings),
         kineto_(builder_, fields_),
         ascend_(builder_, fields_) {
-    builder_.profile().origin.rank = source.stated_rank;
+    builder_.profile().origin = {.rank = source.stated_rank, .host = source.named_host};
   }
 
   void on_event(const TraceEvent& event) override {
@@ -77,7 +77,8 @@ class Importer final : public TraceVisitor {
       add_operator(event);
     } else if (category == "user_annotation") {
       if (const auto host = fields_.interval(event)) {
-        builder_.add_annotation(fields_.name(event), fields_.thread(event), *host);
+        builder_.add_annotation(fields_.name(event), fields_.thread(event), *host,
+                                fields_.collective(event));
       }
     } else if (category.empty()) {
       ascend_.add_uncategorised_span(event);

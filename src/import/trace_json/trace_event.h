@@ -38,6 +38,11 @@ struct TraceEvent {
     Scalar correlation;
     Scalar connection;
     Scalar task_type;
+    Scalar collective;
+    Scalar group_name;
+    Scalar group_ranks;
+    Scalar group_size;
+    Scalar sequence;
   } args;
 
   /// Empty unless both times are valid and the duration is not negative.

@@ -8,7 +8,14 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 FOLDER = Path(__file__).parent
-TEXT_COLUMNS = ("Name",)
+TEXT_COLUMNS = ("Name", "name", "OpName", "OpType")
+BAR_COLUMNS = (
+    "slowAffectCount",
+    "Computation(us)",
+    "Communication Not Overlap Computation(us)",
+    "Memory Not Overlap Computation Communication(us)",
+    "Free(us)",
+)
 LONGEST_LABEL = 48
 
 
@@ -75,5 +82,20 @@ def plot_by_rank(rows: pd.DataFrame, key: str, stem: str, title: str, top: int) 
     axes.set_xticks(ticks, [str(means.columns[tick]) for tick in ticks])
     axes.set_yticks(range(len(names)), map(label, names))
     axes.set(title=title, xlabel="rank")
-    figure.colorbar(image, label="mean / median rank's mean")
+    figure.colorbar(image, label="time / median rank's time")
+    plt.show()
+
+
+def plot_ranks(table: pd.DataFrame, title: str, top: int) -> None:
+    """Plot a table that has a row for each rank, in the way that suits its columns."""
+    table = table.rename(columns={"rank": "Rank", "rankId": "Rank", "totalTime(Us)": "Sum(Us)"})
+    if "Rank" not in table:
+        return
+    key = next((name for name in TEXT_COLUMNS if name in table), None)
+    if key is not None:
+        totals = table.groupby([key, "Rank"], as_index=False)[["Sum(Us)"]].sum()
+        plot_by_rank(totals, key, "Sum", title, top)
+        return
+    shown = [name for name in BAR_COLUMNS if name in table]
+    table.groupby("Rank")[shown].mean().plot.bar(stacked=True, title=title, figsize=(10, 4))
     plt.show()

@@ -33,7 +33,4 @@ struct RankSpans {
 RankSpans find_spans(const Profile& profile, Window window, const Options& options,
                      Warnings& warnings);
 
-Result tabulate_spans(std::vector<OfRank<RankSpans>> ranks, const Options& options,
-                      Warnings& warnings);
-
 }  // namespace stepwatch::msprof

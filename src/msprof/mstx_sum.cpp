@@ -7,14 +7,13 @@
 #include <tuple>
 #include <utility>
 
-#include "msprof/mstx_sum.h"
-#include "msprof/statistics_columns.h"
+#include "msprof/mstx_spans.h"
+#include "msprof/tabulate.h"
 
 namespace stepwatch::msprof {
 namespace {
 
 using enum ColumnType;
-using Row = std::vector<Cell>;
 
 struct LayerNames {
   const char* column;
@@ -252,13 +251,19 @@ class Tables {
   std::vector<Nanos> samples_;
 };
 
-}  // namespace
-
 Result tabulate_spans(std::vector<OfRank<RankSpans>> ranks, const Options& options,
                       Warnings& warnings) {
-  auto tables =
+  const auto tables =
       std::make_shared<const Tables>(std::move(ranks), options.current_mstx_form, warnings);
-  return {tables->all(), options.current_mstx_form ? CsvUnit{"(Ms)", 1e6} : CsvUnit{}, tables};
+  Result result{tables->all(), options.current_mstx_form ? CsvUnit{"(Ms)", 1e6} : CsvUnit{}};
+  for (ResultTable& one : result.tables) one.table = keeping(tables, std::move(one.table));
+  return result;
+}
+
+}  // namespace
+
+Recipe mstx_sum() {
+  return make_recipe<find_spans, tabulate_spans>("mstx_sum", "MstxSum", {Part::kAnnotations});
 }
 
 }  // namespace stepwatch::msprof

@@ -1,0 +1,84 @@
+#include "analyze/change.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace stepwatch {
+namespace {
+
+/// A difference below this share of the base is not worth a line, however sure it is.
+constexpr double kLeastChange = 0.01;
+
+/// A trimmed mean and the square of its standard error, as in Yuen's test.
+struct Estimate {
+  double mean = 0;
+  double variance = 0;
+  double freedom = 0;
+};
+
+Estimate estimate(std::vector<double> values, bool trim) {
+  std::ranges::sort(values);
+  const std::ptrdiff_t cut = trim ? std::ssize(values) / 5 : 0;
+  const auto kept = static_cast<double>(std::ssize(values) - 2 * cut);
+  Estimate result{.mean = std::accumulate(values.begin() + cut, values.end() - cut, 0.0) / kept,
+                  .freedom = kept - 1};
+  if (kept < 2) return result;
+  const double low = values[cut];
+  const double high = values[values.size() - 1 - cut];
+  for (double& value : values) value = std::clamp(value, low, high);
+  const double centre =
+      std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  for (const double value : values)
+    result.variance += (value - centre) * (value - centre) / (kept * (kept - 1));
+  return result;
+}
+
+/// Student's t, from the normal quantile by the first terms of its expansion in 1 / freedom.
+double critical_t(double confidence, double freedom) {
+  const double z = confidence > 0.97 ? 2.576 : 1.960;
+  const double z2 = z * z;
+  const double first = z * (z2 + 1) / 4;
+  const double second = z * ((5 * z2 + 16) * z2 + 3) / 96;
+  const double third = z * (((3 * z2 + 19) * z2 + 17) * z2 - 15) / 384;
+  return z + (first + (second + third / freedom) / freedom) / freedom;
+}
+
+Change test(const Estimate& before, const Estimate& after, double confidence) {
+  Change change{.before = to_nanos(before.mean), .after = to_nanos(after.mean)};
+  if (before.freedom >= 1 && after.freedom >= 1) {
+    const double variance = before.variance + after.variance;
+    const double spread = before.variance * before.variance / before.freedom +
+                          after.variance * after.variance / after.freedom;
+    change.noise =
+        variance > 0
+            ? to_nanos(critical_t(confidence, variance * variance / spread) * std::sqrt(variance))
+            : 0;
+  }
+  const Nanos least = std::max(change.noise.value_or(0), to_nanos(kLeastChange * before.mean));
+  if (change.difference() > least) change.status = Change::Status::kGrew;
+  if (change.difference() < -least) change.status = Change::Status::kShrank;
+  return change;
+}
+
+}  // namespace
+
+Change measure_change(const StepSamples& before, const StepSamples& after, double confidence) {
+  if (!before || !after) {
+    Change change{.status = before ? Change::Status::kVanished : Change::Status::kAppeared};
+    if (before) change.before = to_nanos(estimate(*before, false).mean);
+    if (after) change.after = to_nanos(estimate(*after, false).mean);
+    return change;
+  }
+  // Trimming keeps one odd step from faking or hiding a change. But it is blind to what happens in
+  // every tenth step, which the plain mean sees.
+  const Change trimmed = test(estimate(*before, true), estimate(*after, true), confidence);
+  const Change plain = test(estimate(*before, false), estimate(*after, false), confidence);
+  const bool is_rare = trimmed.before == 0 || trimmed.after == 0;
+  const bool plain_sees_more = plain.status != Change::Status::kUnchanged &&
+                               std::abs(plain.difference()) - plain.noise.value_or(0) >
+                                   std::abs(trimmed.difference()) - trimmed.noise.value_or(0);
+  return is_rare || plain_sees_more ? plain : trimmed;
+}
+
+}  // namespace stepwatch

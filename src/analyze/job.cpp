@@ -1,0 +1,141 @@
+#include "analyze/job.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "table/statistics.h"
+
+namespace stepwatch {
+namespace {
+
+constexpr double kWarmUpAbove = 1.5;
+constexpr double kStubBelow = 0.2;
+
+/// Sorts, and adds up the items that windows share: those outside every step.
+template <class Item, class Key, class Add>
+void combine(std::vector<Item>& items, Key key, Add add) {
+  std::ranges::stable_sort(items, {}, key);
+  std::size_t kept = 0;
+  for (const Item& item : items) {
+    if (kept > 0 && std::invoke(key, items[kept - 1]) == std::invoke(key, item)) {
+      add(items[kept - 1], item);
+    } else {
+      items[kept++] = item;
+    }
+  }
+  items.resize(kept);
+}
+
+void put_in_order(Timeline& timeline) {
+  combine(timeline.steps, &StepFigures::step,
+          [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
+  combine(timeline.cells, &RangeCell::key, [](RangeCell& sum, const RangeCell& part) {
+    sum.row.count += part.row.count;
+    sum.row.times.zip(part.row.times, add_known);
+  });
+}
+
+/// For each of `local`, its place in `all`, to which it is added if it is new.
+template <class Name>
+std::vector<std::uint32_t> translate(const std::vector<Name>& local, std::vector<Name>& all,
+                                     std::map<Name, std::uint32_t>& places) {
+  std::vector<std::uint32_t> translated;
+  for (const Name& name : local) {
+    const auto [place, is_new] = places.try_emplace(name, all.size());
+    if (is_new) all.push_back(name);
+    translated.push_back(place->second);
+  }
+  return translated;
+}
+
+template <class Item>
+void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
+  if (to.empty()) return to.swap(from);
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+}
+
+}  // namespace
+
+const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
+  const auto found = std::ranges::lower_bound(timeline.steps, step, {}, &StepFigures::step);
+  return found != timeline.steps.end() && found->step == step ? &*found : nullptr;
+}
+
+const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
+  const std::pair key(step, range);
+  const auto found = std::ranges::lower_bound(timeline.cells, key, {}, &RangeCell::key);
+  return found != timeline.cells.end() && found->key() == key ? &*found : nullptr;
+}
+
+Job assemble_job(NameTotals totals, std::vector<Window> windows) {
+  Job job{.totals = std::move(totals)};
+  std::map<QualifiedName, std::uint32_t> range_places;
+  std::map<CollectiveKind, std::uint32_t> kind_places;
+  for (const auto& [name, times] : job.totals.ranges)
+    translate({name}, job.legend.ranges, range_places);
+
+  std::ranges::stable_sort(windows, {}, &Window::rank);
+  for (Window& window : windows) {
+    Timeline& part = window.timeline;
+    const Legend legend = std::move(window.legend);
+    const auto ranges = translate(legend.ranges, job.legend.ranges, range_places);
+    const auto kinds = translate(legend.collectives, job.legend.collectives, kind_places);
+    for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
+    for (Collective& collective : part.collectives) collective.kind = kinds[collective.kind];
+
+    if (window.origin.world_size) job.world_size = window.origin.world_size;
+    if (job.ranks.empty() || job.ranks.back().rank != window.rank) {
+      job.ranks.push_back({.rank = window.rank, .origin = window.origin});
+    }
+    JobRank& rank = job.ranks.back();
+    if (rank.sources.empty() || rank.sources.back() != window.source) {
+      rank.sources.push_back(std::move(window.source));
+    }
+    move_to_end(part.steps, rank.timeline.steps);
+    move_to_end(part.cells, rank.timeline.cells);
+    move_to_end(part.open_ranges, rank.timeline.open_ranges);
+    move_to_end(part.collectives, rank.timeline.collectives);
+  }
+  for (JobRank& rank : job.ranks) put_in_order(rank.timeline);
+  return job;
+}
+
+StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
+  std::map<StepId, std::vector<double>> lengths_by_step;
+  for (const JobRank& rank : job.ranks) {
+    for (const StepFigures& figures : rank.timeline.steps) {
+      if (const auto step = figures.step)
+        lengths_by_step[*step].push_back(static_cast<double>(figures.length()));
+    }
+  }
+  std::vector<StepId> ids;
+  std::vector<double> lengths;
+  for (const auto& [id, of_ranks] : lengths_by_step) {
+    if (of_ranks.size() < least_ranks) continue;
+    ids.push_back(id);
+    lengths.push_back(median(of_ranks));
+  }
+  if (ids.empty()) return {};
+
+  const double usual = median(lengths);
+  StepChoice choice;
+  bool is_leading = true;
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    const bool opens_window = i == 0 || ids[i] - 1 != ids[i - 1];
+    const bool closes_window = i + 1 == ids.size() || ids[i + 1] - 1 != ids[i];
+    const bool may_drop_more = 3 * (choice.warm_up.size() + 1) <= ids.size();
+    is_leading |= opens_window;
+    if ((opens_window || closes_window) && lengths[i] < kStubBelow * usual) {
+      choice.stubs.push_back(ids[i]);
+    } else if (is_leading && !closes_window && may_drop_more && lengths[i] > kWarmUpAbove * usual) {
+      choice.warm_up.push_back(ids[i]);
+    } else {
+      choice.regular.push_back(ids[i]);
+      is_leading = false;
+    }
+  }
+  return choice;
+}
+
+}  // namespace stepwatch

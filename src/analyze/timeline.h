@@ -1,0 +1,78 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "table/report.h"
+
+namespace stepwatch {
+
+/// A profile without steps has one of these, without a number, for the whole of it.
+struct StepFigures {
+  std::optional<StepId> step;
+  Nanos start = 0;
+  Breakdown times;
+  /// From the first start to the last end of the tasks launched.
+  Nanos device_extent = 0;
+  std::int64_t compute_tasks = 0;
+
+  // The rest is known once collectives have been matched across ranks.
+
+  /// The wait, and the time in sends and receives. Empty if a collective found no match.
+  std::optional<Nanos> blocked;
+  std::int64_t matched_collectives = 0;
+  std::int64_t last_arrivals = 0;
+
+  /// A host that runs ahead of its device finishes a step before the step is over.
+  Nanos length() const { return times.host > device_extent ? times.host : device_extent; }
+};
+
+/// One range in one step, with what the verdict needs beyond what is reported.
+struct RangeCell {
+  StepRangeRow row;
+  /// The device's busy time without communication.
+  Nanos device_work = 0;
+  /// The part of the host time during which the rank was in a collective.
+  Nanos communicating = 0;
+  /// When its last occurrence ended, from the start of the step.
+  Nanos finish = 0;
+
+  auto key() const { return std::pair(row.step, row.range); }
+};
+
+/// Collectives can match only if they are of the same kind.
+struct CollectiveKind {
+  /// Empty if unknown.
+  std::string group;
+  std::string operation;
+  std::optional<std::int64_t> group_size;
+  bool is_point_to_point = false;
+
+  friend auto operator<=>(const CollectiveKind&, const CollectiveKind&) = default;
+};
+
+struct Collective {
+  Interval time;
+  std::optional<StepId> step;
+  std::optional<std::int64_t> sequence;
+  std::uint32_t kind = 0;
+};
+
+/// The figures of one rank by step.
+struct Timeline {
+  std::vector<StepFigures> steps;
+  std::vector<RangeCell> cells;
+  std::vector<OpenRangeRow> open_ranges;
+  std::vector<Collective> collectives;
+};
+
+/// What the indices in timelines refer to.
+struct Legend {
+  std::vector<QualifiedName> ranges;
+  std::vector<CollectiveKind> collectives;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,232 @@
+#include "analyze/verdict/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "analyze/verdict/culprit.h"
+#include "analyze/verdict/suspects.h"
+#include "table/statistics.h"
+
+namespace stepwatch {
+namespace {
+
+using Status = Verdict::Status;
+
+/// A verdict needs five steps, of which one may be warm-up.
+constexpr std::size_t kLeastSteps = 5;
+
+std::vector<double> excesses_at(const Excess& excess, std::span<const Spot> spots) {
+  std::vector<double> values;
+  for (const Spot spot : spots) values.push_back(excess.at(spot.peer, spot.step));
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  return values;
+}
+
+std::vector<bool> mark(std::size_t peers, std::span<const Suspect> suspects) {
+  std::vector<bool> marked(peers);
+  for (const Suspect& suspect : suspects) marked[suspect.peer] = true;
+  if (std::ranges::count(marked, false) == 0) marked.assign(peers, false);
+  return marked;
+}
+
+/// Puts figures to what was found in a group, against the peers that are not under suspicion.
+class Assessor {
+ public:
+  Assessor(const PeerGroup& group, std::span<const Suspect> suspects)
+      : group_(&group),
+        is_suspect_(mark(group.size(), suspects)),
+        work_(group.work(), is_suspect_),
+        ranges_(group, is_suspect_) {}
+
+  Straggler describe(const Suspect& suspect) {
+    const auto seen_in = suspect.only_seen_in;
+    const Excess& excess = seen_in ? ranges_.of(seen_in->first, seen_in->second) : work_;
+    const std::vector<double> values = excesses_at(excess, suspect.spots);
+    const double per_step = suspect.is_always_slow
+                                ? trimmed_mean(values)
+                                : std::accumulate(values.begin(), values.end(), 0.0) /
+                                      static_cast<double>(excess.of(suspect.peer).size());
+    const JobRank& rank = group_->peer(suspect.peer);
+    Straggler straggler{.rank = rank.rank,
+                        .host = rank.origin.host,
+                        .is_always_slow = suspect.is_always_slow,
+                        .peer_count = static_cast<std::int64_t>(group_->size() - 1),
+                        .excess_per_step = to_nanos(per_step),
+                        .share_of_step = share_of_step(per_step),
+                        .culprit = find_culprit(excess, suspect.spots),
+                        .arrivals = count_arrivals(suspect.spots)};
+    for (const Spot spot : suspect.spots) {
+      if (excess.at(spot.peer, spot.step) > 0)
+        straggler.slow_steps.push_back(group_->steps()[spot.step]);
+    }
+    return straggler;
+  }
+
+  /// Adds the stalls, if together they cost enough to matter.
+  void add_stalls(std::span<const Spot> spots, Verdict& verdict) {
+    std::map<std::size_t, double> longest_by_step;
+    for (const Spot spot : spots) {
+      double& longest = longest_by_step[spot.step];
+      longest = std::max(longest, work_.at(spot.peer, spot.step));
+    }
+    double per_step = 0;
+    for (const auto& [step, longest] : longest_by_step)
+      per_step += longest / static_cast<double>(work_.steps());
+    if (share_of_step(per_step) < kLeastShare) return;
+    for (const Spot spot : spots) {
+      verdict.stalls.push_back({group_->peer(spot.peer).rank, group_->steps()[spot.step],
+                                to_nanos(std::max(0.0, work_.at(spot.peer, spot.step)))});
+    }
+    if (to_nanos(per_step) <= verdict.stall_excess_per_step) return;
+    verdict.stall_excess_per_step = to_nanos(per_step);
+    verdict.stall_share_of_step = share_of_step(per_step);
+    verdict.stall_culprit = find_culprit(work_, spots);
+  }
+
+ private:
+  double share_of_step(double time) const { return time / std::max(group_->step_length(), 1.0); }
+
+  std::optional<Culprit> find_culprit(const Excess& excess, std::span<const Spot> spots) {
+    const std::vector<double> values = excesses_at(excess, spots);
+    const double typical = trimmed_mean(values);
+    if (typical <= 0) return std::nullopt;
+    return ranges_.find_culprit(spots, typical,
+                                excess.noise() / std::sqrt(static_cast<double>(values.size())));
+  }
+
+  std::optional<Arrivals> count_arrivals(std::span<const Spot> spots) const {
+    constexpr std::size_t kEnoughPeers = 32;
+    Arrivals arrivals;
+    std::vector<double> own_waits;
+    std::vector<double> peer_waits;
+    for (const Spot spot : spots) {
+      const StepFigures& own = *group_->figures(spot);
+      if (!own.times.wait) continue;
+      arrivals.collectives += own.matched_collectives;
+      arrivals.last_at += own.last_arrivals;
+      own_waits.push_back(static_cast<double>(*own.times.wait));
+      for (std::size_t peer = 0, asked = 0; peer < group_->size() && asked < kEnoughPeers; ++peer) {
+        const StepFigures* other = is_suspect_[peer] ? nullptr : group_->figures({peer, spot.step});
+        if (other == nullptr) continue;
+        ++asked;
+        if (const auto wait = other->times.wait) peer_waits.push_back(static_cast<double>(*wait));
+      }
+    }
+    if (arrivals.collectives == 0 || peer_waits.empty()) return std::nullopt;
+    arrivals.own_wait = to_nanos(median(own_waits));
+    arrivals.peers_wait = to_nanos(median(peer_waits));
+    return arrivals;
+  }
+
+  const PeerGroup* group_;
+  std::vector<bool> is_suspect_;
+  Excess work_;
+  RangeExcesses ranges_;
+};
+
+void judge_group(const PeerGroup& group, std::size_t job_ranks, Verdict& verdict) {
+  const Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
+  if (suspects.slow.empty() && suspects.stalls.empty()) return;
+  Assessor assessor(group, suspects.slow);
+  for (const Suspect& suspect : suspects.slow)
+    verdict.stragglers.push_back(assessor.describe(suspect));
+  assessor.add_stalls(suspects.stalls, verdict);
+}
+
+void guess_in_group(const PeerGroup& group, Verdict& verdict) {
+  const Excess work(group.work());
+  std::size_t highest = 0;
+  for (std::size_t peer = 1; peer < group.size(); ++peer) {
+    if (work.typical(peer) > work.typical(highest)) highest = peer;
+  }
+  const Suspect suspect{highest, true, group.spots_of(highest)};
+  Straggler guess = Assessor(group, {&suspect, 1}).describe(suspect);
+  const bool is_worse =
+      !verdict.likeliest || guess.excess_per_step > verdict.likeliest->excess_per_step;
+  if (guess.share_of_step >= kLeastShare && is_worse) verdict.likeliest = std::move(guess);
+}
+
+void mark_slow_hosts(const Job& job, std::vector<Straggler>& stragglers) {
+  std::map<std::string_view, std::size_t> ranks;
+  std::map<std::string_view, std::size_t> slow;
+  for (const JobRank& rank : job.ranks) ++ranks[rank.origin.host];
+  for (const Straggler& straggler : stragglers) ++slow[straggler.host];
+  for (Straggler& straggler : stragglers) {
+    const std::size_t count = slow[straggler.host];
+    straggler.is_host_slow = !straggler.host.empty() && ranks.size() > 1 && count > 1 &&
+                             2 * count >= ranks[straggler.host];
+  }
+}
+
+Status status_of(const Verdict& verdict) {
+  if (!verdict.stragglers.empty()) return Status::kStraggler;
+  if (verdict.stalls.empty()) return Status::kBalanced;
+  std::set<Rank> ranks;
+  std::set<StepId> steps;
+  for (const Stall& stall : verdict.stalls) {
+    ranks.insert(stall.rank);
+    steps.insert(stall.step);
+  }
+  return ranks.size() > 1 && steps.size() > 2 ? Status::kMovingStall : Status::kIsolatedStall;
+}
+
+/// Returns the groups of two or more peers, and notes in `verdict` who is in which.
+std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_steps,
+                                          Verdict& verdict) {
+  Peers ranks;
+  for (const JobRank& rank : job.ranks) {
+    const auto has = [&](StepId step) { return rank.find_step(step) != nullptr; };
+    if (std::cmp_greater_equal(std::ranges::count_if(verdict.judged_steps, has), least_steps)) {
+      ranks.push_back(&rank);
+    } else {
+      verdict.without_peers.push_back(rank.rank);
+    }
+  }
+  std::vector<Peers> groups;
+  for (Peers& group : find_peers(ranks, verdict.judged_steps)) {
+    if (group.size() == 1) {
+      verdict.without_peers.push_back(group.front()->rank);
+      continue;
+    }
+    std::vector<Rank>& numbers = verdict.peer_groups.emplace_back();
+    for (const JobRank* rank : group) numbers.push_back(rank->rank);
+    groups.push_back(std::move(group));
+  }
+  std::ranges::sort(verdict.without_peers);
+  return groups;
+}
+
+}  // namespace
+
+Verdict judge(const Job& job) {
+  if (job.ranks.size() < 2) return {.status = Status::kOneRank};
+  const StepChoice steps = choose_steps(job, 2);
+  if (steps.regular.empty()) return {.status = Status::kNoSteps};
+  Verdict verdict{.status = Status::kNoPeers, .judged_steps = steps.regular};
+  std::ranges::merge(steps.warm_up, steps.stubs, std::back_inserter(verdict.skipped_steps));
+
+  const std::size_t least_steps = kLeastSteps - (steps.warm_up.empty() ? 0 : 1);
+  const bool has_enough_steps = steps.regular.size() >= least_steps;
+  for (Peers& peers : choose_whom_to_compare(job, has_enough_steps ? least_steps : 1, verdict)) {
+    const PeerGroup group(job, std::move(peers), steps.regular);
+    verdict.sees_waiting &= group.sees_waiting();
+    if (has_enough_steps) {
+      judge_group(group, job.ranks.size(), verdict);
+    } else {
+      guess_in_group(group, verdict);
+    }
+  }
+  if (verdict.peer_groups.empty()) return verdict;
+
+  std::ranges::sort(verdict.stragglers, {},
+                    [](const Straggler& one) { return std::pair(-one.excess_per_step, one.rank); });
+  mark_slow_hosts(job, verdict.stragglers);
+  verdict.status = has_enough_steps ? status_of(verdict) : Status::kFewSteps;
+  return verdict;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,132 @@
+#include "analyze/verdict/peer_group.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "profile/collective_names.h"
+
+namespace stepwatch {
+namespace {
+
+/// Less communication than this, as a share of the step, is only calls that queue it.
+constexpr double kVisibleCommunication = 0.01;
+
+Nanos measured(const RangeCell& cell, Measure measure) {
+  const auto& times = cell.row.times;
+  switch (measure) {
+    case Measure::kDeviceWork: return cell.device_work;
+    case Measure::kHost: return times.host.value_or(0);
+    case Measure::kHostWithoutCommunication: return times.host.value_or(0) - cell.communicating;
+    case Measure::kDeviceWithoutCommunication:
+      return std::max<Nanos>(
+          0, times.device.value_or(0) - (times.device_busy.value_or(0) - cell.device_work));
+  }
+  return 0;
+}
+
+}  // namespace
+
+PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
+    : job_(&job), peers_(std::move(peers)), steps_(steps) {
+  std::vector<Spot> all;
+  double communication = 0;
+  for (std::size_t peer = 0; peer < size(); ++peer) {
+    for (const Spot spot : spots_of(peer)) {
+      all.push_back(spot);
+      step_length_ += static_cast<double>(figures(spot)->length());
+      communication += static_cast<double>(figures(spot)->times.communication);
+    }
+  }
+  sees_waiting_ = communication > kVisibleCommunication * step_length_;
+  if (!sees_waiting_) {
+    for (std::uint32_t range = 0; range < job.legend.ranges.size(); ++range) {
+      if (sounds_like_waiting(name_of(range).name)) waiting_ranges_.push_back(range);
+    }
+    double in_ranges = 0;
+    for (const Spot spot : all) in_ranges += time_in_waiting_ranges(spot);
+    sees_waiting_ = in_ranges > kVisibleCommunication * step_length_;
+    if (!sees_waiting_) waiting_ranges_.clear();
+  }
+  step_length_ /= std::max(1.0, static_cast<double>(all.size()));
+}
+
+std::vector<Spot> PeerGroup::spots_of(std::size_t peer) const {
+  std::vector<Spot> spots;
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    if (figures({peer, step}) != nullptr) spots.push_back({peer, step});
+  }
+  return spots;
+}
+
+double PeerGroup::time_in_waiting_ranges(Spot spot) const {
+  double total = 0;
+  for (const std::uint32_t range : waiting_ranges_) {
+    const RangeCell* found = cell(spot, range);
+    if (found != nullptr) total += static_cast<double>(found->row.times.self.value_or(0));
+  }
+  return total;
+}
+
+template <class Time>
+PeerTimes PeerGroup::tabulate(Time time) const {
+  PeerTimes times(size(), std::vector(steps_.size(), std::numeric_limits<double>::quiet_NaN()));
+  for (std::size_t peer = 0; peer < size(); ++peer) {
+    for (const Spot spot : spots_of(peer)) times[peer][spot.step] = time(spot);
+  }
+  return times;
+}
+
+PeerTimes PeerGroup::work() const {
+  // Where a wait is unknown, all of communication stands in for it, on every peer. They differ
+  // by the transfer, which peers have in common.
+  std::vector<bool> knows_wait(steps_.size(), true);
+  for (std::size_t peer = 0; peer < size(); ++peer) {
+    for (const Spot spot : spots_of(peer)) {
+      if (!figures(spot)->blocked) knows_wait[spot.step] = false;
+    }
+  }
+  return tabulate([&](Spot spot) {
+    const StepFigures& step = *figures(spot);
+    const Nanos waited =
+        knows_wait[spot.step] ? step.blocked.value_or(0) : step.times.communication;
+    return static_cast<double>(step.length() - waited) - time_in_waiting_ranges(spot);
+  });
+}
+
+PeerTimes PeerGroup::times_in(std::uint32_t range, Measure measure) const {
+  return tabulate([&](Spot spot) {
+    const RangeCell* found = cell(spot, range);
+    if (found == nullptr) return 0.0;
+    const auto time = static_cast<double>(measured(*found, measure));
+    if (measure != Measure::kHostWithoutCommunication) return time;
+    // Without the intervals of the user's waiting ranges, take them to lie in any range long
+    // enough.
+    const double waiting = time_in_waiting_ranges(spot);
+    const double children = time - static_cast<double>(found->row.times.self.value_or(0));
+    return children >= waiting ? time - waiting : time;
+  });
+}
+
+std::vector<std::uint32_t> PeerGroup::ranges_over(double least, std::span<const Spot> spots) const {
+  std::map<std::uint32_t, double> totals;
+  for (const Spot spot : spots) {
+    const auto step_of = [](const RangeCell& cell) { return cell.row.step; };
+    const std::optional step(steps_[spot.step]);
+    for (const RangeCell& cell :
+         std::ranges::equal_range(peers_[spot.peer]->timeline.cells, step, {}, step_of)) {
+      const auto& times = cell.row.times;
+      totals[cell.row.range] +=
+          static_cast<double>(std::max({times.host, times.device, times.device_busy}).value_or(0));
+    }
+  }
+  std::vector<std::uint32_t> ranges;
+  for (const auto& [range, total] : totals) {
+    const bool is_waiting = is_collective_range(name_of(range).name) ||
+                            std::ranges::binary_search(waiting_ranges_, range);
+    if (total >= least * static_cast<double>(spots.size()) && !is_waiting) ranges.push_back(range);
+  }
+  return ranges;
+}
+
+}  // namespace stepwatch

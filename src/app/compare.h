@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "app/command.h"
+#include "app/options.h"
+
+namespace stepwatch::app {
+
+struct CompareOptions {
+  Path before;
+  Path after;
+  /// A percentage such as `5%`.
+  std::optional<std::string> fail_above;
+  Filters filters;
+  Presentation presentation;
+};
+
+ExitStatus run_compare(const CompareOptions& options);
+
+}  // namespace stepwatch::app

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace stepwatch::app {
+
+/// The options that choose what to read and list, as typed.
+struct Filters {
+  std::string ranks = "all";
+  std::string steps = "all";
+  std::vector<std::string> domains;
+  std::vector<std::string> names;
+  std::vector<std::string> as_range;
+  unsigned jobs = 0;
+};
+
+/// The options that say how to present a result, as typed.
+struct Presentation {
+  /// Empty to go by the name of the output.
+  std::string format;
+  Path output;
+  std::size_t top = 10;
+
+  std::string chosen_format() const;
+};
+
+}  // namespace stepwatch::app

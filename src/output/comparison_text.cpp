@@ -1,0 +1,118 @@
+#include "output/comparison_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/selection.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "output/page.h"
+
+namespace stepwatch {
+namespace {
+
+using Status = Change::Status;
+
+std::string duration(std::optional<Nanos> time) {
+  return format_duration(static_cast<double>(time.value_or(0)));
+}
+
+std::string percent(const Change& change) {
+  const auto fraction = change.fraction();
+  return fraction ? fmt::format("{:+.1f}%", 100 * *fraction) : "";
+}
+
+std::string headline(const Comparison& comparison) {
+  const Change& step = comparison.step;
+  const std::string_view subject = comparison.after.steps.empty() ? "The profile" : "A step";
+  const std::string noise =
+      step.noise ? fmt::format("noise {}", duration(step.noise)) : "noise unknown";
+  const std::string figures =
+      fmt::format("from {} to {} ({}{}{})", duration(step.before), duration(step.after),
+                  percent(step), step.fraction() ? ", " : "", noise);
+  if (step.status == Status::kUnchanged)
+    return fmt::format("{} takes as long as before: {}.", subject, figures);
+  return fmt::format("{} {} {}.", subject, name_of(step.status), figures);
+}
+
+std::string describe(std::string_view role, const ComparedRun& run) {
+  return fmt::format("{} is {}: {}, {}.", role, run.source, counted(run.ranks, "rank"),
+                     run.steps.empty() ? "no steps"
+                                       : fmt::format("{} ({})", counted(run.steps.size(), "step"),
+                                                     format_ids(run.steps)));
+}
+
+struct Line {
+  std::string name;
+  std::string_view clock;
+  Change change;
+};
+
+void add_changes(Page& page, std::string_view title, const char* noun, std::vector<Line> lines,
+                 std::size_t top) {
+  if (lines.empty()) return;
+  std::erase_if(lines, [](const Line& line) { return line.change.status == Status::kUnchanged; });
+  if (lines.empty()) {
+    page.add_blank_line();
+    page.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
+    return;
+  }
+  std::ranges::stable_sort(lines, std::greater{},
+                           [](const Line& line) { return std::abs(line.change.difference()); });
+  const std::string which =
+      lines.size() > top ? fmt::format("the {} largest of {} changes, ", top, lines.size()) : "";
+  lines.resize(std::min(top, lines.size()));
+  const auto known = [](std::optional<Nanos> time) { return time ? duration_cell(*time) : ""; };
+  Grid grid({{noun},
+             {"on", 1, true},
+             {"status", 4, true},
+             {"base", 3},
+             {"new", 3},
+             {"change"},
+             {"%", 2},
+             {"noise", 5}});
+  for (const auto& [name, clock, change] : lines) {
+    grid.add_row({name, std::string(clock), std::string(name_of(change.status)),
+                  known(change.before), known(change.after),
+                  (change.difference() > 0 ? "+" : "") + known(change.difference()),
+                  percent(change), known(change.noise)});
+  }
+  page.add_section(title, which + "per step and rank", grid);
+}
+
+}  // namespace
+
+std::string render_comparison(const Comparison& comparison, const Terminal& terminal,
+                              std::size_t top) {
+  Page page(terminal);
+  page.add_paragraph(headline(comparison), Emphasis::kHeading);
+  if (const auto limit = comparison.limit) {
+    page.add_paragraph(fmt::format("The check against a limit of {:g}% {}.", 100 * *limit,
+                                   comparison.is_regression ? "fails" : "passes"),
+                       comparison.is_regression ? Emphasis::kError : Emphasis::kNone);
+  }
+  // An average over many ranks hides a single slow one.
+  for (const auto* run : {&comparison.before, &comparison.after}) {
+    if (run->verdict.stragglers.empty()) continue;
+    page.add_paragraph(fmt::format("In {}: {}", run == &comparison.before ? "BASE" : "NEW",
+                                   put_in_words(run->verdict, 1).front().claim));
+  }
+  page.add_blank_line();
+  page.add_paragraph(describe("BASE", comparison.before));
+  page.add_paragraph(describe("NEW", comparison.after));
+
+  std::vector<Line> ranges;
+  for (const auto& [name, host, device] : comparison.ranges) {
+    ranges.push_back({name.display(), "host", host});
+    if (device) ranges.push_back({name.display(), "device", *device});
+  }
+  std::vector<Line> kernels;
+  for (const auto& [name, device] : comparison.kernels) kernels.push_back({name, "", device});
+  add_changes(page, "Ranges", "range", std::move(ranges), top);
+  add_changes(page, "Kernels", "kernel", std::move(kernels), top);
+  return page.take();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,202 @@
+"""Who is slow, where, and when nobody is."""
+
+import json
+
+import accuracy
+import pytest
+import scenarios
+from jobs import USUAL, slow, write_job
+from support import ROOT, STEPWATCH, generate_ascend, run, step, summary
+
+
+def accused(report):
+    return [(row["rank"], row["range"]) for row in report["stragglers"]]
+
+
+def opening(folder, *options):
+    return run("summary", folder, *options, env={"COLUMNS": "500"}).stdout.split("\n\n")[0]
+
+
+def test_the_demo_names_its_slow_rank_and_range():
+    assert accused(summary(ROOT / "examples/traces")) == [(2, "mlp")]
+
+
+def test_the_text_opens_with_the_verdict_and_its_evidence(tmp_path):
+    write_job(tmp_path, slow([2], "mlp", 6000))
+    assert opening(tmp_path).splitlines() == [
+        "Rank 2 is slow: `mlp` takes 3.0x its peers there, which costs the job 6.0 ms a step (36%).",
+        "Rank 2 worked longer than its 3 peers in 10 of 10 steps."
+        " `mlp` took 9.0 ms on the host, against 3.0 ms."
+        " It arrived last at 10 of 10 collectives, and waited 0 ns a step where a peer waited 6.0 ms.",
+    ]
+    (row,) = summary(tmp_path)["stragglers"]
+    assert (row["excess_ns_per_step"], row["pattern"]) == (6_000_000, "always")
+
+
+@pytest.mark.parametrize("collective", ["gloo", "nccl"])
+@pytest.mark.parametrize("name", ["data", "mlp", "backward", "logging"])
+@pytest.mark.parametrize("ranks", [2, 5])
+def test_any_range_on_host_or_device_from_two_ranks_up(tmp_path, collective, name, ranks):
+    write_job(tmp_path, slow([1], name, 2000), ranks, steps=5, noise=0.02, collective=collective)
+    report = summary(tmp_path)
+    assert accused(report) == [(1, name)]
+    assert report["stragglers"][0]["in_range"]["side"] == ("host" if collective == "gloo" else "device")
+
+
+def test_the_range_is_the_innermost_that_explains_most(tmp_path):
+    write_job(tmp_path / "a", lambda rank, _: rank == 0 and {"attention": 1000, "mlp": 1000})
+    write_job(tmp_path / "b", lambda rank, _: rank == 0 and {"attention": 100, "mlp": 1900})
+    write_job(tmp_path / "c", lambda rank, _: rank == 0 and {"data": 1000, "mlp": 1000})
+    assert [accused(summary(tmp_path / job)) for job in "abc"] == [[(0, "forward")], [(0, "mlp")], [(0, None)]]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_balanced_job_accuses_nobody(tmp_path, seed):
+    report = summary(write_job(tmp_path, ranks=2 + seed, noise=0.1, seed=seed))
+    assert (report["stragglers"], report["verdict"]["status"]) == ([], "balanced")
+
+
+def test_a_sure_but_tiny_excess_and_a_fast_rank_accuse_nobody(tmp_path):
+    assert accused(summary(write_job(tmp_path / "tiny", slow([1], "mlp", 150)))) == []
+    assert accused(summary(write_job(tmp_path / "fast", slow([1], "mlp", -2000)))) == []
+
+
+@pytest.mark.parametrize("steps", [[4, 9], [3, 4, 11], list(range(5, 13)), list(range(3, 13))])
+@pytest.mark.parametrize("ranks", [2, 8])
+def test_a_rank_that_is_slow_in_some_steps(tmp_path, steps, ranks):
+    write_job(tmp_path, slow([1], "data", 4000, steps), ranks, steps=12, noise=0.01)
+    (row,) = summary(tmp_path)["stragglers"]
+    assert (row["rank"], row["range"], row["pattern"], row["steps"]) == (1, "data", "some_steps", steps)
+    assert row["excess_ns_per_step"] == pytest.approx(4e6 * len(steps) / 12, rel=0.05)
+    assert opening(tmp_path).startswith("Rank 1 is slow in steps ")
+
+
+def test_two_slow_ranks_come_worst_first(tmp_path):
+    delays = {1: {"mlp": 2000}, 6: {"data": 5000}}
+    write_job(tmp_path, lambda rank, _: delays.get(rank), ranks=8, noise=0.02)
+    assert accused(summary(tmp_path)) == [(6, "data"), (1, "mlp")]
+
+
+def test_a_slow_host(tmp_path):
+    write_job(tmp_path, slow([4, 5, 6, 7], "data", 3000), 8, noise=0.02, host=lambda r: f"n{r // 4}")
+    rows = summary(tmp_path)["stragglers"]
+    assert sorted((r["rank"], r["host"], r["scope"]) for r in rows) == [(r, "n1", "host") for r in range(4, 8)]
+    assert opening(tmp_path).startswith("Host n1 (ranks 4-7) is slow: `data`")
+
+
+def test_a_host_may_be_known_from_file_names(tmp_path):
+    for rank, path in enumerate(sorted(write_job(tmp_path, slow([2, 3], "data", 3000)).iterdir())):
+        path.rename(tmp_path / f"node_{'ab'[rank // 2]}_{100 + rank}.1700000000.pt.trace.json")
+    assert opening(tmp_path).startswith("Host node_b (ranks 2-3) is slow")
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 8])
+def test_a_stall_that_moves_is_no_ranks_fault(tmp_path, ranks):
+    write_job(tmp_path, lambda rank, n: rank == n % ranks and {"gc": 4000}, ranks, 16, noise=0.01)
+    report = summary(tmp_path)
+    assert report["stragglers"] == []
+    assert (report["verdict"]["status"], report["verdict"]["stall_range"]) == ("moving_stall", "gc")
+    assert [(row["rank"], row["step"]) for row in report["stalls"]] == [(n % ranks, n) for n in range(1, 17)]
+
+
+def test_one_stall_is_reported_but_accuses_nobody(tmp_path):
+    write_job(tmp_path, slow([0], "checkpoint", 50_000, [6]))
+    assert summary(tmp_path)["stragglers"] == []
+    assert "rank 0 stalled in `checkpoint` in step 6" in opening(tmp_path)
+
+
+def test_warm_up_and_stub_steps_are_left_out(tmp_path):
+    for path in write_job(tmp_path, slow([3], "data", 90_000, [1, 2])).iterdir():
+        document = json.loads(path.read_text())
+        document["traceEvents"].append(step(11, 10**7, 49))
+        path.write_text(json.dumps(document))
+    verdict = summary(tmp_path)["verdict"]
+    assert (verdict["status"], verdict["skipped_steps"]) == ("balanced", [1, 2, 11])
+
+
+def test_with_under_five_steps_the_likeliest_rank_is_only_tentative(tmp_path):
+    report = summary(write_job(tmp_path, slow([2], "mlp", 6000), steps=4))
+    assert report["stragglers"] == []
+    assert (report["verdict"]["status"], report["verdict"]["likeliest_rank"]) == ("too_little_data", 2)
+    assert "A tentative guess is rank 2: `mlp`" in opening(tmp_path)
+    assert "only one rank" in opening(tmp_path, "--ranks", "2")
+
+
+def stage_by_name(rank):
+    return USUAL if rank < 2 else {"lm_head": 4000, **USUAL}
+
+
+def stage_by_group(rank):
+    return {"Process Group Name": f"dp{rank // 2}", "Group size": 2}
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        {"work": stage_by_name},
+        {"work": lambda rank: USUAL | {"mlp": 3000 * (1 + rank // 2)}, "args": stage_by_group},
+    ],
+    ids=["other ranges", "other groups"],
+)
+def test_pipeline_stages_are_not_peers(tmp_path, stages):
+    report = summary(write_job(tmp_path / "even", **stages))
+    assert (report["stragglers"], report["verdict"]["peer_groups"]) == ([], 2)
+    assert accused(summary(write_job(tmp_path / "slow", slow([3], "data", 3000), **stages))) == [(3, "data")]
+
+
+def test_a_pipeline_of_single_ranks_has_no_peers(tmp_path):
+    generate_ascend(tmp_path, "--ranks 2 --steps 6 --stages 2 --heavier-stages 0.5")
+    assert "no two of these ranks do the same work" in opening(tmp_path)
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_without_recorded_collectives_the_order_of_ranges_tells_work_from_waiting(tmp_path, ranks):
+    write_job(tmp_path / "slow", slow([1], "mlp", 3000), ranks, noise=0.01, collective=None)
+    assert accused(summary(tmp_path / "slow")) == [(1, "mlp")]
+    write_job(tmp_path / "fast", slow([1], "mlp", -2000), 4, noise=0.01, collective=None)
+    assert accused(summary(tmp_path / "fast")) == []
+
+
+def test_a_users_own_all_reduce_range_counts_as_waiting(tmp_path):
+    work = {"work": lambda _: USUAL | {"all_reduce": 0}, "collective": None}
+    assert accused(summary(write_job(tmp_path, slow([0], "backward", 3000), 2, **work))) == [(0, "backward")]
+
+
+def test_a_rank_that_was_cut_short_does_not_spoil_the_verdict(tmp_path):
+    path = write_job(tmp_path, slow([1], "mlp", 3000)) / "rank3.json"
+    path.write_text(path.read_text()[:2000])
+    report = summary(tmp_path, status=3)
+    assert (accused(report), report["verdict"]["unjudged_ranks"]) == ([(1, "mlp")], [3])
+
+
+def test_a_name_filter_does_not_change_the_verdict(tmp_path):
+    write_job(tmp_path, slow([1], "mlp", 3000))
+    assert accused(summary(tmp_path, "--name", "data")) == [(1, "mlp")]
+
+
+def test_ascend_json(tmp_path):
+    for path in write_job(tmp_path, slow([1], "data", 3000), collective="nccl").iterdir():
+        events = json.loads(path.read_text())["traceEvents"]
+        for i, event in enumerate(events):
+            category, args = event.pop("cat"), event.pop("args")
+            event["ts"] = str(event["ts"])
+            if category == "user_annotation":
+                event["cat"] = "cpu_op"
+                continue
+            event["args"] = {"connection_id": args["correlation"]}
+            if event["name"].startswith("nccl"):
+                event["name"] = f"hcom_allReduce__7_{i}_1"
+            elif category == "kernel":
+                event["args"]["Task Type"] = "AI_CORE"
+        path.write_text(json.dumps(events))
+    report = summary(tmp_path, "--as-range", "data|mlp")
+    assert (report["ranks"][0]["format"], accused(report)) == ("ascend-json", [(1, "data")])
+
+
+@pytest.mark.release_only
+def test_a_quick_part_of_the_evaluation():
+    drawn = [scenarios.draw(number, accuracy.SEED, most_ranks=8) for number in range(45)]
+    outcomes = [accuracy.ask_stepwatch(scenario, STEPWATCH) for scenario in drawn]
+    decided = [o for o in outcomes if o.is_costly or not o.scenario.slow_ranks]
+    assert sum(outcome.is_costly for outcome in decided) >= 10
+    assert [outcome for outcome in decided if not outcome.all_right] == []
