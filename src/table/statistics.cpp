@@ -10,6 +10,10 @@ double median(std::vector<double> values) {
   return quantile<double>(values, 0.5);
 }
 
+double log_choose(double n, double k) {
+  return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
+}
+
 Statistics describe(std::span<Nanos> values) {
   if (values.empty()) return {};
   std::ranges::sort(values);

@@ -24,6 +24,9 @@ double quantile(std::span<const T> sorted, double fraction) {
 /// There must be at least one value.
 double median(std::vector<double> values);
 
+/// The logarithm of the number of ways to choose `k` of `n`.
+double log_choose(double n, double k);
+
 /// Exact statistics of a sample. Without values, all but the count and the sum is unknown.
 struct Statistics {
   std::int64_t count = 0;

@@ -93,6 +93,14 @@ void Excess::compare_step(std::size_t step, const std::vector<bool>& suspect) {
   }
 }
 
+std::vector<double> Excess::at(std::span<const Spot> spots) const {
+  std::vector<double> known;
+  for (const Spot spot : spots) {
+    if (!std::isnan(at(spot.peer, spot.step))) known.push_back(at(spot.peer, spot.step));
+  }
+  return known;
+}
+
 std::vector<double> Excess::of(std::size_t peer) const {
   std::vector<double> known = excess_[peer];
   std::erase_if(known, [](double value) { return std::isnan(value); });

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -9,6 +8,12 @@ namespace stepwatch {
 
 /// A time for each peer and step. NaN where a peer lacks the step.
 using PeerTimes = std::vector<std::vector<double>>;
+
+/// A peer and a step, as indices into an Excess.
+struct Spot {
+  std::size_t peer = 0;
+  std::size_t step = 0;
+};
 
 /// By how much each peer exceeds the others in each step, and how much of that is noise.
 /// Comparing within a step cancels whatever slows all ranks alike.
@@ -26,7 +31,8 @@ class Excess {
     return times_[peer][step] - at(peer, step);
   }
 
-  /// The known excesses of a peer.
+  /// The known excesses at some spots, or of a peer.
+  std::vector<double> at(std::span<const Spot> spots) const;
   std::vector<double> of(std::size_t peer) const;
   /// Their mean without the highest and lowest fifth.
   double typical(std::size_t peer) const { return typical_[peer]; }

@@ -19,13 +19,6 @@ using Status = Verdict::Status;
 /// A verdict needs five steps, of which one may be warm-up.
 constexpr std::size_t kLeastSteps = 5;
 
-std::vector<double> excesses_at(const Excess& excess, std::span<const Spot> spots) {
-  std::vector<double> values;
-  for (const Spot spot : spots) values.push_back(excess.at(spot.peer, spot.step));
-  std::erase_if(values, [](double value) { return std::isnan(value); });
-  return values;
-}
-
 std::vector<bool> mark(std::size_t peers, std::span<const Suspect> suspects) {
   std::vector<bool> marked(peers);
   for (const Suspect& suspect : suspects) marked[suspect.peer] = true;
@@ -45,7 +38,7 @@ class Assessor {
   Straggler describe(const Suspect& suspect) {
     const auto seen_in = suspect.only_seen_in;
     const Excess& excess = seen_in ? ranges_.of(seen_in->first, seen_in->second) : work_;
-    const std::vector<double> values = excesses_at(excess, suspect.spots);
+    const std::vector<double> values = excess.at(suspect.spots);
     const double per_step = suspect.is_always_slow
                                 ? trimmed_mean(values)
                                 : std::accumulate(values.begin(), values.end(), 0.0) /
@@ -91,7 +84,7 @@ class Assessor {
   double share_of_step(double time) const { return time / std::max(group_->step_length(), 1.0); }
 
   std::optional<Culprit> find_culprit(const Excess& excess, std::span<const Spot> spots) {
-    const std::vector<double> values = excesses_at(excess, spots);
+    const std::vector<double> values = excess.at(spots);
     const double typical = trimmed_mean(values);
     if (typical <= 0) return std::nullopt;
     return ranges_.find_culprit(spots, typical,

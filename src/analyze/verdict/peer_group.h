@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "analyze/verdict/excess.h"
 #include "analyze/verdict/peers.h"
-#include "analyze/verdict/spikes.h"
 
 namespace stepwatch {
 

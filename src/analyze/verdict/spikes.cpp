@@ -14,10 +14,6 @@ constexpr double kSpikeDeviations = 4;
 /// The chance of blaming particular ranks for spikes that strike at random.
 constexpr double kFalseAlarms = 0.005;
 
-double log_choose(double n, double k) {
-  return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
-}
-
 /// The logarithm of a bound on the chance that some `few` of `peers` get `hits` or more of
 /// `spikes` that fall at random.
 double log_chance(std::size_t few, std::size_t peers, std::size_t hits, std::size_t spikes) {

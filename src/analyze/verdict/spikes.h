@@ -7,12 +7,6 @@
 
 namespace stepwatch {
 
-/// A peer and a step, as indices into an Excess.
-struct Spot {
-  std::size_t peer = 0;
-  std::size_t step = 0;
-};
-
 /// Single steps in which a peer stands far out, sorted by whether they are its own doing.
 struct Spikes {
   /// For each peer, its steps, if spikes fall on it more often than chance allows.

@@ -1,11 +1,24 @@
 #include "analyze/verdict/suspects.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "analyze/verdict/culprit.h"
+#include "analyze/verdict/spikes.h"
+#include "analyze/verdict/two_levels.h"
 
 namespace stepwatch {
 namespace {
+
+/// For two levels. The odds pay for every choice of steps, so false alarms are rarer than this.
+constexpr double kFalseAlarms = 0.01;
+
+double mean_at(const Excess& excess, std::span<const Spot> spots) {
+  const std::vector<double> values = excess.at(spots);
+  return std::accumulate(values.begin(), values.end(), 0.0) /
+         std::max(1.0, static_cast<double>(values.size()));
+}
 
 class Detective {
  public:
@@ -40,58 +53,66 @@ class Detective {
 
  private:
   std::optional<Suspect> examine(std::size_t peer) {
-    if (work_->is_always_high(peer, least_, job_ranks_)) return with_slow_steps(peer);
-    if (group_->sees_waiting() && work_->typical(peer) < least_ / 2) return std::nullopt;
+    if (auto suspect = stands_out(*work_, peer, job_ranks_)) return suspect;
+    const std::vector<Spot> spots = group_->spots_of(peer);
+    if (group_->sees_waiting() && mean_at(*work_, spots) < least_ / 2) return std::nullopt;
 
     // One range can be quiet enough to show what the noise of the whole step hides.
-    const std::vector<Spot> spots = group_->spots_of(peer);
     const std::vector<std::uint32_t> ranges = group_->ranges_over(least_, spots);
     for (const Measure measure : {Measure::kDeviceWork, Measure::kHost}) {
       for (const std::uint32_t range : ranges) {
         const Excess& excess = ranges_.of(range, measure);
-        if (!excess.is_always_high(peer, least_, 2 * ranges.size() * job_ranks_)) continue;
-        if (work_->typical(peer) >= excess.typical(peer) / 2) return Suspect{peer, true, spots};
-        if (!group_->sees_waiting() && is_not_waiting(peer, range, measure, ranges)) {
-          return Suspect{peer, true, spots, std::pair(range, measure)};
+        auto suspect = stands_out(excess, peer, 2 * ranges.size() * job_ranks_);
+        if (!suspect) continue;
+        if (mean_at(*work_, suspect->spots) >= mean_at(excess, suspect->spots) / 2) return suspect;
+        if (!group_->sees_waiting() && is_not_waiting(*suspect, range, measure, ranges)) {
+          suspect->only_seen_in = {range, measure};
+          return suspect;
         }
       }
     }
     return std::nullopt;
   }
 
-  /// A rank that is far too slow in most steps, and plainly fine in others, is not always slow.
-  Suspect with_slow_steps(std::size_t peer) const {
-    Suspect suspect{peer, true, group_->spots_of(peer)};
-    const double typical = work_->typical(peer);
-    if (typical < 8 * work_->noise()) return suspect;
-    const auto is_fine = [&](Spot spot) {
-      return work_->at(peer, spot.step) <
-             std::min(typical / 4, std::max(least_, 2 * work_->noise()));
-    };
-    if (std::ranges::count_if(suspect.spots, is_fine) > 1) {
-      std::erase_if(suspect.spots, is_fine);
-      suspect.is_always_slow = false;
+  /// Whether the peer is high in every step, or at one height in some, beyond what chance would
+  /// make of any of `tests` such series.
+  std::optional<Suspect> stands_out(const Excess& excess, std::size_t peer,
+                                    std::size_t tests) const {
+    TwoLevels levels = fit_two_levels(excess, peer);
+    const bool has_two_levels = !levels.high.empty() && levels.odds_over_constant > 0;
+    if (excess.is_always_high(peer, least_, tests)) {
+      if (has_two_levels) return Suspect{peer, false, std::move(levels.high)};
+      return Suspect{peer, true, group_->spots_of(peer)};
     }
-    return suspect;
+    const double lost = levels.height * static_cast<double>(levels.high.size());
+    if (has_two_levels && levels.high.size() > 2 &&
+        lost >= least_ * static_cast<double>(excess.steps()) &&
+        levels.odds_over_none > std::log(static_cast<double>(tests) / kFalseAlarms) &&
+        is_peculiar(levels, excess)) {
+      return Suspect{peer, false, std::move(levels.high)};
+    }
+    return std::nullopt;
   }
 
   /// With no communication recorded, a long range is work or else waiting. A device's kernels are
   /// work. On the host, the wait comes after the work that causes it, so the range must end before
   /// any range in which this peer saves the time again.
-  bool is_not_waiting(std::size_t peer, std::uint32_t range, Measure measure,
+  bool is_not_waiting(const Suspect& suspect, std::uint32_t range, Measure measure,
                       std::span<const std::uint32_t> others) {
     if (measure == Measure::kDeviceWork) return true;
-    const double lost = ranges_.of(range, measure).typical(peer);
-    const auto finish = [&](std::uint32_t of_range) {
+    const auto excess_in = [&](std::uint32_t some) {
+      return mean_at(ranges_.of(some, measure), suspect.spots);
+    };
+    const auto finish = [&](std::uint32_t some) {
       std::vector<double> ends;
-      for (const Spot spot : group_->spots_of(peer)) {
-        if (const RangeCell* cell = group_->cell(spot, of_range))
+      for (const Spot spot : suspect.spots) {
+        if (const RangeCell* cell = group_->cell(spot, some))
           ends.push_back(static_cast<double>(cell->finish));
       }
       return trimmed_mean(std::move(ends));
     };
     return std::ranges::none_of(others, [&](std::uint32_t other) {
-      return ranges_.of(other, measure).typical(peer) < -lost / 4 && finish(other) < finish(range);
+      return excess_in(other) < -excess_in(range) / 4 && finish(other) < finish(range);
     });
   }
 
