@@ -44,7 +44,9 @@ class Outcome:
     @property
     def all_right(self) -> bool:
         """Whether the range of each was right too."""
-        return self.ranges_by_rank == dict.fromkeys(self.scenario.slow_ranks, self.scenario.slow_range)
+        return self.ranges_by_rank == dict.fromkeys(
+            self.scenario.slow_ranks, self.scenario.slow_range
+        )
 
 
 def generate(scenario: Scenario, folder: Path) -> float:
@@ -99,10 +101,16 @@ def bench_verdict() -> None:
     cheap = [outcome for outcome in ours if outcome.scenario.slow_ranks and not outcome.is_costly]
     show_share("rank and range right", costly, lambda o: o.all_right, at_least=98)
     for kind in sorted({outcome.scenario.kind for outcome in costly}):
-        show_share(f"  {kind}", [o for o in costly if o.scenario.kind == kind], lambda o: o.all_right)
+        show_share(
+            f"  {kind}", [o for o in costly if o.scenario.kind == kind], lambda o: o.all_right
+        )
     show_share("balanced, yet accused", balanced, lambda o: not o.ranks_right, at_most=1)
     show_share("loss under 5%: rank right", cheap, lambda o: o.ranks_right)
-    show_share("any job: an innocent named", ours, lambda o: bool(set(o.ranges_by_rank) - set(o.scenario.slow_ranks)))
+    show_share(
+        "any job: an innocent named",
+        ours,
+        lambda o: bool(set(o.ranges_by_rank) - set(o.scenario.slow_ranks)),
+    )
     for outcome in (*costly, *balanced):
         if not outcome.all_right:
             options = " ".join((*outcome.scenario.healthy, *outcome.scenario.trouble))

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 
 SIZES = (2, 2, 3, 4, 4, 4, 6, 8, 8, 8, 12, 16, 16, 24, 32, 64, 128)
 NOISES = (0.0, 0.01, 0.02, 0.03)
-SLOW_RANGES = ("attention", "softmax", "mlp", "mlp", "layer0", "layer1", "bookkeeping", "micro_batch")
+SLOW_RANGES = (
+    "attention",
+    "softmax",
+    "mlp",
+    "mlp",
+    "layer0",
+    "layer1",
+    "bookkeeping",
+    "micro_batch",
+)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,15 @@ if(STEPWATCH_SANITIZE)
   target_link_options(stepwatch_options INTERFACE ${sanitizers})
 endif()
 
+# Parsing these headers is much of the cost of a small file. The linter does without this, and so
+# still notices a missing include.
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
+add_library(stepwatch_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
+target_link_libraries(stepwatch_precompiled PRIVATE stepwatch_options fmt::fmt Threads::Threads)
+target_precompile_headers(stepwatch_precompiled PRIVATE
+  <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <ranges> <set> <span>
+  <string> <unordered_map> <variant> <vector> <fmt/format.h>)
+
 # Lets `target`, and whatever links it, write #include "<folder>/...". The include root holds a
 # link to that one folder and src/ is on no search path, so a wrong-way include does not compile.
 function(stepwatch_expose target folder)
@@ -34,6 +43,7 @@ function(stepwatch_layer folder)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   stepwatch_expose(${target} ${folder})
   target_link_libraries(${target} PRIVATE stepwatch_options)
+  target_precompile_headers(${target} REUSE_FROM stepwatch_precompiled)
   foreach(scope PUBLIC PRIVATE)
     foreach(used IN LISTS uses_${scope})
       if(TARGET stepwatch_${used})

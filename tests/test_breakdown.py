@@ -1,10 +1,12 @@
 """Where the time of a step goes, and how collectives are matched."""
 
+import gzip
 import json
 from collections import Counter
 from decimal import Decimal
 
 import pytest
+
 from support import (
     SHARED,
     annotation,
@@ -107,7 +109,9 @@ def test_waits_that_overlap_count_once(job):
 def test_sequence_numbers_win_over_order(job):
     def numbered(*pairs):
         group = {"Process Group Name": "0"}
-        return [e for i, (n, t) in enumerate(pairs) for e in kernel(NCCL, i, 100 * i, t, Seq=n, **group)]
+        return [
+            e for i, (n, t) in enumerate(pairs) for e in kernel(NCCL, i, 100 * i, t, Seq=n, **group)
+        ]
 
     assert waits(job(numbered((1, 50), (2, 10)), numbered((2, 10), (1, 20)))) == [30, 0]
 
@@ -116,7 +120,9 @@ def test_groups_are_matched_apart(job):
     def member(ranks, duration):
         return collectives(duration, **{"Process Group Name": "1", "Process Group Ranks": ranks})
 
-    report = job(member("[0, 1]", 10), member("[0, 1]", 15), member("[2, 3]", 70), member("[2, 3]", 50))
+    report = job(
+        member("[0, 1]", 10), member("[0, 1]", 15), member("[2, 3]", 70), member("[2, 3]", 50)
+    )
     assert waits(report) == [0, 5, 20, 0]
     assert report["warnings"] == []
 
@@ -126,7 +132,10 @@ def test_the_hosts_range_tells_operations_apart(job):
         ranges = [annotation(f"nccl:{name}", i, 1) for i, (name, _) in enumerate(pairs)]
         return ranges + collectives(*(time for _, time in pairs))
 
-    report = job(ordered(("broadcast", 10), ("all_reduce", 50)), ordered(("all_reduce", 40), ("broadcast", 10)))
+    report = job(
+        ordered(("broadcast", 10), ("all_reduce", 50)),
+        ordered(("all_reduce", 40), ("broadcast", 10)),
+    )
     assert waits(report) == [10, 0]
 
 
@@ -144,7 +153,9 @@ def test_missing_members_make_a_lower_bound_and_one_member_nothing(job):
 
 
 def test_sends_and_receives_are_not_matched(job):
-    report = job([span("user_annotation", "gloo:send", 0, 9)], [span("user_annotation", "gloo:recv", 0, 90)])
+    report = job(
+        [span("user_annotation", "gloo:send", 0, 9)], [span("user_annotation", "gloo:recv", 0, 90)]
+    )
     assert waits(report) == [None, None]
     assert "point-to-point" in warnings_of(report)["unmatched_collective"]["message"]
 
@@ -153,7 +164,9 @@ def test_ascend_waits_equal_sql(ascend):
     sql = "SELECT endNs - startNs n FROM COMMUNICATION_OP ORDER BY startNs"
     first, second = ([row["n"] for row in query(database_of(ascend, r), sql)] for r in (0, 1))
     shortest = list(map(min, first, second))
-    expected = [own - least for rank in (first, second) for own, least in zip(rank, shortest, strict=True)]
+    expected = [
+        own - least for rank in (first, second) for own, least in zip(rank, shortest, strict=True)
+    ]
     assert [row["wait_ns"] for row in summary(ascend)["steps"]] == expected
 
 
@@ -194,3 +207,38 @@ def test_real_traces_agree_with_their_overlap_analysis(rank):
     figures = pytest.approx([ours[key] / 1000 for key in PARTS[:3]], rel=1e-4)
     assert figures == [theirs["Computing"], theirs["Communication"], overlap]
     assert figures == [float(table[key]) for key in ("Computing", "Communication", "Overlapped")]
+
+
+# HolisticTraceAnalysis 0.5.0 with HTA_DISABLE_NS_ROUNDING=1, which leaves out the last of several
+# steps: its compute time and communication time in microseconds, and its overlap in percent.
+HTA_FIGURES = [
+    ("backward-thread", 0, 45, 0, None),
+    ("cuda-graphs", 0, 143_836, 136_490, 1.37),
+    ("epoch-ns", 0, 374_738.006, 0, None),
+    pytest.param("large", 1, 496_485, 238_274, 0, marks=pytest.mark.release_only),
+    ("nccl", 0, 76_935.828, 24_289.05, 14.76),
+    ("old-categories", 1, 30, 0, None),
+    ("rocm", 0, 110.881, 0, None),
+    ("two-ranks", 0, 106_252, 195_327, 11.81),
+    ("two-ranks", 1, 135_548, 168_027, 20.05),
+]
+
+
+@needs_shared
+@pytest.mark.parametrize(("folder", "rank", "compute", "communication", "overlap"), HTA_FIGURES)
+def test_real_traces_agree_with_hta(folder, rank, compute, communication, overlap):
+    report = summary(SHARED / "profiles/kineto" / folder, "--ranks", rank)
+    steps = report["steps"][:-1] or report["totals"]
+    ours = [sum(row[key] for row in steps) / 1000 for key in PARTS[:3]]
+    assert ours[:2] == [compute, communication]
+    assert (round(100 * ours[2] / ours[1], 2) if ours[1] else None) == overlap
+
+
+@needs_shared
+def test_hta_counts_a_triton_operator_on_the_host_as_a_kernel():
+    (path,) = (SHARED / "profiles/kineto/triton").iterdir()
+    events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
+    durations = {e["cat"]: e["dur"] for e in events if "stream" in e.get("args", {})}
+    hta_compute = 95.812
+    assert durations["cpu_op"] + durations["kernel"] == pytest.approx(hta_compute)
+    assert summary(path)["steps"][0]["compute_ns"] == 1000 * durations["kernel"] == 1760

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from jobs import USUAL, slow, write_job
 from support import annotation, by_name, generate_ascend, run, warnings_of, write_trace
 
@@ -23,7 +24,9 @@ def base(tmp_path):
 
 
 def test_runs_of_different_length_compare_per_step(base, tmp_path):
-    result = compare(base, write_job(tmp_path / "new", steps=30, noise=0.02, seed=1), "--fail-above", "1%")
+    result = compare(
+        base, write_job(tmp_path / "new", steps=30, noise=0.02, seed=1), "--fail-above", "1%"
+    )
     assert (result["step"]["status"], result["step"]["check"]) == ("unchanged", "passed")
     assert changed(result["ranges"]) == {}
 
@@ -60,7 +63,9 @@ def test_growth_within_the_noise_passes_with_a_warning(tmp_path):
     def job(name, extras):
         return write_job(tmp_path / name, lambda _, n: {"mlp": extras[n - 1]}, steps=4)
 
-    result = compare(job("a", [0, 4000, 0, 4000]), job("b", [1000, 5000, 1000, 5000]), "--fail-above", "5%")
+    result = compare(
+        job("a", [0, 4000, 0, 4000]), job("b", [1000, 5000, 1000, 5000]), "--fail-above", "5%"
+    )
     assert result["step"]["change"] > 0.05
     assert "inconclusive" in warnings_of(result)
 

@@ -51,7 +51,20 @@ def test_the_shipped_traces_are_small_and_name_no_machine():
 
 
 def test_a_live_gloo_job_with_a_delay_inside_one_backward_pass(tmp_path):
-    options = ["--ranks", "2", "--steps", "12", "--delay-ms", "100", "--slow-rank", "1", "--slow-range", "backward"]
+    options = [
+        "--ranks",
+        "2",
+        "--steps",
+        "12",
+        "--delay-ms",
+        "100",
+        "--slow-rank",
+        "1",
+        "--slow-range",
+        "backward",
+    ]
     script = ROOT / "examples/ddp_slow_rank.py"
     subprocess.run([sys.executable, script, "--out", tmp_path, *options], check=True)
-    assert [(row["rank"], row["range"]) for row in summary(tmp_path)["stragglers"]] == [(1, "backward")]
+    assert [(row["rank"], row["range"]) for row in summary(tmp_path)["stragglers"]] == [
+        (1, "backward")
+    ]

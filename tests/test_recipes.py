@@ -6,6 +6,7 @@ import statistics
 import nbclient
 import nbformat
 import pytest
+
 from support import SHARED, database_of, execute, needs_shared, query, read_csv, run
 
 RECIPES = ("cluster_time_summary", "slow_rank", "compute_op_sum", "hccl_sum", "cann_api_sum")
@@ -20,7 +21,9 @@ def cluster(tmp_path):
     """Runs recipes, and returns a function that reads a table of the result."""
 
     def run_recipes(recipes, folder, *options, status=0):
-        result = run("cluster", "-m", recipes, "-d", folder, "-o", tmp_path, *options, status=status)
+        result = run(
+            "cluster", "-m", recipes, "-d", folder, "-o", tmp_path, *options, status=status
+        )
         database = tmp_path / "cluster_analysis_output/cluster_analysis.db"
 
         def table(name):
@@ -50,11 +53,17 @@ def check_table(ours, theirs):
     ours, theirs = list(map(comparable, ours)), list(map(comparable, theirs))
     # msprof-analyze's order of ties, and of ranks in the table of calls, is not reproducible.
     if "durationRatio" not in ours[0]:
-        for key in {"SumNs", "Sum(Us)", "totalTimeNs", "totalTime(Us)", "step", "Step"} & ours[0].keys():
+        for key in {"SumNs", "Sum(Us)", "totalTimeNs", "totalTime(Us)", "step", "Step"} & ours[
+            0
+        ].keys():
             assert [row[key] for row in ours] == pytest.approx([row[key] for row in theirs])
 
     def identity(row):
-        return [str(cell) for key, cell in row.items() if isinstance(cell, str) or key.lower() in ("rank", "step")]
+        return [
+            str(cell)
+            for key, cell in row.items()
+            if isinstance(cell, str) or key.lower() in ("rank", "step")
+        ]
 
     for one, other in zip(sorted(ours, key=identity), sorted(theirs, key=identity), strict=True):
         assert one == {
@@ -78,8 +87,12 @@ def test_tables_equal_msprof_analyze(cluster, generated, tmp_path, source, varia
     table = cluster(recipe, folder, "--export_type", export or "db")
     expected = sorted((EXPECTED / source / variant).iterdir())
     if export:
-        written = sorted((tmp_path / "cluster_analysis_output" / FOLDERS[RECIPES.index(recipe)]).iterdir())
-        assert [path.stem.rstrip("0123456789") for path in written] == [path.stem.rstrip("0123456789") for path in expected]
+        written = sorted(
+            (tmp_path / "cluster_analysis_output" / FOLDERS[RECIPES.index(recipe)]).iterdir()
+        )
+        assert [path.stem.rstrip("0123456789") for path in written] == [
+            path.stem.rstrip("0123456789") for path in expected
+        ]
         tables = map(read_csv, written)
     else:
         assert {row["name"] for row in table("sqlite_master")} == {path.stem for path in expected}
@@ -90,7 +103,9 @@ def test_tables_equal_msprof_analyze(cluster, generated, tmp_path, source, varia
 
 def test_quartiles_and_deviation_of_calls_are_those_of_all_samples(cluster, generated):
     sql = "SELECT endNs - startNs n FROM CANN_API JOIN STRING_IDS s ON s.id = name WHERE value = 'launch'"
-    samples = [row["n"] for rank in range(4) for row in query(database_of(generated("clean"), rank), sql)]
+    samples = [
+        row["n"] for rank in range(4) for row in query(database_of(generated("clean"), rank), sql)
+    ]
     row = cluster("cann_api_sum", generated("clean"))("CannApiSum")[0]
     assert [row[key] for key in ("Q1Ns", "medNs", "Q3Ns", "stdev")] == pytest.approx(
         [*statistics.quantiles(samples, method="inclusive"), statistics.pstdev(samples)], abs=0.051
@@ -127,7 +142,9 @@ def test_several_recipes_in_one_pass_equal_each_alone(cluster, generated):
 
 
 def test_flags(cluster, generated):
-    table = cluster("compute_op_sum,hccl_sum", generated("slow8"), "--exclude_op_name", "--top_num", "2")
+    table = cluster(
+        "compute_op_sum,hccl_sum", generated("slow8"), "--exclude_op_name", "--top_num", "2"
+    )
     assert "ComputeOpPerRankStatsByOpName" not in {row["name"] for row in table("sqlite_master")}
     assert len(table("HcclTopOpStats")) == 2
     assert len(cluster("hccl_sum", generated("slow8"), "--top_num", "x")("HcclTopOpStats")) == 4
@@ -153,14 +170,24 @@ def test_the_time_summary_of_a_profile_without_steps(cluster, ascend):
     for rank in (0, 1):
         execute(database_of(ascend, rank), "DROP TABLE STEP_TIME")
         analysis = database_of(ascend, rank).with_name("analysis.db")
-        execute(analysis, "DELETE FROM StepTraceTime WHERE step = '2'; UPDATE StepTraceTime SET step = NULL")
+        execute(
+            analysis,
+            "DELETE FROM StepTraceTime WHERE step = '2'; UPDATE StepTraceTime SET step = NULL",
+        )
     row = cluster("cluster_time_summary", ascend)("ClusterTimeSummary")[0]
-    parts = ("computation", "communicationNotOverlapComputation", "free", "memoryNotOverlapComputationCommunication")
+    parts = (
+        "computation",
+        "communicationNotOverlapComputation",
+        "free",
+        "memoryNotOverlapComputationCommunication",
+    )
     assert (row["step"], row["stepTime"]) == (-1, pytest.approx(sum(row[part] for part in parts)))
 
 
 def test_an_unknown_recipe_is_refused_with_the_list(cluster, ascend):
-    assert all(name in cluster("hccl_sum,freq_analysis", ascend, status=2).stderr for name in RECIPES)
+    assert all(
+        name in cluster("hccl_sum,freq_analysis", ascend, status=2).stderr for name in RECIPES
+    )
 
 
 @pytest.mark.release_only
@@ -169,4 +196,6 @@ def test_notebooks_run(cluster, generated, tmp_path, recipe, plots):
     cluster(recipe, generated("slow8"), "--export_type", "notebook")
     (path,) = tmp_path.rglob("stats.ipynb")
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=str(path.parent))
-    assert sum("image/png" in output.get("data", {}) for output in notebook.cells[1].outputs) == plots
+    assert (
+        sum("image/png" in output.get("data", {}) for output in notebook.cells[1].outputs) == plots
+    )

@@ -2,8 +2,9 @@
 
 import json
 
-import accuracy
 import pytest
+
+import accuracy
 import scenarios
 from jobs import USUAL, slow, write_job
 from support import ROOT, STEPWATCH, generate_ascend, run, step, summary
@@ -40,14 +41,20 @@ def test_any_range_on_host_or_device_from_two_ranks_up(tmp_path, collective, nam
     write_job(tmp_path, slow([1], name, 2000), ranks, steps=5, noise=0.02, collective=collective)
     report = summary(tmp_path)
     assert accused(report) == [(1, name)]
-    assert report["stragglers"][0]["in_range"]["side"] == ("host" if collective == "gloo" else "device")
+    assert report["stragglers"][0]["in_range"]["side"] == (
+        "host" if collective == "gloo" else "device"
+    )
 
 
 def test_the_range_is_the_innermost_that_explains_most(tmp_path):
     write_job(tmp_path / "a", lambda rank, _: rank == 0 and {"attention": 1000, "mlp": 1000})
     write_job(tmp_path / "b", lambda rank, _: rank == 0 and {"attention": 100, "mlp": 1900})
     write_job(tmp_path / "c", lambda rank, _: rank == 0 and {"data": 1000, "mlp": 1000})
-    assert [accused(summary(tmp_path / job)) for job in "abc"] == [[(0, "forward")], [(0, "mlp")], [(0, None)]]
+    assert [accused(summary(tmp_path / job)) for job in "abc"] == [
+        [(0, "forward")],
+        [(0, "mlp")],
+        [(0, None)],
+    ]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -66,7 +73,12 @@ def test_a_sure_but_tiny_excess_and_a_fast_rank_accuse_nobody(tmp_path):
 def test_a_rank_that_is_slow_in_some_steps(tmp_path, steps, ranks):
     write_job(tmp_path, slow([1], "data", 4000, steps), ranks, steps=12, noise=0.01)
     (row,) = summary(tmp_path)["stragglers"]
-    assert (row["rank"], row["range"], row["pattern"], row["steps"]) == (1, "data", "some_steps", steps)
+    assert (row["rank"], row["range"], row["pattern"], row["steps"]) == (
+        1,
+        "data",
+        "some_steps",
+        steps,
+    )
     assert row["excess_ns_per_step"] == pytest.approx(4e6 * len(steps) / 12, rel=0.05)
     assert opening(tmp_path).startswith("Rank 1 is slow in steps ")
 
@@ -78,9 +90,13 @@ def test_two_slow_ranks_come_worst_first(tmp_path):
 
 
 def test_a_slow_host(tmp_path):
-    write_job(tmp_path, slow([4, 5, 6, 7], "data", 3000), 8, noise=0.02, host=lambda r: f"n{r // 4}")
+    write_job(
+        tmp_path, slow([4, 5, 6, 7], "data", 3000), 8, noise=0.02, host=lambda r: f"n{r // 4}"
+    )
     rows = summary(tmp_path)["stragglers"]
-    assert sorted((r["rank"], r["host"], r["scope"]) for r in rows) == [(r, "n1", "host") for r in range(4, 8)]
+    assert sorted((r["rank"], r["host"], r["scope"]) for r in rows) == [
+        (r, "n1", "host") for r in range(4, 8)
+    ]
     assert opening(tmp_path).startswith("Host n1 (ranks 4-7) is slow: `data`")
 
 
@@ -96,7 +112,28 @@ def test_a_stall_that_moves_is_no_ranks_fault(tmp_path, ranks):
     report = summary(tmp_path)
     assert report["stragglers"] == []
     assert (report["verdict"]["status"], report["verdict"]["stall_range"]) == ("moving_stall", "gc")
-    assert [(row["rank"], row["step"]) for row in report["stalls"]] == [(n % ranks, n) for n in range(1, 17)]
+    assert [(row["rank"], row["step"]) for row in report["stalls"]] == [
+        (n % ranks, n) for n in range(1, 17)
+    ]
+
+
+def test_a_moving_stall_that_strikes_one_rank_twice_is_still_no_ranks_fault(tmp_path):
+    struck = [0, 1, 0, 2, 3]
+    write_job(
+        tmp_path,
+        lambda rank, n: {"data": 4000 * (rank == struck[n - 1]) + 10 * (rank == 0)},
+        steps=5,
+    )
+    assert summary(tmp_path)["verdict"]["status"] == "moving_stall"
+
+
+def test_a_rank_that_is_always_slow_and_sometimes_worse_is_always_slow(tmp_path):
+    write_job(
+        tmp_path, lambda rank, n: rank == 1 and {"mlp": 9000 if n % 3 == 0 else 1000}, noise=0.01
+    )
+    assert [(row["rank"], row["pattern"]) for row in summary(tmp_path)["stragglers"]] == [
+        (1, "always")
+    ]
 
 
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):
@@ -117,7 +154,10 @@ def test_warm_up_and_stub_steps_are_left_out(tmp_path):
 def test_with_under_five_steps_the_likeliest_rank_is_only_tentative(tmp_path):
     report = summary(write_job(tmp_path, slow([2], "mlp", 6000), steps=4))
     assert report["stragglers"] == []
-    assert (report["verdict"]["status"], report["verdict"]["likeliest_rank"]) == ("too_little_data", 2)
+    assert (report["verdict"]["status"], report["verdict"]["likeliest_rank"]) == (
+        "too_little_data",
+        2,
+    )
     assert "A tentative guess is rank 2: `mlp`" in opening(tmp_path)
     assert "only one rank" in opening(tmp_path, "--ranks", "2")
 
@@ -141,7 +181,9 @@ def stage_by_group(rank):
 def test_pipeline_stages_are_not_peers(tmp_path, stages):
     report = summary(write_job(tmp_path / "even", **stages))
     assert (report["stragglers"], report["verdict"]["peer_groups"]) == ([], 2)
-    assert accused(summary(write_job(tmp_path / "slow", slow([3], "data", 3000), **stages))) == [(3, "data")]
+    assert accused(summary(write_job(tmp_path / "slow", slow([3], "data", 3000), **stages))) == [
+        (3, "data")
+    ]
 
 
 def test_a_pipeline_of_single_ranks_has_no_peers(tmp_path):
@@ -159,7 +201,9 @@ def test_without_recorded_collectives_the_order_of_ranges_tells_work_from_waitin
 
 def test_a_users_own_all_reduce_range_counts_as_waiting(tmp_path):
     work = {"work": lambda _: USUAL | {"all_reduce": 0}, "collective": None}
-    assert accused(summary(write_job(tmp_path, slow([0], "backward", 3000), 2, **work))) == [(0, "backward")]
+    assert accused(summary(write_job(tmp_path, slow([0], "backward", 3000), 2, **work))) == [
+        (0, "backward")
+    ]
 
 
 def test_a_rank_that_was_cut_short_does_not_spoil_the_verdict(tmp_path):

@@ -18,7 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def check(build: Path, entry: dict[str, str]) -> bool:
+def check(entry: dict[str, str]) -> bool:
     """Check one entry of compile_commands.json, and return whether it is clean."""
     command = shlex.split(entry["command"])
     compiled = Path(entry["directory"], command[command.index("-o") + 1])
@@ -26,8 +26,12 @@ def check(build: Path, entry: dict[str, str]) -> bool:
     inputs = (compiled, ROOT / ".clang-tidy")
     if passed.exists() and all(path.stat().st_mtime < passed.stat().st_mtime for path in inputs):
         return True
+    # Clang cannot read GCC's precompiled header, and it would hide missing includes.
+    flags = command[1 : command.index("-o")]
+    if "-include" in flags:
+        del flags[flags.index("-include") : flags.index("-include") + 2]
     result = subprocess.run(
-        ["clang-tidy-22", "--quiet", "-p", str(build), entry["file"]],
+        ["clang-tidy-22", "--quiet", entry["file"], "--", *flags],
         capture_output=True,
         text=True,
         check=False,
@@ -45,7 +49,7 @@ def main() -> None:
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     ours = [entry for entry in entries if build not in Path(entry["file"]).parents]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda entry: check(build, entry), ours))
+        results = list(pool.map(check, ours))
     print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")
     sys.exit(0 if results and all(results) else 1)
 

@@ -80,7 +80,8 @@ TEST(Intervals, OverlapEqualsCounting) {
     std::vector<Interval> both = a;
     both.insert(both.end(), b.begin(), b.end());
     ASSERT_EQ(IntervalSet(a).length(), count_covered(a));
-    ASSERT_EQ(IntervalSet(a).overlap(IntervalSet(b)), count_covered(a) + count_covered(b) - count_covered(both));
+    ASSERT_EQ(IntervalSet(a).overlap(IntervalSet(b)),
+              count_covered(a) + count_covered(b) - count_covered(both));
   }
 }
 

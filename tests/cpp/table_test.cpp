@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "output/grid.h"
 #include "base/units.h"
+#include "output/grid.h"
 #include "random.h"
 #include "table/distribution.h"
 #include "table/statistics.h"

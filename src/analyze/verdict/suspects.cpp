@@ -12,7 +12,7 @@ namespace stepwatch {
 namespace {
 
 /// For two levels. The odds pay for every choice of steps, so false alarms are rarer than this.
-constexpr double kFalseAlarms = 0.01;
+constexpr double kFalseAlarms = 0.003;
 
 double mean_at(const Excess& excess, std::span<const Spot> spots) {
   const std::vector<double> values = excess.at(spots);
@@ -80,8 +80,8 @@ class Detective {
                                     std::size_t tests) const {
     TwoLevels levels = fit_two_levels(excess, peer);
     const bool has_two_levels = !levels.high.empty() && levels.odds_over_constant > 0;
-    if (excess.is_always_high(peer, least_, tests)) {
-      if (has_two_levels) return Suspect{peer, false, std::move(levels.high)};
+    const bool is_fine_at_times = has_two_levels && levels.floor < std::max(least_, excess.noise());
+    if (!is_fine_at_times && excess.is_always_high(peer, least_, tests)) {
       return Suspect{peer, true, group_->spots_of(peer)};
     }
     const double lost = levels.height * static_cast<double>(levels.high.size());

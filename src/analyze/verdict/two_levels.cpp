@@ -39,6 +39,7 @@ TwoLevels fit_two_levels(const Excess& excess, std::size_t peer) {
     };
     if (best_count > 0 && odds_over(squares) <= best.odds_over_none) continue;
     best = {.height = height,
+            .floor = (sum - high_sum) / (n - k),
             .odds_over_none = odds_over(squares),
             .odds_over_constant = odds_over(squares - sum * sum / n)};
     best_count = count;

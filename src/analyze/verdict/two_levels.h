@@ -11,6 +11,8 @@ struct TwoLevels {
   /// The high steps, in order. Empty if the peer has too few steps.
   std::vector<Spot> high;
   double height = 0;
+  /// The mean excess in the other steps.
+  double floor = 0;
   /// How much likelier this account is, as a logarithm and after paying for the free choice of
   /// steps, than no excess at all, and than the same excess in every step.
   double odds_over_none = 0;
