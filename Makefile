@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 # CI sets this. A user's newer compiler should not stop the build with a new warning.
 WERROR ?= OFF
 
+MAKEFLAGS += --no-builtin-rules
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)

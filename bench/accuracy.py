@@ -70,7 +70,7 @@ def ask_stepwatch(scenario: Scenario, executable: Path = STEPWATCH) -> Outcome:
 
 
 def ask_msprof(scenario: Scenario) -> Outcome:
-    """Read msprof-analyze's votes kindly: as many of the top ranks as are truly slow, at least one."""
+    """Read msprof-analyze's votes kindly: take as many top ranks as are slow, or else one."""
     with tempfile.TemporaryDirectory() as folder:
         loss = generate(scenario, Path(folder))
         _, database = run_msprof("slow_rank", Path(folder))

@@ -7,7 +7,8 @@ target_compile_options(stepwatch_options INTERFACE
   $<$<BOOL:${STEPWATCH_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC reports these inside std::optional and std::string where nothing is wrong.
-  target_compile_options(stepwatch_options INTERFACE -Wno-maybe-uninitialized -Wno-restrict)
+  target_compile_options(stepwatch_options INTERFACE
+    -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 if(STEPWATCH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)

@@ -72,7 +72,7 @@ def test_growth_within_the_noise_passes_with_a_warning(tmp_path):
 
 def test_one_odd_step_neither_fakes_nor_hides_a_regression(base, tmp_path):
     hiccup = write_job(tmp_path / "hiccup", slow([0], "data", 90_000, [5]), noise=0.02, seed=1)
-    run("compare", base, hiccup, "--fail-above", "5%")
+    assert "inconclusive" in run("compare", base, hiccup, "--fail-above", "5%").stderr
     slower = write_job(tmp_path / "slower", slow(EVERYONE, "mlp", 1000), noise=0.02, seed=2)
     run("compare", hiccup, slower, "--fail-above", "5%", status=4)
 
@@ -81,6 +81,14 @@ def test_a_regression_in_every_sixth_step_counts(tmp_path):
     new = write_job(tmp_path / "new", lambda _, n: n % 6 == 0 and {"checkpoint": 9000}, steps=60)
     result = compare(write_job(tmp_path / "old", steps=60), new, "--fail-above", "5%", status=4)
     assert by_name(result["ranges"])["checkpoint"]["new_ns"] == 1_500_000
+
+
+def test_two_long_steps_are_a_regression_and_their_range_is_named(base, tmp_path):
+    new = write_job(tmp_path / "new", slow([1], "data", 100_000, [5, 9]), noise=0.02, seed=1)
+    result = compare(base, new, "--fail-above", "5%", status=4)
+    assert result["step"]["change_ns"] == pytest.approx(20_000_000, rel=0.05)
+    assert changed(result["ranges"])["data"] == "grew"
+    assert compare(new, base)["step"]["status"] == "shrank"
 
 
 def test_warm_up_is_not_compared(base, tmp_path):

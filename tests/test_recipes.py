@@ -102,7 +102,8 @@ def test_tables_equal_msprof_analyze(cluster, generated, tmp_path, source, varia
 
 
 def test_quartiles_and_deviation_of_calls_are_those_of_all_samples(cluster, generated):
-    sql = "SELECT endNs - startNs n FROM CANN_API JOIN STRING_IDS s ON s.id = name WHERE value = 'launch'"
+    sql = "SELECT endNs - startNs n FROM CANN_API JOIN STRING_IDS ON id = name"
+    sql += " WHERE value = 'launch'"
     samples = [
         row["n"] for rank in range(4) for row in query(database_of(generated("clean"), rank), sql)
     ]
@@ -117,7 +118,8 @@ def test_an_uneven_group_costs_another_group_no_votes(cluster, generated, tmp_pa
     for rank, names in ((0, (9001, 9002)), (1, (9001,))):
         script = "INSERT INTO STRING_IDS VALUES (9000, 'other'), (9001, 'a'), (9002, 'b');"
         for name in names:
-            script += f"INSERT INTO COMMUNICATION_OP (opName, startNs, endNs, connectionId, groupName, opId) VALUES ({name}, 1, 2, 0, 9000, -{name});"
+            script += "INSERT INTO COMMUNICATION_OP (opName, startNs, endNs, connectionId,"
+            script += f" groupName, opId) VALUES ({name}, 1, 2, 0, 9000, -{name});"
         execute(database_of(folder, rank), script)
     table = cluster("slow_rank", folder)
     assert table("SlowRank") == [{"rankId": 5, "slowAffectCount": 4}]

@@ -7,7 +7,7 @@ import pytest
 import accuracy
 import scenarios
 from jobs import USUAL, slow, write_job
-from support import ROOT, STEPWATCH, generate_ascend, run, step, summary
+from support import ROOT, STEPWATCH, annotation, generate_ascend, run, step, summary
 
 
 def accused(report):
@@ -25,10 +25,12 @@ def test_the_demo_names_its_slow_rank_and_range():
 def test_the_text_opens_with_the_verdict_and_its_evidence(tmp_path):
     write_job(tmp_path, slow([2], "mlp", 6000))
     assert opening(tmp_path).splitlines() == [
-        "Rank 2 is slow: `mlp` takes 3.0x its peers there, which costs the job 6.0 ms a step (36%).",
+        "Rank 2 is slow: `mlp` takes 3.0x its peers there, "
+        "which costs the job 6.0 ms a step (36%).",
         "Rank 2 worked longer than its 3 peers in 10 of 10 steps."
         " `mlp` took 9.0 ms on the host, against 3.0 ms."
-        " It arrived last at 10 of 10 collectives, and waited 0 ns a step where a peer waited 6.0 ms.",
+        " It arrived last at 10 of 10 collectives,"
+        " and waited 0 ns a step where a peer waited 6.0 ms.",
     ]
     (row,) = summary(tmp_path)["stragglers"]
     assert (row["excess_ns_per_step"], row["pattern"]) == (6_000_000, "always")
@@ -134,6 +136,54 @@ def test_a_rank_that_is_always_slow_and_sometimes_worse_is_always_slow(tmp_path)
     assert [(row["rank"], row["pattern"]) for row in summary(tmp_path)["stragglers"]] == [
         (1, "always")
     ]
+
+
+def test_where_most_ranks_are_slow_the_work_is_called_uneven(tmp_path):
+    verdict = summary(write_job(tmp_path, slow(range(5), "mlp", 3000), 8, noise=0.01))["verdict"]
+    assert (verdict["status"], verdict["fast_ranks"]) == ("uneven", [5, 6, 7])
+
+
+def test_one_rank_that_is_slow_for_the_first_steps_is_not_all_warm_up(tmp_path):
+    (row,) = summary(write_job(tmp_path, slow([1], "data", 30_000, range(1, 7)), steps=20))[
+        "stragglers"
+    ]
+    assert (row["rank"], row["steps"]) == (1, [3, 4, 5, 6])
+
+
+@pytest.mark.parametrize("lost", [slice(None), slice(3, 4)])
+def test_a_lost_collective_does_not_turn_waiting_into_work(tmp_path, lost):
+    path = write_job(tmp_path, slow([2], "mlp", 4000)) / "rank1.json"
+    document = json.loads(path.read_text())
+    for event in [e for e in document["traceEvents"] if e["name"].startswith("gloo")][lost]:
+        document["traceEvents"].remove(event)
+    path.write_text(json.dumps(document))
+    report = summary(tmp_path)
+    assert (accused(report), report["stalls"]) == ([(2, "mlp")], [])
+
+
+def test_a_range_named_after_its_rank_does_not_keep_peers_apart(tmp_path):
+    write_job(tmp_path, slow([2], "mlp", 3000), work=lambda r: {f"load_rank{r}": 500, **USUAL})
+    assert accused(summary(tmp_path)) == [(2, "mlp")]
+
+
+def test_a_group_of_all_ranks_does_not_join_stages(tmp_path):
+    heavier = {"work": lambda rank: USUAL | {"mlp": 3000 * (1 + rank // 2)}, "args": stage_by_group}
+    for path in write_job(tmp_path, **heavier).iterdir():
+        document = json.loads(path.read_text())
+        starts = [e["ts"] for e in document["traceEvents"] if e["name"].startswith("Profiler")]
+        everyone = {"Process Group Name": "world", "thread": 3}
+        document["traceEvents"] += [
+            annotation("gloo:barrier", at, 400, **everyone) for at in starts
+        ]
+        path.write_text(json.dumps(document))
+    assert summary(tmp_path)["verdict"]["status"] == "balanced"
+
+
+def test_an_all_clear_says_when_ranks_are_missing(tmp_path):
+    (write_job(tmp_path, slow([3], "mlp", 3000)) / "rank3.json").unlink()
+    assert opening(tmp_path).startswith(
+        "None of the 3 ranks judged is slow, but the job has at least 4"
+    )
 
 
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):

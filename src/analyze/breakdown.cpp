@@ -18,6 +18,7 @@ struct Activity {
 
 StepFigures measure(Activity activity, bool has_device) {
   StepFigures& figures = activity.figures;
+  figures.collectives = std::ssize(activity.communication);
   const IntervalSet communication(std::move(activity.communication));
   figures.times.communication = communication.length();
   if (!has_device) return figures;

@@ -61,6 +61,25 @@ Change test(const Estimate& before, const Estimate& after, double confidence) {
   return change;
 }
 
+/// Whether two or more steps of `run` lie far above every step of `other`.
+bool has_recurring_spikes(const std::vector<double>& run, const std::vector<double>& other) {
+  if (other.size() < 3) return false;
+  const auto [lowest, highest] = std::ranges::minmax(other);
+  const double far_above = highest + std::max(highest - lowest, kLeastChange * highest);
+  return std::ranges::count_if(run, [&](double time) { return time > far_above; }) > 1;
+}
+
+/// Spikes that only one run has are the change, not noise, so the other run gives the noise.
+Change test_against_calm(const std::vector<double>& before, const std::vector<double>& after,
+                         double confidence) {
+  Estimate old_mean = estimate(before, false);
+  Estimate new_mean = estimate(after, false);
+  const double steps = static_cast<double>(before.size()) / static_cast<double>(after.size());
+  old_mean.variance = std::min(old_mean.variance, new_mean.variance / steps);
+  new_mean.variance = std::min(new_mean.variance, old_mean.variance * steps);
+  return test(old_mean, new_mean, confidence);
+}
+
 }  // namespace
 
 Change measure_change(const StepSamples& before, const StepSamples& after, double confidence) {
@@ -69,6 +88,9 @@ Change measure_change(const StepSamples& before, const StepSamples& after, doubl
     if (before) change.before = to_nanos(estimate(*before, false).mean);
     if (after) change.after = to_nanos(estimate(*after, false).mean);
     return change;
+  }
+  if (has_recurring_spikes(*after, *before) || has_recurring_spikes(*before, *after)) {
+    return test_against_calm(*before, *after, confidence);
   }
   // Trimming keeps one odd step from faking or hiding a change. But it is blind to what happens in
   // every tenth step, which the plain mean sees.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <numeric>
 
 #include "analyze/change.h"
 #include "analyze/verdict/judge.h"
@@ -23,7 +24,10 @@ using SamplesByName = std::map<Name, std::vector<double>>;
 /// A run's times in each of its regular steps, as the mean over the ranks that have the step.
 class RunSamples {
  public:
-  explicit RunSamples(const Job& job) : steps(choose_steps(job, 1).regular) {
+  explicit RunSamples(const Job& job) {
+    StepChoice choice = choose_steps(job, 1);
+    skipped_steps = choice.skipped();
+    steps = std::move(choice.regular);
     for (const StepId id : steps) places_.emplace(id, places_.size());
     if (steps.empty()) places_.emplace(std::nullopt, 0);
     rank_counts_.resize(places_.size());
@@ -50,6 +54,7 @@ class RunSamples {
   }
 
   std::vector<StepId> steps;
+  std::vector<StepId> skipped_steps;
   std::vector<double> step;
   SamplesByName<QualifiedName> host;
   SamplesByName<QualifiedName> device;
@@ -89,8 +94,21 @@ std::pair<bool, Nanos> prominence(const Change& change) {
   return {change.status != Change::Status::kUnchanged, std::abs(change.difference())};
 }
 
-bool exceeds(const Change& step, double limit, Warnings& warnings) {
-  if (step.fraction().value_or(0) <= limit) return false;
+double mean_step(const RunSamples& run) {
+  return std::accumulate(run.step.begin(), run.step.end(), 0.0) /
+         static_cast<double>(run.step.size());
+}
+
+/// `plain_growth` is that of the mean over every step, the odd ones too.
+bool exceeds(const Change& step, double plain_growth, double limit, Warnings& warnings) {
+  if (step.fraction().value_or(0) <= limit) {
+    if (plain_growth > limit) {
+      warnings.add(
+          Problem::kInconclusive,
+          fmt::format("counting the odd steps too, the mean grew by {:.1f}%", 100 * plain_growth));
+    }
+    return false;
+  }
   const bool is_beyond_noise = step.difference() > step.noise.value_or(0);
   if (!step.noise) {
     warnings.add(Problem::kInconclusive, "with fewer than two steps, the noise is unknown");
@@ -111,14 +129,18 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
     throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has",
                             old_run.steps.empty() ? "BASE" : "NEW"));
   }
-  Comparison result{
-      .before = {.ranks = std::ssize(before.ranks),
-                 .steps = old_run.steps,
-                 .verdict = judge(before)},
-      .after = {.ranks = std::ssize(after.ranks), .steps = new_run.steps, .verdict = judge(after)},
-      .step = measure_change(old_run.step, new_run.step, kStepConfidence),
-      .limit = limit};
-  result.is_regression = limit && exceeds(result.step, *limit, warnings);
+  Comparison result{.before = {.ranks = std::ssize(before.ranks),
+                               .steps = old_run.steps,
+                               .skipped_steps = old_run.skipped_steps,
+                               .verdict = judge(before)},
+                    .after = {.ranks = std::ssize(after.ranks),
+                              .steps = new_run.steps,
+                              .skipped_steps = new_run.skipped_steps,
+                              .verdict = judge(after)},
+                    .step = measure_change(old_run.step, new_run.step, kStepConfidence),
+                    .limit = limit};
+  result.is_regression =
+      limit && exceeds(result.step, mean_step(new_run) / mean_step(old_run) - 1, *limit, warnings);
 
   const auto on_device = changes_of(old_run.device, new_run.device, filter);
   for (const auto& [name, change] : changes_of(old_run.host, new_run.host, filter)) {

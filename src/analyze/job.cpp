@@ -11,6 +11,39 @@ namespace {
 
 constexpr double kWarmUpAbove = 1.5;
 constexpr double kStubBelow = 0.2;
+/// Beyond this many steps it is warm-up only if every rank has more to do. Else one is slow.
+constexpr std::size_t kWarmUpOfOneRank = 2;
+
+struct StepLengths {
+  std::vector<StepId> ids;
+  /// The median over ranks.
+  std::vector<double> lengths;
+  /// The least that any rank spent outside communication.
+  std::vector<double> least_work;
+};
+
+StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
+  std::map<StepId, std::vector<const StepFigures*>> by_step;
+  for (const JobRank& rank : job.ranks) {
+    for (const StepFigures& figures : rank.timeline.steps) {
+      if (const auto step = figures.step) by_step[*step].push_back(&figures);
+    }
+  }
+  StepLengths result;
+  for (const auto& [id, of_ranks] : by_step) {
+    if (of_ranks.size() < least_ranks) continue;
+    std::vector<double> lengths;
+    Nanos least_work = kMaxTime;
+    for (const StepFigures* figures : of_ranks) {
+      lengths.push_back(static_cast<double>(figures->length()));
+      least_work = std::min(least_work, figures->length() - figures->times.communication);
+    }
+    result.ids.push_back(id);
+    result.lengths.push_back(median(std::move(lengths)));
+    result.least_work.push_back(static_cast<double>(least_work));
+  }
+  return result;
+}
 
 /// Sorts, and adds up the items that windows share: those outside every step.
 template <class Item, class Key, class Add>
@@ -101,38 +134,34 @@ Job assemble_job(NameTotals totals, std::vector<Window> windows) {
   return job;
 }
 
-StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
-  std::map<StepId, std::vector<double>> lengths_by_step;
-  for (const JobRank& rank : job.ranks) {
-    for (const StepFigures& figures : rank.timeline.steps) {
-      if (const auto step = figures.step)
-        lengths_by_step[*step].push_back(static_cast<double>(figures.length()));
-    }
-  }
+std::vector<StepId> StepChoice::skipped() const {
   std::vector<StepId> ids;
-  std::vector<double> lengths;
-  for (const auto& [id, of_ranks] : lengths_by_step) {
-    if (of_ranks.size() < least_ranks) continue;
-    ids.push_back(id);
-    lengths.push_back(median(of_ranks));
-  }
-  if (ids.empty()) return {};
+  std::ranges::merge(warm_up, stubs, std::back_inserter(ids));
+  return ids;
+}
 
-  const double usual = median(lengths);
+StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
+  const auto [ids, lengths, least_work] = measure_steps(job, least_ranks);
+  if (ids.empty()) return {};
+  const double usual_length = median(lengths);
+  const double usual_work = median(least_work);
   StepChoice choice;
-  bool is_leading = true;
+  std::optional<std::size_t> leading;  // Warm-up steps so far, until a window's first regular one.
   for (std::size_t i = 0; i < ids.size(); ++i) {
     const bool opens_window = i == 0 || ids[i] - 1 != ids[i - 1];
     const bool closes_window = i + 1 == ids.size() || ids[i + 1] - 1 != ids[i];
-    const bool may_drop_more = 3 * (choice.warm_up.size() + 1) <= ids.size();
-    is_leading |= opens_window;
-    if ((opens_window || closes_window) && lengths[i] < kStubBelow * usual) {
+    if (opens_window) leading = 0;
+    const bool may_warm_up =
+        leading && !closes_window && 3 * (choice.warm_up.size() + 1) <= ids.size() &&
+        (*leading < kWarmUpOfOneRank || least_work[i] > kWarmUpAbove * usual_work);
+    if ((opens_window || closes_window) && lengths[i] < kStubBelow * usual_length) {
       choice.stubs.push_back(ids[i]);
-    } else if (is_leading && !closes_window && may_drop_more && lengths[i] > kWarmUpAbove * usual) {
+    } else if (may_warm_up && lengths[i] > kWarmUpAbove * usual_length) {
       choice.warm_up.push_back(ids[i]);
+      leading = leading.value_or(0) + 1;
     } else {
       choice.regular.push_back(ids[i]);
-      is_leading = false;
+      leading.reset();
     }
   }
   return choice;

@@ -48,6 +48,8 @@ struct StepChoice {
   std::vector<StepId> regular;
   std::vector<StepId> warm_up;
   std::vector<StepId> stubs;
+
+  std::vector<StepId> skipped() const;
 };
 
 /// Sorts the steps that at least `least_ranks` ranks have into regular ones, the long ones with

@@ -18,6 +18,7 @@ struct StepFigures {
   /// From the first start to the last end of the tasks launched.
   Nanos device_extent = 0;
   std::int64_t compute_tasks = 0;
+  std::int64_t collectives = 0;
 
   // The rest is known once collectives have been matched across ranks.
 

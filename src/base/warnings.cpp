@@ -65,8 +65,8 @@ Description describe(Problem problem) {
               "milliseconds in the (Us) ones"};
     case kNoVotes:
       return {"no_votes",
-              "slow_rank found no outlier, which it never does with under four ranks; `stepwatch "
-              "summary` judges from two up"};
+              "slow_rank has no vote to report; it needs an outlier in a group of four ranks or "
+              "more, where `stepwatch summary` judges from two up"};
     case kUnevenGroup:
       return {"uneven_group", "a group gives no votes, since its members ran different operators"};
     case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};

@@ -35,6 +35,7 @@ constexpr std::array<Heading, 10> kTimeHeadings = {{
 struct StepTimes {
   std::optional<Nanos> length;
   Supplement::StepTrace trace;
+  bool has_trace = false;
   Nanos wait = 0;
   Nanos transmit = 0;
   Nanos copying = 0;
@@ -103,7 +104,9 @@ RankSteps map(const Profile& profile, Window window, const Options&, Warnings& w
   }
   for (const Supplement::StepTrace& trace : supplement.step_traces) {
     const StepId step = trace.step.value_or(kWhole);
-    if (finder.is_selected(step)) rank.steps[step].trace = trace;
+    if (!finder.is_selected(step)) continue;
+    rank.steps[step].trace = trace;
+    rank.steps[step].has_trace = true;
   }
   for (const auto& [device, name, type, group, dispatched] : supplement.communication_operators) {
     const auto step = finder.at(dispatched);
@@ -158,7 +161,9 @@ Result reduce(std::vector<OfRank<RankSteps>> ranks, const Options&, Warnings&) {
   std::ranges::sort(ranks, {}, &OfRank<RankSteps>::rank);
   std::vector<StepOfRank> rows;
   for (const auto& [rank, data] : ranks) {
-    for (const auto& [step, times] : data.steps) rows.push_back({rank, step, times});
+    for (const auto& [step, times] : data.steps) {
+      if (times.length || times.has_trace) rows.push_back({rank, step, times});
+    }
   }
   if (rows.empty()) return {};
 

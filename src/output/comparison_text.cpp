@@ -38,10 +38,12 @@ std::string headline(const Comparison& comparison) {
 }
 
 std::string describe(std::string_view role, const ComparedRun& run) {
-  return fmt::format("{} is {}: {}, {}.", role, run.source, counted(run.ranks, "rank"),
-                     run.steps.empty() ? "no steps"
-                                       : fmt::format("{} ({})", counted(run.steps.size(), "step"),
-                                                     format_ids(run.steps)));
+  std::string steps = "no steps";
+  if (!run.steps.empty())
+    steps = fmt::format("{} ({})", counted(run.steps.size(), "step"), format_ids(run.steps));
+  if (!run.skipped_steps.empty())
+    steps += fmt::format(", without {} as warm-up or stub", format_ids(run.skipped_steps));
+  return fmt::format("{} is {}: {}, {}.", role, run.source, counted(run.ranks, "rank"), steps);
 }
 
 struct Line {

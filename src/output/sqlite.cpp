@@ -25,7 +25,7 @@ class BatchInserter {
 
   void add(std::span<const Cell> row) {
     for (const Cell& cell : row) {
-      cells_.push_back(std::visit([this](auto value) { return keep(value); }, cell));
+      cells_.push_back(std::visit([this](auto value) { return this->keep(value); }, cell));
     }
     if (cells_.size() == batch_rows_ * row.size()) insert(full_batch_);
   }

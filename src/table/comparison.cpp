@@ -29,10 +29,14 @@ void append_change(Row& row, const Change& change) {
 
 Table run_table(std::string name, const ComparedRun& run) {
   return one_row_table(std::move(name),
-                       {{"source", kText}, {"ranks"}, {"steps", kIdList}, {"verdict", kText}},
+                       {{"source", kText},
+                        {"ranks"},
+                        {"steps", kIdList},
+                        {"skipped_steps", kIdList},
+                        {"verdict", kText}},
                        [&run](const RowSink& sink) {
                          const std::string verdict = put_in_words(run.verdict, 1).front().claim;
-                         sink(Row{run.source, run.ranks, run.steps, verdict});
+                         sink(Row{run.source, run.ranks, run.steps, run.skipped_steps, verdict});
                        });
 }
 

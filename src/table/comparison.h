@@ -49,6 +49,8 @@ struct ComparedRun {
   std::int64_t ranks = 0;
   /// Those compared; none for a profile without steps, which is compared whole.
   std::vector<StepId> steps;
+  /// Warm-up and stub steps.
+  std::vector<StepId> skipped_steps;
   Verdict verdict;
 };
 

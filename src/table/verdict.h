@@ -63,6 +63,7 @@ struct Verdict {
   enum class Status : std::uint8_t {
     // The findings come first.
     kStraggler,
+    kUneven,
     kMovingStall,
     kIsolatedStall,
     kBalanced,
@@ -76,6 +77,8 @@ struct Verdict {
   std::vector<StepId> judged_steps;
   /// Warm-up and stub steps.
   std::vector<StepId> skipped_steps;
+  /// How many ranks the job has at least, read or not.
+  std::uint64_t known_ranks = 0;
   /// The ranks that were compared with each other; a rank without peers is in none.
   std::vector<std::vector<Rank>> peer_groups;
   std::vector<Rank> without_peers;
@@ -86,6 +89,10 @@ struct Verdict {
   std::vector<Straggler> stragglers;
   /// Only with too few steps.
   std::optional<Straggler> likeliest;
+
+  /// Ranks that always work less than their peers, where none works more, and the most by which.
+  std::vector<Rank> fast_ranks;
+  Nanos fast_by = 0;
 
   std::vector<Stall> stalls;
   std::optional<Culprit> stall_culprit;

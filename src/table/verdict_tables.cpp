@@ -10,6 +10,7 @@ using Status = Verdict::Status;
 std::string_view name_of(Status status) {
   switch (status) {
     case Status::kStraggler: return "straggler";
+    case Status::kUneven: return "uneven";
     case Status::kMovingStall: return "moving_stall";
     case Status::kIsolatedStall: return "isolated_stall";
     case Status::kBalanced: return "balanced";
@@ -30,6 +31,7 @@ Table verdict_table(const Verdict& verdict) {
        {"skipped_steps", kIdList},
        {"peer_groups"},
        {"unjudged_ranks", kIdList},
+       {"fast_ranks", kIdList},
        {"likeliest_rank"},
        {"stall_range", kText},
        {"stall_ns_per_step"}},
@@ -38,7 +40,7 @@ Table verdict_table(const Verdict& verdict) {
         const std::string message = put_in_words(verdict, 1).front().claim;
         const auto& likeliest = verdict.likeliest;
         sink(Row{name_of(verdict.status), message, verdict.judged_steps, verdict.skipped_steps,
-                 std::ssize(verdict.peer_groups), verdict.without_peers,
+                 std::ssize(verdict.peer_groups), verdict.without_peers, verdict.fast_ranks,
                  likeliest ? Cell(likeliest->rank) : Cell(), range_cell(verdict.stall_culprit),
                  verdict.stalls.empty() ? Cell() : Cell(verdict.stall_excess_per_step)});
       });

@@ -35,7 +35,7 @@ std::string quoted(const QualifiedName& range) {
 std::string where(const std::optional<Culprit>& culprit) {
   if (!culprit) return "no single range explains the extra work there";
   const auto ratio = culprit->ratio();
-  if (!ratio) return fmt::format("{} takes time only there", quoted(culprit->range));
+  if (!ratio) return fmt::format("only it runs {}", quoted(culprit->range));
   return fmt::format("{} takes {:.{}f}x its peers there", quoted(culprit->range), *ratio,
                      *ratio < 1.095 ? 2 : 1);
 }
@@ -45,7 +45,7 @@ std::string evidence_for(const Straggler& straggler, const Verdict& verdict) {
       fmt::format("Rank {} worked longer than its {} in {} of {}.", straggler.rank,
                   straggler.peer_count == 1 ? "peer" : counted(straggler.peer_count, "peer"),
                   straggler.slow_steps.size(), counted(verdict.judged_steps.size(), "step"));
-  if (const auto& culprit = straggler.culprit) {
+  if (const auto& culprit = straggler.culprit; culprit && culprit->ratio()) {
     text += fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
                         brief(saturating_add(culprit->peers, culprit->excess)),
                         culprit->on_device ? "device" : "host", brief(culprit->peers));
@@ -113,7 +113,8 @@ Statement describe_stalls(const Verdict& verdict) {
                     numbered("rank", ranks), numbered("step", steps), longest)};
   }
   return {fmt::format("{} {} stalled{} in {}, which cost {}.",
-                      verdict.stragglers.empty() ? "No rank is slow as a rule, but" : "Besides,",
+                      verdict.status == Status::kIsolatedStall ? "No rank is slow as a rule, but"
+                                                               : "Besides,",
                       numbered("rank", ranks), place, numbered("step", steps), price),
           verdict.stalls.size() > 1 ? longest : fmt::format("It lasted {}.", brief(worst.excess))};
 }
@@ -124,6 +125,27 @@ Statement describe_few_steps(const Verdict& verdict) {
   if (!verdict.likeliest) return {reason + " So far no rank stands out."};
   return accuse(fmt::format("{} A tentative guess is rank {}", reason, verdict.likeliest->rank),
                 *verdict.likeliest, verdict, true);
+}
+
+Statement describe_balance(const Verdict& verdict) {
+  std::size_t judged = 0;
+  for (const std::vector<Rank>& group : verdict.peer_groups) judged += group.size();
+  const std::string who =
+      judged == verdict.known_ranks
+          ? "No rank is slow"
+          : fmt::format("None of the {} ranks judged is slow, but the job has at least {}", judged,
+                        verdict.known_ranks);
+  return {fmt::format("{}: over {}, none works longer than its peers beyond the noise.", who,
+                      counted(verdict.judged_steps.size(), "step"))};
+}
+
+Statement describe_fast_ranks(const Verdict& verdict) {
+  const bool is_one = verdict.fast_ranks.size() == 1;
+  return {fmt::format("The work is uneven: {} {} up to {} a step before the rest.",
+                      numbered("rank", verdict.fast_ranks), is_one ? "finishes" : "finish",
+                      brief(verdict.fast_by)),
+          fmt::format("Either {} less to do, or all the others are slow.",
+                      is_one ? "it has" : "they have")};
 }
 
 /// What was left out of the comparison, or could not be seen.
@@ -153,17 +175,14 @@ std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
   switch (verdict.status) {
     case Status::kOneRank: return {{"Too little data for a verdict: there is only one rank."}};
     case Status::kNoSteps:
-      return {{"Too little data for a verdict: the ranks have no steps in common."}};
+      return {{"Too little data for a verdict: it needs steps, and no two ranks share one."}};
     case Status::kNoPeers:
       return {{"Too little data for a verdict: no two of these ranks do the same work."}};
     case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;
-    case Status::kBalanced:
-      words.push_back({fmt::format(
-          "No rank is slow: over {}, none works longer than its peers beyond the noise.",
-          counted(verdict.judged_steps.size(), "step"))});
-      break;
+    case Status::kBalanced: words.push_back(describe_balance(verdict)); break;
     default: add_stragglers(verdict, most, words);
   }
+  if (!verdict.fast_ranks.empty()) words.push_back(describe_fast_ranks(verdict));
   if (!verdict.stalls.empty()) words.push_back(describe_stalls(verdict));
   if (std::string notes = caveats(verdict); !notes.empty()) words.push_back({"", std::move(notes)});
   return words;

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 namespace stepwatch {
 namespace {
-
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 /// The chance of accusing anyone in a balanced group, were its noise normal.
 constexpr double kFalseAlarms = 0.002;

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <span>
 #include <vector>
 
 namespace stepwatch {
 
-/// A time for each peer and step. NaN where a peer lacks the step.
+constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+
+/// A time for each peer and step, or kUnknown.
 using PeerTimes = std::vector<std::vector<double>>;
 
 /// A peer and a step, as indices into an Excess.

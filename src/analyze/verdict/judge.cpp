@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <set>
@@ -121,8 +122,22 @@ class Assessor {
   RangeExcesses ranges_;
 };
 
+/// Where most ranks are slow, none exceeds the median, but the others fall short of it.
+void find_fast_ranks(const PeerGroup& group, std::size_t job_ranks, Verdict& verdict) {
+  PeerTimes negated = group.work();
+  for (std::vector<double>& of_peer : negated)
+    std::ranges::transform(of_peer, of_peer.begin(), std::negate{});
+  const Excess shortfall(std::move(negated));
+  for (std::size_t peer = 0; peer < group.size(); ++peer) {
+    if (!shortfall.is_always_high(peer, 2 * kLeastShare * group.step_length(), job_ranks)) continue;
+    verdict.fast_ranks.push_back(group.peer(peer).rank);
+    verdict.fast_by = std::max(verdict.fast_by, to_nanos(shortfall.typical(peer)));
+  }
+}
+
 void judge_group(const PeerGroup& group, std::size_t job_ranks, Verdict& verdict) {
   const Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
+  if (suspects.slow.empty()) find_fast_ranks(group, job_ranks, verdict);
   if (suspects.slow.empty() && suspects.stalls.empty()) return;
   Assessor assessor(group, suspects.slow);
   for (const Suspect& suspect : suspects.slow)
@@ -157,6 +172,7 @@ void mark_slow_hosts(const Job& job, std::vector<Straggler>& stragglers) {
 
 Status status_of(const Verdict& verdict) {
   if (!verdict.stragglers.empty()) return Status::kStraggler;
+  if (!verdict.fast_ranks.empty()) return Status::kUneven;
   if (verdict.stalls.empty()) return Status::kBalanced;
   std::set<Rank> ranks;
   std::set<StepId> steps;
@@ -180,7 +196,7 @@ std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_step
     }
   }
   std::vector<Peers> groups;
-  for (Peers& group : find_peers(ranks, verdict.judged_steps)) {
+  for (Peers& group : find_peers(ranks, job.legend, verdict.judged_steps)) {
     if (group.size() == 1) {
       verdict.without_peers.push_back(group.front()->rank);
       continue;
@@ -199,8 +215,11 @@ Verdict judge(const Job& job) {
   if (job.ranks.size() < 2) return {.status = Status::kOneRank};
   const StepChoice steps = choose_steps(job, 2);
   if (steps.regular.empty()) return {.status = Status::kNoSteps};
-  Verdict verdict{.status = Status::kNoPeers, .judged_steps = steps.regular};
-  std::ranges::merge(steps.warm_up, steps.stubs, std::back_inserter(verdict.skipped_steps));
+  Verdict verdict{.status = Status::kNoPeers,
+                  .judged_steps = steps.regular,
+                  .skipped_steps = steps.skipped(),
+                  .known_ranks = std::max(job.world_size.value_or(0) - 1, job.ranks.back().rank) +
+                                 std::uint64_t{1}};
 
   const std::size_t least_steps = kLeastSteps - (steps.warm_up.empty() ? 0 : 1);
   const bool has_enough_steps = steps.regular.size() >= least_steps;
@@ -217,6 +236,7 @@ Verdict judge(const Job& job) {
 
   std::ranges::sort(verdict.stragglers, {},
                     [](const Straggler& one) { return std::pair(-one.excess_per_step, one.rank); });
+  std::ranges::sort(verdict.fast_ranks);
   mark_slow_hosts(job, verdict.stragglers);
   verdict.status = has_enough_steps ? status_of(verdict) : Status::kFewSteps;
   return verdict;

@@ -1,7 +1,6 @@
 #include "analyze/verdict/peer_group.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 
 #include "profile/collective_names.h"
@@ -31,24 +30,29 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
     : job_(&job), peers_(std::move(peers)), steps_(steps) {
   std::vector<Spot> all;
   double communication = 0;
+  double length = 0;
+  std::vector<double> longest(steps_.size());
   for (std::size_t peer = 0; peer < size(); ++peer) {
     for (const Spot spot : spots_of(peer)) {
       all.push_back(spot);
-      step_length_ += static_cast<double>(figures(spot)->length());
+      length += static_cast<double>(figures(spot)->length());
+      longest[spot.step] =
+          std::max(longest[spot.step], static_cast<double>(figures(spot)->length()));
       communication += static_cast<double>(figures(spot)->times.communication);
     }
   }
-  sees_waiting_ = communication > kVisibleCommunication * step_length_;
+  sees_waiting_ = communication > kVisibleCommunication * length;
   if (!sees_waiting_) {
     for (std::uint32_t range = 0; range < job.legend.ranges.size(); ++range) {
       if (sounds_like_waiting(name_of(range).name)) waiting_ranges_.push_back(range);
     }
     double in_ranges = 0;
     for (const Spot spot : all) in_ranges += time_in_waiting_ranges(spot);
-    sees_waiting_ = in_ranges > kVisibleCommunication * step_length_;
+    sees_waiting_ = in_ranges > kVisibleCommunication * length;
     if (!sees_waiting_) waiting_ranges_.clear();
   }
-  step_length_ /= std::max(1.0, static_cast<double>(all.size()));
+  std::erase(longest, 0.0);
+  for (const double one : longest) step_length_ += one / static_cast<double>(longest.size());
 }
 
 std::vector<Spot> PeerGroup::spots_of(std::size_t peer) const {
@@ -70,7 +74,7 @@ double PeerGroup::time_in_waiting_ranges(Spot spot) const {
 
 template <class Time>
 PeerTimes PeerGroup::tabulate(Time time) const {
-  PeerTimes times(size(), std::vector(steps_.size(), std::numeric_limits<double>::quiet_NaN()));
+  PeerTimes times(size(), std::vector(steps_.size(), kUnknown));
   for (std::size_t peer = 0; peer < size(); ++peer) {
     for (const Spot spot : spots_of(peer)) times[peer][spot.step] = time(spot);
   }
@@ -78,16 +82,25 @@ PeerTimes PeerGroup::tabulate(Time time) const {
 }
 
 PeerTimes PeerGroup::work() const {
-  // Where a wait is unknown, all of communication stands in for it, on every peer. They differ
-  // by the transfer, which peers have in common.
   std::vector<bool> knows_wait(steps_.size(), true);
+  std::vector<std::vector<std::int64_t>> counts(steps_.size());
   for (std::size_t peer = 0; peer < size(); ++peer) {
     for (const Spot spot : spots_of(peer)) {
       if (!figures(spot)->blocked) knows_wait[spot.step] = false;
+      counts[spot.step].push_back(figures(spot)->collectives);
     }
   }
+  for (auto& of_step : counts) std::ranges::sort(of_step);
+
   return tabulate([&](Spot spot) {
     const StepFigures& step = *figures(spot);
+    // In a collective that the profiler lost, the wait would pass for work.
+    const std::vector<std::int64_t>& all = counts[spot.step];
+    const std::int64_t expected =
+        step.collectives == 0 ? all[all.size() / 2] : all[(all.size() - 1) / 2];
+    if (step.collectives < expected) return kUnknown;
+    // Where a wait is unknown, all of communication stands in for it, on every peer. They differ
+    // by the transfer, which peers have in common.
     const Nanos waited =
         knows_wait[spot.step] ? step.blocked.value_or(0) : step.times.communication;
     return static_cast<double>(step.length() - waited) - time_in_waiting_ranges(spot);

@@ -41,7 +41,7 @@ class PeerGroup {
   /// Every step that the peer has.
   std::vector<Spot> spots_of(std::size_t peer) const;
 
-  /// The mean length of a step.
+  /// The mean length of a step, which lasts until the last peer is through.
   double step_length() const { return step_length_; }
 
   /// Whether enough communication was recorded for `work` to leave the waiting out.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "base/pattern.h"
+
 namespace stepwatch {
 namespace {
 
@@ -16,8 +18,9 @@ constexpr double kRoutineShare = 0.8;
 constexpr double kSimilar = 0.8;
 
 /// Ranks that are connected through the groups that carry their data.
-std::vector<Peers> split_by_traffic(const Peers& ranks, bool is_pipeline) {
+std::vector<Peers> split_by_traffic(const Peers& ranks) {
   std::map<std::string_view, std::vector<std::size_t>> members;
+  std::vector<std::size_t> silent;
   for (std::size_t i = 0; i < ranks.size(); ++i) {
     double total = 0;
     for (const auto& [group, time] : ranks[i]->transfer_by_group)
@@ -25,7 +28,16 @@ std::vector<Peers> split_by_traffic(const Peers& ranks, bool is_pipeline) {
     for (const auto& [group, time] : ranks[i]->transfer_by_group) {
       if (static_cast<double>(time) >= kBindingShare * total) members[group].push_back(i);
     }
-    if (ranks[i]->transfer_by_group.empty()) members[""].push_back(i);
+    if (ranks[i]->transfer_by_group.empty()) silent.push_back(i);
+  }
+  // Where every rank has a smaller group as well, a group of all of them crosses stages.
+  std::set<std::size_t> in_smaller_group;
+  for (const auto& [group, indices] : members) {
+    if (indices.size() > 1 && indices.size() < ranks.size())
+      in_smaller_group.insert(indices.begin(), indices.end());
+  }
+  if (in_smaller_group.size() == ranks.size()) {
+    std::erase_if(members, [&](const auto& group) { return group.second.size() == ranks.size(); });
   }
 
   std::vector<std::size_t> leader(ranks.size());
@@ -35,10 +47,9 @@ std::vector<Peers> split_by_traffic(const Peers& ranks, bool is_pipeline) {
     return i;
   };
   for (const auto& [group, indices] : members) {
-    // In a pipeline, a group of everyone crosses the stages.
-    if (is_pipeline && members.size() > 1 && indices.size() == ranks.size()) continue;
     for (const std::size_t i : indices) leader[root(i)] = root(indices.front());
   }
+  for (const std::size_t i : silent) leader[i] = silent.front();
   std::map<std::size_t, Peers> components;
   for (std::size_t i = 0; i < ranks.size(); ++i) components[root(i)].push_back(ranks[i]);
   std::vector<Peers> groups;
@@ -117,8 +128,7 @@ double similarity(const Routine& a, const Routine& b) {
 }
 
 std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> steps,
-                                    bool is_pipeline) {
-  std::set<std::uint32_t> irregular;
+                                    std::set<std::uint32_t> irregular, bool is_pipeline) {
   std::vector<Routine> routines;
   for (const JobRank* rank : ranks) routines.push_back(find_routine(*rank, steps, irregular));
   std::map<Routine, Peers> alike;
@@ -150,11 +160,18 @@ std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> 
 
 }  // namespace
 
-std::vector<Peers> find_peers(const Peers& ranks, std::span<const StepId> steps) {
+std::vector<Peers> find_peers(const Peers& ranks, const Legend& legend,
+                              std::span<const StepId> steps) {
+  // A range that is named after its rank differs on every rank, and says nothing about the work.
+  std::set<std::uint32_t> personal;
+  const Patterns rank_number({R"((?i)rank[-_ =:]?\d)"});
+  for (std::uint32_t range = 0; range < legend.ranges.size(); ++range) {
+    if (rank_number.found_in(legend.ranges[range].name)) personal.insert(range);
+  }
   const bool is_pipeline = std::ranges::any_of(ranks, &JobRank::sends_or_receives);
   std::vector<Peers> groups;
-  for (const Peers& connected : split_by_traffic(ranks, is_pipeline)) {
-    for (Peers& group : split_by_routine(connected, steps, is_pipeline)) {
+  for (const Peers& connected : split_by_traffic(ranks)) {
+    for (Peers& group : split_by_routine(connected, steps, personal, is_pipeline)) {
       std::ranges::sort(group, {}, &JobRank::rank);
       groups.push_back(std::move(group));
     }

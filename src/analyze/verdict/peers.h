@@ -11,6 +11,7 @@ using Peers = std::vector<const JobRank*>;
 
 /// Splits `ranks` into groups that do the same work, going by what they run in `steps` and whom
 /// they exchange data with, never by how long anything takes them. A group may have one rank.
-std::vector<Peers> find_peers(const Peers& ranks, std::span<const StepId> steps);
+std::vector<Peers> find_peers(const Peers& ranks, const Legend& legend,
+                              std::span<const StepId> steps);
 
 }  // namespace stepwatch

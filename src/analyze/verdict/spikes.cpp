@@ -80,6 +80,7 @@ Spikes find_spikes(const Excess& excess, double least, const std::vector<bool>& 
   }
   std::ranges::stable_sort(ranked, std::greater{}, [](const auto& spots) { return spots.size(); });
 
+  if (ranked.empty()) return {};
   std::size_t habitual = count_concentrated(ranked, ranked.size());
   if (habitual == 0 && stands_alone(excess, ranked)) habitual = 1;
   Spikes spikes;

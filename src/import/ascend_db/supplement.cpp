@@ -12,7 +12,7 @@ std::optional<Path> find_analysis_database(const Path& profile) {
   for (const char* name :
        {"analysis.db", "communication_analyzer.db", "analyze/communication_analyzer.db"}) {
     std::error_code ignored;
-    const Path path = profile.parent_path() / name;
+    Path path = profile.parent_path() / name;
     if (std::filesystem::is_regular_file(path, ignored)) return path;
   }
   return std::nullopt;
