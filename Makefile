@@ -1,7 +1,8 @@
 # Every target does its own set-up, into .venv/ and build/.
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-# CI sets this. A user's newer compiler should not stop the build with a new warning.
+# CI sets this, for the unoptimised build: a user's newer compiler should not stop the tests with a
+# new warning, and GCC's optimiser warns falsely inside std::string.
 WERROR ?= OFF
 
 MAKEFLAGS += --no-builtin-rules
@@ -51,7 +52,6 @@ clean:
 	$(PIP) install --no-build-isolation --no-deps --force-reinstall \
 	  --config-settings=build-dir=build/release \
 	  --config-settings=cmake.define.STEPWATCH_BENCH=ON \
-	  --config-settings=cmake.define.STEPWATCH_WERROR=$(WERROR) \
 	  --config-settings=build.targets=stepwatch .
 	touch $@
 

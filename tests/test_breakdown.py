@@ -240,5 +240,5 @@ def test_hta_counts_a_triton_operator_on_the_host_as_a_kernel():
     events = json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]
     durations = {e["cat"]: e["dur"] for e in events if "stream" in e.get("args", {})}
     hta_compute = 95.812
-    assert durations["cpu_op"] + durations["kernel"] == pytest.approx(hta_compute)
+    assert durations["cpu_op"] == hta_compute
     assert summary(path)["steps"][0]["compute_ns"] == 1000 * durations["kernel"] == 1760

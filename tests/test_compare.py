@@ -77,6 +77,12 @@ def test_one_odd_step_neither_fakes_nor_hides_a_regression(base, tmp_path):
     run("compare", hiccup, slower, "--fail-above", "5%", status=4)
 
 
+def test_one_odd_step_does_not_lift_a_small_change_over_the_limit(tmp_path):
+    new = write_job(tmp_path / "new", lambda _, n: {"mlp": 90_000 if n == 5 else 300})
+    result = compare(write_job(tmp_path / "old"), new, "--fail-above", "5%")
+    assert (result["step"]["status"], result["step"]["change_ns"]) == ("grew", 300_000)
+
+
 def test_a_regression_in_every_sixth_step_counts(tmp_path):
     new = write_job(tmp_path / "new", lambda _, n: n % 6 == 0 and {"checkpoint": 9000}, steps=60)
     result = compare(write_job(tmp_path / "old", steps=60), new, "--fail-above", "5%", status=4)

@@ -181,9 +181,7 @@ def test_a_group_of_all_ranks_does_not_join_stages(tmp_path):
 
 def test_an_all_clear_says_when_ranks_are_missing(tmp_path):
     (write_job(tmp_path, slow([3], "mlp", 3000)) / "rank3.json").unlink()
-    assert opening(tmp_path).startswith(
-        "None of the 3 ranks judged is slow, but the job has at least 4"
-    )
+    assert opening(tmp_path).startswith("Of 4 or more ranks, 3 could be judged")
 
 
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):

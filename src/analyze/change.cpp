@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "table/statistics.h"
+
 namespace stepwatch {
 namespace {
 
@@ -61,11 +63,12 @@ Change test(const Estimate& before, const Estimate& after, double confidence) {
   return change;
 }
 
-/// Whether two or more steps of `run` lie far above every step of `other`.
+/// Whether two or more steps of `run` lie far above its usual step and every step of `other`.
 bool has_recurring_spikes(const std::vector<double>& run, const std::vector<double>& other) {
   if (other.size() < 3) return false;
   const auto [lowest, highest] = std::ranges::minmax(other);
-  const double far_above = highest + std::max(highest - lowest, kLeastChange * highest);
+  const double usual = std::max(highest, median(run));
+  const double far_above = usual + std::max(highest - lowest, usual / 10);
   return std::ranges::count_if(run, [&](double time) { return time > far_above; }) > 1;
 }
 

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <string>
@@ -26,7 +29,9 @@ void add_repeatable(CLI::App& command, const char* name, std::vector<std::string
 
 void add_choice(CLI::App& command, const char* name, std::string& value,
                 const std::vector<std::string>& choices, const char* help) {
-  command.add_option(name, value, help)->check(CLI::IsMember(choices))->type_name("");
+  command.add_option(name, value, help)
+      ->check(CLI::IsMember(choices).description(""))
+      ->type_name(fmt::format("{}", fmt::join(choices, "|")));
 }
 
 void add_presentation(CLI::App& command, app::Presentation& presentation,
@@ -113,8 +118,8 @@ CLI::App* add_cluster(CLI::App& program, app::ClusterOptions& options) {
   add_jobs(command, options.jobs);
   command.add_flag("--force")->description("Accepted, and has no effect");
   command.add_option("--parallel_mode", "Accepted, and has no effect")
-      ->check(CLI::IsMember({"concurrent"}))
-      ->type_name("");
+      ->check(CLI::IsMember({"concurrent"}).description(""))
+      ->type_name("concurrent");
   command.footer("Example:\n  stepwatch cluster -m mstx_sum -d profiles --export_type text");
   return &command;
 }

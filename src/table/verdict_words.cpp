@@ -133,8 +133,8 @@ Statement describe_balance(const Verdict& verdict) {
   const std::string who =
       judged == verdict.known_ranks
           ? "No rank is slow"
-          : fmt::format("None of the {} ranks judged is slow, but the job has at least {}", judged,
-                        verdict.known_ranks);
+          : fmt::format("Of {} or more ranks, {} could be judged, and none of those is slow",
+                        verdict.known_ranks, judged);
   return {fmt::format("{}: over {}, none works longer than its peers beyond the noise.", who,
                       counted(verdict.judged_steps.size(), "step"))};
 }
