@@ -8,6 +8,7 @@ namespace stepwatch::ascend {
 /// Stands for NULL in integer columns.
 constexpr std::int64_t kUnset = 0xFFFF'FFFF;
 /// What recent profilers write as the connection of an annotation without a device side.
+/// Those of other annotations count up from here.
 constexpr std::int64_t kNoMstxConnection = 4'000'000'000;
 
 /// MSTX_EVENTS.eventType.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "msprof/recipe.h"
@@ -23,23 +24,36 @@ template <std::size_t kWidth>
 class SampleGrouper {
  public:
   void add(const std::array<std::optional<NameId>, kWidth>& names, Nanos duration) {
-    groups_[names].push_back(duration);
+    Ids ids{};
+    for (std::size_t i = 0; i < kWidth; ++i) {
+      const std::optional<NameId> name = names.at(i);
+      if (!name) return;
+      ids.at(i) = *name;
+    }
+    groups_[ids].push_back(duration);
   }
 
   Samples take(const StringPool& pool) {
     Samples samples;
-    for (auto& [names, durations] : groups_) {
+    for (auto& [ids, durations] : groups_) {
       Key key;
-      for (const auto& name : names) {
-        if (name) key.emplace_back(pool[*name]);
-      }
-      if (key.size() == kWidth) samples[key] = std::move(durations);
+      for (const NameId id : ids) key.emplace_back(pool[id]);
+      samples[key] = std::move(durations);
     }
     return samples;
   }
 
  private:
-  std::map<std::array<std::optional<NameId>, kWidth>, std::vector<Nanos>> groups_;
+  using Ids = std::array<NameId, kWidth>;
+  struct Hash {
+    std::size_t operator()(const Ids& ids) const noexcept {
+      std::size_t hash = 0;
+      for (const NameId id : ids) hash = hash * 1'000'003 + index_of(id);
+      return hash;
+    }
+  };
+
+  std::unordered_map<Ids, std::vector<Nanos>, Hash> groups_;
 };
 
 /// The durations of one key, on one rank or on all.
@@ -59,11 +73,12 @@ class SampleTable {
   /// By rank, and then by key.
   const std::vector<SampleRow>& per_rank() const { return per_rank_; }
   /// By key.
-  std::vector<SampleRow> pooled();
+  std::vector<SampleRow> pooled() const;
 
  private:
   struct Pool {
-    std::vector<Nanos> durations;
+    /// Each rank's durations, in order.
+    std::vector<std::vector<Nanos>> runs;
     std::vector<std::size_t> rows;
   };
   std::vector<SampleRow> per_rank_;

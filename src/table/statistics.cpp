@@ -16,7 +16,7 @@ double log_choose(double n, double k) {
 
 Statistics describe(std::span<Nanos> values) {
   if (values.empty()) return {};
-  std::ranges::sort(values);
+  if (!std::ranges::is_sorted(values)) std::ranges::sort(values);
   Nanos sum = 0;
   for (const Nanos value : values) sum = saturating_add(sum, value);
   const auto count = static_cast<double>(values.size());

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <map>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -10,6 +11,7 @@
 #include "base/parallel.h"
 #include "base/pattern.h"
 #include "base/selection.h"
+#include "base/sorted_index.h"
 #include "base/text.h"
 #include "base/warnings.h"
 #include "random.h"
@@ -82,6 +84,27 @@ TEST(Intervals, OverlapEqualsCounting) {
     ASSERT_EQ(IntervalSet(a).length(), count_covered(a));
     ASSERT_EQ(IntervalSet(a).overlap(IntervalSet(b)),
               count_covered(a) + count_covered(b) - count_covered(both));
+  }
+}
+
+TEST(SortedIndex, FindsWhatAMultimapFinds) {
+  Random random(11);
+  for (int round = 0; round < 300; ++round) {
+    SortedIndex<std::int64_t, std::int64_t> index;
+    std::multimap<std::int64_t, std::int64_t> expected;
+    for (auto value = random.below(20); value > 0; --value) {
+      const std::int64_t key = round % 2 == 0 ? value : random.below(20) - 5;
+      index.add(key, value);
+      expected.emplace(key, value);
+    }
+    index.seal();
+    for (int query = 0; query < 60; ++query) {
+      const std::int64_t key = (query < 30 ? query : random.below(30)) - 7;
+      const std::int64_t* found = index.find(key);
+      ASSERT_EQ(index.all(key).size(), expected.count(key));
+      ASSERT_EQ(found != nullptr ? *found : 0,
+                expected.contains(key) ? expected.lower_bound(key)->second : 0);
+    }
   }
 }
 

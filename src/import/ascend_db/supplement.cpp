@@ -1,9 +1,12 @@
 #include "import/ascend_db/supplement.h"
 
+#include <fmt/format.h>
+
 #include <system_error>
 #include <vector>
 
 #include "base/error.h"
+#include "format/ascend_schema.h"
 
 namespace stepwatch::ascend_db {
 namespace {
@@ -68,6 +71,8 @@ class SupplementReader {
 
   void read_tasks() {
     const auto descriptions = read_descriptions();
+    result_.compute_operators.reserve(descriptions.size());
+    compute_connections_.reserve(descriptions.size());
     const auto add = [&](const Row& row) {
       const auto id = row.integer(2);
       if (const Description* about = id ? descriptions.find(*id) : nullptr) {
@@ -82,8 +87,11 @@ class SupplementReader {
         if (const auto device = cells_->interval(row, "TASK")) result_.copies.push_back(*device);
       }
     };
+    // Stream markers can be most of the table, and SQLite passes over them fastest.
     scan(*database_, "TASK", {"startNs", "endNs", "globalTaskId?", "connectionId?", "taskType?"},
-         add);
+         add,
+         fmt::format("connectionId IS NULL OR connectionId NOT BETWEEN {} AND {}",
+                     ascend::kNoMstxConnection + 1, ascend::kUnset - 1));
   }
 
   void read_communication() {
