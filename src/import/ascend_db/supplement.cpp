@@ -72,7 +72,6 @@ class SupplementReader {
   void read_tasks() {
     const auto descriptions = read_descriptions();
     result_.compute_operators.reserve(descriptions.size());
-    compute_connections_.reserve(descriptions.size());
     const auto add = [&](const Row& row) {
       const auto id = row.integer(2);
       if (const Description* about = id ? descriptions.find(*id) : nullptr) {
@@ -80,7 +79,8 @@ class SupplementReader {
         if (!device) return;
         result_.compute_operators.push_back(
             {*device, about->name, about->type, about->task_type, about->input_shapes});
-        compute_connections_.push_back(Cells::connection(row, 3));
+        if (parts_.has(Part::kDispatchTimes))
+          compute_connections_.push_back(Cells::connection(row, 3));
       } else if (parts_.has(Part::kCopies)) {
         const auto type = cells_->string(row, 4);
         if (!type || cells_->text(*type) != "MEMCPY_ASYNC") return;
@@ -88,10 +88,15 @@ class SupplementReader {
       }
     };
     // Stream markers can be most of the table, and SQLite passes over them fastest.
-    scan(*database_, "TASK", {"startNs", "endNs", "globalTaskId?", "connectionId?", "taskType?"},
-         add,
-         fmt::format("connectionId IS NULL OR connectionId NOT BETWEEN {} AND {}",
-                     ascend::kNoMstxConnection + 1, ascend::kUnset - 1));
+    const std::string not_a_marker = fmt::format("coalesce(connectionId, 0) NOT BETWEEN {} AND {}",
+                                                 ascend::kNoMstxConnection + 1, ascend::kUnset - 1);
+    if (parts_.has(Part::kCopies)) {
+      scan(*database_, "TASK", {"startNs", "endNs", "globalTaskId?", "connectionId?", "taskType?"},
+           add, not_a_marker);
+    } else {
+      scan(*database_, "TASK", {"startNs", "endNs", "globalTaskId?", "connectionId?"}, add,
+           not_a_marker);
+    }
   }
 
   void read_communication() {
