@@ -38,6 +38,12 @@ StepFigures measure(Activity activity, bool has_device) {
 
 }  // namespace
 
+std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
+                              const StepIndex& steps) {
+  if (task.launch == kNoLaunch) return std::nullopt;
+  return steps.id_at(profile.launches[task.launch].host.start);
+}
+
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
                                     std::span<const Collective> collectives, Warnings& warnings) {
   std::map<std::optional<StepId>, Activity> activities;
@@ -55,9 +61,7 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
   if (profile.steps.empty()) open(std::nullopt, profile.host_extent().value_or(Interval{}));
 
   for (const DeviceTask& task : profile.tasks) {
-    const bool has_launch = task.launch != kNoLaunch;
-    const auto step = activities.find(
-        has_launch ? steps.id_at(profile.launches[task.launch].host.start) : std::nullopt);
+    const auto step = activities.find(step_of(task, profile, steps));
     if (step == activities.end()) continue;
     step->second.tasks.push_back(task.device);
     if (task.kind == TaskKind::kCompute) step->second.compute.push_back(task.device);

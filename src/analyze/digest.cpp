@@ -139,9 +139,7 @@ class Digester {
   void add_kernels_by_step() {
     std::map<std::pair<NameId, std::optional<StepId>>, std::optional<Nanos>> totals;
     for (const DeviceTask& task : profile_.tasks) {
-      const auto step = task.launch != kNoLaunch
-                            ? steps_.id_at(profile_.launches[task.launch].host.start)
-                            : std::nullopt;
+      const auto step = step_of(task, profile_, steps_);
       if (selection_->contains(step)) add_known(totals[{task.name, step}], task.device.length());
     }
     for (const auto& [key, time] : totals) {
@@ -163,10 +161,8 @@ class Digester {
     std::map<std::pair<NameId, TaskKind>, Distribution> kernels;
     std::int64_t without_launch = 0;
     for (const DeviceTask& task : profile_.tasks) {
-      const bool has_launch = task.launch != kNoLaunch;
-      without_launch += has_launch ? 0 : 1;
-      if (has_launch ? is_selected(profile_.launches[task.launch].host.start)
-                     : selection_->is_everything()) {
+      without_launch += task.launch == kNoLaunch ? 1 : 0;
+      if (selection_->contains(step_of(task, profile_, steps_))) {
         kernels[{task.name, task.kind}].add(task.device.length());
       }
     }

@@ -53,6 +53,7 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
   }
   std::erase(longest, 0.0);
   for (const double one : longest) step_length_ += one / static_cast<double>(longest.size());
+  work_ = measure_work();
 }
 
 std::vector<Spot> PeerGroup::spots_of(std::size_t peer) const {
@@ -81,7 +82,7 @@ PeerTimes PeerGroup::tabulate(Time time) const {
   return times;
 }
 
-PeerTimes PeerGroup::work() const {
+PeerTimes PeerGroup::measure_work() const {
   std::vector<bool> knows_wait(steps_.size(), true);
   std::vector<std::vector<std::int64_t>> counts(steps_.size());
   for (std::size_t peer = 0; peer < size(); ++peer) {

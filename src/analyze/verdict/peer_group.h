@@ -48,7 +48,7 @@ class PeerGroup {
   bool sees_waiting() const { return sees_waiting_; }
 
   /// Each step's length less the time spent waiting for others.
-  PeerTimes work() const;
+  const PeerTimes& work() const { return work_; }
   PeerTimes times_in(std::uint32_t range, Measure measure) const;
 
   /// The ranges that take at least `least` by some measure, on average over `spots`. Those that
@@ -59,6 +59,7 @@ class PeerGroup {
   template <class Time>
   PeerTimes tabulate(Time time) const;
   double time_in_waiting_ranges(Spot spot) const;
+  PeerTimes measure_work() const;
 
   const Job* job_;
   Peers peers_;
@@ -67,6 +68,7 @@ class PeerGroup {
   bool sees_waiting_ = false;
   /// Where no collectives were recorded, the user's own ranges around them.
   std::vector<std::uint32_t> waiting_ranges_;
+  PeerTimes work_;
 };
 
 }  // namespace stepwatch
