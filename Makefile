@@ -12,8 +12,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PIP := .venv/bin/python -m pip --quiet
 
-PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake src python -not -path '*/__pycache__*')
-CXX_FILES := $(shell find src tests bench -name '*.cpp' -o -name '*.h')
+PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
+CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
 .PHONY: build demo test lint format bench clean sanitized
 .DELETE_ON_ERROR:
@@ -52,13 +52,14 @@ clean:
 	$(PIP) install --no-build-isolation --no-deps --force-reinstall \
 	  --config-settings=build-dir=build/release \
 	  --config-settings=cmake.define.STEPWATCH_BENCH=ON \
-	  --config-settings=build.targets=stepwatch .
+	  --config-settings=build.targets=product .
 	touch $@
 
 sanitized: .venv/.build
 	tools/system_packages.sh test
 	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
-	  -DSTEPWATCH_SANITIZE=ON -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_WERROR=$(WERROR)
+	  -DSTEPWATCH_SANITIZE=ON -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 	cmake --build build/sanitize
 
 .venv/.build: requirements/build.txt tools/system_packages.sh

@@ -26,13 +26,15 @@ target_precompile_headers(stepwatch_precompiled PRIVATE
   <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <ranges> <set> <span>
   <string> <unordered_map> <variant> <vector> <fmt/format.h>)
 
-# Lets `target`, and whatever links it, write #include "<folder>/...". The include root holds a
-# link to that one folder and src/ is on no search path, so a wrong-way include does not compile.
-function(stepwatch_expose target folder)
-  set(root "${PROJECT_BINARY_DIR}/layers/${folder}")
-  file(MAKE_DIRECTORY "${root}")
-  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${folder}" "${root}/${folder}" SYMBOLIC)
-  target_include_directories(${target} PUBLIC "${root}")
+# Lets `target` write #include "<folder>/..." for each folder listed. Each include root holds a link
+# to that one folder and src/ is on no search path, so a wrong-way include does not compile.
+function(stepwatch_include_layers target scope)
+  foreach(folder IN LISTS ARGN)
+    set(root "${PROJECT_BINARY_DIR}/layers/${folder}")
+    file(MAKE_DIRECTORY "${root}")
+    file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${folder}" "${root}/${folder}" SYMBOLIC)
+    target_include_directories(${target} ${scope} "${root}")
+  endforeach()
 endfunction()
 
 # Makes src/<folder> the library stepwatch_<folder>. PUBLIC and PRIVATE list what it may include.
@@ -42,7 +44,7 @@ function(stepwatch_layer folder)
   set(target stepwatch_${folder})
   add_library(${target} STATIC ${sources})
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
-  stepwatch_expose(${target} ${folder})
+  stepwatch_include_layers(${target} PUBLIC ${folder})
   target_link_libraries(${target} PRIVATE stepwatch_options)
   target_precompile_headers(${target} REUSE_FROM stepwatch_precompiled)
   foreach(scope PUBLIC PRIVATE)

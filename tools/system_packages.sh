@@ -4,8 +4,9 @@
 set -eu
 
 case $1 in
-  build) wanted="g++ git pkg-config python3 python3-venv libsqlite3-dev zlib1g-dev libsimdjson-dev
-                 libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev" ;;
+  build) wanted="g++ git pkg-config python3 python3-dev python3-venv libsqlite3-dev zlib1g-dev
+                 libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
+                 libutf8proc-dev" ;;
   test) wanted="libgtest-dev libgmock-dev" ;;
   lint) wanted="clang-format-22 clang-tidy-22" ;;
   *) echo "usage: $0 build|test|lint" >&2; exit 2 ;;

@@ -55,7 +55,7 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
     return is_new;
   };
   for (const Step& step : steps.steps()) {
-    if (!open(step.id, step.host))
+    if (step.is_finished && !open(step.id, step.host))
       warnings.add(Problem::kRepeatedStep, fmt::format("step {}", step.id));
   }
   if (profile.steps.empty()) open(std::nullopt, profile.host_extent().value_or(Interval{}));

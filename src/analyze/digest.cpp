@@ -1,12 +1,11 @@
 #include "analyze/digest.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "analyze/breakdown.h"
 #include "analyze/collectives.h"
 #include "analyze/device_time.h"
-#include "base/interval_set.h"
+#include "analyze/range_tally.h"
 #include "profile/collective_names.h"
 #include "profile/mark_pairs.h"
 #include "profile/nesting.h"
@@ -80,60 +79,40 @@ class Digester {
     }
   }
 
-  /// The range's place in the legend, which grows as needed.
-  std::uint32_t index_of_name(const Label& label) {
-    std::vector<QualifiedName>& names = digest_.legend.ranges;
-    const auto [entry, is_new] = name_indices_.try_emplace(
-        (index_of(label.domain) << 32) | index_of(label.name), names.size());
-    if (is_new) {
-      names.push_back(name_of(label));
-      range_totals_.push_back(&digest_.totals.ranges[names.back()]);
-    }
-    return entry->second;
-  }
-
-  IntervalSet communication() const {
-    std::vector<Interval> times;
-    for (const Collective& collective : digest_.timeline.collectives)
-      times.push_back(collective.time);
-    return IntervalSet(std::move(times));
-  }
-
   void add_ranges() {
+    RangeTally tally(steps_, *selection_, digest_.timeline.collectives);
+    add_held_ranges(tally);
+    std::map<std::pair<NameId, NameId>, std::int64_t> marks;
+    profile_.read_bulk([&](const Batch& batch) {
+      tally.add(batch.ranges);
+      for (const Mark& mark : batch.marks) {
+        if (is_selected(mark.host)) ++marks[{mark.label.domain, mark.label.name}];
+      }
+    });
+    for (const auto& [name, count] : marks) {
+      digest_.totals.marks[name_of({name.first, name.second})] += count;
+    }
+    digest_.timeline.cells = tally.take_cells();
+    for (auto& [label, times] : tally.take_totals()) {
+      digest_.legend.ranges.push_back(name_of(label));
+      digest_.totals.ranges.emplace(name_of(label), std::move(times));
+    }
+  }
+
+  void add_held_ranges(RangeTally& tally) {
     const Nesting nesting = nest(profile_.ranges);
     const std::vector<Nanos> self = self_times(profile_.ranges, nesting);
     LaunchedTasks tasks(profile_, steps_);
-    LaunchedTasks work(profile_, steps_, TaskKind::kCommunication);
-    const IntervalSet communicating = communication();
-    std::map<std::pair<std::optional<StepId>, std::uint32_t>, RangeCell> cells;
+    std::optional<LaunchedTasks> work;
+    if (std::ranges::count(profile_.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
+      work.emplace(profile_, steps_, TaskKind::kCommunication);
+    }
     for (const std::uint32_t i : nesting.order) {
       const Range& range = profile_.ranges[i];
-      const Step* step = steps_.containing(range.host.start);
-      const auto id = step != nullptr ? std::optional(step->id) : std::nullopt;
-      if (!selection_->contains(id)) continue;
-
-      RangeTimes<std::optional<Nanos>> times{range.host.length(), self[i], range.framework_ns,
-                                             range.marker_ns};
-      if (const auto device = tasks.launched_in(range.label.thread, range.host)) {
-        times.device = times.device.value_or(device->extent);
-        times.device_busy = device->busy;
-      }
-      const std::uint32_t name = index_of_name(range.label);
-      range_totals_[name]->zip(times, [](Distribution& total, std::optional<Nanos> time) {
-        if (time) total.add(*time);
-      });
-
-      RangeCell& cell = cells.try_emplace({id, name}, RangeCell{{id, name}}).first->second;
-      ++cell.row.count;
-      cell.row.times.zip(times, add_known);
-      const DeviceTime device =
-          work.launched_in(range.label.thread, range.host).value_or(DeviceTime{});
-      cell.device_work = saturating_add(cell.device_work, device.busy);
-      cell.communicating = saturating_add(cell.communicating, communicating.overlap(range.host));
-      if (step != nullptr) cell.finish = std::max(cell.finish, range.host.end - step->host.start);
+      const auto all = tasks.launched_in(range.label.thread, range.host);
+      const auto own = work ? work->launched_in(range.label.thread, range.host) : all;
+      tally.add({range, self[i]}, all, own.value_or(DeviceTime{}).busy);
     }
-    digest_.timeline.cells.reserve(cells.size());
-    for (const auto& [key, cell] : cells) digest_.timeline.cells.push_back(cell);
   }
 
   void add_kernels_by_step() {
@@ -191,8 +170,6 @@ class Digester {
   bool with_kernels_by_step_;
   Warnings* warnings_;
   Digest digest_;
-  std::unordered_map<std::uint64_t, std::uint32_t> name_indices_;
-  std::vector<RangeTimes<Distribution>*> range_totals_;
 };
 
 }  // namespace

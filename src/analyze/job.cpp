@@ -1,7 +1,6 @@
 #include "analyze/job.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 
 #include "table/statistics.h"
@@ -45,28 +44,12 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
   return result;
 }
 
-/// Sorts, and adds up the items that windows share: those outside every step.
-template <class Item, class Key, class Add>
-void combine(std::vector<Item>& items, Key key, Add add) {
-  std::ranges::stable_sort(items, {}, key);
-  std::size_t kept = 0;
-  for (const Item& item : items) {
-    if (kept > 0 && std::invoke(key, items[kept - 1]) == std::invoke(key, item)) {
-      add(items[kept - 1], item);
-    } else {
-      items[kept++] = item;
-    }
-  }
-  items.resize(kept);
-}
-
+/// Windows share what is outside every step.
 void put_in_order(Timeline& timeline) {
   combine(timeline.steps, &StepFigures::step,
           [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
-  combine(timeline.cells, &RangeCell::key, [](RangeCell& sum, const RangeCell& part) {
-    sum.row.count += part.row.count;
-    sum.row.times.zip(part.row.times, add_known);
-  });
+  combine(timeline.cells, &RangeCell::key,
+          [](RangeCell& sum, const RangeCell& part) { sum.add(part); });
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,7 +44,30 @@ struct RangeCell {
   Nanos finish = 0;
 
   auto key() const { return std::pair(row.step, row.range); }
+
+  void add(const RangeCell& other) {
+    row.count += other.row.count;
+    row.times.zip(other.row.times, add_known);
+    device_work = saturating_add(device_work, other.device_work);
+    communicating = saturating_add(communicating, other.communicating);
+    finish = std::max(finish, other.finish);
+  }
 };
+
+/// Sorts `items`, and adds up those with the same key.
+template <class Item, class Key, class Add>
+void combine(std::vector<Item>& items, Key key, Add add) {
+  if (!std::ranges::is_sorted(items, {}, key)) std::ranges::stable_sort(items, {}, key);
+  std::size_t kept = 0;
+  for (const Item& item : items) {
+    if (kept > 0 && std::invoke(key, items[kept - 1]) == std::invoke(key, item)) {
+      add(items[kept - 1], item);
+    } else {
+      items[kept++] = item;
+    }
+  }
+  items.resize(kept);
+}
 
 /// Collectives can match only if they are of the same kind.
 struct CollectiveKind {

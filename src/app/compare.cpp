@@ -7,10 +7,10 @@
 
 #include "analyze/compare.h"
 #include "app/load_job.h"
+#include "app/present.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "output/comparison_text.h"
-#include "output/json.h"
 
 namespace stepwatch::app {
 namespace {
@@ -32,13 +32,14 @@ std::optional<double> parse_limit(const std::optional<std::string>& text) {
 Comparison make_comparison(const CompareOptions& options, Warnings& warnings) {
   const auto limit = parse_limit(options.fail_above);
   const NameFilter names{options.filters.domains, Patterns(options.filters.names)};
-  const auto load = [&](const Path& path) {
-    return load_job(
-        {{path}, options.filters, /*with_kernels_by_step=*/true, options.presentation.output},
-        warnings);
+  const auto load = [&](const Path& path, const std::string& run) {
+    JobRequest request{
+        {path}, options.filters, /*with_kernels_by_step=*/true, options.presentation.output};
+    request.filters.run = run;
+    return load_job(request, warnings);
   };
-  const Job before = load(options.before);
-  const Job after = load(options.after);
+  const Job before = load(options.before, options.run_before);
+  const Job after = load(options.after, options.filters.run);
   // No wait is reported here, so neither are the reasons for not knowing one.
   warnings.forget(Problem::kUnmatchedCollective);
   warnings.forget(Problem::kMissingMembers);
@@ -55,14 +56,8 @@ Comparison make_comparison(const CompareOptions& options, Warnings& warnings) {
 ExitStatus run_compare(const CompareOptions& options) {
   bool is_regression = false;
   const auto command = [&](Warnings& warnings) {
-    const Presentation& presentation = options.presentation;
     const Comparison comparison = make_comparison(options, warnings);
-    write_text(presentation.output, [&](TextSink& sink) {
-      if (presentation.chosen_format() == "json")
-        return write_json(comparison_tables(comparison), sink);
-      sink.write(render_comparison(comparison, Terminal::for_output(presentation.output),
-                                   presentation.top));
-    });
+    present(comparison, options.presentation, comparison_tables, render_comparison);
     is_regression = comparison.is_regression;
   };
   const ExitStatus status = run_command(command).status;

@@ -13,6 +13,8 @@ struct CompareOptions {
   Path after;
   /// A percentage such as `5%`.
   std::optional<std::string> fail_above;
+  /// As Filters::run, which is that of the later run.
+  std::string run_before;
   Filters filters;
   Presentation presentation;
 };

@@ -13,11 +13,6 @@
 namespace stepwatch::app {
 namespace {
 
-std::string describe(const std::vector<Path>& paths) {
-  const std::string first = paths.front().string();
-  return paths.size() == 1 ? first : fmt::format("{} and {} more", first, paths.size() - 1);
-}
-
 void check_steps(const Selection& selection, const std::vector<Loaded<Digest>>& loaded,
                  const std::string& where, Warnings& warnings) {
   if (selection.is_everything()) return;
@@ -48,7 +43,8 @@ Job load_job(const JobRequest& request, Warnings& warnings) {
                    .ranks = Selection::parse(filters.ranks),
                    .jobs = filters.jobs};
   const std::string where = describe(request.paths);
-  Loader loader(discover(request.paths, warnings), where, std::move(load), warnings);
+  Loader loader(discover_run(request.paths, {filters.run}, warnings), where, std::move(load),
+                warnings);
 
   // Totals by name are the bulk of a digest, so they are merged as soon as their rank is known.
   NameTotals totals;

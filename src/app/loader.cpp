@@ -7,9 +7,19 @@
 #include <system_error>
 
 #include "base/parallel.h"
+#include "import/discover.h"
 #include "output/console.h"
 
 namespace stepwatch::app {
+
+std::string describe(const std::vector<Path>& paths) {
+  const std::string first = paths.front().string();
+  return paths.size() == 1 ? first : fmt::format("{} and {} more", first, paths.size() - 1);
+}
+
+void check_not_a_recording(const Path& output) {
+  if (is_recording(output)) throw UsageError(output, "is a recording, and would be overwritten");
+}
 
 Loader::Loader(std::vector<Source> sources, std::string where, LoadOptions options,
                Warnings& warnings)
@@ -23,7 +33,8 @@ void Loader::read_all(const Consumer& consume) {
   ProgressBar progress(total_bytes);
 
   // Databases go first, so that JSON is read only for the ranks that have no sound database.
-  for (const Container container : {Container::kDatabase, Container::kJson}) {
+  for (const Container container :
+       {Container::kDatabase, Container::kJson, Container::kRecording}) {
     std::vector<std::size_t> wave;
     for (std::size_t i = 0; i < files_.size(); ++i) {
       if (files_[i].source.container == container) wave.push_back(i);
@@ -137,7 +148,10 @@ void Loader::finish() {
   if (!any_selected) {
     if (warnings_->lost_input()) throw Error(where_, "no profile could be read");
     if (present.empty()) {
-      throw Error(where_, "no profile found (an Ascend database, or a Kineto or Ascend trace)");
+      throw Error(
+          where_,
+          "no profile found (a recording with events in it, an Ascend database, or a Kineto or "
+          "Ascend trace)");
     }
     throw Error(where_,
                 fmt::format("none of the ranks asked for is there, only {}", format_ids(present)));
@@ -150,6 +164,7 @@ void Loader::finish() {
 void Loader::check_not_an_input(const Path& output) const {
   std::error_code ignored;
   if (!std::filesystem::exists(output, ignored)) return;
+  check_not_a_recording(output);
   for (const File& file : files_) {
     const bool is_input = file.is_profile && file.source.size > 0;
     if (is_input && std::filesystem::equivalent(output, file.source.path, ignored)) {

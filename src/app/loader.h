@@ -15,6 +15,12 @@
 
 namespace stepwatch::app {
 
+/// For a message about where input was looked for.
+std::string describe(const std::vector<Path>& paths);
+
+/// Throws UsageError if writing to `output` would overwrite a recording, of whichever run.
+void check_not_a_recording(const Path& output);
+
 struct LoadOptions {
   Parts parts;
   Patterns as_range;
@@ -30,13 +36,13 @@ struct Loaded {
   Digest digest;
 };
 
-/// The map step: reads files in parallel, and reduces each batch before the next is read.
+/// The map step: reads files in parallel, and reduces each profile before the next is read.
 class Loader {
  public:
   /// `where` says where the sources were looked for.
   Loader(std::vector<Source> sources, std::string where, LoadOptions options, Warnings& warnings);
 
-  /// Returns what `reduce(profile, capture, warnings)` made of each batch of the selected ranks,
+  /// Returns what `reduce(profile, capture, warnings)` made of each profile of the selected ranks,
   /// in file order. `reduce` runs on several threads, and a capture may get its rank only later.
   /// Throws Error if that leaves nothing. The captures refer to this Loader.
   template <class Reduce>

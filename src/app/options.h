@@ -9,6 +9,8 @@ namespace stepwatch::app {
 
 /// The options that choose what to read and list, as typed.
 struct Filters {
+  /// Of recordings. Empty for the latest.
+  std::string run;
   std::string ranks = "all";
   std::string steps = "all";
   std::vector<std::string> domains;
@@ -25,6 +27,15 @@ struct Presentation {
   std::size_t top = 10;
 
   std::string chosen_format() const;
+};
+
+/// The options of the commands that read nothing but recordings.
+struct InspectOptions {
+  std::vector<Path> paths;
+  std::string run;
+  std::string ranks = "all";
+  unsigned jobs = 0;
+  Presentation presentation;
 };
 
 }  // namespace stepwatch::app

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
+
+#include "base/text.h"
 
 namespace stepwatch {
 
@@ -23,6 +26,40 @@ std::string format_duration(double nanoseconds, int digits) {
     }
   }
   return fmt::format("{:.0f} s", value);
+}
+
+std::string format_age(std::int64_t nanoseconds) {
+  const std::int64_t seconds = nanoseconds / 1'000'000'000;
+  if (seconds < 120) return format_duration(static_cast<double>(nanoseconds), 2);
+  if (seconds < 7200) return fmt::format("{} min", seconds / 60);
+  return fmt::format("{} h {} min", seconds / 3600, seconds / 60 % 60);
+}
+
+std::string format_bytes(double bytes) {
+  if (std::abs(bytes) < 1024) return fmt::format("{:.4g} B", bytes);
+  std::string_view prefixes = "KMGTPE";
+  for (bytes /= 1024; std::abs(bytes) >= 1024 && prefixes.size() > 1; bytes /= 1024) {
+    prefixes.remove_prefix(1);
+  }
+  const int decimals = (std::abs(bytes) < 99.95 ? 1 : 0) + (std::abs(bytes) < 9.995 ? 1 : 0);
+  return fmt::format("{:.{}f} {}iB", bytes, decimals, prefixes.front());
+}
+
+std::optional<std::uint64_t> parse_bytes(std::string_view text) {
+  double value = 0;
+  const auto [rest, error] =
+      std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed);
+  std::string unit = ascii_lowercase({rest, text.end()});
+  std::erase(unit, ' ');
+  if (!unit.empty() && unit != "b") {
+    const std::size_t power = std::string_view("kmgt").find(unit.front());
+    if (power == std::string_view::npos || !is_any_of(unit.substr(1), {"", "b", "i", "ib"})) {
+      return std::nullopt;
+    }
+    value *= std::pow(unit.substr(1) == "b" ? 1000 : 1024, power + 1);
+  }
+  if (error != std::errc{} || !(value >= 0 && value < 0x1p62)) return std::nullopt;
+  return static_cast<std::uint64_t>(value);
 }
 
 std::string format_count(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }

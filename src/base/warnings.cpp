@@ -32,6 +32,30 @@ Description describe(Problem problem) {
       return {"merged_windows", "several capture windows of one process are summarised together"};
     case kMixedRuns: return {"mixed_runs", "these files may come from different runs"};
     case kNothingSelected: return {"nothing_selected", "asked for, but not in the input"};
+    case kOtherRuns:
+      return {"other_runs", "only the latest of several runs is read, unless --run names another"};
+    case kSeveralProcesses:
+      return {"several_processes",
+              "more than one process ran steps as one rank, as after a restart, and all are read "
+              "together; separate jobs need their own folder or STEPWATCH_RUN_ID"};
+    case kUnfinished:
+      return {"unfinished_recording",
+              "the process is still running or was killed, and is read up to its last event"};
+    case kDroppedData:
+      return {"dropped_data", "the oldest data was dropped to keep within --max-size"};
+    case kRecordingFailed:
+      return {"recording_failed", "the recorder had to stop before the program did"};
+    case kTooManyThreads:
+      return {"too_many_threads",
+              "calls were not recorded, since more threads made them at once than --max-size has "
+              "room for"};
+    case kInterruptedRange:
+      return {"interrupted_range",
+              "ranges are left out, since their domain or the recorder was switched off in them"};
+    case kNoDeviceTime:
+      return {"no_device_time",
+              "marks or ranges with a stream have no device time: the stream was being captured, "
+              "had not reached them by the end, or ran out of events, or its driver failed"};
     case kDamagedMetadata:
       return {"damaged_metadata", "text around the events is not valid JSON and was skipped"};
     case kDamagedEvent: return {"damaged_event", "events that are not valid JSON were dropped"};

@@ -21,6 +21,15 @@ enum class Problem : std::uint8_t {
   kMergedWindows,
   kMixedRuns,
   kNothingSelected,
+  // Recordings.
+  kOtherRuns,
+  kSeveralProcesses,
+  kUnfinished,
+  kDroppedData,
+  kRecordingFailed,
+  kTooManyThreads,
+  kInterruptedRange,
+  kNoDeviceTime,
   // Events.
   kDamagedMetadata,
   kDamagedEvent,

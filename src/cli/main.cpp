@@ -3,10 +3,14 @@
 
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <span>
 #include <string>
 
 #include "app/cluster.h"
 #include "app/compare.h"
+#include "app/memory.h"
+#include "app/run.h"
+#include "app/status.h"
 #include "app/summary.h"
 #include "base/error.h"
 
@@ -44,8 +48,16 @@ void add_presentation(CLI::App& command, app::Presentation& presentation,
       ->type_name("N");
 }
 
+void add_run_choice(CLI::App& command, const char* name, std::string& run, const char* help) {
+  command.add_option(name, run, std::string(help) + " [default: the latest]")->type_name("ID");
+}
+
+void add_ranks(CLI::App& command, std::string& ranks) {
+  command.add_option("--ranks", ranks, "Only these ranks, like 0-3,7")->type_name("LIST");
+}
+
 void add_filters(CLI::App& command, app::Filters& filters) {
-  command.add_option("--ranks", filters.ranks, "Only these ranks, like 0-3,7")->type_name("LIST");
+  add_ranks(command, filters.ranks);
   command.add_option("--steps", filters.steps, "Only these steps, like 10-20")->type_name("LIST");
   add_repeatable(command, "--domain", filters.domains, "NAME",
                  "Only ranges and marks of this domain");
@@ -58,11 +70,12 @@ void add_filters(CLI::App& command, app::Filters& filters) {
 CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options) {
   CLI::App& command = *program.add_subcommand(
       "summary", "Name the slow rank, and show what each step, range and kernel cost");
-  command.add_option("PATH", options.paths, "Profiles, or folders to search for them")
+  command.add_option("PATH", options.paths, "Recordings, profiles, or folders to search for them")
       ->required()
       ->type_name("");
   add_presentation(command, options.presentation, {"text", "json", "csv", "sqlite"},
                    "The file to write; for CSV, a folder");
+  add_run_choice(command, "--run", options.filters.run, "Of recordings, this run");
   add_filters(command, options.filters);
   command.footer("Example:\n  stepwatch summary runs/today --steps 10-20 --format json");
   return &command;
@@ -79,6 +92,8 @@ CLI::App* add_compare(CLI::App& program, app::CompareOptions& options) {
                   "Exit with 4 if a step grew by more, beyond the noise")
       ->type_name("PERCENT");
   add_presentation(command, options.presentation, {"text", "json"}, "The file to write");
+  add_run_choice(command, "--base-run", options.run_before, "Of recordings in BASE, this run");
+  add_run_choice(command, "--new-run", options.filters.run, "Of recordings in NEW, this run");
   add_filters(command, options.filters);
   command.footer("Example:\n  stepwatch compare runs/main runs/branch --fail-above 5%");
   return &command;
@@ -124,16 +139,68 @@ CLI::App* add_cluster(CLI::App& program, app::ClusterOptions& options) {
   return &command;
 }
 
+CLI::App* add_run(CLI::App& program, app::RunOptions& options) {
+  CLI::App& command = *program.add_subcommand("run", "Record a command, and exit as it does");
+  command.positionals_at_end();
+  command.add_option("-o,--output", options.folder, "The folder to record into")
+      ->required()
+      ->type_name("DIR");
+  command
+      .add_option("--max-size", options.max_size,
+                  "Disk space for each process, kept by dropping the oldest data [default: 1GiB]")
+      ->type_name("SIZE");
+  add_repeatable(command, "--domain-include", options.domain_include, "NAMES",
+                 "Record only these domains, like default,model");
+  add_repeatable(command, "--domain-exclude", options.domain_exclude, "NAMES",
+                 "Record all domains but these");
+  command.add_option("COMMAND", options.command, "The command and its arguments, after --")
+      ->type_name("");
+  command.footer("Example:\n  stepwatch run -o runs/today -- torchrun --nproc-per-node 8 train.py");
+  return &command;
+}
+
+/// For the commands that read nothing but recordings.
+CLI::App* add_inspection(CLI::App& program, const char* name, const char* description,
+                         app::InspectOptions& options) {
+  CLI::App& command = *program.add_subcommand(name, description);
+  command.add_option("PATH", options.paths, "Recordings, or folders to search for them")
+      ->required()
+      ->type_name("");
+  add_presentation(command, options.presentation, {"text", "json"}, "The file to write");
+  add_run_choice(command, "--run", options.run, "This run");
+  add_ranks(command, options.ranks);
+  add_jobs(command, options.jobs);
+  command.footer(fmt::format("Example:\n  stepwatch {} runs/today", name));
+  return &command;
+}
+
+/// Takes a recorded command's words off the line, so that none is ever read as ours.
+std::vector<std::string> split_off_command(int& argc, char** argv) {
+  const std::span words(argv, argc);
+  const auto dashes = std::ranges::find(words, std::string_view("--"));
+  if (dashes == words.end() || words[1] != std::string_view("run")) return {};
+  argc = static_cast<int>(dashes - words.begin());
+  return {dashes + 1, words.end()};
+}
+
 ExitStatus run(int argc, char** argv) {
-  CLI::App program("Find the slow rank in profiles of a training run.", "stepwatch");
+  CLI::App program("Record a training run, and find its slow rank.", "stepwatch");
   program.set_version_flag("--version", "stepwatch " STEPWATCH_VERSION);
   program.require_subcommand(0, 1);
   app::SummaryOptions summary_options;
   app::CompareOptions compare_options;
   app::ClusterOptions cluster_options;
+  app::RunOptions run_options;
+  app::InspectOptions inspect_options;
+  const CLI::App* recording = add_run(program, run_options);
+  const CLI::App* status = add_inspection(
+      program, "status", "Show where each rank is now, or was when it died", inspect_options);
   const CLI::App* summary = add_summary(program, summary_options);
+  const CLI::App* memory = add_inspection(
+      program, "memory", "Show the peaks, growth and leaks of recorded memory", inspect_options);
   const CLI::App* compare = add_compare(program, compare_options);
   const CLI::App* cluster = add_cluster(program, cluster_options);
+  const std::vector<std::string> recorded_command = split_off_command(argc, argv);
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -145,6 +212,14 @@ ExitStatus run(int argc, char** argv) {
         .status;
   }
 
+  if (recording->parsed()) {
+    std::vector<std::string>& command = run_options.command;
+    if (!command.empty() && !recorded_command.empty()) command.emplace_back("--");
+    command.insert(command.end(), recorded_command.begin(), recorded_command.end());
+    return app::run_recorded(run_options);
+  }
+  if (status->parsed()) return app::run_status(inspect_options);
+  if (memory->parsed()) return app::run_memory(inspect_options);
   if (summary->parsed()) return app::run_summary(summary_options);
   if (compare->parsed()) return app::run_compare(compare_options);
   if (cluster->parsed()) {

@@ -15,6 +15,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "import/naming.h"
+#include "import/recording/process_file.h"
+#include "import/recording/runs.h"
 #include "import/trace_json/byte_stream.h"
 #include "sqlite/database.h"
 
@@ -31,12 +33,14 @@ bool is_named_database(const Path& path) {
 
 /// Whether failing to read this file is worth a word.
 bool is_named_like_profile(const Path& path) {
-  return is_named_database(path) || naming::is_json(name_of(path));
+  return is_named_database(path) || naming::is_json(name_of(path)) ||
+         path.extension() == recording::kExtension;
 }
 
 std::optional<Container> sniff(const Path& path) {
   const std::string start = read_start(path, 256);
   if (sqlite::has_signature(start)) return Container::kDatabase;
+  if (recording::has_signature(start, path)) return Container::kRecording;
   if (trace_json::may_hold_json(start) || naming::is_json(name_of(path))) return Container::kJson;
   if (is_named_database(path)) return Container::kDatabase;
   return std::nullopt;
@@ -131,12 +135,12 @@ class Walker {
   void visit_file(Source source) {
     const auto container = sniff(source.path);
     if (!container) {
-      if (source.is_explicit) skip(source, "neither JSON nor an SQLite database");
+      if (source.is_explicit) skip(source, "neither JSON nor an SQLite database nor a recording");
     } else if (source.path.extension() == ".tmp" && !source.is_explicit) {
       skip(source, "still being written");
     } else {
       source.container = *container;
-      naming::describe(source);
+      if (source.container != Container::kRecording) naming::describe(source);
       sources_.push_back(std::move(source));
     }
   }
@@ -156,6 +160,19 @@ std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings) {
   Walker walker(warnings);
   for (const Path& path : paths) walker.visit(path, true);
   return walker.take();
+}
+
+std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,
+                                 Warnings& warnings) {
+  std::vector<Source> sources = discover(paths, warnings);
+  recording::choose_run(sources, choice.id, choice.keeps_silent, warnings);
+  return sources;
+}
+
+bool is_recording(const Path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && ::access(path.c_str(), R_OK) == 0 &&
+         read_start(path, recording::kMagic.size()) == recording::kMagic;
 }
 
 }  // namespace stepwatch

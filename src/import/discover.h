@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/warnings.h"
@@ -11,5 +12,19 @@ namespace stepwatch {
 /// Lists the files among and below `paths` that may hold a profile, each once, in natural order
 /// (worker2 before worker10). Hidden entries are passed over unless named in `paths`.
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings);
+
+struct RunChoice {
+  /// An id, or a part that only one has. Empty for the latest run.
+  std::string_view id;
+  /// Whether a rank that has started to record counts before its first event.
+  bool keeps_silent = false;
+};
+
+/// The same, but of recordings only those of one run, with one source for each rank. Throws Error
+/// if there is no such run.
+std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,
+                                 Warnings& warnings);
+
+bool is_recording(const Path& path);
 
 }  // namespace stepwatch

@@ -9,6 +9,7 @@
 #include "base/warnings.h"
 #include "import/source.h"
 #include "profile/profile.h"
+#include "profile/whereabouts.h"
 
 namespace stepwatch {
 
@@ -32,9 +33,12 @@ class NotAProfile : public Error {
   using Error::Error;
 };
 
-/// Hands the contents of `source` to `sink`, in batches. Bad events are counted in `warnings`,
+/// Hands the contents of `source` to `sink`. Bad events are counted in `warnings`,
 /// without the file's name; a file that cannot be read throws Error.
 void read_source(const Source& source, const ReadRequest& request, const ProfileSink& sink,
                  Warnings& warnings);
+
+/// Where each process of a recorded rank is. Those that cannot be read are named in `warnings`.
+std::vector<Whereabouts> read_whereabouts(const Source& source, Warnings& warnings);
 
 }  // namespace stepwatch

@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "base/ids.h"
 
 namespace stepwatch {
 
-enum class Container : std::uint8_t { kDatabase, kJson };
+enum class Container : std::uint8_t { kDatabase, kJson, kRecording };
 
 /// The tool whose naming convention an Ascend database follows.
 enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
@@ -23,7 +24,7 @@ struct Source {
   bool is_explicit = false;
 
   Producer producer = Producer::kUnknown;
-  /// From a metadata file nearby.
+  /// From a metadata file nearby, or a recording's header.
   std::optional<Rank> stated_rank;
   /// From the name of the file or of its folder.
   std::optional<Rank> named_rank;
@@ -36,6 +37,15 @@ struct Source {
   /// Orders sources that have no rank, before file order does.
   std::string host_id;
   std::int64_t device = 0;
+
+  /// The recordings of the rank's later processes, which `size` includes.
+  std::vector<Path> more_paths;
+
+  std::vector<Path> all_paths() const {
+    std::vector<Path> paths = {path};
+    paths.insert(paths.end(), more_paths.begin(), more_paths.end());
+    return paths;
+  }
 };
 
 }  // namespace stepwatch

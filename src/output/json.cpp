@@ -17,8 +17,10 @@ std::string dump(const Json& value) {
   return value.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-Json to_json(const Cell& cell) {
-  if (const auto* integer = std::get_if<std::int64_t>(&cell)) return *integer;
+Json to_json(const Column& column, const Cell& cell) {
+  if (const auto* integer = std::get_if<std::int64_t>(&cell)) {
+    return column.type == ColumnType::kBoolean ? Json(*integer != 0) : Json(*integer);
+  }
   if (const auto* real = std::get_if<double>(&cell)) return *real;
   if (const auto* text = std::get_if<std::string_view>(&cell)) return *text;
   if (const auto* ids = std::get_if<IdList>(&cell)) return std::vector(ids->begin(), ids->end());
@@ -30,13 +32,13 @@ Json to_json(std::span<const Column> columns, std::span<const Cell> cells) {
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const Column& column = columns[i];
     if (column.group.empty()) {
-      row[column.name] = to_json(cells[i]);
+      row[column.name] = to_json(column, cells[i]);
       continue;
     }
     const bool starts_group = !row.contains(column.group);
     Json& group = row[column.group];
     if (starts_group ? !std::holds_alternative<Null>(cells[i]) : !group.is_null()) {
-      group[column.name] = to_json(cells[i]);
+      group[column.name] = to_json(column, cells[i]);
     }
   }
   return row;

@@ -11,14 +11,19 @@ constexpr std::string_view kStart = "_start";
 constexpr std::string_view kStop = "_stop";
 
 Label label_of_pair(const Mark& mark, StringPool& names) {
-  std::string_view name = names[mark.label.name];
-  name.remove_suffix(name.ends_with(kStart) ? kStart.size() : kStop.size());
-  return {mark.label.domain, names.intern(name), mark.label.thread};
+  return {mark.label.domain, names.intern(name_of_pair(names[mark.label.name])), mark.label.thread};
 }
 
 }  // namespace
 
 bool is_pair_half(std::string_view name) { return name.ends_with(kStart) || name.ends_with(kStop); }
+
+bool opens_pair(std::string_view name) { return name.ends_with(kStart); }
+
+std::string_view name_of_pair(std::string_view name) {
+  name.remove_suffix(opens_pair(name) ? kStart.size() : kStop.size());
+  return name;
+}
 
 PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names) {
   std::ranges::stable_sort(marks, {}, &Mark::host);
@@ -30,7 +35,7 @@ PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names) {
     if (!is_pair_half(names[mark.label.name])) continue;
     const NameId name = label_of_pair(mark, names).name;
     std::vector<std::size_t>& starts = waiting[{mark.label.thread, name}];
-    if (names[mark.label.name].ends_with(kStart)) {
+    if (opens_pair(names[mark.label.name])) {
       starts.push_back(i);
     } else if (!starts.empty()) {
       const Mark& start = marks[starts.back()];
@@ -46,7 +51,7 @@ PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names) {
   for (std::size_t i = 0; i < marks.size(); ++i) {
     if (paired[i]) continue;
     result.unpaired.push_back(marks[i]);
-    if (names[marks[i].label.name].ends_with(kStart)) {
+    if (opens_pair(names[marks[i].label.name])) {
       result.open_ranges.push_back({label_of_pair(marks[i], names), marks[i].host});
     }
   }

@@ -24,5 +24,8 @@ PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names);
 
 /// Whether a mark of this name expects a partner.
 bool is_pair_half(std::string_view name);
+// Of such a name: whether it is the start, and its X.
+bool opens_pair(std::string_view name);
+std::string_view name_of_pair(std::string_view name);
 
 }  // namespace stepwatch

@@ -4,6 +4,7 @@ namespace stepwatch {
 
 std::optional<Interval> Profile::host_extent() const {
   std::optional<Interval> extent;
+  if (bulk) extent = bulk->extent;
   for (const Step& step : steps) extent = hull(extent, step.host);
   for (const Range& range : ranges) extent = hull(extent, range.host);
   for (const Mark& mark : marks) extent = hull(extent, {mark.host, mark.host});

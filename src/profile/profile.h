@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <map>
@@ -28,12 +29,15 @@ struct Thread {
   std::optional<std::int64_t> id;
   /// Runs backward passes on behalf of the thread that runs the step.
   bool is_autograd = false;
+  std::optional<NameId> name;
 };
 
 struct Step {
   StepId id = 0;
   Interval host;
   std::optional<ThreadIndex> thread;
+  /// A step that a recording breaks off in has its ranges, but no length of its own.
+  bool is_finished = true;
 };
 
 /// What a range or mark is called, and where it was made.
@@ -104,6 +108,47 @@ struct HostCollective {
   CollectiveId id;
 };
 
+struct MemoryEvent {
+  enum class Action : std::uint8_t { kRegister, kRelease, kEndProcess };
+
+  Nanos time = 0;
+  Action action = Action::kRegister;
+  /// What an allocator has reserved, as opposed to a region that it has handed out.
+  bool is_heap = false;
+  /// Counts the rank's processes, each of which has its own addresses.
+  std::uint32_t process = 0;
+  NameId domain{};
+  NameId name{};
+  /// The innermost one that was open on the thread.
+  std::optional<NameId> range;
+  /// Empty for the host, and in a release.
+  std::optional<std::int32_t> device;
+  std::uint64_t address = 0;
+  std::int64_t bytes = 0;
+};
+
+struct NestedRange {
+  Range range;
+  /// Empty if some of what it contained is lost.
+  std::optional<Nanos> self;
+};
+
+/// Some of a profile's bulk. Marks are no parts of pairs, and memory events come in time order.
+struct Batch {
+  std::vector<NestedRange> ranges;
+  std::vector<Mark> marks;
+  std::vector<MemoryEvent> memory;
+};
+using BatchSink = std::function<void(const Batch&)>;
+
+struct Profile;
+
+/// Events that are too many to hold, and are read from the input when they are asked for.
+struct Bulk {
+  Interval extent;
+  std::function<void(Profile&, const BatchSink&)> read;
+};
+
 /// What a file says about where it comes from.
 struct Origin {
   /// The name that reports give the file's format.
@@ -115,7 +160,7 @@ struct Origin {
   Nanos time_base = 0;
 };
 
-/// A self-contained batch of one rank's events, in no particular order: every range comes with
+/// A self-contained set of one rank's events, in no particular order: every range comes with
 /// what it contains and what it launched. Intervals never end before they start.
 struct Profile {
   Origin origin;
@@ -132,13 +177,19 @@ struct Profile {
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
   Supplement supplement;
+  std::optional<Bulk> bulk;
+
+  /// Works only while the importer's sink runs. It may add names and threads.
+  void read_bulk(const BatchSink& sink) {
+    if (bulk) bulk->read(*this, sink);
+  }
 
   /// From the first to the last event on the host or, with none there, on the device.
   std::optional<Interval> host_extent() const;
 
   bool empty() const {
     return steps.empty() && ranges.empty() && open_ranges.empty() && marks.empty() &&
-           tasks.empty() && supplement.empty();
+           tasks.empty() && supplement.empty() && !bulk;
   }
 };
 
@@ -148,6 +199,7 @@ enum class Part : std::uint8_t {
   kAnnotations,
   /// Ranges among the framework's operators, device tasks and their launches.
   kActivity,
+  kMemory,
   // The members of Supplement.
   kComputeOperators,
   kCommunicationOperators,

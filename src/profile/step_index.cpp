@@ -23,6 +23,16 @@ const Step* StepIndex::containing(Nanos time) const {
   return nullptr;
 }
 
+Interval StepIndex::stretch_around(Nanos time) const {
+  const auto next = std::ranges::upper_bound(steps_, time, {}, start_of);
+  Interval stretch{-kMaxTime, next != steps_.end() ? next->host.start : kMaxTime};
+  if (next == steps_.begin()) return stretch;
+  const Step& latest = *(next - 1);
+  const Nanos all_ended = latest_end_[next - steps_.begin() - 1];
+  if (time < latest.host.end) return {latest.host.start, std::min(stretch.end, latest.host.end)};
+  return time >= all_ended ? Interval{all_ended, stretch.end} : Interval{time, time + 1};
+}
+
 const Step* StepIndex::first_touching(Nanos time) const {
   const auto i = std::ranges::lower_bound(latest_end_, time) - latest_end_.begin();
   return i < std::ssize(steps_) && steps_[i].host.start <= time ? &steps_[i] : nullptr;

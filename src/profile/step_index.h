@@ -16,6 +16,9 @@ class StepIndex {
   /// The step with start <= time < end; where steps overlap, the one that began last.
   const Step* containing(Nanos time) const;
 
+  /// Times around `time` for which `containing` gives the same answer.
+  Interval stretch_around(Nanos time) const;
+
   /// The earliest step with start <= time <= end, which is msprof-analyze's rule.
   const Step* first_touching(Nanos time) const;
 

@@ -1,36 +1,19 @@
 #include "table/distribution.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <utility>
 
 namespace stepwatch {
-namespace {
 
-// Each doubling is split into 128 buckets, so a bucket's middle is within 1/256 of its values.
-constexpr int kPrecisionBits = 7;
-
-std::uint32_t bucket_of(Nanos duration) {
-  const auto value = static_cast<std::uint64_t>(duration);
-  const int shift = std::max(0, 63 - std::countl_zero(value) - kPrecisionBits);
-  return static_cast<std::uint32_t>((static_cast<std::uint64_t>(shift) << kPrecisionBits) +
-                                    (value >> shift));
-}
-
-Nanos middle_of(std::uint32_t bucket) {
+Nanos Distribution::middle_of(std::uint32_t bucket) {
   const std::uint32_t shift = std::max(1U, bucket >> kPrecisionBits) - 1;
   const Nanos lowest = static_cast<Nanos>(bucket - (shift << kPrecisionBits)) << shift;
   return lowest + (Nanos{1} << shift) / 2;
 }
 
-}  // namespace
-
 void Distribution::add(Nanos duration) {
-  min_ = count_ == 0 ? duration : std::min(min_, duration);
-  max_ = std::max(max_, duration);
-  ++count_;
-  sum_ = saturating_add(sum_, duration);
+  add_to_totals(duration);
   add_to_bucket(bucket_of(duration), 1);
 }
 
@@ -78,6 +61,24 @@ Nanos Distribution::quantile(double fraction) const {
   const Nanos low = nth(below);
   const auto rise = static_cast<double>(nth(below + 1) - low);
   return low + std::llround(rise * (position - static_cast<double>(below)));
+}
+
+void DistributionBuilder::add_outside(Nanos duration) {
+  // A name that occurs a few times in a million names must stay small.
+  constexpr std::int64_t kWorthAnArray = 512;
+  made_.add(duration);
+  if (made_.count() < kWorthAnArray) return;
+  const std::uint32_t first = Distribution::bucket_of(made_.min());
+  if (!counts_.empty()) counts_.insert(counts_.begin(), first_bucket_ - first, 0);
+  first_bucket_ = first;
+  counts_.resize(Distribution::bucket_of(made_.max()) - first + 1);
+}
+
+Distribution DistributionBuilder::finish() && {
+  for (std::uint32_t place = 0; place < counts_.size(); ++place) {
+    if (counts_[place] > 0) made_.add_to_bucket(first_bucket_ + place, counts_[place]);
+  }
+  return std::move(made_);
 }
 
 }  // namespace stepwatch

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -36,12 +38,31 @@ class Distribution {
   friend bool operator==(const Distribution&, const Distribution&) = default;
 
  private:
+  friend class DistributionBuilder;
+
   struct Bucket {
     std::int64_t count = 0;
     std::uint32_t index = 0;
     friend bool operator==(const Bucket&, const Bucket&) = default;
   };
 
+  /// Each doubling is split into 128 buckets, so a bucket's middle is within 1/256 of its values.
+  static constexpr int kPrecisionBits = 7;
+
+  static std::uint32_t bucket_of(Nanos duration) {
+    const auto value = static_cast<std::uint64_t>(duration);
+    const int shift = std::max(0, 63 - std::countl_zero(value) - kPrecisionBits);
+    return static_cast<std::uint32_t>((static_cast<std::uint64_t>(shift) << kPrecisionBits) +
+                                      (value >> shift));
+  }
+  static Nanos middle_of(std::uint32_t bucket);
+
+  void add_to_totals(Nanos duration) {
+    min_ = count_ == 0 ? duration : std::min(min_, duration);
+    max_ = std::max(max_, duration);
+    ++count_;
+    sum_ = saturating_add(sum_, duration);
+  }
   void add_to_bucket(std::uint32_t index, std::int64_t count);
   Nanos nth(std::int64_t position) const;
 
@@ -52,6 +73,27 @@ class Distribution {
   Rank min_rank_ = 0;
   Rank max_rank_ = 0;
   std::vector<Bucket> buckets_;  // Only those in use, in order.
+};
+
+/// Makes a Distribution. Once the durations are many, it counts them in an array that spans their
+/// buckets, and no longer searches for each.
+class DistributionBuilder {
+ public:
+  void add(Nanos duration) {
+    const std::uint32_t place = Distribution::bucket_of(duration) - first_bucket_;
+    if (place >= counts_.size()) return add_outside(duration);
+    ++counts_[place];
+    made_.add_to_totals(duration);
+  }
+
+  Distribution finish() &&;
+
+ private:
+  void add_outside(Nanos duration);
+
+  Distribution made_;
+  std::uint32_t first_bucket_ = 0;
+  std::vector<std::int64_t> counts_;
 };
 
 }  // namespace stepwatch

@@ -45,23 +45,6 @@ void append_breakdown(Row& row, const Breakdown& times) {
                cell(times.idle), cell(times.wait)});
 }
 
-/// A table of the `items` of every rank, with the rank as its first column.
-template <class Item, class Fill>
-Table per_rank_table(std::string name, std::vector<Column> columns, const Report& report,
-                     std::vector<Item> RankReport::* items, Fill fill) {
-  columns.insert(columns.begin(), {"rank"});
-  return {std::move(name), std::move(columns), [&report, items, fill](const RowSink& sink) {
-            Row row;
-            for (const RankReport& rank : report.ranks) {
-              for (const Item& item : rank.*items) {
-                row.assign(1, rank.rank);
-                fill(item, row);
-                sink(row);
-              }
-            }
-          }};
-}
-
 Table ranks_table(const Report& report) {
   return make_table(
       "ranks", {{"rank"}, {"source", kText}, {"format", kText}, {"windows"}}, report.ranks,
@@ -71,7 +54,7 @@ Table ranks_table(const Report& report) {
 }
 
 Table steps_table(const Report& report) {
-  return per_rank_table("steps", with_breakdown({{"step"}, {"start_ns"}}), report,
+  return per_rank_table("steps", with_breakdown({{"step"}, {"start_ns"}}), report.ranks,
                         &RankReport::steps, [](const StepRow& step, Row& row) {
                           append(row, {step.step, step.start});
                           append_breakdown(row, step.times);
@@ -112,7 +95,7 @@ Table launches_table(const Report& report) {
 
 Table open_ranges_table(const Report& report) {
   return per_rank_table(
-      "open_ranges", {{"thread"}, {"step"}, {"domain", kText}, {"name", kText}}, report,
+      "open_ranges", {{"thread"}, {"step"}, {"domain", kText}, {"name", kText}}, report.ranks,
       &RankReport::open_ranges, [](const OpenRangeRow& range, Row& row) {
         append(row, {cell(range.thread), cell(range.step), range.name.domain, range.name.name});
       });
@@ -154,7 +137,7 @@ Table step_ranges_table(const Report& report) {
        {"framework_ns"},
        {"device_ns"},
        {"device_busy_ns"}},
-      report, &RankReport::step_ranges, [&report](const StepRangeRow& totals, Row& row) {
+      report.ranks, &RankReport::step_ranges, [&report](const StepRangeRow& totals, Row& row) {
         const QualifiedName& name = report.ranges[totals.range].name;
         const auto& [host, self, framework, device, busy] = totals.times;
         append(row, {cell(totals.step), name.domain, name.name, totals.count, cell(host),

@@ -13,7 +13,8 @@
 
 namespace stepwatch {
 
-enum class ColumnType : std::uint8_t { kInteger, kReal, kText, kIdList };
+/// The cells of a boolean column are 0 and 1.
+enum class ColumnType : std::uint8_t { kInteger, kReal, kText, kIdList, kBoolean };
 
 struct Column {
   std::string name;
@@ -54,6 +55,10 @@ Cell cell(const std::optional<T>& value) {
   return value ? Cell(*value) : Cell();
 }
 
+inline Cell boolean_cell(std::optional<bool> value) {
+  return value ? Cell(std::int64_t{*value ? 1 : 0}) : Cell();
+}
+
 /// For a REAL column that holds whole numbers.
 inline Cell real_cell(std::optional<std::int64_t> value) {
   return value ? Cell(static_cast<double>(*value)) : Cell();
@@ -72,6 +77,24 @@ Table make_table(std::string name, std::vector<Column> columns, const Items& ite
             }
           },
           /*is_one_row=*/false, std::empty(items)};
+}
+
+/// A table of the `items` of each of `ranks`, with the rank as its first column.
+template <class OfRank, class Item, class Fill>
+Table per_rank_table(std::string name, std::vector<Column> columns,
+                     const std::vector<OfRank>& ranks, std::vector<Item> OfRank::* items,
+                     Fill fill) {
+  columns.insert(columns.begin(), {"rank"});
+  return {std::move(name), std::move(columns), [&ranks, items, fill](const RowSink& sink) {
+            std::vector<Cell> row;
+            for (const OfRank& rank : ranks) {
+              for (const Item& item : rank.*items) {
+                row.assign(1, rank.rank);
+                fill(item, row);
+                sink(row);
+              }
+            }
+          }};
 }
 
 inline void append(std::vector<Cell>& row, std::initializer_list<Cell> cells) {

@@ -1,0 +1,149 @@
+// Times a begin and an end beside two bare reads of the cycle counter, or writes a large recording.
+// bench/recording.py runs it.
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <functional>
+#include <stepwatch/stepwatch.hpp>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "record/clock.h"
+
+namespace {
+
+constexpr int kPairs = 2'000'000;
+constexpr int kRounds = 15;
+
+template <class Pair>
+double time_pairs(Pair pair) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < kPairs; ++i) pair();
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+         kPairs;
+}
+
+double read_counter() {
+  std::uint64_t sum = 0;
+  const double time = time_pairs([&] {
+    sum += stepwatch::record::read_cycle_counter();
+    sum += stepwatch::record::read_cycle_counter();
+  });
+  return sum != 0 ? time : 0;
+}
+
+double push_and_pop() {
+  return time_pairs([] {
+    stepwatch_range_push("attention");
+    stepwatch_range_pop();
+  });
+}
+
+double scope() {
+  return time_pairs([] { STEPWATCH_RANGE("attention"); });
+}
+
+double start_and_end() {
+  return time_pairs([] { stepwatch_range_end(stepwatch_range_start("attention")); });
+}
+
+double long_names() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all;
+    for (int i = 0; i < 128; ++i) all.push_back("model.layers." + std::to_string(i) + ".attention");
+    return all;
+  }();
+  std::size_t next = 0;
+  return time_pairs([&] { STEPWATCH_RANGE(names[next++ % 128]); });
+}
+
+/// Each thread gets a processor of its own, which a scheduler can take its time over.
+template <double (*Work)()>
+double on_two_threads() {
+  cpu_set_t allowed;
+  ::sched_getaffinity(0, sizeof allowed, &allowed);
+  std::array<double, 2> times{};
+  {
+    std::vector<std::jthread> threads;
+    for (int cpu = 0; cpu < CPU_SETSIZE && threads.size() < times.size(); ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed)) continue;
+      threads.emplace_back([cpu, &time = times.at(threads.size())] {
+        cpu_set_t own;
+        CPU_ZERO(&own);
+        CPU_SET(cpu, &own);
+        ::sched_setaffinity(0, sizeof own, &own);
+        time = Work();
+      });
+    }
+  }
+  return (times[0] + times[1]) / 2;
+}
+
+struct Case {
+  const char* name;
+  double (*run)();
+  std::vector<double> times;
+};
+
+/// Prints each case's median. They take turns, so that drift affects all alike.
+void compare(std::vector<Case> cases) {
+  for (int round = 0; round < kRounds; ++round) {
+    for (Case& one : cases) one.times.push_back(one.run());
+  }
+  for (Case& one : cases) {
+    std::ranges::sort(one.times);
+    std::printf("%s %.2f\n", one.name, one.times[kRounds / 2]);
+  }
+}
+
+/// Steps of 2,000 ranges with 41 names, two deep, whose lengths vary.
+void write_job(int steps) {
+  std::vector<std::string> names;
+  for (int i = 0; i < 40; ++i) names.push_back("layer" + std::to_string(i));
+  std::uint32_t random = 1;
+  for (int step = 0; step < steps; ++step) {
+    STEPWATCH_STEP();
+    for (int block = 0; block < 200; ++block) {
+      STEPWATCH_RANGE("block");
+      for (int layer = 0; layer < 9; ++layer) {
+        STEPWATCH_RANGE(names[(block * 9 + layer) % names.size()]);
+        random = random * 1664525 + 1013904223;
+        for (std::uint32_t spin = random >> 28; spin > 0; --spin) stepwatch::record::now();
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string_view> arguments(argv + 1, argv + argc);
+  if (arguments.size() == 2 && arguments[0] == "time") {
+    compare({{"off", push_and_pop}});
+    stepwatch_options options = STEPWATCH_OPTIONS_INIT;
+    options.max_size = std::uint64_t{16} << 30;
+    const stepwatch::Recording recording(argv[2], &options);
+    compare({{"counter", read_counter},
+             {"push", push_and_pop},
+             {"scope", scope},
+             {"start", start_and_end},
+             {"long_names", long_names},
+             {"two_threads", on_two_threads<push_and_pop>},
+             {"counter_two_threads", on_two_threads<read_counter>}});
+    return recording.error();
+  }
+  if (arguments.size() == 3 && arguments[0] == "write") {
+    const stepwatch::Recording recording(argv[2]);
+    write_job(std::stoi(argv[3]));
+    return recording.error();
+  }
+  static_cast<void>(std::fputs("usage: recorder time FOLDER | write FOLDER STEPS\n", stderr));
+  return 2;
+}

@@ -1,0 +1,40 @@
+# libstepwatch.so is loaded into other people's processes. It takes only headers from base and
+# format, needs no library of ours or of a third party, and exports only its C functions.
+file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS src/record/*.cpp)
+add_library(stepwatch_recorder SHARED ${recorder_sources})
+add_library(stepwatch::stepwatch ALIAS stepwatch_recorder)
+set(exports "${PROJECT_SOURCE_DIR}/src/record/exports.map")
+# The interface only ever grows, so the library's name has no version.
+set_target_properties(stepwatch_recorder PROPERTIES
+  OUTPUT_NAME stepwatch LINK_DEPENDS "${exports}"
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(stepwatch_recorder PUBLIC include)
+stepwatch_include_layers(stepwatch_recorder PRIVATE base format record)
+target_link_libraries(stepwatch_recorder PRIVATE stepwatch_options Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(stepwatch_recorder PRIVATE -fno-semantic-interposition -fno-plt)
+# nodelete: threads, exit handlers and other tools keep pointers into it.
+target_link_options(stepwatch_recorder PRIVATE
+  "LINKER:--version-script=${exports}" LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+
+# A host may have loaded an older C++ runtime than ours was built with, as conda's Python does.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ STEPWATCH_HAS_STATIC_RUNTIME)
+if(STEPWATCH_HAS_STATIC_RUNTIME AND NOT STEPWATCH_SANITIZE)
+  set(own_runtime -static-libstdc++ LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+  target_link_options(stepwatch_recorder PRIVATE ${own_runtime})
+endif()
+
+add_custom_target(product DEPENDS stepwatch stepwatch_recorder)
+
+if(STEPWATCH_PYTHON OR SKBUILD)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  file(GLOB python_sources CONFIGURE_DEPENDS src/python/*.cpp)
+  Python_add_library(_native MODULE WITH_SOABI ${python_sources})
+  stepwatch_include_layers(_native PRIVATE python)
+  target_link_libraries(_native PRIVATE stepwatch_options stepwatch_recorder ${CMAKE_DL_LIBS})
+  target_compile_definitions(_native PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
+  target_compile_options(_native PRIVATE -fno-plt)
+  target_link_options(_native PRIVATE ${own_runtime})
+  set_target_properties(_native PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
+  add_dependencies(product _native)
+endif()

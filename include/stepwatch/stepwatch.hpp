@@ -1,0 +1,148 @@
+// C++17 over the recorder's C interface. docs/recording.md is its manual.
+//
+// With STEPWATCH_DISABLE defined, the macros at the end compile to nothing and do not evaluate
+// their arguments, so a program that uses only them needs no library.
+#pragma once
+
+#include <stepwatch/stepwatch.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace stepwatch {
+// Keeps these names apart from those of later versions of this header in the same program.
+inline namespace v1 {
+
+/// Text that is borrowed for one call. Unlike a string_view, it can be made from null.
+class Name {
+ public:
+  constexpr Name(const char* text) noexcept : text_(text != nullptr ? text : "") {}
+  constexpr Name(std::string_view text) noexcept : text_(text) {}
+  Name(const std::string& text) noexcept : text_(text) {}
+
+  constexpr const char* data() const noexcept { return text_.data(); }
+  constexpr std::size_t size() const noexcept { return text_.size(); }
+
+ private:
+  std::string_view text_;
+};
+
+/// A handle: copies are the same domain, and it lives until `destroy` is called.
+class Domain {
+ public:
+  constexpr Domain() noexcept = default;
+  explicit Domain(const char* name) noexcept : handle_(stepwatch_domain_create(name)) {}
+
+  void destroy() const noexcept { stepwatch_domain_destroy(handle_); }
+  constexpr stepwatch_domain handle() const noexcept { return handle_; }
+
+ private:
+  stepwatch_domain handle_ = STEPWATCH_DEFAULT_DOMAIN;
+};
+
+/// A device's stream or, by default, none.
+class Stream {
+ public:
+  constexpr Stream() noexcept = default;
+  static constexpr Stream cuda(void* stream) noexcept { return {STEPWATCH_CUDA, stream}; }
+  static constexpr Stream acl(void* stream) noexcept { return {STEPWATCH_ACL, stream}; }
+  static constexpr Stream opencl(void* queue) noexcept { return {STEPWATCH_OPENCL, queue}; }
+
+  constexpr const stepwatch_stream* get() const noexcept {
+    return stream_.driver != 0 ? &stream_ : nullptr;
+  }
+
+ private:
+  constexpr Stream(std::int32_t driver, void* handle) noexcept : stream_{driver, handle} {}
+
+  stepwatch_stream stream_ = {0, nullptr};
+};
+
+/// Records while it lives, unless the process was recording already.
+class Recording {
+ public:
+  explicit Recording(const char* folder, const stepwatch_options* options = nullptr) noexcept
+      : error_(stepwatch_start(folder, options)) {}
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() {
+    if (error_ == 0) stepwatch_stop();
+  }
+
+  /// What stepwatch_start returned.
+  int error() const noexcept { return error_; }
+
+ private:
+  int error_;
+};
+
+inline void step() noexcept { stepwatch_step(); }
+inline void step(std::int64_t number) noexcept { stepwatch_step_numbered(number); }
+inline void step_end() noexcept { stepwatch_step_end(); }
+
+inline void mark(Name name, Domain domain = {}, Stream stream = {}) noexcept {
+  stepwatch_mark_in(domain.handle(), name.data(), name.size(), stream.get());
+}
+
+/// A range that lasts for a scope, on one thread.
+class ScopedRange {
+ public:
+  [[nodiscard]] explicit ScopedRange(Name name, Domain domain = {}, Stream stream = {}) noexcept
+      : domain_(domain) {
+    stepwatch_range_push_in(domain.handle(), name.data(), name.size(), stream.get());
+  }
+  ScopedRange(const ScopedRange&) = delete;
+  ScopedRange& operator=(const ScopedRange&) = delete;
+  ~ScopedRange() { stepwatch_range_pop_in(domain_.handle()); }
+
+ private:
+  Domain domain_;
+};
+
+/// A range that can be moved to another thread, or held across a coroutine's suspension.
+class UniqueRange {
+ public:
+  constexpr UniqueRange() noexcept = default;
+  [[nodiscard]] explicit UniqueRange(Name name, Domain domain = {}, Stream stream = {}) noexcept
+      : id_(stepwatch_range_start_in(domain.handle(), name.data(), name.size(), stream.get())) {}
+  UniqueRange(UniqueRange&& other) noexcept : id_(std::exchange(other.id_, 0)) {}
+  UniqueRange& operator=(UniqueRange&& other) noexcept {
+    const std::uint64_t taken = std::exchange(other.id_, 0);
+    stepwatch_range_end(std::exchange(id_, taken));
+    return *this;
+  }
+  ~UniqueRange() { end(); }
+
+  void end() noexcept { stepwatch_range_end(std::exchange(id_, 0)); }
+
+ private:
+  std::uint64_t id_ = 0;
+};
+
+}  // namespace v1
+}  // namespace stepwatch
+
+#define STEPWATCH_JOIN_EXPANDED(a, b) a##b
+#define STEPWATCH_JOIN(a, b) STEPWATCH_JOIN_EXPANDED(a, b)
+
+#ifdef STEPWATCH_DISABLE
+#define STEPWATCH_DOMAIN(variable, name) static_assert(true)
+#define STEPWATCH_STEP() static_cast<void>(0)
+#define STEPWATCH_MARK(...) static_cast<void>(0)
+#define STEPWATCH_RANGE(...) static_cast<void>(0)
+#else
+/// Defines a domain for the other macros, in a namespace or a function.
+#define STEPWATCH_DOMAIN(variable, name) static const ::stepwatch::Domain variable(name)
+#define STEPWATCH_STEP() ::stepwatch::step()
+/// Takes a name, and optionally a domain and a stream.
+#define STEPWATCH_MARK(...) ::stepwatch::mark(__VA_ARGS__)
+/// The same, for a range that lasts until the end of the scope.
+#define STEPWATCH_RANGE(...) \
+  const ::stepwatch::ScopedRange STEPWATCH_JOIN(stepwatch_range_, __LINE__) { __VA_ARGS__ }
+#endif
+
+/// A range named after the function that it is in.
+#define STEPWATCH_FUNCTION() STEPWATCH_RANGE(static_cast<const char*>(__func__))

@@ -1,0 +1,71 @@
+"""Starting and stopping a recording."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+
+from stepwatch import _native
+
+_LEAST_MAX_SIZE = 1 << 20
+
+# What start has put into the environment for child processes, and what was there before.
+_replaced: dict[str, str | None] = {}
+
+
+def _names(domains: str | Iterable[str] | None) -> tuple[bytes, ...]:
+    listed = [domains] if isinstance(domains, str) else domains or ()
+    return tuple(name.encode(errors="backslashreplace") for name in listed)
+
+
+def _hand_down(variable: str, value: str) -> None:
+    _replaced.setdefault(variable, os.environ.get(variable))
+    os.environ[variable] = value
+
+
+def start(
+    folder: str | os.PathLike[str],
+    *,
+    rank: int | None = None,
+    max_size: int | None = None,
+    domain_include: str | Iterable[str] | None = None,
+    domain_exclude: str | Iterable[str] | None = None,
+) -> bool:
+    """Record into a new file in `folder`, and return whether the process records now.
+
+    A folder that cannot be written gives a warning and False, never an exception. A process that
+    records already, as under `stepwatch run`, goes on as it is and takes only the rank.
+
+    `rank` is by default the launcher's. `max_size` bounds the file, in bytes, by dropping the
+    oldest data; by default it is 1 GiB. Of the two lists of domains, `domain_include` wins.
+    """
+    if rank is not None and operator.index(rank) < 0:
+        raise ValueError(f"a rank cannot be negative, and this is {rank}")
+    if max_size is not None and not _LEAST_MAX_SIZE <= operator.index(max_size) < 1 << 63:
+        raise ValueError(f"max_size must be at least 1 MiB, in bytes, and this is {max_size}")
+    _native.start(
+        os.fsencode(folder),
+        -1 if rank is None else rank,
+        max_size or 0,
+        _names(domain_include),
+        _names(domain_exclude),
+    )
+    run = _native.run_id()
+    if run is None:
+        return False
+    _hand_down("STEPWATCH_RUN_ID", run)
+    if rank is not None:
+        _hand_down("STEPWATCH_RANK", str(operator.index(rank)))
+    return True
+
+
+def stop() -> None:
+    """End the step and the recording. A process that exits needs no call of this."""
+    _native.stop()
+    while _replaced:
+        variable, value = _replaced.popitem()
+        if value is None:
+            os.environ.pop(variable, None)
+        else:
+            os.environ[variable] = value

@@ -1,0 +1,107 @@
+#include "analyze/range_tally.h"
+
+#include <algorithm>
+
+namespace stepwatch {
+namespace {
+
+IntervalSet times_of(std::span<const Collective> collectives) {
+  std::vector<Interval> times;
+  for (const Collective& collective : collectives) times.push_back(collective.time);
+  return IntervalSet(std::move(times));
+}
+
+}  // namespace
+
+RangeTally::RangeTally(const StepIndex& steps, const Selection& selection,
+                       std::span<const Collective> collectives)
+    : steps_(&steps), selection_(&selection), communicating_(times_of(collectives)) {}
+
+void RangeTally::move_to_step_at(Nanos time) {
+  step_ = steps_->containing(time);
+  stretch_ = steps_->stretch_around(time);
+  step_id_ = step_ != nullptr ? std::optional(step_->id) : std::nullopt;
+  is_selected_ = selection_->contains(step_id_);
+}
+
+std::uint32_t RangeTally::index_of_name(const Label& label) {
+  const std::size_t name = index_of(label.name);
+  if (name >= recent_names_.size()) recent_names_.resize(name + 1, kNone);
+  std::uint32_t& recent = recent_names_[name];
+  if (recent != kNone && names_[recent].label.domain == label.domain) return recent;
+  const auto [entry, is_new] =
+      name_indices_.try_emplace((index_of(label.domain) << 32) | name, names_.size());
+  if (is_new) names_.push_back({label});
+  return recent = entry->second;
+}
+
+/// A name that returns to an earlier step gets a second cell there, and take_cells adds them up.
+RangeCell& RangeTally::cell_of(std::uint32_t name) {
+  std::uint32_t& cell = names_[name].cell;
+  if (cell == kNone || cells_[cell].row.step != step_id_) {
+    cell = static_cast<std::uint32_t>(cells_.size());
+    cells_.push_back({{step_id_, name}});
+  }
+  return cells_[cell];
+}
+
+[[gnu::always_inline]] inline void RangeTally::count(const NestedRange& nested,
+                                                     std::optional<DeviceTime> launched,
+                                                     Nanos device_work) {
+  const Range& range = nested.range;
+  if (!stretch_.contains(range.host.start)) move_to_step_at(range.host.start);
+  if (!is_selected_) return;
+
+  const std::uint32_t name = index_of_name(range.label);
+  RangeTimes<DistributionBuilder>& totals = names_[name].times;
+  RangeCell& cell = cell_of(name);
+  const auto add_time = [](DistributionBuilder& total, std::optional<Nanos>& sum, Nanos time) {
+    total.add(time);
+    sum = saturating_add(sum.value_or(0), time);
+  };
+  auto& sums = cell.row.times;
+  ++cell.row.count;
+  add_time(totals.host, sums.host, range.host.length());
+  if (nested.self) add_time(totals.self, sums.self, *nested.self);
+  if (range.framework_ns) add_time(totals.framework, sums.framework, *range.framework_ns);
+  if (launched) {
+    add_time(totals.device, sums.device, range.marker_ns.value_or(launched->extent));
+    add_time(totals.device_busy, sums.device_busy, launched->busy);
+    cell.device_work = saturating_add(cell.device_work, device_work);
+  } else if (range.marker_ns) {
+    add_time(totals.device, sums.device, *range.marker_ns);
+  }
+  if (communicating_.length() > 0) {
+    cell.communicating = saturating_add(cell.communicating, communicating_.overlap(range.host));
+  }
+  if (step_ != nullptr) cell.finish = std::max(cell.finish, range.host.end - step_->host.start);
+}
+
+void RangeTally::add(const NestedRange& nested, std::optional<DeviceTime> launched,
+                     Nanos device_work) {
+  count(nested, launched, device_work);
+}
+
+void RangeTally::add(std::span<const NestedRange> ranges) {
+  for (const NestedRange& range : ranges) count(range, std::nullopt, 0);
+}
+
+std::vector<RangeCell> RangeTally::take_cells() {
+  combine(cells_, &RangeCell::key, [](RangeCell& sum, const RangeCell& part) { sum.add(part); });
+  cells_.shrink_to_fit();
+  return std::move(cells_);
+}
+
+std::vector<std::pair<Label, RangeTimes<Distribution>>> RangeTally::take_totals() {
+  std::vector<std::pair<Label, RangeTimes<Distribution>>> totals;
+  for (auto& [label, times, cell] : names_) {
+    auto& [host, self, framework, device, busy] = times;
+    totals.push_back(
+        {label,
+         {std::move(host).finish(), std::move(self).finish(), std::move(framework).finish(),
+          std::move(device).finish(), std::move(busy).finish()}});
+  }
+  return totals;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "app/command.h"
+#include "app/options.h"
+
+namespace stepwatch::app {
+
+ExitStatus run_memory(const InspectOptions& options);
+
+}  // namespace stepwatch::app

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "app/options.h"
+#include "output/json.h"
+#include "output/terminal.h"
+
+namespace stepwatch::app {
+
+/// Writes a result that has a JSON form and a text form.
+template <class Result, class MakeTables, class Render>
+void present(const Result& result, const Presentation& presentation, MakeTables make_tables,
+             Render render) {
+  write_text(presentation.output, [&](TextSink& sink) {
+    if (presentation.chosen_format() == "json") return write_json(make_tables(result), sink);
+    sink.write(render(result, Terminal::for_output(presentation.output), presentation.top));
+  });
+}
+
+}  // namespace stepwatch::app

@@ -1,0 +1,109 @@
+#include "app/run.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "format/environment.h"
+#include "output/console.h"
+
+namespace stepwatch::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+void set(const char* variable, const std::string& value) { ::setenv(variable, value.c_str(), 1); }
+
+void set_max_size(const std::string& text) {
+  if (text.empty()) return;
+  const auto bytes = parse_bytes(text);
+  if (!bytes || *bytes < environment::kLeastMaxSize) {
+    throw UsageError(fmt::format("--max-size takes 1MiB or more, like 200MiB, not '{}'", text));
+  }
+  set(environment::kMaxSize, std::to_string(*bytes));
+}
+
+void set_domains(const char* variable, const std::vector<std::string>& lists) {
+  if (lists.empty()) return;
+  std::string lines;
+  for (const std::string& list : lists) {
+    // The whole is a name too, for the domain that has a comma in it.
+    std::string split = list;
+    std::ranges::replace(split, ',', '\n');
+    lines += split == list ? list + '\n' : fmt::format("{}\n{}\n", split, list);
+  }
+  set(variable, lines);
+}
+
+/// Beside the executable in a build folder, and in a library folder of the same prefix after that.
+Path find_recorder() {
+  std::error_code ignored;
+  const Path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  for (const char* place : {".", STEPWATCH_LIBRARY_FROM_EXECUTABLE, "../lib", "../lib64"}) {
+    const Path library = (folder / place / "libstepwatch.so").lexically_normal();
+    if (fs::exists(library, ignored)) return library;
+  }
+  return {};
+}
+
+void inject_recorder() {
+  const Path library = find_recorder();
+  if (library.empty()) {
+    return print_note("libstepwatch.so is not installed here, so NVTX and MSTX are not recorded");
+  }
+  for (const char* variable : {environment::kNvtxTool, environment::kMstxTool}) {
+    const std::string_view present = environment::get(variable);
+    if (present.empty() || environment::is_recorder(present)) {
+      set(variable, library);
+    } else {
+      print_note(fmt::format("{} stays with {}, so its calls go there", variable, present));
+    }
+  }
+}
+
+/// A job must run even if it cannot be recorded.
+void prepare_folder(const Path& folder) {
+  try {
+    make_folder(folder);
+    if (::access(folder.c_str(), W_OK | X_OK) != 0) {
+      throw Error(folder, "cannot write: " + std::generic_category().message(errno));
+    }
+    set(environment::kFolder, fs::canonical(folder));
+    set(environment::kRunId, environment::choose_run_id());
+    inject_recorder();
+  } catch (const std::exception& error) {
+    print_note(fmt::format("{}; the command runs without being recorded", error.what()));
+  }
+}
+
+}  // namespace
+
+ExitStatus run_recorded(const RunOptions& options) {
+  const Outcome prepared = run_command([&](Warnings&) {
+    if (options.command.empty()) throw UsageError("there is no command: add -- COMMAND");
+    if (options.folder.empty()) throw UsageError("-o needs the name of a folder");
+    set_max_size(options.max_size);
+    set_domains(environment::kDomainInclude, options.domain_include);
+    set_domains(environment::kDomainExclude, options.domain_exclude);
+    prepare_folder(options.folder);
+  });
+  if (prepared.status != ExitStatus::kDone) return prepared.status;
+
+  std::vector<std::string> words = options.command;
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  ::execvp(words.front().c_str(), arguments.data());
+  const int error = errno;
+  print_error(Error(words.front(), std::generic_category().message(error)).what());
+  return error == ENOENT ? ExitStatus::kNotFound : ExitStatus::kCannotExecute;
+}
+
+}  // namespace stepwatch::app

@@ -1,0 +1,295 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+/// The layout of a recording. docs/recording-format.md explains it, and what may change.
+namespace stepwatch::recording {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x89SWATCH\n";
+constexpr std::uint32_t kVersion = 1;
+constexpr std::string_view kExtension = ".stepwatch";
+
+/// A file is a header block and then chunks, all of this size: a whole page on every platform.
+constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
+constexpr std::uint64_t offset_of_chunk(std::uint32_t chunk) {
+  return (std::uint64_t{chunk} + 1) * kBlockBytes;
+}
+
+constexpr std::size_t kMostLanes = 4096;
+constexpr std::size_t kLongestName = 1024;
+constexpr std::size_t kLongestDomainName = 255;
+constexpr std::int64_t kNone = -1;
+
+/// A reading of the process's clock, whose rate the anchors tell.
+using Ticks = std::uint64_t;
+using RangeId = std::uint64_t;
+using MarkerId = std::uint64_t;
+
+enum class State : std::uint32_t {  // NOLINT(performance-enum-size)
+  kRecording,
+  kStopped,
+  /// `code` is the exit status.
+  kExited,
+  /// `code` is an errno value.
+  kFailed,
+};
+
+/// Text is padded with zeros.
+struct Identity {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  /// The file is a copy that lags behind, made for a file system that is unsafe to map.
+  std::uint32_t is_mirror;
+  std::int64_t process;
+  std::array<char, 128> run;
+  std::array<char, 128> host;
+  std::array<char, 40> boot;
+  std::array<char, 64> program;
+};
+
+/// Each member changes on its own, by an atomic store.
+struct Progress {
+  std::int64_t rank = kNone;
+  std::int64_t world_size = kNone;
+  State state = State::kRecording;
+  std::int32_t code = 0;
+  Ticks ended_at = 0;
+  /// How many chunks the file has, and how many lanes have been used.
+  std::uint32_t chunks = 0;
+  std::uint32_t lanes = 0;
+  /// When the latest chunk that has been overwritten was full.
+  Ticks dropped_until = 0;
+  /// The step in progress.
+  std::int64_t step = kNone;
+  Ticks step_began = 0;
+  /// 0 before the first step.
+  std::int64_t step_thread = 0;
+  /// Calls of threads for which there was no lane.
+  std::uint64_t lost_calls = 0;
+  /// Markers that could not be put on their stream, or not be read.
+  std::uint64_t lost_markers = 0;
+};
+
+/// One moment on three clocks.
+struct Anchor {
+  Ticks ticks = 0;
+  std::int64_t monotonic = 0;
+  std::int64_t wall = 0;
+  /// Tells a whole anchor from an empty or half-written one.
+  std::uint64_t check = 0;
+
+  constexpr std::uint64_t checksum() const {
+    return ~(ticks + 3 * static_cast<std::uint64_t>(monotonic) +
+             5 * static_cast<std::uint64_t>(wall));
+  }
+};
+
+constexpr std::size_t kAnchorsPerRing = 448;
+constexpr std::size_t kOpenIdSlots = 4096;
+
+struct Header {
+  Identity identity;
+  Progress progress;
+  Anchor first_anchor;
+  std::array<std::byte, 4096 - sizeof(Identity) - sizeof(Progress) - sizeof(Anchor)> reserved;
+  /// Two rings, of anchors a second and half an hour apart. The newest is the heartbeat.
+  std::array<Anchor, kAnchorsPerRing> recent_anchors;
+  std::array<Anchor, kAnchorsPerRing> sparse_anchors;
+  /// For each lane, one more than the chunk that it writes to.
+  std::array<std::uint32_t, kMostLanes> lane_chunks;
+  /// The low half of the id of each start/end range that is open, at the id's remainder.
+  std::array<std::uint32_t, kOpenIdSlots> open_ids;
+};
+static_assert(sizeof(Identity) == 384 && sizeof(Progress) == 88 && sizeof(Header) == kBlockBytes);
+
+constexpr bool is_open(const Header& header, RangeId id) {
+  return header.open_ids[id % kOpenIdSlots] == static_cast<std::uint32_t>(id);
+}
+
+/// A record is a word of kind (3 bits), operand (10) and delta (19), from the lowest bit up.
+using Word = std::uint32_t;
+constexpr unsigned kKindBits = 3;
+constexpr unsigned kOperandBits = 10;
+constexpr unsigned kDeltaBits = 19;
+/// How many label slots and domains there are, and how far back kEnd reaches.
+constexpr std::uint32_t kOperands = 1U << kOperandBits;
+constexpr std::uint32_t kDeltas = 1U << kDeltaBits;
+
+/// The delta is the ticks since the chunk's previous short record, except where noted.
+enum class Kind : std::uint8_t {
+  /// The operand is a Type, and the delta counts the words that follow.
+  kLong,
+  /// The operand is a label slot.
+  kPush,
+  /// The operand is a domain.
+  kPop,
+  /// The operand is a label slot. The range takes the lane's next id.
+  kStart,
+  /// The operand is the lane's next id less the range's.
+  kEnd,
+  /// The operand is a label slot.
+  kMark,
+  /// All bits above the kind count units of kDeltas ticks that pass.
+  kGap,
+};
+
+constexpr Word make_word(Kind kind, std::uint32_t operand, std::uint32_t delta) {
+  return static_cast<Word>(kind) | operand << kKindBits | delta << (kKindBits + kOperandBits);
+}
+constexpr Kind kind_of(Word word) { return static_cast<Kind>(word & ((1U << kKindBits) - 1)); }
+constexpr std::uint32_t operand_of(Word word) { return (word >> kKindBits) & (kOperands - 1); }
+constexpr std::uint32_t delta_of(Word word) { return word >> (kKindBits + kOperandBits); }
+constexpr std::uint32_t kLongestGap = UINT32_MAX >> kKindBits;
+constexpr Word make_gap(std::uint32_t units) {
+  return static_cast<Word>(Kind::kGap) | units << kKindBits;
+}
+constexpr Ticks length_of_gap(Word word) { return Ticks{word >> kKindBits} << kDeltaBits; }
+
+constexpr std::uint32_t kChunkMagic = 0x4b4e4843;  // "CHNK"
+
+struct ChunkHeader {
+  /// Zero until the chunk's first records are whole.
+  std::uint32_t magic;
+  /// How many words are whole. It is stored after them, so no record is ever torn.
+  std::uint32_t used;
+  std::uint32_t lane;
+  /// Counts the lane's chunks from 0.
+  std::uint32_t sequence;
+  /// What the first delta counts from.
+  Ticks base;
+};
+
+constexpr std::size_t kChunkWords = (kBlockBytes - sizeof(ChunkHeader)) / sizeof(Word);
+
+struct Chunk {
+  ChunkHeader header;
+  std::array<Word, kChunkWords> words;
+};
+static_assert(sizeof(Chunk) == kBlockBytes);
+
+/// The types of long records. A reader skips those that it does not know.
+enum class Type : std::uint8_t {
+  kThread = 1,
+  kThreadEnd,
+  kLabel,
+  kNextId,
+  kFarEnd,
+  kClear,
+  kDepth,
+  kCarried,
+  kStep,
+  kMarker,
+  kDeviceTime,
+  kMemory,
+  kTime,
+};
+
+/// Opens every chunk, and comes again when another thread takes the lane over.
+struct ThreadRecord {
+  static constexpr Type kType = Type::kThread;
+  std::int64_t id;
+  /// Counts the lane's threads, since the system reuses ids.
+  std::uint64_t serial;
+  std::array<char, 16> name;
+};
+
+struct ThreadEndRecord {
+  static constexpr Type kType = Type::kThreadEnd;
+  Ticks time;
+};
+
+/// Fills a slot for the rest of the chunk. The domain's name and the name follow.
+struct LabelRecord {
+  static constexpr Type kType = Type::kLabel;
+  std::uint16_t slot;
+  std::uint16_t domain;
+  std::uint16_t domain_bytes;
+  std::uint16_t name_bytes;
+};
+
+/// Stands in for a gap of more than a day or so: the next delta counts from here.
+struct TimeRecord {
+  static constexpr Type kType = Type::kTime;
+  Ticks time;
+};
+
+struct NextIdRecord {
+  static constexpr Type kType = Type::kNextId;
+  RangeId id;
+};
+
+/// The next kEnd with the operand 0 ends this range.
+struct FarEndRecord {
+  static constexpr Type kType = Type::kFarEnd;
+  RangeId id;
+};
+
+/// The thread's stack in a domain is given up, since pushes or pops may have been missed.
+struct ClearRecord {
+  static constexpr Type kType = Type::kClear;
+  std::uint32_t domain;
+};
+
+/// With CarriedRecord, repeats at the start of a chunk what is open, for a reader that begins here.
+struct DepthRecord {
+  static constexpr Type kType = Type::kDepth;
+  std::uint32_t domain;
+  std::uint32_t depth;
+};
+
+struct CarriedRecord {
+  static constexpr Type kType = Type::kCarried;
+  Ticks start;
+  /// 0 for a push.
+  RangeId id;
+  std::uint32_t slot;
+  std::uint32_t depth;
+};
+
+/// Ends the process's step, and begins another unless `number` is kNone.
+struct StepRecord {
+  static constexpr Type kType = Type::kStep;
+  Ticks time;
+  std::int64_t number;
+  /// The step that ends here did not finish.
+  std::uint64_t is_cut;
+};
+
+/// The lane's next mark, or beginning or end of a range, has this marker on a stream.
+struct MarkerRecord {
+  static constexpr Type kType = Type::kMarker;
+  MarkerId id;
+};
+
+struct DeviceTimeRecord {
+  static constexpr Type kType = Type::kDeviceTime;
+  MarkerId marker;
+  /// In nanoseconds. Only times of one stream can be compared.
+  std::int64_t time;
+  std::uint64_t stream;
+};
+
+enum class MemoryAction : std::uint16_t {  // NOLINT(performance-enum-size)
+  kRegisterHeap,
+  kUnregisterHeap,
+  kRegisterRegion,
+  kUnregisterRegion,
+};
+
+struct MemoryRecord {
+  static constexpr Type kType = Type::kMemory;
+  Ticks time;
+  std::uint64_t address;
+  std::uint64_t size;
+  std::int32_t device;
+  std::uint16_t slot;
+  MemoryAction action;
+};
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "format/recording.h"
+#include "import/recording/vocabulary.h"
+
+namespace stepwatch::recording {
+
+/// Where in its lane a record stands. It names a range in both passes over a file.
+using Position = std::uint64_t;
+
+/// A range that has begun.
+struct Begun {
+  enum class Way : std::uint8_t { kPush, kStart, kMark };
+
+  Meaning meaning;
+  Position position = 0;
+  Nanos start = 0;
+  MarkerId marker = 0;
+  /// A start's id. For the others, the id that came next, which keeps the list in order.
+  RangeId id = 0;
+  std::uint32_t depth = 0;
+  Way way = Way::kPush;
+  /// What the ranges inside it cover, and until when.
+  Nanos in_children = 0;
+  Nanos covered_until = 0;
+};
+
+/// The open ranges of a thread, in the order in which they began. Searches return null for a
+/// range that is not among them.
+class OpenRanges {
+ public:
+  std::span<const Begun> all() const { return open_; }
+  void add(const Begun& range) {
+    open_.push_back(range);
+    if (range.way == Begun::Way::kMark) ++pairs_[range.meaning.pair];
+  }
+
+  Begun* pushed(std::uint32_t domain, std::uint32_t depth) {
+    return latest([&](const Begun& range) {
+      return range.way == Begun::Way::kPush && range.meaning.domain_number == domain &&
+             range.depth == depth;
+    });
+  }
+
+  Begun* started(RangeId id) {
+    const auto is_it = [id](const Begun& range) {
+      return range.way == Begun::Way::kStart && range.id == id;
+    };
+    if (!open_.empty() && is_it(open_.back())) return &open_.back();
+    // A start is the last to carry its id.
+    const auto after = std::ranges::upper_bound(open_, id, {}, &Begun::id);
+    return after != open_.begin() && is_it(*(after - 1)) ? &*(after - 1) : nullptr;
+  }
+
+  Begun* marked(NameId pair) {
+    if (pairs_[pair] == 0) return nullptr;
+    return latest([&](const Begun& range) {
+      return range.way == Begun::Way::kMark && range.meaning.pair == pair;
+    });
+  }
+
+  Begun* at(Position position) {
+    const auto found = std::ranges::lower_bound(open_, position, {}, &Begun::position);
+    return found != open_.end() && found->position == position ? &*found : nullptr;
+  }
+
+  /// Removes a range that has ended. Its parent is the one that began last before it, since all
+  /// that are still open end later.
+  void close(Begun* range, Nanos end) {
+    if (range != open_.data()) {
+      Begun& parent = *(range - 1);
+      parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
+      parent.covered_until = std::max(end, parent.covered_until);
+    }
+    if (range->way == Begun::Way::kMark) --pairs_[range->meaning.pair];
+    if (range == &open_.back()) return open_.pop_back();
+    open_.erase(open_.begin() + (range - open_.data()));
+  }
+
+  /// Removes those for which `give_up` returns true.
+  template <class GiveUp>
+  void remove_if(GiveUp give_up) {
+    std::erase_if(open_, [&](const Begun& range) {
+      if (!give_up(range)) return false;
+      if (range.way == Begun::Way::kMark) --pairs_[range.meaning.pair];
+      return true;
+    });
+  }
+
+ private:
+  template <class Matches>
+  Begun* latest(Matches matches) {
+    const auto found = std::find_if(open_.rbegin(), open_.rend(), matches);
+    return found != open_.rend() ? &*found : nullptr;
+  }
+
+  std::vector<Begun> open_;
+  std::map<NameId, std::size_t> pairs_;
+};
+
+}  // namespace stepwatch::recording

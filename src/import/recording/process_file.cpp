@@ -1,0 +1,175 @@
+#include "import/recording/process_file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <map>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace stepwatch::recording {
+namespace {
+
+class OpenFile {
+ public:
+  explicit OpenFile(const Path& path)
+      : path_(&path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) fail("open");
+  }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() { ::close(descriptor_); }
+
+  /// Returns how many bytes there were.
+  std::size_t read(std::uint64_t offset, void* buffer, std::size_t size) const {
+    const ssize_t length = ::pread(descriptor_, buffer, size, static_cast<off_t>(offset));
+    if (length < 0) fail("read");
+    return length;
+  }
+
+  /// All zeros beyond the end of the file.
+  ChunkHeader read_chunk_header(std::uint32_t index) const {
+    ChunkHeader header = {};
+    return read(offset_of_chunk(index), &header, sizeof header) == sizeof header ? header
+                                                                                 : ChunkHeader{};
+  }
+
+  std::uint64_t size() const {
+    struct stat status = {};
+    if (::fstat(descriptor_, &status) != 0) fail("read");
+    return status.st_size;
+  }
+
+  bool is_locked() const {
+    struct flock whole = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
+    return ::fcntl(descriptor_, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+  }
+
+ private:
+  [[noreturn]] void fail(std::string_view action) const {
+    throw Error(*path_,
+                fmt::format("cannot {}: {}", action, std::generic_category().message(errno)));
+  }
+
+  const Path* path_;
+  int descriptor_;
+};
+
+bool is_sound(const ChunkHeader& header) {
+  return header.magic == kChunkMagic && header.used <= kChunkWords && header.lane < kMostLanes;
+}
+
+/// A lane loses only its oldest chunks, and only if the file has been full.
+bool lacks_chunks(std::span<const ChunkEntry> lane, bool has_dropped) {
+  const std::uint32_t first = has_dropped ? lane.front().header.sequence : 0;
+  return lane.back().header.sequence - first + std::uint64_t{1} != lane.size();
+}
+
+std::optional<std::int64_t> if_known(std::int64_t value) {
+  return value >= 0 ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace
+
+bool has_signature(std::string_view start, const Path& path) {
+  return start.starts_with(kMagic) || path.extension() == kExtension;
+}
+
+std::unique_ptr<Header> read_header(const Path& path) {
+  auto header = std::make_unique<Header>();
+  const std::size_t length = OpenFile(path).read(0, header.get(), sizeof(Header));
+  const std::string_view magic(header->identity.magic.data(), std::min(length, kMagic.size()));
+  if (!kMagic.starts_with(magic)) throw Error(path, "not a recording, or its start is damaged");
+  if (const std::uint32_t version = header->identity.version; version > kVersion) {
+    throw Error(path, fmt::format("a recording of format {}, and this stepwatch reads up to {}; "
+                                  "install a newer one",
+                                  version, kVersion));
+  }
+  if (length < sizeof(Header)) {
+    throw Error(path, fmt::format("a recording that is cut off within its header, after {}",
+                                  counted(length, "byte")));
+  }
+  return header;
+}
+
+std::string text_of(std::span<const char> field) {
+  return to_valid_utf8({field.data(), ::strnlen(field.data(), field.size())});
+}
+
+ProcessFile::ProcessFile(Path path, const Header& header)
+    : path_(std::move(path)),
+      identity_(header.identity),
+      progress_(header.progress),
+      clock_(header) {
+  if (!clock_.is_set()) throw Error(path_, "the recording's header is damaged: it has no clock");
+}
+
+std::string ProcessFile::run() const { return text_of(identity_.run); }
+std::string ProcessFile::host() const { return text_of(identity_.host); }
+std::string ProcessFile::program() const { return text_of(identity_.program); }
+std::optional<Rank> ProcessFile::rank() const { return if_known(progress_.rank); }
+std::optional<std::int64_t> ProcessFile::world_size() const {
+  return if_known(progress_.world_size);
+}
+
+bool ProcessFile::is_locked() const { return OpenFile(path_).is_locked(); }
+
+ChunkIndex ProcessFile::index_chunks() const {
+  const OpenFile file(path_);
+  const std::uint64_t size = file.size();
+  ChunkIndex index;
+  std::map<std::uint32_t, std::vector<ChunkEntry>> lanes;
+  // Chunks that came after the header was read are left out, as their anchors and steps are.
+  for (std::uint32_t i = 0; i < progress_.chunks && offset_of_chunk(i) < size; ++i) {
+    const ChunkHeader header = file.read_chunk_header(i);
+    if (is_sound(header)) {
+      lanes[header.lane].push_back({i, header});
+    } else if (header.magic != 0) {
+      index.loss = fmt::format("damaged at byte {}", offset_of_chunk(i));
+    }
+  }
+  const bool has_dropped = progress_.dropped_until != 0;
+  // A process that overwrites its chunks can do so behind and ahead of this reader.
+  const bool may_change = has_dropped && progress_.state == State::kRecording;
+  for (auto& [number, lane] : lanes) {
+    std::ranges::stable_sort(lane, {}, [](const ChunkEntry& one) { return one.header.sequence; });
+    if (!may_change && index.loss.empty() && lacks_chunks(lane, has_dropped)) {
+      index.loss = "parts of it are blank";
+    }
+    index.lanes.push_back(std::move(lane));
+  }
+  if (!has_dropped && index.loss.empty() && lanes.empty() && progress_.chunks > 0) {
+    index.loss = "all but its header is blank";
+  }
+  if (const std::uint64_t whole = offset_of_chunk(progress_.chunks); size < whole) {
+    index.loss = fmt::format("it ends after {} of {} bytes", size, whole);
+  }
+  return index;
+}
+
+std::optional<ChunkEntry> ProcessFile::find_chunk(std::uint32_t index) const {
+  const ChunkHeader header = OpenFile(path_).read_chunk_header(index);
+  return is_sound(header) ? std::optional(ChunkEntry{index, header}) : std::nullopt;
+}
+
+std::span<const Word> ProcessFile::read(const ChunkEntry& entry, Chunk& buffer) const {
+  const OpenFile file(path_);
+  const std::size_t length = file.read(offset_of_chunk(entry.index) + sizeof(ChunkHeader),
+                                       buffer.words.data(), entry.header.used * sizeof(Word));
+  // The writer clears a chunk's header before it touches the words.
+  const ChunkHeader now = file.read_chunk_header(entry.index);
+  if (now.magic != kChunkMagic || now.lane != entry.header.lane ||
+      now.sequence != entry.header.sequence) {
+    return {};
+  }
+  return std::span(buffer.words).first(length / sizeof(Word));
+}
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "base/ids.h"
+#include "format/recording.h"
+#include "import/recording/clock.h"
+
+namespace stepwatch::recording {
+
+/// A chunk as it was when the file was indexed. The process may append to it, or overwrite it.
+struct ChunkEntry {
+  std::uint32_t index = 0;
+  ChunkHeader header = {};
+};
+
+/// Chunks by lane, each lane's in order.
+struct ChunkIndex {
+  std::vector<std::vector<ChunkEntry>> lanes;
+  /// Why some are missing; empty if none is.
+  std::string loss;
+};
+
+/// Whether a file that begins with `start` is a recording, or what a cut has left of one.
+bool has_signature(std::string_view start, const Path& path);
+
+/// Throws Error if the file has no whole header, or one of a later version.
+std::unique_ptr<Header> read_header(const Path& path);
+
+/// The recording of one process. It is read, not mapped, so that a file that shrinks meanwhile
+/// is an error and no crash, and it keeps no descriptor, since a job can have thousands.
+class ProcessFile {
+ public:
+  /// Throws Error.
+  ProcessFile(Path path, const Header& header);
+  explicit ProcessFile(const Path& path) : ProcessFile(path, *read_header(path)) {}
+
+  const Path& path() const { return path_; }
+  const Identity& identity() const { return identity_; }
+  const Progress& progress() const { return progress_; }
+  const Clock& clock() const { return clock_; }
+
+  std::string run() const;
+  std::string host() const;
+  std::string program() const;
+  std::optional<Rank> rank() const;
+  std::optional<std::int64_t> world_size() const;
+
+  /// Whether a process on this host holds the lock that its recorder takes.
+  bool is_locked() const;
+
+  ChunkIndex index_chunks() const;
+  /// Empty if the chunk holds nothing.
+  std::optional<ChunkEntry> find_chunk(std::uint32_t index) const;
+
+  /// The chunk's whole words, in `buffer`: fewer if the file is cut, and none if the chunk has
+  /// been overwritten.
+  std::span<const Word> read(const ChunkEntry& entry, Chunk& buffer) const;
+
+ private:
+  Path path_;
+  Identity identity_;
+  Progress progress_;
+  Clock clock_;
+};
+
+/// Of a field that is padded with zeros, as valid UTF-8.
+std::string text_of(std::span<const char> field);
+
+}  // namespace stepwatch::recording

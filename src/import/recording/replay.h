@@ -1,0 +1,298 @@
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <queue>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "import/recording/open_ranges.h"
+#include "import/recording/process_file.h"
+
+namespace stepwatch::recording {
+
+/// When and where something ended or was marked.
+struct Moment {
+  Nanos time = 0;
+  MarkerId marker = 0;
+};
+
+/// What an earlier pass has learned of a range that its own thread does not end.
+struct Fate {
+  Position position = 0;
+  /// Empty if no thread does.
+  std::optional<Moment> end;
+};
+
+/// A listener overrides, by name, what it wants to hear of.
+struct Listener {
+  /// Whether ranges that are known never to end stay among the open ones.
+  static constexpr bool kNeedsUnendedRanges = false;
+
+  /// A range that has ended.
+  void on_range(const Begun&, ThreadIndex, Moment /*end*/) {}
+  /// One whose thread, or whose data, has come to an end first.
+  void on_left_open(const Begun&, ThreadIndex, bool /*has_thread_ended*/) {}
+  /// One whose stack was given up.
+  void on_interrupted(const Begun&) {}
+  /// The end of a range that this thread has not begun.
+  void on_foreign_end(RangeId, Moment) {}
+  /// A mark that is no part of a pair.
+  void on_mark(const Meaning&, ThreadIndex, Moment) {}
+  void on_step(const StepRecord&, ThreadIndex, Nanos) {}
+  void on_device_time(const DeviceTimeRecord&) {}
+  void on_memory(const MemoryRecord&, const Meaning&, Nanos, std::span<const Begun> /*open*/) {}
+};
+
+/// Decodes the chunks of one lane, and pairs the beginnings and ends of its ranges.
+template <class Hearer>
+class Replay {
+ public:
+  /// `fates` are in the order of their positions.
+  Replay(const ProcessFile& file, Vocabulary& vocabulary, Hearer& hearer,
+         std::span<const Fate> fates = {})
+      : process_(file.identity().process),
+        clock_(file.clock()),
+        vocabulary_(&vocabulary),
+        hearer_(&hearer),
+        fates_(fates) {}
+
+  /// Returns whether all of the chunk was there and sound. After a gap, it takes what is open
+  /// from the next chunk's repetition of it.
+  bool play(const ChunkHeader& header, std::span<const Word> words) {
+    if (header.sequence != next_sequence_) end_thread(false);
+    is_resuming_ = !serial_;
+    slots_.fill({});
+    ticks_ = header.base;
+    origin_ = Position{header.sequence} * kChunkWords;
+    const bool is_whole = decode(words) && words.size() == header.used;
+    next_sequence_ = is_whole ? header.sequence + std::int64_t{1} : kNone;
+    return is_whole;
+  }
+
+  void finish() { end_thread(false); }
+
+  /// The time of the latest mark, or beginning or end of a range.
+  Nanos latest() const { return latest_; }
+
+ private:
+  using Due = std::pair<Nanos, const Fate*>;
+
+  bool decode(std::span<const Word> words) {
+    for (std::size_t at = 0; at < words.size(); ++at) {
+      const Word word = words[at];
+      const Kind kind = kind_of(word);
+      if (kind == Kind::kLong) {
+        const std::size_t length = delta_of(word);
+        if (length >= words.size() - at ||
+            !play_long(operand_of(word), std::as_bytes(words.subspan(at + 1, length)), at)) {
+          return false;
+        }
+        at += length;
+      } else if (kind == Kind::kGap) {
+        ticks_ += length_of_gap(word);
+      } else if (ticks_ += delta_of(word); !serial_ || !play_short(kind, operand_of(word), at)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool play_short(Kind kind, std::uint32_t operand, std::size_t at) {
+    latest_ = std::max(latest_, clock_.at(ticks_));
+    const Moment now{latest_, std::exchange(marker_, 0)};
+    close_due(now.time);
+    if (kind == Kind::kPop) {
+      if (depths_[operand] > 0) close(open_.pushed(operand, --depths_[operand]), now);
+      return true;
+    }
+    if (kind == Kind::kEnd) {
+      const RangeId id = operand != 0 ? next_id_ - operand : far_id_;
+      if (!close(open_.started(id), now)) hearer_->on_foreign_end(id, now);
+      return true;
+    }
+    const Meaning& meaning = slots_[operand];
+    if (meaning.role == Role::kNone) return false;
+    Begun range{meaning, origin_ + at, now.time, now.marker, next_id_};
+    if (kind == Kind::kPush) {
+      range.depth = depths_[meaning.domain_number]++;
+    } else if (kind == Kind::kStart) {
+      range.way = Begun::Way::kStart;
+      ++next_id_;
+    } else if (kind != Kind::kMark) {
+      return false;
+    } else if (meaning.role == Role::kPairStart) {
+      range.way = Begun::Way::kMark;
+    } else {
+      if (meaning.role != Role::kPairStop || !close(open_.marked(meaning.pair), now)) {
+        hearer_->on_mark(meaning, thread_, now);
+      }
+      return true;
+    }
+    begin(range);
+    return true;
+  }
+
+  /// Calls `use` with the record, if the body is long enough for one. It may be longer.
+  template <class Record, class Use>
+  static bool with(std::span<const std::byte> body, Use use) {
+    Record record;
+    if (body.size() < sizeof record) return false;
+    std::memcpy(&record, body.data(), sizeof record);
+    if constexpr (std::is_void_v<decltype(use(record))>) {
+      use(record);
+      return true;
+    } else {
+      return use(record);
+    }
+  }
+
+  bool play_long(std::uint32_t type, std::span<const std::byte> body, std::size_t at) {
+    if (type == 0 || (!serial_ && type != static_cast<std::uint32_t>(Type::kThread))) return false;
+    if (type > UINT8_MAX) return true;
+    switch (static_cast<Type>(type)) {
+      case Type::kThread: return with<ThreadRecord>(body, [&](auto& r) { meet_thread(r); });
+      case Type::kThreadEnd: end_thread(true); return true;
+      case Type::kLabel: return with<LabelRecord>(body, [&](auto& r) { return define(r, body); });
+      case Type::kTime: return with<TimeRecord>(body, [&](auto& r) { ticks_ = r.time; });
+      case Type::kNextId: return with<NextIdRecord>(body, [&](auto& r) { next_id_ = r.id; });
+      case Type::kFarEnd: return with<FarEndRecord>(body, [&](auto& r) { far_id_ = r.id; });
+      case Type::kMarker: return with<MarkerRecord>(body, [&](auto& r) { marker_ = r.id; });
+      case Type::kClear: return with<ClearRecord>(body, [&](auto& r) { return clear(r.domain); });
+      case Type::kDepth:
+        return with<DepthRecord>(body, [&](const DepthRecord& record) {
+          if (record.domain < kOperands) depths_[record.domain] = record.depth;
+          return record.domain < kOperands;
+        });
+      case Type::kCarried: return with<CarriedRecord>(body, [&](auto& r) { return resume(r, at); });
+      case Type::kStep:
+        return with<StepRecord>(body,
+                                [&](auto& r) { hearer_->on_step(r, thread_, clock_.at(r.time)); });
+      case Type::kDeviceTime:
+        return with<DeviceTimeRecord>(body, [&](auto& r) { hearer_->on_device_time(r); });
+      case Type::kMemory: return with<MemoryRecord>(body, [&](auto& r) { return note_memory(r); });
+    }
+    return true;
+  }
+
+  bool is_defined(std::uint32_t slot) const {
+    return slot < kOperands && slots_[slot].role != Role::kNone;
+  }
+
+  bool define(const LabelRecord& label, std::span<const std::byte> body) {
+    const std::string_view text(reinterpret_cast<const char*>(body.data()) + sizeof label,
+                                body.size() - sizeof label);
+    if (label.slot >= kOperands || label.domain >= kOperands ||
+        std::size_t{label.domain_bytes} + label.name_bytes > text.size()) {
+      return false;
+    }
+    slots_[label.slot] = vocabulary_->meaning_of(label.domain, text.substr(0, label.domain_bytes),
+                                                 text.substr(label.domain_bytes, label.name_bytes));
+    return true;
+  }
+
+  void meet_thread(const ThreadRecord& thread) {
+    if (serial_ == thread.serial) return;
+    end_thread(true);
+    serial_ = thread.serial;
+    thread_ = vocabulary_->thread(process_, thread.id, text_of(thread.name));
+  }
+
+  void end_thread(bool has_ended) {
+    if (!std::exchange(serial_, std::nullopt)) return;
+    close_due(kMaxTime);
+    open_.remove_if([&](const Begun& range) {
+      hearer_->on_left_open(range, thread_, has_ended);
+      return true;
+    });
+    depths_.fill(0);
+    marker_ = 0;
+  }
+
+  bool resume(const CarriedRecord& carried, std::size_t at) {
+    if (!is_defined(carried.slot)) return false;
+    if (!is_resuming_) return true;
+    const RangeId following = open_.all().empty() ? 0 : open_.all().back().id + 1;
+    const Nanos start = clock_.at(carried.start);
+    latest_ = std::max(latest_, start);
+    begin({.meaning = slots_[carried.slot],
+           .position = origin_ + at,
+           .start = start,
+           .id = carried.id != 0 ? carried.id : std::min(following, next_id_),
+           .depth = carried.depth,
+           .way = carried.id != 0 ? Begun::Way::kStart : Begun::Way::kPush});
+    return true;
+  }
+
+  bool clear(std::uint32_t domain) {
+    if (domain >= kOperands) return false;
+    depths_[domain] = 0;
+    open_.remove_if([&](const Begun& range) {
+      if (range.way != Begun::Way::kPush || range.meaning.domain_number != domain) return false;
+      hearer_->on_interrupted(range);
+      return true;
+    });
+    return true;
+  }
+
+  bool note_memory(const MemoryRecord& record) {
+    if (!is_defined(record.slot)) return false;
+    const Nanos time = clock_.at(record.time);
+    close_due(time);
+    hearer_->on_memory(record, slots_[record.slot], time, open_.all());
+    return true;
+  }
+
+  void begin(const Begun& range) {
+    while (!fates_.empty() && fates_.front().position < range.position) fates_ = fates_.subspan(1);
+    if (!fates_.empty() && fates_.front().position == range.position) {
+      const Fate& fate = fates_.front();
+      // A range that never ends is nobody's parent.
+      if (!fate.end && !Hearer::kNeedsUnendedRanges) return;
+      if (fate.end) due_.emplace(std::max(fate.end->time, range.start), &fate);
+    }
+    open_.add(range);
+  }
+
+  bool close(Begun* range, Moment end) {
+    if (range == nullptr) return false;
+    hearer_->on_range(*range, thread_, end);
+    open_.close(range, end.time);
+    return true;
+  }
+
+  void close_due(Nanos until) {
+    for (; !due_.empty() && due_.top().first <= until; due_.pop()) {
+      const auto [time, fate] = due_.top();
+      close(open_.at(fate->position), {time, fate->end.value_or(Moment{}).marker});
+    }
+  }
+
+  std::int64_t process_;
+  Clock clock_;
+  Vocabulary* vocabulary_;
+  Hearer* hearer_;
+  std::span<const Fate> fates_;
+  std::priority_queue<Due, std::vector<Due>, std::greater<>> due_;
+
+  std::int64_t next_sequence_ = kNone;
+  bool is_resuming_ = false;
+  Position origin_ = 0;
+  Ticks ticks_ = 0;
+  Nanos latest_ = 0;
+  RangeId next_id_ = 0;
+  RangeId far_id_ = 0;
+  MarkerId marker_ = 0;
+  std::array<Meaning, kOperands> slots_;
+
+  /// Empty between threads.
+  std::optional<std::uint64_t> serial_;
+  ThreadIndex thread_ = 0;
+  OpenRanges open_;
+  std::array<std::uint32_t, kOperands> depths_ = {};
+};
+
+}  // namespace stepwatch::recording

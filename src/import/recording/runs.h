@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/warnings.h"
+#include "import/source.h"
+
+namespace stepwatch::recording {
+
+/// Replaces the recordings among `sources` with one source for each rank of one run: the run
+/// whose id is or uniquely contains `wanted` or, if that is empty, the latest. Throws Error if
+/// there is no such run.
+///
+/// A process that recorded nothing is left out, unless `keeps_silent` and it has a rank.
+void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keeps_silent,
+                Warnings& warnings);
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,207 @@
+#include "import/recording/survey.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <unordered_map>
+
+#include "base/units.h"
+
+namespace stepwatch::recording {
+namespace {
+
+/// Of a live recording that is full, this share of the chunks is taken as overwritten already,
+/// since it may be by the time of the second pass.
+constexpr std::size_t kHeadStart = 16;
+
+class Surveyor : public Listener {
+ public:
+  Surveyor(Survey& survey, Profile& profile, Warnings& warnings)
+      : survey_(&survey), profile_(&profile), warnings_(&warnings) {}
+
+  void begin_lane(std::size_t lane) { lane_ = lane; }
+
+  void on_range(const Begun& range, ThreadIndex thread, Moment end) {
+    if (!note({range.start, end.time}) || range.meaning.role != Role::kCollective) return;
+    profile_->host_collectives.push_back({{range.start, end.time}, range.meaning.name, thread});
+  }
+
+  void on_left_open(const Begun& range, ThreadIndex thread, bool /*has_thread_ended*/) {
+    left_open_.push_back({range, thread, lane_});
+  }
+
+  void on_interrupted(const Begun& range) {
+    survey_->lanes[lane_].fates.push_back({range.position});
+    warnings_->add(Problem::kInterruptedRange, profile_->names[range.meaning.name]);
+  }
+
+  void on_foreign_end(RangeId id, Moment end) {
+    const auto [known, is_new] = foreign_ends_.try_emplace(id, end);
+    if (end.time < known->second.time) known->second = end;
+  }
+
+  void on_mark(const Meaning& meaning, ThreadIndex thread, Moment when) {
+    if (note({when.time, when.time}) && meaning.role == Role::kPairStop) {
+      profile_->marks.push_back(
+          {.label = {meaning.domain, meaning.name, thread}, .host = when.time});
+    }
+  }
+
+  void on_step(const StepRecord& record, ThreadIndex thread, Nanos time) {
+    if (time < survey_->horizon) return;
+    if (record.number >= 0) note({time, time});
+    boundaries_.push_back({time, record.number, record.is_cut != 0, thread});
+  }
+
+  void on_device_time(const DeviceTimeRecord& record) {
+    if (is_valid_time(record.time)) survey_->device_times.push_back(record);
+  }
+
+  void on_memory(const MemoryRecord&, const Meaning&, Nanos time, std::span<const Begun>) {
+    survey_->lanes[lane_].has_memory |= note({time, time});
+  }
+
+  void conclude() {
+    for (const LeftOpen& range : left_open_) settle(range);
+    for (Survey::Lane& lane : survey_->lanes) std::ranges::sort(lane.fates, {}, &Fate::position);
+    std::ranges::sort(survey_->device_times, {}, &DeviceTimeRecord::marker);
+    add_steps();
+  }
+
+ private:
+  struct LeftOpen {
+    Begun range;
+    ThreadIndex thread;
+    std::size_t lane;
+  };
+
+  struct Boundary {
+    Nanos time;
+    std::int64_t number;
+    bool is_cut;
+    ThreadIndex thread;
+  };
+
+  /// Returns whether the event counts.
+  bool note(Interval time) {
+    if (time.end < survey_->horizon) return false;
+    survey_->extent = hull(survey_->extent, {std::max(time.start, survey_->horizon), time.end});
+    return true;
+  }
+
+  void settle(const LeftOpen& left) {
+    const Begun& range = left.range;
+    Fate& fate = survey_->lanes[left.lane].fates.emplace_back(Fate{range.position});
+    const auto end = foreign_ends_.find(range.id);
+    if (range.way == Begun::Way::kStart && end != foreign_ends_.end()) {
+      fate.end = {std::max(range.start, end->second.time), end->second.marker};
+      return on_range(range, left.thread, *fate.end);
+    }
+    const Label label{range.meaning.domain, range.meaning.name, left.thread};
+    if (range.way == Begun::Way::kMark) {
+      if (note({range.start, range.start})) profile_->marks.push_back({label, false, range.start});
+    } else if (may_be_open(range)) {
+      const Nanos seen = std::max(range.start, survey_->horizon);
+      note({seen, seen});
+      profile_->open_ranges.push_back({label, range.start});
+    }
+  }
+
+  /// Another thread's end of an old range may have been overwritten.
+  bool may_be_open(const Begun& range) {
+    if (range.way != Begun::Way::kStart || range.start >= survey_->horizon) return true;
+    if (header_ == nullptr) header_ = read_header(survey_->file.path());
+    return is_open(*header_, range.id);
+  }
+
+  void add_steps() {
+    std::ranges::stable_sort(boundaries_, {}, &Boundary::time);
+    for (std::size_t i = 0; i < boundaries_.size(); ++i) {
+      const Boundary& begin = boundaries_[i];
+      if (begin.number < 0) continue;
+      const Boundary* end = i + 1 < boundaries_.size() ? &boundaries_[i + 1] : nullptr;
+      const Nanos last_event = std::min(survey_->extent.value_or(Interval{}).end + 1, kMaxTime);
+      profile_->steps.push_back({.id = begin.number,
+                                 .host = {begin.time, end != nullptr ? end->time : last_event},
+                                 .thread = begin.thread,
+                                 .is_finished = end != nullptr && !end->is_cut});
+      survey_->has_steps = true;
+    }
+  }
+
+  Survey* survey_;
+  Profile* profile_;
+  Warnings* warnings_;
+  std::size_t lane_ = 0;
+  std::vector<LeftOpen> left_open_;
+  std::unordered_map<RangeId, Moment> foreign_ends_;
+  std::vector<Boundary> boundaries_;
+  std::unique_ptr<Header> header_;
+};
+
+/// The time up to which chunks are, or are about to be, overwritten.
+Ticks find_horizon(const ProcessFile& file, const ChunkIndex& index) {
+  const Ticks dropped_until = file.progress().dropped_until;
+  if (dropped_until == 0 || !file.is_locked()) return dropped_until;
+  std::vector<Ticks> filled;
+  for (const std::vector<ChunkEntry>& lane : index.lanes) {
+    for (const ChunkEntry& next : std::span(lane).subspan(1)) filled.push_back(next.header.base);
+  }
+  if (filled.empty()) return dropped_until;
+  std::ranges::sort(filled);
+  return std::max(dropped_until, filled[filled.size() / kHeadStart]);
+}
+
+}  // namespace
+
+const DeviceTimeRecord* Survey::find_device_time(MarkerId marker) const {
+  const auto found = std::ranges::lower_bound(device_times, marker, {}, &DeviceTimeRecord::marker);
+  return found != device_times.end() && found->marker == marker ? &*found : nullptr;
+}
+
+std::optional<Nanos> Survey::device_time_between(MarkerId from, MarkerId to) const {
+  const DeviceTimeRecord* start = find_device_time(from);
+  const DeviceTimeRecord* end = find_device_time(to);
+  if (start == nullptr || end == nullptr || start->stream != end->stream) return std::nullopt;
+  return std::max<Nanos>(0, end->time - start->time);
+}
+
+Survey survey(ProcessFile file, Vocabulary& vocabulary, Profile& profile, Warnings& warnings) {
+  ChunkIndex index = file.index_chunks();
+  Survey result{.file = std::move(file)};
+  Clock clock = result.file.clock();
+  if (const Ticks horizon = find_horizon(result.file, index); horizon != 0) {
+    result.horizon = clock.at(horizon);
+    warnings.add(Problem::kDroppedData,
+                 "its first " +
+                     format_duration(static_cast<double>(result.horizon - clock.lifetime().start)));
+  }
+  for (std::vector<ChunkEntry>& chunks : index.lanes) result.lanes.push_back({std::move(chunks)});
+
+  Surveyor surveyor(result, profile, warnings);
+  const auto buffer = std::make_unique<Chunk>();
+  for (std::size_t lane = 0; lane < result.lanes.size(); ++lane) {
+    surveyor.begin_lane(lane);
+    Replay replay(result.file, vocabulary, surveyor);
+    std::vector<ChunkEntry>& chunks = result.lanes[lane].chunks;
+    std::size_t first = 0;
+    while (first + 1 < chunks.size() && clock.at(chunks[first + 1].header.base) < result.horizon) {
+      ++first;
+    }
+    chunks.erase(chunks.begin(), chunks.begin() + static_cast<std::ptrdiff_t>(first));
+    for (const ChunkEntry& chunk : chunks) {
+      const std::span<const Word> words = result.file.read(chunk, *buffer);
+      if (replay.play(chunk.header, words) || !index.loss.empty()) continue;
+      index.loss = words.empty()
+                       ? "the process overwrote some of it meanwhile"
+                       : fmt::format("damaged after byte {}", offset_of_chunk(chunk.index));
+    }
+    replay.finish();
+  }
+  surveyor.conclude();
+  if (!index.loss.empty()) warnings.add(Problem::kCutShort, index.loss);
+  return result;
+}
+
+}  // namespace stepwatch::recording

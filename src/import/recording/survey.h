@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/warnings.h"
+#include "import/recording/replay.h"
+
+namespace stepwatch::recording {
+
+/// What a first pass over a recording learns, so that a second can hand on its ranges one thread
+/// after another, complete and without holding them.
+struct Survey {
+  struct Lane {
+    std::vector<ChunkEntry> chunks;
+    std::vector<Fate> fates;
+    bool has_memory = false;
+  };
+
+  ProcessFile file;
+  std::vector<Lane> lanes;
+  /// In the order of their markers.
+  std::vector<DeviceTimeRecord> device_times;
+  /// What ended before this has partly been overwritten, so all of it is left out.
+  Nanos horizon = 0;
+  /// Empty if nothing was recorded.
+  std::optional<Interval> extent;
+  bool has_steps = false;
+
+  /// Empty unless both markers were read, on one stream.
+  std::optional<Nanos> device_time_between(MarkerId from, MarkerId to) const;
+  const DeviceTimeRecord* find_device_time(MarkerId marker) const;
+};
+
+/// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.
+Survey survey(ProcessFile file, Vocabulary& vocabulary, Profile& profile, Warnings& warnings);
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "profile/profile.h"
+
+namespace stepwatch::recording {
+
+/// What a name makes of the events that carry it.
+enum class Role : std::uint8_t {
+  /// An empty slot.
+  kNone,
+  kPlain,
+  kCollective,
+  /// As the name of a mark: `X_start` and `X_stop`.
+  kPairStart,
+  kPairStop,
+};
+
+/// A label slot's content, in the terms of a profile.
+struct Meaning {
+  NameId domain{};
+  NameId name{};
+  /// The X of a pair.
+  NameId pair{};
+  std::uint16_t domain_number = 0;
+  Role role = Role::kNone;
+};
+
+/// Adds the names and threads of recordings to a profile, each once however often it is read.
+class Vocabulary {
+ public:
+  /// The profile may move between passes.
+  void write_to(Profile& profile) { profile_ = &profile; }
+
+  Meaning meaning_of(std::uint16_t domain_number, std::string_view domain, std::string_view name);
+  ThreadIndex thread(std::int64_t process, std::int64_t id, std::string_view name);
+
+ private:
+  NameId intern(std::string_view text);
+
+  Profile* profile_ = nullptr;
+  std::map<std::pair<std::int64_t, std::int64_t>, ThreadIndex> threads_;
+};
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <string>
+
+#include "record/events.h"
+#include "record/first_copy.h"
+#include "record/inject/forward.h"
+#include "record/names.h"
+#include "stepwatch/stepwatch.h"
+
+namespace record = stepwatch::record;
+namespace activity = record::activity;
+namespace forward = record::forward;
+using record::length_of;
+using record::name_from;
+using record::domains::from_handle;
+using stepwatch::recording::MemoryAction;
+
+namespace {
+
+[[gnu::constructor]] void on_load() {
+  if (record::find_first_copy()) {
+    activity::set(activity::kLaterCopy, activity::kLaterCopy);
+    return;
+  }
+  record::initialise();
+  forward::initialise();
+}
+
+/// The one load and branch of a call that has nothing to do.
+bool is_idle() noexcept { return activity::get() == 0; }
+bool has_tools() noexcept { return (activity::get() & activity::kTools) != 0; }
+
+void change_memory(stepwatch_domain domain, const record::MemoryChange& change) noexcept {
+  if (has_tools()) forward::note_memory(from_handle(domain), change);
+  record::note_memory(from_handle(domain), change);
+}
+
+void begin_step(std::optional<std::int64_t> number) noexcept {
+  if (has_tools()) forward::step(true);
+  record::begin_step(number);
+}
+
+}  // namespace
+
+int stepwatch_start(const char* folder, const stepwatch_options* options) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_start, folder, options);
+  return record::start(folder, record::complete(options));
+}
+
+void stepwatch_stop() noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_stop);
+  record::stop();
+}
+
+int stepwatch_is_recording() noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_is_recording);
+  return (activity::get() & activity::kRecording) != 0 ? 1 : 0;
+}
+
+void stepwatch_set_rank(int64_t rank, int64_t world_size) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_set_rank, rank, world_size);
+  record::set_membership(rank, world_size);
+}
+
+size_t stepwatch_run_id(char* buffer, size_t size) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_run_id, buffer, size);
+  const std::string whole = record::run_id();
+  const std::string_view id =
+      record::shorten(whole, sizeof stepwatch::recording::Identity::run - 1);
+  if (buffer != nullptr && size > 0) buffer[id.copy(buffer, size - 1)] = '\0';
+  return id.size();
+}
+
+void stepwatch_step() noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step);
+  begin_step(std::nullopt);
+}
+
+void stepwatch_step_numbered(int64_t number) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_numbered, number);
+  begin_step(number);
+}
+
+void stepwatch_step_end() noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_end);
+  record::end_step();
+  if (has_tools()) forward::step(false);
+}
+
+void stepwatch_mark(const char* name) noexcept {
+  if (!is_idle()) stepwatch_mark_in(STEPWATCH_DEFAULT_DOMAIN, name, length_of(name), nullptr);
+}
+
+int stepwatch_range_push(const char* name) noexcept {
+  if (is_idle()) return -1;
+  return stepwatch_range_push_in(STEPWATCH_DEFAULT_DOMAIN, name, length_of(name), nullptr);
+}
+
+int stepwatch_range_pop() noexcept { return stepwatch_range_pop_in(STEPWATCH_DEFAULT_DOMAIN); }
+
+uint64_t stepwatch_range_start(const char* name) noexcept {
+  if (is_idle()) return 0;
+  return stepwatch_range_start_in(STEPWATCH_DEFAULT_DOMAIN, name, length_of(name), nullptr);
+}
+
+void stepwatch_range_end(uint64_t id) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_end, id);
+  if (!forward::is_only_forwarded(id)) record::end_range(id);
+  if (has_tools()) forward::end_range(id);
+}
+
+stepwatch_domain stepwatch_domain_create(const char* name) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_domain_create, name);
+  record::DomainId domain = record::domains::kNone;
+  record::under_control([&] { domain = record::domains::create(name_from(name)); });
+  return domain;
+}
+
+void stepwatch_domain_destroy(stepwatch_domain domain) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_domain_destroy, domain);
+  record::under_control([&] { record::domains::destroy(from_handle(domain)); });
+}
+
+void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
+                       const stepwatch_stream* stream) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_mark_in, domain, name, length, stream);
+  if (has_tools()) forward::mark(from_handle(domain), name_from(name, length), stream);
+  record::mark(from_handle(domain), name_from(name, length), stream);
+}
+
+int stepwatch_range_push_in(stepwatch_domain domain, const char* name, size_t length,
+                            const stepwatch_stream* stream) noexcept {
+  if (is_idle()) return -1;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_push_in, domain, name, length, stream);
+  if (has_tools()) forward::push(from_handle(domain), name_from(name, length), stream);
+  return record::push(from_handle(domain), name_from(name, length), stream);
+}
+
+int stepwatch_range_pop_in(stepwatch_domain domain) noexcept {
+  if (is_idle()) return -1;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_pop_in, domain);
+  const int depth = record::pop(from_handle(domain));
+  if (has_tools()) forward::pop(from_handle(domain));
+  return depth;
+}
+
+uint64_t stepwatch_range_start_in(stepwatch_domain domain, const char* name, size_t length,
+                                  const stepwatch_stream* stream) noexcept {
+  if (is_idle()) return 0;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_start_in, domain, name, length, stream);
+  const record::RangeId id =
+      record::start_range(from_handle(domain), name_from(name, length), stream);
+  if (!has_tools()) return id;
+  return forward::start_range(id, from_handle(domain), name_from(name, length), stream);
+}
+
+void stepwatch_heap_register(stepwatch_domain domain, int32_t device, const void* address,
+                             uint64_t size) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_heap_register, domain, device, address, size);
+  change_memory(domain, {MemoryAction::kRegisterHeap, address, size, device});
+}
+
+void stepwatch_heap_unregister(stepwatch_domain domain, const void* address) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_heap_unregister, domain, address);
+  change_memory(domain, {MemoryAction::kUnregisterHeap, address});
+}
+
+void stepwatch_region_register(stepwatch_domain domain, int32_t device, const void* address,
+                               uint64_t size, const char* name) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_region_register, domain, device, address, size, name);
+  change_memory(domain, {MemoryAction::kRegisterRegion, address, size, device, name_from(name)});
+}
+
+void stepwatch_region_unregister(stepwatch_domain domain, const void* address) noexcept {
+  if (is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_region_unregister, domain, address);
+  change_memory(domain, {MemoryAction::kUnregisterRegion, address});
+}

@@ -1,0 +1,47 @@
+#include "record/clock.h"
+
+#include <limits>
+#include <string>
+
+#include "format/environment.h"
+#include "record/host.h"
+
+namespace stepwatch::record {
+namespace {
+
+/// The kernel watches the counter, and takes it off this list if it drifts or differs by core.
+bool is_counter_stable() {
+  const std::string sources =
+      ' ' + read_small_file("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+  return sources.find(" tsc ") != std::string::npos ||
+         sources.find(" arch_sys_counter ") != std::string::npos;
+}
+
+}  // namespace
+
+void choose_clock() {
+  static const bool is_usable =
+      environment::get("STEPWATCH_CLOCK") != "monotonic" && is_counter_stable();
+  uses_cycle_counter = is_usable;
+}
+
+recording::Anchor take_anchor() noexcept {
+  // Of a few tries, the quickest is the one that was not interrupted.
+  recording::Anchor best;
+  Ticks shortest = std::numeric_limits<Ticks>::max();
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const Ticks before = now();
+    const std::int64_t monotonic = read_clock(CLOCK_MONOTONIC);
+    const Ticks between = now();
+    const std::int64_t wall = read_clock(CLOCK_REALTIME);
+    const Ticks length = now() - before;
+    if (length >= shortest) continue;
+    shortest = length;
+    best = {before + (between - before) / 2, monotonic, wall};
+  }
+  if (!uses_cycle_counter) best.ticks = best.monotonic;
+  best.check = best.checksum();
+  return best;
+}
+
+}  // namespace stepwatch::record

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+namespace stepwatch::record::device {
+
+using Context = void*;
+using Stream = void*;
+using Event = void*;
+
+enum class Progress : std::uint8_t { kPending, kDone, kFailed };
+
+/// The clock of one kind of device. No call waits for the device.
+class Driver {
+ public:
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  /// How many events may exist at once in one context.
+  virtual std::size_t most_events() const = 0;
+  /// Whether an event that has been read can be recorded again.
+  virtual bool reuses_events() const { return true; }
+
+  // On the annotating thread, whose state in the driver they leave as it was.
+
+  /// What the stream's events belong to. Empty if it can take no marker now: one that is being
+  /// captured into a graph would replay the marker, and cannot be asked about it.
+  virtual std::optional<Context> context_of(Stream stream) = 0;
+  /// Puts `event` on the stream. It is one that has been read, or null to have one made.
+  virtual bool record(Context context, Stream stream, Event& event) = 0;
+
+  // On the polling thread, after `enter`.
+
+  virtual void enter(Context context) = 0;
+  virtual Progress poll(Event event) = 0;
+  /// In nanoseconds, between two events of one stream that are done.
+  virtual std::optional<std::int64_t> elapsed(Event from, Event to) = 0;
+  virtual void destroy(Event event) = 0;
+};
+
+// These throw std::runtime_error if the vendor's library is missing or too old.
+std::unique_ptr<Driver> load_cuda();
+std::unique_ptr<Driver> load_acl();
+std::unique_ptr<Driver> load_opencl();
+
+/// A vendor's library, which stays loaded.
+class Library {
+ public:
+  explicit Library(const char* name) : name_(name), handle_(::dlopen(name, RTLD_LAZY)) {
+    if (handle_ == nullptr) throw std::runtime_error(std::string(name) + " cannot be loaded");
+  }
+
+  /// The first of `names` that it has, or null.
+  template <class Function>
+  Function* find(std::initializer_list<const char*> names) const {
+    for (const char* name : names) {
+      if (void* symbol = ::dlsym(handle_, name)) return reinterpret_cast<Function*>(symbol);
+    }
+    return nullptr;
+  }
+
+  template <class Function>
+  Function* need(std::initializer_list<const char*> names) const {
+    if (auto* function = find<Function>(names)) return function;
+    throw std::runtime_error(std::string(name_) + " lacks " + *names.begin());
+  }
+
+ private:
+  const char* name_;
+  void* handle_;
+};
+
+/// For drivers that count in floats of milliseconds.
+inline std::optional<std::int64_t> from_milliseconds(float milliseconds) {
+  constexpr float kCenturies = 1e12F;
+  if (!(milliseconds > -kCenturies && milliseconds < kCenturies)) return std::nullopt;
+  return __builtin_llround(double{milliseconds} * 1e6);
+}
+
+}  // namespace stepwatch::record::device

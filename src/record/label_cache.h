@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <string_view>
+
+#include "format/recording.h"
+
+namespace stepwatch::record {
+
+/// Remembers which names the current chunk has defined. Each chunk defines its own, so that it
+/// can be read, and dropped, without any other, and so that threads share nothing.
+class LabelCache {
+ public:
+  /// A name of up to 16 bytes is all in here, and is compared without a loop.
+  struct Key {
+    std::uint64_t head = 0;
+    std::uint64_t tail = 0;
+    std::uint32_t size_and_domain = 0;
+
+    friend bool operator==(const Key&, const Key&) = default;
+  };
+
+  struct Entry {
+    Key key;
+    /// The name's copy in the chunk; null in an empty entry.
+    const char* text = nullptr;
+  };
+
+  struct Lookup {
+    /// If the label is not known, the slot to define it in.
+    std::uint32_t slot;
+    bool is_known;
+  };
+
+  static Key key_of(std::uint32_t domain, std::string_view name) noexcept {
+    const char* text = name.data();
+    const std::size_t size = name.size();
+    Key key{.size_and_domain = static_cast<std::uint32_t>(size << 16) | domain};
+    if (size >= 8) {
+      key.head = load<std::uint64_t>(text);
+      key.tail = load<std::uint64_t>(text + size - 8);
+    } else if (size >= 4) {
+      key.head = load<std::uint32_t>(text);
+      key.tail = load<std::uint32_t>(text + size - 4);
+    } else if (size > 0) {
+      key.head = load<std::uint8_t>(text) << 8 | load<std::uint8_t>(text + size / 2);
+      key.tail = load<std::uint8_t>(text + size - 1);
+    }
+    return key;
+  }
+
+  Lookup find(const Key& key, std::string_view name) const noexcept {
+    constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
+    constexpr std::uint64_t kOtherOdd = 0xd6e8feb86659fd93;
+    const bool is_long = name.size() > sizeof key.head + sizeof key.tail;
+    const std::uint64_t head = is_long ? std::hash<std::string_view>{}(name) : key.head;
+    const auto home =
+        static_cast<std::uint32_t>(((head + key.size_and_domain) * kOdd + key.tail * kOtherOdd) >>
+                                   (64 - recording::kOperandBits));
+    for (std::uint32_t probe = 0; probe < kProbes; ++probe) {
+      const Entry& entry = entries_[home ^ probe];
+      if (entry.text == nullptr) return {home ^ probe, false};
+      if (entry.key == key &&
+          (!is_long || std::memcmp(entry.text, name.data(), name.size()) == 0)) {
+        return {home ^ probe, true};
+      }
+    }
+    return {home, false};
+  }
+
+  Entry& operator[](std::uint32_t slot) noexcept { return entries_[slot]; }
+  void clear() noexcept { entries_.fill({}); }
+
+ private:
+  static constexpr std::uint32_t kProbes = 8;
+
+  template <class T>
+  static std::uint64_t load(const char* text) noexcept {
+    T value;
+    std::memcpy(&value, text, sizeof value);
+    return value;
+  }
+
+  std::array<Entry, recording::kOperands> entries_;
+};
+
+}  // namespace stepwatch::record

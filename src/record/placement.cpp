@@ -1,0 +1,89 @@
+#include "record/placement.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <system_error>
+
+#include "format/environment.h"
+
+namespace stepwatch::record {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// On Btrfs, overwriting needs no new space only in a file that has this flag.
+void overwrite_in_place(const OwnFile& file) {
+  int flags = 0;
+  if (::ioctl(file.descriptor(), FS_IOC_GETFLAGS, &flags) != 0) return;
+  flags |= FS_NOCOW_FL;
+  ::ioctl(file.descriptor(), FS_IOC_SETFLAGS, &flags);
+}
+
+/// Writes the header to a hidden file, and gives that the name `path` or, if it is empty, none.
+OwnFile create(const fs::path& folder, const fs::path& path, const recording::Header& header) {
+  const fs::path hidden = folder / (".stepwatch-" + std::to_string(::getpid()) + '-' +
+                                    environment::random_suffix() + ".tmp");
+  OwnFile file(hidden, O_RDWR | O_CREAT | O_EXCL);
+  try {
+    overwrite_in_place(file);
+    file.write_at(0, bytes_of(header));
+    if (!path.empty() && ::rename(hidden.c_str(), path.c_str()) != 0) throw_errno("cannot rename");
+  } catch (...) {
+    ::unlink(hidden.c_str());
+    throw;
+  }
+  if (path.empty()) ::unlink(hidden.c_str());
+  return file;
+}
+
+}  // namespace
+
+bool is_safe_to_map(const std::string& folder) {
+  constexpr std::array<std::uint32_t, 7> kSafe = {
+      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
+      TMPFS_MAGIC,      RAMFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
+  struct statfs system = {};
+  fs::path existing = folder;
+  while (::statfs(existing.c_str(), &system) != 0 && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  return std::ranges::count(kSafe, static_cast<std::uint32_t>(system.f_type)) > 0;
+}
+
+std::string choose_path(const std::string& folder, const recording::Header& header) {
+  std::string name = header.identity.run.data();
+  const auto is_awkward = [](char c) {
+    return !is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && c != '-';
+  };
+  std::ranges::replace_if(name, is_awkward, '_');
+  if (header.progress.rank >= 0) name += ".rank" + std::to_string(header.progress.rank);
+  name += '.' + std::to_string(header.identity.process) + '-' + environment::random_suffix();
+  return fs::path(folder) / name.append(recording::kExtension);
+}
+
+OwnFile create_recording(const std::string& path, const recording::Header& header) {
+  const fs::path folder = fs::path(path).parent_path();
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw std::system_error(error, "cannot create the folder");
+  return create(folder, path, header);
+}
+
+OwnFile create_local_recording(const recording::Header& header) {
+  for (const std::string& folder : {std::string(environment::get("TMPDIR")), std::string("/tmp")}) {
+    if (::access(folder.c_str(), W_OK) == 0 && is_safe_to_map(folder)) {
+      return create(folder, {}, header);
+    }
+  }
+  return create("/dev/shm", {}, header);
+}
+
+}  // namespace stepwatch::record

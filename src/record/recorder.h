@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "record/activity.h"
+#include "record/lane.h"
+#include "record/session.h"
+
+/// The life of the process's one recorder: starting, stopping, threads, fork and exit.
+namespace stepwatch::record {
+
+/// Once, when the library is loaded. If the environment asks for a recording, the first event
+/// opens it, so a process that has nothing to say leaves no file and starts no thread.
+void initialise() noexcept;
+
+/// Returns an errno value.
+int start(const char* folder, const stepwatch_options& options) noexcept;
+void stop() noexcept;
+void set_membership(std::int64_t rank, std::int64_t world_size) noexcept;
+/// Empty while nothing records.
+std::string run_id() noexcept;
+
+/// Ends the step, and begins the next or the one numbered.
+void begin_step(std::optional<std::int64_t> number) noexcept;
+void end_step() noexcept;
+
+/// This thread's lane, which may be one of an earlier session.
+inline constinit thread_local Lane* thread_lane = nullptr;
+
+/// Gives this thread a lane of the present session, with a fresh stack in `domain`.
+Lane* attach(DomainId domain) noexcept;
+
+/// Returns `write(lane)`, or `off` where calls in `domain` are not recorded.
+template <class Result, class Write>
+[[gnu::always_inline]] inline Result with_lane(DomainId domain, Result off, Write write) noexcept {
+  const Stamp stamp = domains::stamp_of(domain);
+  Lane* lane = thread_lane;
+  if (lane == nullptr || !lane->is_current(domain, stamp)) [[unlikely]] {
+    if (stamp == 0 || (lane = attach(domain)) == nullptr) return off;
+  }
+  if (lane->is_busy()) [[unlikely]] {
+    return off;
+  }
+  const Lane::Turn turn(*lane);
+  return lane->make_room() ? write(*lane) : off;
+}
+
+template <class Write>
+[[gnu::always_inline]] inline void with_lane(DomainId domain, Write write) noexcept {
+  with_lane(domain, false, [&](Lane& lane) {
+    write(lane);
+    return true;
+  });
+}
+
+}  // namespace stepwatch::record
