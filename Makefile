@@ -11,11 +11,14 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PIP := .venv/bin/python -m pip --quiet
+CONFIGURE := cmake -G Ninja --log-level=WARNING
+RECORDER_ONLY := -DSTEPWATCH_RECORDER_ONLY=ON -DSTEPWATCH_TESTS=ON
+NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13/include)"
 
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo test lint format bench clean sanitized
+.PHONY: build demo test lint format bench clean sanitized programs
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -24,12 +27,12 @@ build: .venv/bin/stepwatch
 demo: build
 	.venv/bin/stepwatch summary examples/traces
 
-test: build sanitized .venv/.test
+test: build sanitized programs
 	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
 	STEPWATCH=build/sanitize/stepwatch .venv/bin/python -m pytest -q -m 'not release_only'
 	.venv/bin/python -m pytest -q
 
-lint: sanitized .venv/.test .venv/.lint
+lint: sanitized .venv/.lint
 	clang-format-22 --dry-run --Werror $(CXX_FILES)
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
@@ -55,12 +58,23 @@ clean:
 	  --config-settings=build.targets=product .
 	touch $@
 
-sanitized: .venv/.build
-	tools/system_packages.sh test
-	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
-	  -DSTEPWATCH_SANITIZE=ON -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_WERROR=$(WERROR) \
-	  -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+sanitized: .venv/.test
+	$(CONFIGURE) -S . -B build/sanitize -DCMAKE_BUILD_TYPE=None -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_TESTS=ON \
+	  -DSTEPWATCH_BENCH=ON -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python $(NVIDIA_HEADERS)
 	cmake --build build/sanitize
+
+# The recorder's test programs: against the installed library, under ThreadSanitizer, and for Arm.
+programs: build .venv/.test
+	$(CONFIGURE) -S tests/programs -B build/programs -DCMAKE_BUILD_TYPE=Release \
+	  -DCMAKE_PREFIX_PATH=$(CURDIR)/.venv $(NVIDIA_HEADERS)
+	$(CONFIGURE) -S . -B build/threads $(RECORDER_ONLY) -DSTEPWATCH_SANITIZE=thread \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1
+	$(CONFIGURE) -S . -B build/aarch64 $(RECORDER_ONLY) -DCMAKE_SYSTEM_NAME=Linux \
+	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+	cmake --build build/programs
+	cmake --build build/threads --target writer cuda
+	cmake --build build/aarch64 --target writer
 
 .venv/.build: requirements/build.txt tools/system_packages.sh
 	tools/system_packages.sh build
@@ -68,7 +82,8 @@ sanitized: .venv/.build
 	$(PIP) install -r $<
 	touch $@
 
-.venv/.test: requirements/test.txt | .venv/.build
+.venv/.test: requirements/test.txt tools/system_packages.sh | .venv/.build
+	tools/system_packages.sh test
 	$(PIP) install -r $<
 	touch $@
 

@@ -26,7 +26,8 @@ template <class Pair>
 double time_pairs(Pair pair) {
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < kPairs; ++i) pair();
-  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
+             .count() /
          kPairs;
 }
 
@@ -115,7 +116,8 @@ void write_job(int steps) {
       for (int layer = 0; layer < 9; ++layer) {
         STEPWATCH_RANGE(names[(block * 9 + layer) % names.size()]);
         random = random * 1664525 + 1013904223;
-        for (std::uint32_t spin = random >> 28; spin > 0; --spin) stepwatch::record::now();
+        for (std::uint32_t spin = random >> 28; spin > 0; --spin)
+          stepwatch::record::read_cycle_counter();
       }
     }
   }

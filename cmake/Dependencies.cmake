@@ -1,7 +1,6 @@
 # Libraries come from the system. The small ones are fetched at a pinned tag where they are
 # missing, so that `pip install` works without root.
 include(FetchContent)
-find_package(Threads REQUIRED)
 find_package(SQLite3 3.31 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig QUIET)

@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 if(SKBUILD)
-  install(TARGETS stepwatch DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT stepwatch)
+  set(executable_destination "${SKBUILD_SCRIPTS_DIR}")
   # The package has its own copy of the library, so that it works wherever pip has put it.
   install(TARGETS _native stepwatch_recorder DESTINATION stepwatch COMPONENT stepwatch)
   set(root "${SKBUILD_DATA_DIR}/")
@@ -10,7 +10,7 @@ if(SKBUILD)
   set(lib lib)
   set(include include)
 else()
-  install(TARGETS stepwatch COMPONENT stepwatch)
+  set(executable_destination "${CMAKE_INSTALL_BINDIR}")
   set(root "")
   set(bin "${CMAKE_INSTALL_BINDIR}")
   set(lib "${CMAKE_INSTALL_LIBDIR}")
@@ -26,10 +26,6 @@ function(stepwatch_path_between result from to)
 endfunction()
 
 stepwatch_path_between(library_from_executable "${bin}" "${lib}")
-set_source_files_properties(src/app/run.cpp PROPERTIES
-  COMPILE_DEFINITIONS STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}"
-  SKIP_PRECOMPILE_HEADERS ON)
-
 stepwatch_path_between(include_from_library "${lib}" "${include}")
 configure_file(cmake/stepwatch.pc.in stepwatch.pc @ONLY)
 configure_file(cmake/stepwatch-config.cmake.in stepwatch-config.cmake @ONLY)

@@ -11,7 +11,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
 if(STEPWATCH_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  set(sanitizers -fsanitize=${STEPWATCH_SANITIZE} -fno-sanitize-recover=all)
   target_compile_options(stepwatch_options INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
   target_compile_definitions(stepwatch_options INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(stepwatch_options INTERFACE ${sanitizers})
@@ -19,12 +19,14 @@ endif()
 
 # Parsing these headers is much of the cost of a small file. The linter does without this, and so
 # still notices a missing include.
-file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
-add_library(stepwatch_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
-target_link_libraries(stepwatch_precompiled PRIVATE stepwatch_options fmt::fmt Threads::Threads)
-target_precompile_headers(stepwatch_precompiled PRIVATE
-  <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <ranges> <set> <span>
-  <string> <unordered_map> <variant> <vector> <fmt/format.h>)
+function(stepwatch_precompile_headers)
+  file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/precompiled.cpp" CONTENT "")
+  add_library(stepwatch_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
+  target_link_libraries(stepwatch_precompiled PRIVATE stepwatch_options fmt::fmt Threads::Threads)
+  target_precompile_headers(stepwatch_precompiled PRIVATE
+    <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <ranges> <set> <span>
+    <string> <unordered_map> <variant> <vector> <fmt/format.h>)
+endfunction()
 
 # Lets `target` write #include "<folder>/..." for each folder listed. Each include root holds a link
 # to that one folder and src/ is on no search path, so a wrong-way include does not compile.

@@ -11,6 +11,7 @@ set_target_properties(stepwatch_recorder PROPERTIES
 target_include_directories(stepwatch_recorder PUBLIC include)
 stepwatch_include_layers(stepwatch_recorder PRIVATE base format record)
 target_link_libraries(stepwatch_recorder PRIVATE stepwatch_options Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(stepwatch_recorder PRIVATE STEPWATCH_NO_INLINE)
 target_compile_options(stepwatch_recorder PRIVATE -fno-semantic-interposition -fno-plt)
 # nodelete: threads, exit handlers and other tools keep pointers into it.
 target_link_options(stepwatch_recorder PRIVATE
@@ -24,7 +25,8 @@ if(STEPWATCH_HAS_STATIC_RUNTIME AND NOT STEPWATCH_SANITIZE)
   target_link_options(stepwatch_recorder PRIVATE ${own_runtime})
 endif()
 
-add_custom_target(product DEPENDS stepwatch stepwatch_recorder)
+# What is installed.
+add_custom_target(product DEPENDS stepwatch_recorder)
 
 if(STEPWATCH_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -37,4 +39,15 @@ if(STEPWATCH_PYTHON OR SKBUILD)
   target_link_options(_native PRIVATE ${own_runtime})
   set_target_properties(_native PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
   add_dependencies(product _native)
+  if(NOT SKBUILD)
+    # With python/ in the build folder on its path, Python imports this build.
+    set(package "${PROJECT_BINARY_DIR}/python/stepwatch")
+    set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+    file(MAKE_DIRECTORY "${package}")
+    file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/python/stepwatch"
+      python/stepwatch/*)
+    foreach(part IN LISTS parts)
+      file(CREATE_LINK "${PROJECT_SOURCE_DIR}/python/stepwatch/${part}" "${package}/${part}" SYMBOLIC)
+    endforeach()
+  endif()
 endif()

@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -15,9 +16,10 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 STEPWATCH = Path(os.environ.get("STEPWATCH", Path(sys.executable).parent / "stepwatch")).resolve()
+SETTINGS = re.compile(r"^(COLUMNS|NO_COLOR|STEPWATCH_|SLURM_|PMI|OMPI_|RANK|WORLD_SIZE)|_INJECTION")
 # A sanitizer's usual exit status of 1 would pass for an ordinary failure.
 ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if name not in ("COLUMNS", "NO_COLOR")},
+    **{name: value for name, value in os.environ.items() if not SETTINGS.search(name)},
     "ASAN_OPTIONS": "exitcode=99",
     "UBSAN_OPTIONS": "exitcode=99",
 }

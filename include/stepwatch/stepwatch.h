@@ -10,7 +10,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define STEPWATCH_API __attribute__((visibility("default")))
+#define STEPWATCH_EXPORT __attribute__((visibility("default")))
+#if __has_attribute(noplt)
+#define STEPWATCH_API STEPWATCH_EXPORT __attribute__((noplt))
+#else
+#define STEPWATCH_API STEPWATCH_EXPORT
+#endif
 
 #ifdef __cplusplus
 #define STEPWATCH_NOEXCEPT noexcept
@@ -124,6 +129,43 @@ STEPWATCH_API void stepwatch_region_register(stepwatch_domain domain, int32_t de
                                              const char* name) STEPWATCH_NOEXCEPT;
 STEPWATCH_API void stepwatch_region_unregister(stepwatch_domain domain,
                                                const void* address) STEPWATCH_NOEXCEPT;
+
+/* The rest makes a mark or a range one load and a branch in the caller while there is nothing to
+ * do, and has the compiler measure literal names. Define STEPWATCH_NO_INLINE to do without. */
+
+extern STEPWATCH_EXPORT unsigned stepwatch_active;
+
+static inline int stepwatch_is_active(void) STEPWATCH_NOEXCEPT {
+  return __atomic_load_n(&stepwatch_active, __ATOMIC_RELAXED) != 0 ? 1 : 0;
+}
+
+#ifndef STEPWATCH_NO_INLINE
+static inline size_t stepwatch_length(const char* name) STEPWATCH_NOEXCEPT {
+  return name != NULL ? __builtin_strlen(name) : 0;
+}
+static inline void stepwatch_inline_mark(const char* name) STEPWATCH_NOEXCEPT {
+  if (stepwatch_is_active() != 0) stepwatch_mark_in(0, name, stepwatch_length(name), NULL);
+}
+static inline int stepwatch_inline_push(const char* name) STEPWATCH_NOEXCEPT {
+  if (stepwatch_is_active() == 0) return -1;
+  return stepwatch_range_push_in(0, name, stepwatch_length(name), NULL);
+}
+static inline int stepwatch_inline_pop(void) STEPWATCH_NOEXCEPT {
+  return stepwatch_is_active() != 0 ? stepwatch_range_pop_in(0) : -1;
+}
+static inline uint64_t stepwatch_inline_start(const char* name) STEPWATCH_NOEXCEPT {
+  if (stepwatch_is_active() == 0) return 0;
+  return stepwatch_range_start_in(0, name, stepwatch_length(name), NULL);
+}
+static inline void stepwatch_inline_end(uint64_t id) STEPWATCH_NOEXCEPT {
+  if (id != 0) stepwatch_range_end(id);
+}
+#define stepwatch_mark(name) stepwatch_inline_mark(name)
+#define stepwatch_range_push(name) stepwatch_inline_push(name)
+#define stepwatch_range_pop() stepwatch_inline_pop()
+#define stepwatch_range_start(name) stepwatch_inline_start(name)
+#define stepwatch_range_end(id) stepwatch_inline_end(id)
+#endif
 
 #ifdef __cplusplus
 }

@@ -84,6 +84,7 @@ inline void step(std::int64_t number) noexcept { stepwatch_step_numbered(number)
 inline void step_end() noexcept { stepwatch_step_end(); }
 
 inline void mark(Name name, Domain domain = {}, Stream stream = {}) noexcept {
+  if (stepwatch_is_active() == 0) return;
   stepwatch_mark_in(domain.handle(), name.data(), name.size(), stream.get());
 }
 
@@ -92,11 +93,14 @@ class ScopedRange {
  public:
   [[nodiscard]] explicit ScopedRange(Name name, Domain domain = {}, Stream stream = {}) noexcept
       : domain_(domain) {
+    if (stepwatch_is_active() == 0) return;
     stepwatch_range_push_in(domain.handle(), name.data(), name.size(), stream.get());
   }
   ScopedRange(const ScopedRange&) = delete;
   ScopedRange& operator=(const ScopedRange&) = delete;
-  ~ScopedRange() { stepwatch_range_pop_in(domain_.handle()); }
+  ~ScopedRange() {
+    if (stepwatch_is_active() != 0) stepwatch_range_pop_in(domain_.handle());
+  }
 
  private:
   Domain domain_;
@@ -106,8 +110,10 @@ class ScopedRange {
 class UniqueRange {
  public:
   constexpr UniqueRange() noexcept = default;
-  [[nodiscard]] explicit UniqueRange(Name name, Domain domain = {}, Stream stream = {}) noexcept
-      : id_(stepwatch_range_start_in(domain.handle(), name.data(), name.size(), stream.get())) {}
+  [[nodiscard]] explicit UniqueRange(Name name, Domain domain = {}, Stream stream = {}) noexcept {
+    if (stepwatch_is_active() == 0) return;
+    id_ = stepwatch_range_start_in(domain.handle(), name.data(), name.size(), stream.get());
+  }
   UniqueRange(UniqueRange&& other) noexcept : id_(std::exchange(other.id_, 0)) {}
   UniqueRange& operator=(UniqueRange&& other) noexcept {
     const std::uint64_t taken = std::exchange(other.id_, 0);

@@ -11,7 +11,9 @@ __version__: str
 @final
 class range:
     @overload
-    def __new__(cls, name: _Name = None, domain: _Domain = None, stream: object = None) -> range: ...
+    def __new__(
+        cls, name: _Name = None, domain: _Domain = None, stream: object = None
+    ) -> range: ...
     @overload
     def __new__(cls, name: _Function, /) -> _Function: ...  # type: ignore[misc]
     def __enter__(self) -> range: ...

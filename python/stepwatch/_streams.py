@@ -8,7 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 _NO_STREAM = (0, 0)
 # The number of each driver in stepwatch.h, and its library.
-_DRIVERS = {"cuda": (1, "libcuda.so.1"), "acl": (2, "libascendcl.so"), "opencl": (3, "libOpenCL.so.1")}
+_DRIVERS = {
+    "cuda": (1, "libcuda.so.1"),
+    "acl": (2, "libascendcl.so"),
+    "opencl": (3, "libOpenCL.so.1"),
+}
 
 
 class Stream(NamedTuple):

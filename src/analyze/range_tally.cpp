@@ -21,28 +21,26 @@ void RangeTally::move_to_step_at(Nanos time) {
   step_ = steps_->containing(time);
   stretch_ = steps_->stretch_around(time);
   step_id_ = step_ != nullptr ? std::optional(step_->id) : std::nullopt;
+  ++visit_;
   is_selected_ = selection_->contains(step_id_);
 }
 
-std::uint32_t RangeTally::index_of_name(const Label& label) {
+std::uint32_t RangeTally::find_name(const Label& label) {
   const std::size_t name = index_of(label.name);
-  if (name >= recent_names_.size()) recent_names_.resize(name + 1, kNone);
-  std::uint32_t& recent = recent_names_[name];
-  if (recent != kNone && names_[recent].label.domain == label.domain) return recent;
   const auto [entry, is_new] =
       name_indices_.try_emplace((index_of(label.domain) << 32) | name, names_.size());
   if (is_new) names_.push_back({label});
-  return recent = entry->second;
+  if (name >= recent_names_.size()) recent_names_.resize(name + 1, kNone);
+  return recent_names_[name] = entry->second;
 }
 
 /// A name that returns to an earlier step gets a second cell there, and take_cells adds them up.
-RangeCell& RangeTally::cell_of(std::uint32_t name) {
-  std::uint32_t& cell = names_[name].cell;
-  if (cell == kNone || cells_[cell].row.step != step_id_) {
-    cell = static_cast<std::uint32_t>(cells_.size());
-    cells_.push_back({{step_id_, name}});
-  }
-  return cells_[cell];
+void RangeTally::open_cell(std::uint32_t index) {
+  Name& name = names_[index];
+  name.visit = visit_;
+  if (name.cell != kNone && cells_[name.cell].row.step == step_id_) return;
+  name.cell = static_cast<std::uint32_t>(cells_.size());
+  cells_.push_back({{step_id_, index}});
 }
 
 [[gnu::always_inline]] inline void RangeTally::count(const NestedRange& nested,
@@ -52,9 +50,15 @@ RangeCell& RangeTally::cell_of(std::uint32_t name) {
   if (!stretch_.contains(range.host.start)) move_to_step_at(range.host.start);
   if (!is_selected_) return;
 
-  const std::uint32_t name = index_of_name(range.label);
-  RangeTimes<DistributionBuilder>& totals = names_[name].times;
-  RangeCell& cell = cell_of(name);
+  const std::size_t id = index_of(range.label.name);
+  std::uint32_t index = id < recent_names_.size() ? recent_names_[id] : kNone;
+  if (index == kNone || names_[index].label.domain != range.label.domain) {
+    index = find_name(range.label);
+  }
+  Name& name = names_[index];
+  if (name.visit != visit_) open_cell(index);
+  RangeTimes<DistributionBuilder>& totals = name.times;
+  RangeCell& cell = cells_[name.cell];
   const auto add_time = [](DistributionBuilder& total, std::optional<Nanos>& sum, Nanos time) {
     total.add(time);
     sum = saturating_add(sum.value_or(0), time);
@@ -94,7 +98,7 @@ std::vector<RangeCell> RangeTally::take_cells() {
 
 std::vector<std::pair<Label, RangeTimes<Distribution>>> RangeTally::take_totals() {
   std::vector<std::pair<Label, RangeTimes<Distribution>>> totals;
-  for (auto& [label, times, cell] : names_) {
+  for (auto& [label, cell, visit, times] : names_) {
     auto& [host, self, framework, device, busy] = times;
     totals.push_back(
         {label,

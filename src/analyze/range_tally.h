@@ -36,15 +36,16 @@ class RangeTally {
 
   struct Name {
     Label label;
-    RangeTimes<DistributionBuilder> times;
-    /// The one that was used last.
+    /// The one that was used last, and in which visit to a step.
     std::uint32_t cell = kNone;
+    std::uint64_t visit = 0;
+    RangeTimes<DistributionBuilder> times;
   };
 
   void count(const NestedRange& nested, std::optional<DeviceTime> launched, Nanos device_work);
   void move_to_step_at(Nanos time);
-  std::uint32_t index_of_name(const Label& label);
-  RangeCell& cell_of(std::uint32_t name);
+  std::uint32_t find_name(const Label& label);
+  void open_cell(std::uint32_t index);
 
   const StepIndex* steps_;
   const Selection* selection_;
@@ -55,6 +56,7 @@ class RangeTally {
   const Step* step_ = nullptr;
   std::optional<StepId> step_id_;
   bool is_selected_ = false;
+  std::uint64_t visit_ = 0;
 
   std::vector<Name> names_;
   /// By NameId, the entry of names_ that it had last, in whichever domain.

@@ -10,6 +10,8 @@
 namespace record = stepwatch::record;
 namespace activity = record::activity;
 namespace forward = record::forward;
+using activity::is_idle;
+using record::Lane;
 using record::length_of;
 using record::name_from;
 using record::domains::from_handle;
@@ -19,16 +21,13 @@ namespace {
 
 [[gnu::constructor]] void on_load() {
   if (record::find_first_copy()) {
-    activity::set(activity::kLaterCopy, activity::kLaterCopy);
-    return;
+    return record::under_control([] { activity::set(activity::kLaterCopy, true); });
   }
   record::initialise();
   forward::initialise();
 }
 
-/// The one load and branch of a call that has nothing to do.
-bool is_idle() noexcept { return activity::get() == 0; }
-bool has_tools() noexcept { return (activity::get() & activity::kTools) != 0; }
+bool has_tools() noexcept { return activity::has(activity::kTools); }
 
 void change_memory(stepwatch_domain domain, const record::MemoryChange& change) noexcept {
   if (has_tools()) forward::note_memory(from_handle(domain), change);
@@ -38,6 +37,48 @@ void change_memory(stepwatch_domain domain, const record::MemoryChange& change) 
 void begin_step(std::optional<std::int64_t> number) noexcept {
   if (has_tools()) forward::step(true);
   record::begin_step(number);
+}
+
+// The exported function of a range tries the hot path, and otherwise jumps to one of these.
+
+bool is_plain(stepwatch_domain domain) noexcept {
+  return activity::is_plain() && domain < record::domains::kProcess;
+}
+
+bool is_plain(stepwatch_domain domain, const char* name, size_t length,
+              const stepwatch_stream* stream) noexcept {
+  return is_plain(domain) && stream == nullptr && name != nullptr &&
+         length <= stepwatch::recording::kLongestName;
+}
+
+[[gnu::noinline]] int push_in_general(stepwatch_domain domain, const char* name, size_t length,
+                                      const stepwatch_stream* stream) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_push_in, domain, name, length, stream);
+  if (has_tools()) forward::push(from_handle(domain), name_from(name, length), stream);
+  return record::push(from_handle(domain), name_from(name, length), stream);
+}
+
+[[gnu::noinline]] int pop_in_general(stepwatch_domain domain) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_pop_in, domain);
+  const int depth = record::pop(from_handle(domain));
+  if (has_tools()) forward::pop(from_handle(domain));
+  return depth;
+}
+
+[[gnu::noinline]] uint64_t start_in_general(stepwatch_domain domain, const char* name,
+                                            size_t length,
+                                            const stepwatch_stream* stream) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_start_in, domain, name, length, stream);
+  const record::RangeId id =
+      record::start_range(from_handle(domain), name_from(name, length), stream);
+  if (!has_tools()) return id;
+  return forward::start_range(id, from_handle(domain), name_from(name, length), stream);
+}
+
+[[gnu::noinline]] void end_in_general(uint64_t id) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_end, id);
+  if (!forward::is_only_forwarded(id)) record::end_range(id);
+  if (has_tools()) forward::end_range(id);
 }
 
 }  // namespace
@@ -54,7 +95,7 @@ void stepwatch_stop() noexcept {
 
 int stepwatch_is_recording() noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_is_recording);
-  return (activity::get() & activity::kRecording) != 0 ? 1 : 0;
+  return activity::has(activity::kRecording) ? 1 : 0;
 }
 
 void stepwatch_set_rank(int64_t rank, int64_t world_size) noexcept {
@@ -106,11 +147,12 @@ uint64_t stepwatch_range_start(const char* name) noexcept {
   return stepwatch_range_start_in(STEPWATCH_DEFAULT_DOMAIN, name, length_of(name), nullptr);
 }
 
-void stepwatch_range_end(uint64_t id) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_end, id);
-  if (!forward::is_only_forwarded(id)) record::end_range(id);
-  if (has_tools()) forward::end_range(id);
+[[gnu::flatten]] void stepwatch_range_end(uint64_t id) noexcept {
+  if (id == 0 || is_idle()) return;
+  if (!activity::is_plain() || record::device::has_open_ranges() ||
+      !record::try_lane(record::domains::kProcess, [&](Lane& lane) { return lane.try_end(id); })) {
+    end_in_general(id);
+  }
 }
 
 stepwatch_domain stepwatch_domain_create(const char* name) noexcept {
@@ -133,30 +175,32 @@ void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
   record::mark(from_handle(domain), name_from(name, length), stream);
 }
 
-int stepwatch_range_push_in(stepwatch_domain domain, const char* name, size_t length,
-                            const stepwatch_stream* stream) noexcept {
+[[gnu::flatten]] int stepwatch_range_push_in(stepwatch_domain domain, const char* name,
+                                             size_t length,
+                                             const stepwatch_stream* stream) noexcept {
   if (is_idle()) return -1;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_push_in, domain, name, length, stream);
-  if (has_tools()) forward::push(from_handle(domain), name_from(name, length), stream);
-  return record::push(from_handle(domain), name_from(name, length), stream);
+  int depth = 0;
+  const auto attempt = [&](Lane& lane) { return lane.try_push(domain, {name, length}, depth); };
+  if (is_plain(domain, name, length, stream) && record::try_lane(domain, attempt)) return depth;
+  return push_in_general(domain, name, length, stream);
 }
 
-int stepwatch_range_pop_in(stepwatch_domain domain) noexcept {
+[[gnu::flatten]] int stepwatch_range_pop_in(stepwatch_domain domain) noexcept {
   if (is_idle()) return -1;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_pop_in, domain);
-  const int depth = record::pop(from_handle(domain));
-  if (has_tools()) forward::pop(from_handle(domain));
-  return depth;
+  int depth = 0;
+  const auto attempt = [&](Lane& lane) { return lane.try_pop(domain, depth); };
+  if (is_plain(domain) && record::try_lane(domain, attempt)) return depth;
+  return pop_in_general(domain);
 }
 
-uint64_t stepwatch_range_start_in(stepwatch_domain domain, const char* name, size_t length,
-                                  const stepwatch_stream* stream) noexcept {
+[[gnu::flatten]] uint64_t stepwatch_range_start_in(stepwatch_domain domain, const char* name,
+                                                   size_t length,
+                                                   const stepwatch_stream* stream) noexcept {
   if (is_idle()) return 0;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_range_start_in, domain, name, length, stream);
-  const record::RangeId id =
-      record::start_range(from_handle(domain), name_from(name, length), stream);
-  if (!has_tools()) return id;
-  return forward::start_range(id, from_handle(domain), name_from(name, length), stream);
+  record::RangeId id = 0;
+  const auto attempt = [&](Lane& lane) { return lane.try_start(domain, {name, length}, id); };
+  if (is_plain(domain, name, length, stream) && record::try_lane(domain, attempt)) return id;
+  return start_in_general(domain, name, length, stream);
 }
 
 void stepwatch_heap_register(stepwatch_domain domain, int32_t device, const void* address,

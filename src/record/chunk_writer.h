@@ -30,32 +30,40 @@ class ChunkWriter {
   bool has_room() const noexcept { return cursor_ < limit_; }
 
   /// Makes all that has been written visible to readers, and safe from SIGKILL.
-  void commit() noexcept {
+  [[gnu::always_inline]] void commit() noexcept {
     publish(chunk_->header.used, static_cast<std::uint32_t>(cursor_ - chunk_->words.data()));
   }
 
-  Label label(DomainId domain, std::string_view name) noexcept {
-    const auto [slot, is_known] = labels_.find(LabelCache::key_of(domain, name), name);
-    if (!is_known) [[unlikely]] {
-      define_label(slot, domain, name);
-    }
-    return {slot, labels_[slot].text};
+  /// Its text is null if the chunk has yet to define it.
+  [[gnu::always_inline]] Label find_label(DomainId domain, std::string_view name) noexcept {
+    const auto [slot, is_known] = labels_.find(domain, name);
+    return {slot, is_known ? labels_[slot].text : nullptr};
   }
+  /// Defines it if need be.
+  Label label(DomainId domain, std::string_view name) noexcept;
 
-  /// Writes a short record at this moment, and returns the moment.
-  Ticks put_now(recording::Kind kind, std::uint32_t operand) noexcept {
-    Ticks delta = now() - last_;
+  /// Writes a short record, and returns its time. That never runs backwards, although the
+  /// counters of two cores can differ by a little.
+  [[gnu::always_inline]] Ticks put(recording::Kind kind, std::uint32_t operand,
+                                   Ticks time) noexcept {
+    Ticks delta = time - last_;
     if (delta >= recording::kDeltas) [[unlikely]] {
-      delta = bridge(delta);
+      if (time < last_) time = last_;
+      delta = (time - last_) % recording::kDeltas;
+      if (const Ticks gap = (time - last_) / recording::kDeltas; gap > recording::kLongestGap) {
+        put(recording::TimeRecord{time - delta});
+      } else {
+        *cursor_++ = recording::make_gap(static_cast<std::uint32_t>(gap));
+      }
     }
     *cursor_++ = recording::make_word(kind, operand, static_cast<std::uint32_t>(delta));
-    return last_ += delta;
+    return last_ = time;
   }
 
   /// Writes a long record, and returns where the last of `texts` has gone.
   template <class Record>
-  const char* put(const Record& record,
-                  std::initializer_list<std::string_view> texts = {}) noexcept {
+  [[gnu::always_inline]] const char* put(
+      const Record& record, std::initializer_list<std::string_view> texts = {}) noexcept {
     static_assert(std::has_unique_object_representations_v<Record>, "padding would leak memory");
     char* const body = reinterpret_cast<char*>(cursor_ + 1);
     std::memcpy(body, &record, sizeof record);
@@ -73,10 +81,6 @@ class ChunkWriter {
   }
 
  private:
-  void define_label(std::uint32_t slot, DomainId domain, std::string_view name) noexcept;
-  /// Writes the part of `delta` that a short record cannot hold, and returns the rest.
-  Ticks bridge(Ticks delta) noexcept;
-
   recording::Word* cursor_ = nullptr;
   recording::Word* limit_ = nullptr;
   recording::Chunk* chunk_ = nullptr;

@@ -22,7 +22,7 @@ bool is_counter_stable() {
 void choose_clock() {
   static const bool is_usable =
       environment::get("STEPWATCH_CLOCK") != "monotonic" && is_counter_stable();
-  uses_cycle_counter = is_usable;
+  activity::set(activity::kCycleCounter, is_usable);
 }
 
 recording::Anchor take_anchor() noexcept {
@@ -39,7 +39,7 @@ recording::Anchor take_anchor() noexcept {
     shortest = length;
     best = {before + (between - before) / 2, monotonic, wall};
   }
-  if (!uses_cycle_counter) best.ticks = best.monotonic;
+  if (!activity::has(activity::kCycleCounter)) best.ticks = best.monotonic;
   best.check = best.checksum();
   return best;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <ctime>
 
 #include "format/recording.h"
+#include "record/activity.h"
 
 namespace stepwatch::record {
 
@@ -28,16 +28,15 @@ inline Ticks read_cycle_counter() noexcept {
 #endif
 }
 
-inline constinit std::atomic<bool> uses_cycle_counter = false;
-
 inline Ticks now() noexcept {
-  if (uses_cycle_counter.load(std::memory_order_relaxed)) [[likely]] {
+  if (activity::has(activity::kCycleCounter)) [[likely]] {
     return read_cycle_counter();
   }
   return read_clock(CLOCK_MONOTONIC);
 }
 
 /// Settles, once for the process, on the cycle counter or else the monotonic clock.
+/// Needs the control mutex.
 void choose_clock();
 
 recording::Anchor take_anchor() noexcept;

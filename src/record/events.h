@@ -6,7 +6,8 @@
 #include "record/device/timer.h"
 #include "record/recorder.h"
 
-/// The hot path, which the C interface and the injection points share. A stream may be null.
+/// Events in their general form, for the C interface and the injection points. A stream may be
+/// null.
 namespace stepwatch::record {
 
 inline void mark(DomainId domain, std::string_view name, const stepwatch_stream* stream) noexcept {
@@ -25,7 +26,9 @@ inline int push(DomainId domain, std::string_view name, const stepwatch_stream* 
 
 inline int pop(DomainId domain) noexcept {
   return with_lane(domain, -1, [&](Lane& lane) {
-    return lane.pop(domain, [&](stepwatch_stream stream) { device::put_marker(lane, stream); });
+    const stepwatch_stream stream = lane.stream_on_top(domain);
+    if (stream.driver != 0) device::put_marker(lane, stream);
+    return lane.pop(domain);
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <type_traits>
+#include "record/activity.h"
 
 /// The loader can bring in several copies of this library: one that the program links, one that
 /// Python imports, one that NVTX injects. The earliest does all the work, so a process has one
@@ -25,6 +25,6 @@ template <auto& Function, class... Arguments>
 }  // namespace stepwatch::record
 
 /// Begins an exported function: in a later copy, hands the call on and returns.
-#define STEPWATCH_YIELD_TO_FIRST_COPY(function, ...)                                           \
-  if ((::stepwatch::record::activity::get() & ::stepwatch::record::activity::kLaterCopy) != 0) \
+#define STEPWATCH_YIELD_TO_FIRST_COPY(function, ...)                                 \
+  if (::stepwatch::record::activity::has(::stepwatch::record::activity::kLaterCopy)) \
   return ::stepwatch::record::call_first_copy<function>(#function __VA_OPT__(, ) __VA_ARGS__)

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <string_view>
 
 #include "format/recording.h"
@@ -35,7 +35,7 @@ class LabelCache {
     bool is_known;
   };
 
-  static Key key_of(std::uint32_t domain, std::string_view name) noexcept {
+  [[gnu::always_inline]] static Key key_of(std::uint32_t domain, std::string_view name) noexcept {
     const char* text = name.data();
     const std::size_t size = name.size();
     Key key{.size_and_domain = static_cast<std::uint32_t>(size << 16) | domain};
@@ -52,21 +52,21 @@ class LabelCache {
     return key;
   }
 
-  Lookup find(const Key& key, std::string_view name) const noexcept {
+  /// It calls nothing, not even memcmp, so that the hot path needs no stack frame.
+  [[gnu::always_inline]] Lookup find(std::uint32_t domain, std::string_view name) const noexcept {
     constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
     constexpr std::uint64_t kOtherOdd = 0xd6e8feb86659fd93;
-    const bool is_long = name.size() > sizeof key.head + sizeof key.tail;
-    const std::uint64_t head = is_long ? std::hash<std::string_view>{}(name) : key.head;
-    const auto home =
-        static_cast<std::uint32_t>(((head + key.size_and_domain) * kOdd + key.tail * kOtherOdd) >>
-                                   (64 - recording::kOperandBits));
+    const Key key = key_of(domain, name);
+    std::uint64_t hash = (key.head + key.size_and_domain) * kOdd + key.tail * kOtherOdd;
+    for (std::size_t at = 8; at + 8 < name.size(); at += 8) {
+      hash = (std::rotl(hash, 29) ^ load<std::uint64_t>(name.data() + at)) * kOdd;
+    }
+    const auto home = static_cast<std::uint32_t>(hash >> (64 - recording::kOperandBits));
+#pragma GCC unroll 1
     for (std::uint32_t probe = 0; probe < kProbes; ++probe) {
       const Entry& entry = entries_[home ^ probe];
       if (entry.text == nullptr) return {home ^ probe, false};
-      if (entry.key == key &&
-          (!is_long || std::memcmp(entry.text, name.data(), name.size()) == 0)) {
-        return {home ^ probe, true};
-      }
+      if (entry.key == key && has_same_middle(entry.text, name)) return {home ^ probe, true};
     }
     return {home, false};
   }
@@ -82,6 +82,13 @@ class LabelCache {
     T value;
     std::memcpy(&value, text, sizeof value);
     return value;
+  }
+
+  static bool has_same_middle(const char* text, std::string_view name) noexcept {
+    for (std::size_t at = 8; at + 8 < name.size(); at += 8) {
+      if (load<std::uint64_t>(text + at) != load<std::uint64_t>(name.data() + at)) return false;
+    }
+    return true;
   }
 
   std::array<Entry, recording::kOperands> entries_;

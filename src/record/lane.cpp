@@ -39,6 +39,54 @@ void Lane::end_thread() noexcept {
 }
 
 template <class Matches>
+Lane::Open* Lane::find_open(Matches matches) noexcept {
+  for (std::size_t i = open_count_; i-- > 0;) {
+    if (matches(open_[i])) return &open_[i];
+  }
+  return nullptr;
+}
+
+void Lane::forget(Open* range) noexcept {
+  if (range != nullptr) std::copy(range + 1, open_.data() + open_count_--, range);
+}
+
+void Lane::mark(DomainId domain, std::string_view name) noexcept {
+  const std::uint32_t slot = writer_.label(domain, name).slot;
+  writer_.put(recording::Kind::kMark, slot, now());
+  writer_.commit();
+}
+
+int Lane::push(DomainId domain, std::string_view name, stepwatch_stream stream) noexcept {
+  if (open_count_ == kMostOpen) forget_ended();
+  const ChunkWriter::Label label = writer_.label(domain, name);
+  return put_push(domain, label, name.size(), now(), stream);
+}
+
+stepwatch_stream Lane::stream_on_top(DomainId domain) noexcept {
+  const Open* top = find_open([&](const Open& open) { return is_on_top(open, domain); });
+  return top != nullptr ? top->stream : stepwatch_stream{};
+}
+
+int Lane::pop(DomainId domain) noexcept {
+  if (stacks_[domain].depth == 0) return -1;
+  forget(find_open([&](const Open& open) { return is_on_top(open, domain); }));
+  return put_pop(domain, now());
+}
+
+RangeId Lane::start(DomainId domain, std::string_view name) noexcept {
+  if (open_count_ == kMostOpen) forget_ended();
+  if (!is_next_id_free()) find_free_id();
+  const ChunkWriter::Label label = writer_.label(domain, name);
+  return put_start(domain, label, name.size(), now());
+}
+
+void Lane::end(RangeId id) noexcept {
+  if (!is_near(id)) writer_.put(recording::FarEndRecord{id});
+  put_end(id, now());
+  forget(find_open([id](const Open& open) { return open.id == id; }));
+}
+
+template <class Matches>
 void Lane::forget_all(Matches matches) noexcept {
   open_count_ -= std::ranges::remove_if(std::span(open_).first(open_count_), matches).size();
 }

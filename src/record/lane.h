@@ -62,54 +62,51 @@ class Lane {
   void catch_up(DomainId domain, Stamp stamp) noexcept;
 
   /// Comes before each of the events below. False once the recording has failed.
-  bool make_room() noexcept { return writer_.has_room() || take_chunk(); }
+  bool make_room() noexcept { return has_room() || take_chunk(); }
+  bool has_room() const noexcept { return writer_.has_room(); }
 
-  void mark(DomainId domain, std::string_view name) noexcept {
-    writer_.put_now(recording::Kind::kMark, writer_.label(domain, name).slot);
-    writer_.commit();
+  void mark(DomainId domain, std::string_view name) noexcept;
+  /// The driver of `stream` is 0 if the range's end needs no marker.
+  int push(DomainId domain, std::string_view name, stepwatch_stream stream) noexcept;
+  /// The stream that was given to the push that is to be popped next.
+  stepwatch_stream stream_on_top(DomainId domain) noexcept;
+  int pop(DomainId domain) noexcept;
+  RangeId start(DomainId domain, std::string_view name) noexcept;
+  void end(RangeId id) noexcept;
+
+  // The same in the usual case, on the cycle counter and without calling anything. In any other
+  // case they return false and have done nothing.
+
+  [[gnu::always_inline]] bool try_push(DomainId domain, std::string_view name,
+                                       int& depth) noexcept {
+    const ChunkWriter::Label label = writer_.find_label(domain, name);
+    if (label.text == nullptr || open_count_ == kMostOpen) return false;
+    depth = put_push(domain, label, name.size(), read_cycle_counter());
+    return true;
   }
 
-  int push(DomainId domain, std::string_view name, stepwatch_stream stream) noexcept {
-    const std::uint32_t depth = stacks_[domain].depth++;
-    begin(recording::Kind::kPush, domain, name, 0, depth, stream);
-    return static_cast<int>(depth & INT32_MAX);
+  [[gnu::always_inline]] bool try_pop(DomainId domain, int& depth) noexcept {
+    if (open_count_ == 0) return false;
+    const Open& top = open_[open_count_ - 1];
+    if (!is_on_top(top, domain) || top.stream.driver != 0) return false;
+    --open_count_;
+    depth = put_pop(domain, read_cycle_counter());
+    return true;
   }
 
-  /// Calls `before(stream)` first if the push had one.
-  template <class Before>
-  int pop(DomainId domain, Before before) noexcept {
-    if (stacks_[domain].depth == 0) return -1;
-    const std::uint32_t depth = --stacks_[domain].depth;
-    forget([&](const Open& open) {
-      if (open.id != 0 || open.domain != domain || open.depth != depth) return false;
-      if (open.stream.driver != 0) before(open.stream);
-      return true;
-    });
-    writer_.put_now(recording::Kind::kPop, domain);
-    writer_.commit();
-    return static_cast<int>(depth & INT32_MAX);
+  [[gnu::always_inline]] bool try_start(DomainId domain, std::string_view name,
+                                        RangeId& id) noexcept {
+    const ChunkWriter::Label label = writer_.find_label(domain, name);
+    if (label.text == nullptr || open_count_ == kMostOpen || !is_next_id_free()) return false;
+    id = put_start(domain, label, name.size(), read_cycle_counter());
+    return true;
   }
 
-  RangeId start(DomainId domain, std::string_view name) noexcept {
-    if (next_id_ == ids_end_ || observe(open_id_slot(next_id_)) != 0) [[unlikely]] {
-      find_free_id();
-    }
-    const RangeId id = next_id_++;
-    publish(open_id_slot(id), static_cast<std::uint32_t>(id));
-    begin(recording::Kind::kStart, domain, name, id, 0, {});
-    return id;
-  }
-
-  void end(RangeId id) noexcept {
-    RangeId back = next_id_ - id;
-    if (back - 1 >= recording::kOperands - 1) [[unlikely]] {
-      writer_.put(recording::FarEndRecord{id});
-      back = 0;
-    }
-    writer_.put_now(recording::Kind::kEnd, static_cast<std::uint32_t>(back));
-    writer_.commit();
-    if (is_open(id)) publish(open_id_slot(id), 0);
-    forget([id](const Open& open) { return open.id == id; });
+  [[gnu::always_inline]] bool try_end(RangeId id) noexcept {
+    if (open_count_ == 0 || open_[open_count_ - 1].id != id || !is_near(id)) return false;
+    --open_count_;
+    put_end(id, read_cycle_counter());
+    return true;
   }
 
   std::uint16_t slot_of(DomainId domain, std::string_view name) noexcept {
@@ -144,36 +141,62 @@ class Lane {
     return observe(open_id_slot(id)) == static_cast<std::uint32_t>(id);
   }
 
-  void begin(recording::Kind kind, DomainId domain, std::string_view name, RangeId id,
-             std::uint32_t depth, stepwatch_stream stream) noexcept {
-    const ChunkWriter::Label label = writer_.label(domain, name);
-    const Ticks start = writer_.put_now(kind, label.slot);
+  bool is_next_id_free() const noexcept {
+    return next_id_ != ids_end_ && observe(open_id_slot(next_id_)) == 0;
+  }
+  /// Whether a short record can name it.
+  bool is_near(RangeId id) const noexcept { return next_id_ - id - 1 < recording::kOperands - 1; }
+  bool is_on_top(const Open& open, DomainId domain) const noexcept {
+    return open.id == 0 && open.domain == domain && open.depth + 1 == stacks_[domain].depth;
+  }
+
+  [[gnu::always_inline]] void put_begin(recording::Kind kind, Open range,
+                                        std::uint32_t slot) noexcept {
+    range.start = writer_.put(kind, slot, range.start);
     writer_.commit();
-    if (open_count_ == kMostOpen) [[unlikely]] {
-      forget_ended();
-      if (open_count_ == kMostOpen) return;
-    }
-    open_[open_count_++] = {start,
-                            id,
-                            label.text,
-                            depth,
-                            static_cast<std::uint16_t>(name.size()),
-                            static_cast<std::uint16_t>(domain),
-                            stream};
+    if (open_count_ < kMostOpen) open_[open_count_++] = range;
   }
 
-  /// Removes the latest open range that matches.
+  [[gnu::always_inline]] int put_push(DomainId domain, ChunkWriter::Label label,
+                                      std::size_t name_size, Ticks time,
+                                      stepwatch_stream stream = {}) noexcept {
+    const std::uint32_t depth = stacks_[domain].depth++;
+    put_begin(recording::Kind::kPush,
+              {time, 0, label.text, depth, static_cast<std::uint16_t>(name_size),
+               static_cast<std::uint16_t>(domain), stream},
+              label.slot);
+    return static_cast<int>(depth & INT32_MAX);
+  }
+
+  [[gnu::always_inline]] int put_pop(DomainId domain, Ticks time) noexcept {
+    writer_.put(recording::Kind::kPop, domain, time);
+    writer_.commit();
+    return static_cast<int>(--stacks_[domain].depth & INT32_MAX);
+  }
+
+  [[gnu::always_inline]] RangeId put_start(DomainId domain, ChunkWriter::Label label,
+                                           std::size_t name_size, Ticks time) noexcept {
+    const RangeId id = next_id_++;
+    publish(open_id_slot(id), static_cast<std::uint32_t>(id));
+    put_begin(recording::Kind::kStart,
+              {time, id, label.text, 0, static_cast<std::uint16_t>(name_size),
+               static_cast<std::uint16_t>(domain)},
+              label.slot);
+    return id;
+  }
+
+  [[gnu::always_inline]] void put_end(RangeId id, Ticks time) noexcept {
+    const auto back = is_near(id) ? static_cast<std::uint32_t>(next_id_ - id) : 0;
+    writer_.put(recording::Kind::kEnd, back, time);
+    writer_.commit();
+    if (is_open(id)) publish(open_id_slot(id), 0);
+  }
+
+  /// The latest open range that matches, or null.
   template <class Matches>
-  void forget(Matches matches) noexcept {
-    for (std::size_t i = open_count_; i-- > 0;) {
-      if (!matches(open_[i])) continue;
-      if (i != --open_count_) [[unlikely]] {
-        std::memmove(&open_[i], &open_[i + 1], (open_count_ - i) * sizeof(Open));
-      }
-      return;
-    }
-  }
-
+  Open* find_open(Matches matches) noexcept;
+  /// Does nothing for null.
+  void forget(Open* range) noexcept;
   template <class Matches>
   void forget_all(Matches matches) noexcept;
   /// Those that another thread has ended.

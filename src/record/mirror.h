@@ -17,8 +17,9 @@ class Mirror {
   void update();
 
  private:
-  /// Returns the chunk's header as it now stands in the copy.
-  recording::ChunkHeader copy_chunk(std::uint32_t index);
+  /// Returns the chunk's header as it now stands in the copy. One that began after `begun_by` has
+  /// to wait, since the one before it may be missing.
+  recording::ChunkHeader copy_chunk(std::uint32_t index, Ticks begun_by);
 
   Storage* original_;
   std::string path_;

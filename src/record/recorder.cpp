@@ -42,11 +42,11 @@ void switch_on(Settings settings) {
   if (settings.run != std::exchange(recorder().previous_run, settings.run)) next_step = 0;
   domains::open(settings.filter);
   recorder().settings = std::move(settings);
-  activity::set(activity::kRecording, activity::kRecording);
+  activity::set(activity::kRecording, true);
 }
 
 std::shared_ptr<Session> switch_off() {
-  activity::set(activity::kRecording, 0);
+  activity::set(activity::kRecording, false);
   domains::close();
   recorder().settings.reset();
   return std::exchange(recorder().session, nullptr);

@@ -26,6 +26,10 @@ void begin_step(std::optional<std::int64_t> number) noexcept;
 void end_step() noexcept;
 
 /// This thread's lane, which may be one of an earlier session.
+#ifdef __x86_64__
+// Elsewhere the default model is nearly as fast. Here it is a call into the loader.
+[[gnu::tls_model("initial-exec")]]
+#endif
 inline constinit thread_local Lane* thread_lane = nullptr;
 
 /// Gives this thread a lane of the present session, with a fresh stack in `domain`.
@@ -33,7 +37,7 @@ Lane* attach(DomainId domain) noexcept;
 
 /// Returns `write(lane)`, or `off` where calls in `domain` are not recorded.
 template <class Result, class Write>
-[[gnu::always_inline]] inline Result with_lane(DomainId domain, Result off, Write write) noexcept {
+Result with_lane(DomainId domain, Result off, Write write) noexcept {
   const Stamp stamp = domains::stamp_of(domain);
   Lane* lane = thread_lane;
   if (lane == nullptr || !lane->is_current(domain, stamp)) [[unlikely]] {
@@ -47,11 +51,22 @@ template <class Result, class Write>
 }
 
 template <class Write>
-[[gnu::always_inline]] inline void with_lane(DomainId domain, Write write) noexcept {
+void with_lane(DomainId domain, Write write) noexcept {
   with_lane(domain, false, [&](Lane& lane) {
     write(lane);
     return true;
   });
+}
+
+/// The hot path. Returns `attempt(lane)` if nothing has to be seen to first, and else false.
+template <class Attempt>
+[[gnu::always_inline]] inline bool try_lane(DomainId domain, Attempt attempt) noexcept {
+  Lane* const lane = thread_lane;
+  if (lane == nullptr || !lane->is_current(domain, domains::stamp_of(domain)) || lane->is_busy()) {
+    return false;
+  }
+  const Lane::Turn turn(*lane);
+  return lane->has_room() && attempt(*lane);
 }
 
 }  // namespace stepwatch::record

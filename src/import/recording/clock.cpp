@@ -48,11 +48,10 @@ Clock::Clock(const Header& header) {
       (static_cast<Wide>(kMaxTime - last.time) << kRateBits) / last.rate, UINT64_MAX - last.ticks));
 }
 
-Nanos Clock::seek(Ticks ticks) {
+Clock::Segment Clock::segment_at(Ticks ticks) const {
   const auto after = std::ranges::upper_bound(segments_, ticks, {}, &Segment::ticks);
-  if (after == segments_.begin()) return segments_.front().time;
-  current_ = *(after - 1);
-  return ticks - current_.ticks < current_.length ? current_.at(ticks) : kMaxTime;
+  if (after == segments_.begin()) return {ticks, 1, segments_.front().time};
+  return (after - 1)->contains(ticks) ? *(after - 1) : Segment{ticks, 1, kMaxTime};
 }
 
 }  // namespace stepwatch::recording

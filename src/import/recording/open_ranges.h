@@ -36,9 +36,20 @@ struct Begun {
 class OpenRanges {
  public:
   std::span<const Begun> all() const { return open_; }
-  void add(const Begun& range) {
-    open_.push_back(range);
-    if (range.way == Begun::Way::kMark) ++pairs_[range.meaning.pair];
+
+  /// Member by member: copying a struct that has just been written stalls the processor.
+  [[gnu::always_inline]] void add(const Meaning& meaning, Position position, Nanos start,
+                                  MarkerId marker, RangeId id, std::uint32_t depth,
+                                  Begun::Way way) {
+    Begun& range = open_.emplace_back();
+    range.meaning = meaning;
+    range.position = position;
+    range.start = start;
+    range.marker = marker;
+    range.id = id;
+    range.depth = depth;
+    range.way = way;
+    if (way == Begun::Way::kMark) ++pairs_[meaning.pair];
   }
 
   Begun* pushed(std::uint32_t domain, std::uint32_t depth) {
@@ -72,7 +83,7 @@ class OpenRanges {
 
   /// Removes a range that has ended. Its parent is the one that began last before it, since all
   /// that are still open end later.
-  void close(Begun* range, Nanos end) {
+  [[gnu::always_inline]] void close(Begun* range, Nanos end) {
     if (range != open_.data()) {
       Begun& parent = *(range - 1);
       parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
@@ -96,8 +107,10 @@ class OpenRanges {
  private:
   template <class Matches>
   Begun* latest(Matches matches) {
-    const auto found = std::find_if(open_.rbegin(), open_.rend(), matches);
-    return found != open_.rend() ? &*found : nullptr;
+    for (Begun* range = open_.data() + open_.size(); range != open_.data();) {
+      if (matches(*--range)) return range;
+    }
+    return nullptr;
   }
 
   std::vector<Begun> open_;

@@ -66,10 +66,13 @@ bool is_sound(const ChunkHeader& header) {
   return header.magic == kChunkMagic && header.used <= kChunkWords && header.lane < kMostLanes;
 }
 
-/// A lane loses only its oldest chunks, and only if the file has been full.
-bool lacks_chunks(std::span<const ChunkEntry> lane, bool has_dropped) {
-  const std::uint32_t first = has_dropped ? lane.front().header.sequence : 0;
-  return lane.back().header.sequence - first + std::uint64_t{1} != lane.size();
+/// A lane loses only chunks that began before `dropped_until`. A mirror may keep some of those.
+bool lacks_chunks(std::span<const ChunkEntry> lane, Ticks dropped_until) {
+  const auto is_gap = [&](const ChunkEntry& one, const ChunkEntry& next) {
+    return one.header.base > dropped_until && next.header.sequence != one.header.sequence + 1;
+  };
+  return (dropped_until == 0 && lane.front().header.sequence != 0) ||
+         std::ranges::adjacent_find(lane, is_gap) != lane.end();
 }
 
 std::optional<std::int64_t> if_known(std::int64_t value) {
@@ -137,10 +140,10 @@ ChunkIndex ProcessFile::index_chunks() const {
   }
   const bool has_dropped = progress_.dropped_until != 0;
   // A process that overwrites its chunks can do so behind and ahead of this reader.
-  const bool may_change = has_dropped && progress_.state == State::kRecording;
+  const bool may_change = has_dropped && (progress_.state == State::kRecording || file.is_locked());
   for (auto& [number, lane] : lanes) {
     std::ranges::stable_sort(lane, {}, [](const ChunkEntry& one) { return one.header.sequence; });
-    if (!may_change && index.loss.empty() && lacks_chunks(lane, has_dropped)) {
+    if (!may_change && index.loss.empty() && lacks_chunks(lane, progress_.dropped_until)) {
       index.loss = "parts of it are blank";
     }
     index.lanes.push_back(std::move(lane));

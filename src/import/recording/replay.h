@@ -55,7 +55,7 @@ class Replay {
   Replay(const ProcessFile& file, Vocabulary& vocabulary, Hearer& hearer,
          std::span<const Fate> fates = {})
       : process_(file.identity().process),
-        clock_(file.clock()),
+        clock_(&file.clock()),
         vocabulary_(&vocabulary),
         hearer_(&hearer),
         fates_(fates) {}
@@ -81,30 +81,55 @@ class Replay {
  private:
   using Due = std::pair<Nanos, const Fate*>;
 
+  /// Times are worked out first, in a loop of their own that runs in registers.
   bool decode(std::span<const Word> words) {
-    for (std::size_t at = 0; at < words.size(); ++at) {
-      const Word word = words[at];
-      const Kind kind = kind_of(word);
-      if (kind == Kind::kLong) {
-        const std::size_t length = delta_of(word);
-        if (length >= words.size() - at ||
-            !play_long(operand_of(word), std::as_bytes(words.subspan(at + 1, length)), at)) {
-          return false;
-        }
-        at += length;
-      } else if (kind == Kind::kGap) {
-        ticks_ += length_of_gap(word);
-      } else if (ticks_ += delta_of(word); !serial_ || !play_short(kind, operand_of(word), at)) {
+    constexpr std::size_t kRun = 256;
+    std::array<Nanos, kRun> times;  // NOLINT(*-member-init)
+    for (std::size_t at = 0; at < words.size();) {
+      const std::span<const Word> rest = words.subspan(at);
+      const std::span run = rest.first(time_short_records(rest, times));
+      if (!run.empty() && !serial_) return false;
+      for (std::size_t i = 0; i < run.size(); ++i) {
+        if (!play_short(kind_of(run[i]), operand_of(run[i]), times[i], at + i)) return false;
+      }
+      at += run.size();
+      if (!run.empty()) continue;
+      const std::size_t length = delta_of(rest.front());
+      if (length >= rest.size() ||
+          !play_long(operand_of(rest.front()), std::as_bytes(rest.subspan(1, length)), at)) {
         return false;
       }
+      at += 1 + length;
     }
     return true;
   }
 
-  bool play_short(Kind kind, std::uint32_t operand, std::size_t at) {
-    latest_ = std::max(latest_, clock_.at(ticks_));
-    const Moment now{latest_, std::exchange(marker_, 0)};
-    close_due(now.time);
+  /// Returns how many there are before the first long record, as far as `times` has room.
+  std::size_t time_short_records(std::span<const Word> words, std::span<Nanos> times) {
+    const std::size_t most = std::min(words.size(), times.size());
+    Ticks ticks = ticks_;
+    Nanos latest = latest_;
+    Clock::Segment segment = clock_->segment_at(ticks);
+    std::size_t count = 0;
+    for (; count < most && kind_of(words[count]) != Kind::kLong; ++count) {
+      const Word word = words[count];
+      ticks += kind_of(word) == Kind::kGap ? length_of_gap(word) : delta_of(word);
+      if (!segment.contains(ticks)) [[unlikely]] {
+        segment = clock_->segment_at(ticks);
+      }
+      times[count] = latest = std::max(latest, segment.at(ticks));
+    }
+    ticks_ = ticks;
+    latest_ = latest;
+    return count;
+  }
+
+  [[gnu::always_inline]] bool play_short(Kind kind, std::uint32_t operand, Nanos time,
+                                         std::size_t at) {
+    if (kind == Kind::kGap) return true;
+    const Moment now{time, marker_};
+    if (marker_ != 0) marker_ = 0;
+    if (!due_.empty()) close_due(now.time);
     if (kind == Kind::kPop) {
       if (depths_[operand] > 0) close(open_.pushed(operand, --depths_[operand]), now);
       return true;
@@ -115,24 +140,18 @@ class Replay {
       return true;
     }
     const Meaning& meaning = slots_[operand];
-    if (meaning.role == Role::kNone) return false;
-    Begun range{meaning, origin_ + at, now.time, now.marker, next_id_};
+    if (meaning.role == Role::kUndefined) return false;
     if (kind == Kind::kPush) {
-      range.depth = depths_[meaning.domain_number]++;
+      begin(meaning, at, now, Begun::Way::kPush, next_id_, depths_[meaning.domain_number]++);
     } else if (kind == Kind::kStart) {
-      range.way = Begun::Way::kStart;
-      ++next_id_;
+      begin(meaning, at, now, Begun::Way::kStart, next_id_++, 0);
     } else if (kind != Kind::kMark) {
       return false;
     } else if (meaning.role == Role::kPairStart) {
-      range.way = Begun::Way::kMark;
-    } else {
-      if (meaning.role != Role::kPairStop || !close(open_.marked(meaning.pair), now)) {
-        hearer_->on_mark(meaning, thread_, now);
-      }
-      return true;
+      begin(meaning, at, now, Begun::Way::kMark, next_id_, 0);
+    } else if (meaning.role != Role::kPairStop || !close(open_.marked(meaning.pair), now)) {
+      hearer_->on_mark(meaning, thread_, now);
     }
-    begin(range);
     return true;
   }
 
@@ -170,7 +189,7 @@ class Replay {
       case Type::kCarried: return with<CarriedRecord>(body, [&](auto& r) { return resume(r, at); });
       case Type::kStep:
         return with<StepRecord>(body,
-                                [&](auto& r) { hearer_->on_step(r, thread_, clock_.at(r.time)); });
+                                [&](auto& r) { hearer_->on_step(r, thread_, clock_->at(r.time)); });
       case Type::kDeviceTime:
         return with<DeviceTimeRecord>(body, [&](auto& r) { hearer_->on_device_time(r); });
       case Type::kMemory: return with<MemoryRecord>(body, [&](auto& r) { return note_memory(r); });
@@ -179,7 +198,7 @@ class Replay {
   }
 
   bool is_defined(std::uint32_t slot) const {
-    return slot < kOperands && slots_[slot].role != Role::kNone;
+    return slot < kOperands && slots_[slot].role != Role::kUndefined;
   }
 
   bool define(const LabelRecord& label, std::span<const std::byte> body) {
@@ -216,14 +235,14 @@ class Replay {
     if (!is_defined(carried.slot)) return false;
     if (!is_resuming_) return true;
     const RangeId following = open_.all().empty() ? 0 : open_.all().back().id + 1;
-    const Nanos start = clock_.at(carried.start);
+    const Nanos start = clock_->at(carried.start);
     latest_ = std::max(latest_, start);
-    begin({.meaning = slots_[carried.slot],
-           .position = origin_ + at,
-           .start = start,
-           .id = carried.id != 0 ? carried.id : std::min(following, next_id_),
-           .depth = carried.depth,
-           .way = carried.id != 0 ? Begun::Way::kStart : Begun::Way::kPush});
+    if (carried.id != 0) {
+      begin(slots_[carried.slot], at, {start}, Begun::Way::kStart, carried.id, 0);
+    } else {
+      begin(slots_[carried.slot], at, {start}, Begun::Way::kPush, std::min(following, next_id_),
+            carried.depth);
+    }
     return true;
   }
 
@@ -240,24 +259,32 @@ class Replay {
 
   bool note_memory(const MemoryRecord& record) {
     if (!is_defined(record.slot)) return false;
-    const Nanos time = clock_.at(record.time);
+    const Nanos time = clock_->at(record.time);
     close_due(time);
     hearer_->on_memory(record, slots_[record.slot], time, open_.all());
     return true;
   }
 
-  void begin(const Begun& range) {
-    while (!fates_.empty() && fates_.front().position < range.position) fates_ = fates_.subspan(1);
-    if (!fates_.empty() && fates_.front().position == range.position) {
-      const Fate& fate = fates_.front();
-      // A range that never ends is nobody's parent.
-      if (!fate.end && !Hearer::kNeedsUnendedRanges) return;
-      if (fate.end) due_.emplace(std::max(fate.end->time, range.start), &fate);
+  [[gnu::always_inline]] void begin(const Meaning& meaning, std::size_t at, Moment start,
+                                    Begun::Way way, RangeId id, std::uint32_t depth) {
+    const Position position = origin_ + at;
+    if (!fates_.empty() && fates_.front().position <= position &&
+        !meet_fate(position, start.time)) {
+      return;
     }
-    open_.add(range);
+    open_.add(meaning, position, start.time, start.marker, id, depth, way);
   }
 
-  bool close(Begun* range, Moment end) {
+  /// Returns whether the range belongs among the open ones: one that never ends is no parent.
+  bool meet_fate(Position position, Nanos start) {
+    while (!fates_.empty() && fates_.front().position < position) fates_ = fates_.subspan(1);
+    if (fates_.empty() || fates_.front().position != position) return true;
+    const Fate& fate = fates_.front();
+    if (fate.end) due_.emplace(std::max(fate.end->time, start), &fate);
+    return fate.end || Hearer::kNeedsUnendedRanges;
+  }
+
+  [[gnu::always_inline]] bool close(Begun* range, Moment end) {
     if (range == nullptr) return false;
     hearer_->on_range(*range, thread_, end);
     open_.close(range, end.time);
@@ -272,7 +299,7 @@ class Replay {
   }
 
   std::int64_t process_;
-  Clock clock_;
+  const Clock* clock_;
   Vocabulary* vocabulary_;
   Hearer* hearer_;
   std::span<const Fate> fates_;

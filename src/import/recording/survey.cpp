@@ -66,6 +66,8 @@ class Surveyor : public Listener {
     for (const LeftOpen& range : left_open_) settle(range);
     for (Survey::Lane& lane : survey_->lanes) std::ranges::sort(lane.fates, {}, &Fate::position);
     std::ranges::sort(survey_->device_times, {}, &DeviceTimeRecord::marker);
+    if (extent_.start > extent_.end) return;
+    survey_->extent = {std::max(extent_.start, survey_->horizon), extent_.end};
     add_steps();
   }
 
@@ -86,7 +88,7 @@ class Surveyor : public Listener {
   /// Returns whether the event counts.
   bool note(Interval time) {
     if (time.end < survey_->horizon) return false;
-    survey_->extent = hull(survey_->extent, {std::max(time.start, survey_->horizon), time.end});
+    extent_ = {std::min(extent_.start, time.start), std::max(extent_.end, time.end)};
     return true;
   }
 
@@ -121,7 +123,7 @@ class Surveyor : public Listener {
       const Boundary& begin = boundaries_[i];
       if (begin.number < 0) continue;
       const Boundary* end = i + 1 < boundaries_.size() ? &boundaries_[i + 1] : nullptr;
-      const Nanos last_event = std::min(survey_->extent.value_or(Interval{}).end + 1, kMaxTime);
+      const Nanos last_event = std::min(extent_.end + 1, kMaxTime);
       profile_->steps.push_back({.id = begin.number,
                                  .host = {begin.time, end != nullptr ? end->time : last_event},
                                  .thread = begin.thread,
@@ -134,6 +136,7 @@ class Surveyor : public Listener {
   Profile* profile_;
   Warnings* warnings_;
   std::size_t lane_ = 0;
+  Interval extent_{kMaxTime, -kMaxTime};
   std::vector<LeftOpen> left_open_;
   std::unordered_map<RangeId, Moment> foreign_ends_;
   std::vector<Boundary> boundaries_;
@@ -170,7 +173,7 @@ std::optional<Nanos> Survey::device_time_between(MarkerId from, MarkerId to) con
 Survey survey(ProcessFile file, Vocabulary& vocabulary, Profile& profile, Warnings& warnings) {
   ChunkIndex index = file.index_chunks();
   Survey result{.file = std::move(file)};
-  Clock clock = result.file.clock();
+  const Clock& clock = result.file.clock();
   if (const Ticks horizon = find_horizon(result.file, index); horizon != 0) {
     result.horizon = clock.at(horizon);
     warnings.add(Problem::kDroppedData,

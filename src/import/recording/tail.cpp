@@ -82,7 +82,7 @@ bool try_tail(const Path& path, Whereabouts& result) {
   bool is_whole = true;
   const Nanos last_event = play_last_chunks(file, *header, vocabulary, collector, is_whole);
 
-  Clock clock = file.clock();
+  const Clock& clock = file.clock();
   const Progress& progress = file.progress();
   const Nanos last_sign =
       std::max({clock.lifetime().end, last_event, clock.at(progress.step_began)});

@@ -11,8 +11,7 @@ namespace stepwatch::recording {
 
 /// What a name makes of the events that carry it.
 enum class Role : std::uint8_t {
-  /// An empty slot.
-  kNone,
+  kUndefined,
   kPlain,
   kCollective,
   /// As the name of a mark: `X_start` and `X_stop`.
@@ -27,7 +26,7 @@ struct Meaning {
   /// The X of a pair.
   NameId pair{};
   std::uint16_t domain_number = 0;
-  Role role = Role::kNone;
+  Role role = Role::kUndefined;
 };
 
 /// Adds the names and threads of recordings to a profile, each once however often it is read.

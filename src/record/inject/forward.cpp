@@ -58,7 +58,7 @@ class Forwarder {
       if (library != nullptr) tools_[i] = kAttach[i](library);
       if (tools_[i] == nullptr) warn("annotations cannot be passed on to " + paths[i]);
     }
-    if (!has_tools()) activity::set(activity::kTools, 0);
+    if (!has_tools()) under_control([] { activity::set(activity::kTools, false); });
   }
 
   bool has_tools() const { return tools_[0] != nullptr || tools_[1] != nullptr; }
@@ -159,13 +159,8 @@ Forwarded begin(Forwarder& to, DomainId domain, std::string_view name,
 }  // namespace
 
 void initialise() noexcept {
-  try {
-    if (paths_of_tools() != PerTool<std::string>{}) {
-      activity::set(activity::kTools, activity::kTools);
-    }
-  } catch (const std::exception& error) {
-    warn(error.what());
-  }
+  under_control(
+      [] { activity::set(activity::kTools, paths_of_tools() != PerTool<std::string>{}); });
 }
 
 void mark(DomainId domain, std::string_view name, const stepwatch_stream* stream) noexcept {
