@@ -43,8 +43,9 @@ format: .venv/.lint
 	clang-format-22 -i $(CXX_FILES)
 	.venv/bin/ruff format
 
-bench: build build/peers/.installed
-	cmake --build build/release --target floor
+bench: build .venv/.test build/peers/.installed
+	tools/system_packages.sh bench
+	cmake --build build/release --target floor recorder
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:

@@ -75,4 +75,4 @@ def show_figure(
         target = f"at most {at_most:g}{unit}: {'met' if value <= at_most else 'MISSED'}"
     if at_least is not None:
         target = f"at least {at_least:g}{unit}: {'met' if value >= at_least else 'MISSED'}"
-    print(f"  {label:<44}{value:9.1f}{unit:<6} {target}", flush=True)
+    print(f"  {label:<44}{value:9.2f}{unit:<6} {target}", flush=True)

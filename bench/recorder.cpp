@@ -1,5 +1,5 @@
 // Times a begin and an end beside two bare reads of the cycle counter, or writes a large recording.
-// bench/recording.py runs it.
+// bench/overhead.py runs it.
 
 #include <sched.h>
 
@@ -19,8 +19,8 @@
 
 namespace {
 
-constexpr int kPairs = 2'000'000;
-constexpr int kRounds = 15;
+constexpr int kPairs = 500'000;
+constexpr int kRounds = 61;
 
 template <class Pair>
 double time_pairs(Pair pair) {
@@ -38,6 +38,14 @@ double read_counter() {
     sum += stepwatch::record::read_cycle_counter();
   });
   return sum != 0 ? time : 0;
+}
+
+/// Work that shares nothing. If it slows down on two threads, those share a core.
+double add_up() {
+  std::array<volatile std::uint64_t, 32> sums = {};
+  return time_pairs([&] {
+    for (volatile std::uint64_t& sum : sums) sum = sum + 1;
+  });
 }
 
 double push_and_pop() {
@@ -63,6 +71,21 @@ double long_names() {
   }();
   std::size_t next = 0;
   return time_pairs([&] { STEPWATCH_RANGE(names[next++ % 128]); });
+}
+
+template <stepwatch::Level Level>
+double launch() {
+  stepwatch::set_level(Level);
+  const std::array<std::int64_t, 2> shape = {4096, 1024};
+  const double time = time_pairs([&] {
+    const std::uint64_t start = stepwatch::now();
+    stepwatch::report_launch(
+        "matmul", start, stepwatch::now(), "MatMul", "AI_CORE", 24,
+        {stepwatch::input("float16", shape, "ND"), stepwatch::input("float16", shape, "ND"),
+         stepwatch::output("float16", shape, "ND")});
+  });
+  stepwatch::set_level(stepwatch::Level::kRanges);
+  return time;
 }
 
 /// Each thread gets a processor of its own, which a scheduler can take its time over.
@@ -138,7 +161,11 @@ int main(int argc, char** argv) {
              {"start", start_and_end},
              {"long_names", long_names},
              {"two_threads", on_two_threads<push_and_pop>},
-             {"counter_two_threads", on_two_threads<read_counter>}});
+             {"launch_ranges", launch<stepwatch::Level::kRanges>},
+             {"launch_l0", launch<stepwatch::Level::kL0>},
+             {"launch_l1", launch<stepwatch::Level::kL1>},
+             {"sums", add_up},
+             {"sums_two_threads", on_two_threads<add_up>}});
     return recording.error();
   }
   if (arguments.size() == 3 && arguments[0] == "write") {

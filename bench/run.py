@@ -5,10 +5,15 @@ from __future__ import annotations
 import sys
 
 import accuracy
+import overhead
 import speed
 from measure import WORK
 
 BENCHMARKS = {
+    "recorder": overhead.bench_recorder,
+    "python": overhead.bench_python,
+    "torch": overhead.bench_torch,
+    "reader": overhead.bench_reader,
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,

@@ -32,6 +32,8 @@ configure_file(cmake/stepwatch-config.cmake.in stepwatch-config.cmake @ONLY)
 write_basic_package_version_file(stepwatch-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(TARGETS stepwatch_recorder DESTINATION "${root}${lib}" COMPONENT stepwatch)
+configure_file(python/hook/sitecustomize.py stepwatch-python/sitecustomize.py COPYONLY)
+install(FILES python/hook/sitecustomize.py DESTINATION "${root}${lib}/stepwatch-python" COMPONENT stepwatch)
 install(DIRECTORY include/stepwatch DESTINATION "${root}${include}" COMPONENT stepwatch)
 install(FILES "${PROJECT_BINARY_DIR}/stepwatch.pc"
   DESTINATION "${root}${lib}/pkgconfig" COMPONENT stepwatch)

@@ -32,7 +32,7 @@ def test_times_agree_with_the_programs_own_clock(tmp_path, clock):
         with sw.range("outer"):
             time.sleep(0.02)
             with sw.range("inner"):
-                inside = time.monotonic_ns(); time.sleep(0.15); inside = time.monotonic_ns() - inside
+                start = time.monotonic_ns(); time.sleep(0.15); inside = time.monotonic_ns() - start
         sw.step_end()
         print(wall, inside, time.monotonic_ns() - before)
     """
@@ -248,7 +248,7 @@ def test_too_many_domains_give_one_warning_and_never_the_default(tmp_path):
     result = record(tmp_path, "for i in range(1100): sw.mark('m', f'd{i}')")
     assert result.stderr.count("too many domains") == 1
     domains = {row["domain"] for row in summary(tmp_path)["marks"]}
-    assert domains == {f"d{i}" for i in range(1021)}
+    assert domains == {f"d{i}" for i in range(1020)}
 
 
 def test_switching_inside_a_range_never_pairs_the_wrong_ends(tmp_path):

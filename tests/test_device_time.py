@@ -134,14 +134,6 @@ def test_streams_that_come_and_go_do_not_use_up_the_pool(tmp_path):
     assert sums(on_device(tmp_path, "acl", script)["ranges"], "device_ns") == {"r": 1_000_000}
 
 
-def test_a_torch_cuda_stream_is_taken_by_its_handle(tmp_path):
-    script = """
-        class TorchStream: cuda_stream = 16
-        with sw.range("r", stream=TorchStream()): work(5000)
-    """
-    assert sums(on_device(tmp_path, "cuda", script)["ranges"], "device_ns") == {"r": 5000}
-
-
 def test_a_missing_driver_gives_one_warning_and_host_times(tmp_path):
     script = "for _ in range(3):\n    with sw.range('r', stream=sw.Stream('acl', 1)): pass"
     assert record(tmp_path, script).stderr.count("libascendcl.so cannot be loaded") == 1

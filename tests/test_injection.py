@@ -20,7 +20,8 @@ TOOL = PROGRAMS / "tool/libtool.so"
 
 
 def with_mstx(folder, script, **variables):
-    prelude = f"sys.path.append({str(ROOT / 'tests')!r})\nfrom ctypes import *\nfrom mstx_client import *\n"
+    prelude = f"sys.path.append({str(ROOT / 'tests')!r})\n"
+    prelude += "from ctypes import *\nfrom mstx_client import *\n"
     record(folder, prelude + textwrap.dedent(script), env=variables)
 
 

@@ -24,6 +24,17 @@ extern "C" {
 #define STEPWATCH_NOEXCEPT
 #endif
 
+/* How much is recorded. */
+enum stepwatch_levels {
+  STEPWATCH_OFF = 0,
+  /* Steps, marks, ranges and memory. */
+  STEPWATCH_RANGES = 1,
+  /* Also the name, thread and interval of each launch. */
+  STEPWATCH_L0 = 2,
+  /* Also its details. */
+  STEPWATCH_L1 = 3
+};
+
 /* Starting and stopping. Under `stepwatch run`, a program needs neither. */
 
 typedef struct stepwatch_options {
@@ -36,9 +47,10 @@ typedef struct stepwatch_options {
   /* Lists of domain names that end in a null pointer, or null. If both are given, include wins. */
   const char* const* domain_include;
   const char* const* domain_exclude;
+  int64_t level;
 } stepwatch_options;
 
-#define STEPWATCH_OPTIONS_INIT {sizeof(stepwatch_options), -1, 0, NULL, NULL}
+#define STEPWATCH_OPTIONS_INIT {sizeof(stepwatch_options), -1, 0, NULL, NULL, STEPWATCH_RANGES}
 
 /* Records into a new file in `folder`, which is created. `options` may be null. Returns 0; or
  * EALREADY if the process records already, and then only the rank is taken; or, after a warning
@@ -63,6 +75,20 @@ STEPWATCH_API void stepwatch_step(void) STEPWATCH_NOEXCEPT;
 STEPWATCH_API void stepwatch_step_numbered(int64_t number) STEPWATCH_NOEXCEPT;
 /* Ends the step without beginning another. */
 STEPWATCH_API void stepwatch_step_end(void) STEPWATCH_NOEXCEPT;
+
+/* For a framework that can tell only afterwards where a step ended. */
+
+enum stepwatch_boundary {
+  STEPWATCH_NEXT_STEP = 0,
+  STEPWATCH_NO_STEP = 1,
+  /* As NO_STEP, and the step that ends was none after all: it gets no length. */
+  STEPWATCH_ABANDON_STEP = 2
+};
+
+/* The recorder's clock, in units of its own; 0 while nothing records. */
+STEPWATCH_API uint64_t stepwatch_ticks(void) STEPWATCH_NOEXCEPT;
+/* Ends the step at `ticks` or, if that is 0, now. */
+STEPWATCH_API void stepwatch_step_at(uint64_t ticks, int boundary) STEPWATCH_NOEXCEPT;
 
 /* Marks and ranges, in the default domain and on the host alone. */
 
@@ -103,6 +129,28 @@ typedef struct stepwatch_stream {
   void* handle;
 } stepwatch_stream;
 
+/* The clock of another kind of device. None of its calls may wait for the device. */
+typedef struct stepwatch_clock {
+  /* sizeof(stepwatch_clock) */
+  size_t size;
+  /* How many events may exist at once in one context. */
+  size_t most_events;
+  /* On the annotating thread. The context is whatever events can be shared within, or null if the
+   * stream takes no marker now. `record` makes the event if that is null, and returns 0. */
+  void* (*context_of)(void* stream);
+  int (*record)(void* stream, void** event);
+  /* On a thread of the recorder. `poll` returns 1 once the device has passed the event, 0 before,
+   * and -1 on failure. `elapsed` returns 0. */
+  int (*poll)(void* event);
+  int (*elapsed)(void* from, void* to, int64_t* nanoseconds);
+  void (*destroy)(void* event);
+} stepwatch_clock;
+
+/* Returns a `driver` for streams, or 0 if eight have been added. */
+STEPWATCH_API int32_t stepwatch_driver_add(const stepwatch_clock* clock) STEPWATCH_NOEXCEPT;
+/* Reads the markers that are done by now, and makes no further call of the clock. */
+STEPWATCH_API void stepwatch_driver_remove(int32_t driver) STEPWATCH_NOEXCEPT;
+
 /* The general forms. A name is `length` bytes, and `stream` may be null. */
 
 STEPWATCH_API void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
@@ -113,6 +161,60 @@ STEPWATCH_API int stepwatch_range_pop_in(stepwatch_domain domain) STEPWATCH_NOEX
 STEPWATCH_API uint64_t stepwatch_range_start_in(stepwatch_domain domain, const char* name,
                                                 size_t length,
                                                 const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+
+/* Starts a range named "communication" that lasts as long as a collective, such as "all_reduce".
+ * The ranks' nth of one operation in a step are matched, which tells waiting from transfer. With a
+ * stream, it is as long as the device takes over it. stepwatch_range_end ends it. */
+STEPWATCH_API uint64_t stepwatch_collective_start(
+    const char* operation, size_t length, const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+
+/* Levels. `stepwatch control` and Ascend's profiler change the level too. */
+
+STEPWATCH_API int stepwatch_level(void) STEPWATCH_NOEXCEPT;
+STEPWATCH_API void stepwatch_set_level(int level) STEPWATCH_NOEXCEPT;
+
+/* It is called with the present level, and then after each change, on any thread but one call at a
+ * time. It may call the recorder. */
+typedef void (*stepwatch_level_callback)(int level, void* user);
+STEPWATCH_API uint64_t stepwatch_subscribe(stepwatch_level_callback callback,
+                                           void* user) STEPWATCH_NOEXCEPT;
+/* When this returns, the callback is not running on another thread, and is not called again. */
+STEPWATCH_API void stepwatch_unsubscribe(uint64_t subscription) STEPWATCH_NOEXCEPT;
+
+/* Begins to follow Ascend's profiler if libprofapi.so has been loaded, and returns whether it has.
+ * Loading the recorder, subscribing and the first stepwatch_now do this by themselves. */
+STEPWATCH_API int stepwatch_find_profiler(void) STEPWATCH_NOEXCEPT;
+
+/* Launches, for kernel compilers and custom operators. */
+
+typedef struct stepwatch_tensor {
+  /* Such as "float16" and "ND"; either may be null. */
+  const char* type;
+  const char* format;
+  const int64_t* shape;
+  uint32_t dimensions;
+  uint32_t is_output;
+} stepwatch_tensor;
+
+typedef struct stepwatch_launch_details {
+  /* sizeof(stepwatch_launch_details) */
+  size_t size;
+  /* Such as "MatMul" and "AI_CORE"; either may be null. */
+  const char* op_type;
+  const char* task_type;
+  /* Negative if unknown. */
+  int64_t blocks;
+  const stepwatch_tensor* tensors;
+  size_t tensor_count;
+} stepwatch_launch_details;
+
+/* As stepwatch_ticks, but 0 below l0. */
+STEPWATCH_API uint64_t stepwatch_now(void) STEPWATCH_NOEXCEPT;
+/* For a launch on this thread, between two values of stepwatch_now. `details` may be null, and are
+ * kept at l1. Returns whether it was recorded: one that began below l0 is not. */
+STEPWATCH_API int stepwatch_report_launch(const char* name, size_t length, uint64_t start,
+                                          uint64_t end, const stepwatch_launch_details* details)
+    STEPWATCH_NOEXCEPT;
 
 /* Memory. A heap is what an allocator has reserved, and a region what it has handed out. Both are
  * known by their domain and address, which is never dereferenced. */
@@ -130,13 +232,21 @@ STEPWATCH_API void stepwatch_region_register(stepwatch_domain domain, int32_t de
 STEPWATCH_API void stepwatch_region_unregister(stepwatch_domain domain,
                                                const void* address) STEPWATCH_NOEXCEPT;
 
-/* The rest makes a mark or a range one load and a branch in the caller while there is nothing to
- * do, and has the compiler measure literal names. Define STEPWATCH_NO_INLINE to do without. */
+/* For an allocator that tells only its totals. `peak` is the most that has been in use, since the
+ * start or since it was last reset. */
+STEPWATCH_API void stepwatch_memory_usage(stepwatch_domain domain, int32_t device, uint64_t in_use,
+                                          uint64_t peak, uint64_t reserved) STEPWATCH_NOEXCEPT;
+
+/* The rest makes a mark, a range or a launch one load and a branch in the caller while there is
+ * nothing to do, and has the compiler measure literal names. Define STEPWATCH_NO_INLINE to do
+ * without. */
 
 extern STEPWATCH_EXPORT unsigned stepwatch_active;
+#define STEPWATCH_ACTIVE_RANGES 1U
+#define STEPWATCH_ACTIVE_LAUNCHES 2U
 
 static inline int stepwatch_is_active(void) STEPWATCH_NOEXCEPT {
-  return __atomic_load_n(&stepwatch_active, __ATOMIC_RELAXED) != 0 ? 1 : 0;
+  return (int)(__atomic_load_n(&stepwatch_active, __ATOMIC_RELAXED) & STEPWATCH_ACTIVE_RANGES);
 }
 
 #ifndef STEPWATCH_NO_INLINE
@@ -160,6 +270,17 @@ static inline uint64_t stepwatch_inline_start(const char* name) STEPWATCH_NOEXCE
 static inline void stepwatch_inline_end(uint64_t id) STEPWATCH_NOEXCEPT {
   if (id != 0) stepwatch_range_end(id);
 }
+static inline uint64_t stepwatch_inline_now(void) STEPWATCH_NOEXCEPT {
+  const unsigned active = __atomic_load_n(&stepwatch_active, __ATOMIC_RELAXED);
+  return (active & STEPWATCH_ACTIVE_LAUNCHES) != 0 ? stepwatch_now() : 0;
+}
+static inline int stepwatch_inline_launch(const char* name, size_t length, uint64_t start,
+                                          uint64_t end, const stepwatch_launch_details* details)
+    STEPWATCH_NOEXCEPT {
+  return start != 0 ? stepwatch_report_launch(name, length, start, end, details) : 0;
+}
+#define stepwatch_now() stepwatch_inline_now()
+#define stepwatch_report_launch(...) stepwatch_inline_launch(__VA_ARGS__)
 #define stepwatch_mark(name) stepwatch_inline_mark(name)
 #define stepwatch_range_push(name) stepwatch_inline_push(name)
 #define stepwatch_range_pop() stepwatch_inline_pop()

@@ -8,6 +8,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <iterator>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -127,6 +129,65 @@ class UniqueRange {
  private:
   std::uint64_t id_ = 0;
 };
+
+enum class Level : int {  // NOLINT(performance-enum-size)
+  kOff = STEPWATCH_OFF,
+  kRanges = STEPWATCH_RANGES,
+  kL0 = STEPWATCH_L0,
+  kL1 = STEPWATCH_L1,
+};
+
+inline Level level() noexcept { return static_cast<Level>(stepwatch_level()); }
+inline void set_level(Level level) noexcept { stepwatch_set_level(static_cast<int>(level)); }
+
+/// Calls `callback(Level)` with the present level and, while it lives, after each change.
+template <class Callback>
+class Subscription {
+ public:
+  [[nodiscard]] explicit Subscription(Callback callback)
+      : callback_(std::move(callback)), id_(stepwatch_subscribe(call, &callback_)) {}
+  Subscription(const Subscription&) = delete;
+  Subscription& operator=(const Subscription&) = delete;
+  ~Subscription() { stepwatch_unsubscribe(id_); }
+
+ private:
+  static void call(int level, void* callback) noexcept {
+    (*static_cast<Callback*>(callback))(static_cast<Level>(level));
+  }
+
+  Callback callback_;
+  std::uint64_t id_;
+};
+
+/// `shape` is any array of int64_t, and is borrowed.
+template <class Shape>
+stepwatch_tensor input(const char* type, const Shape& shape,
+                       const char* format = nullptr) noexcept {
+  return {type, format, std::data(shape), static_cast<std::uint32_t>(std::size(shape)), 0};
+}
+
+template <class Shape>
+stepwatch_tensor output(const char* type, const Shape& shape,
+                        const char* format = nullptr) noexcept {
+  stepwatch_tensor tensor = input(type, shape, format);
+  tensor.is_output = 1;
+  return tensor;
+}
+
+/// 0 below l0.
+inline std::uint64_t now() noexcept { return stepwatch_now(); }
+
+inline bool report_launch(Name name, std::uint64_t start, std::uint64_t end) noexcept {
+  return stepwatch_report_launch(name.data(), name.size(), start, end, nullptr) != 0;
+}
+
+inline bool report_launch(Name name, std::uint64_t start, std::uint64_t end, const char* op_type,
+                          const char* task_type, std::int64_t blocks,
+                          std::initializer_list<stepwatch_tensor> tensors = {}) noexcept {
+  const stepwatch_launch_details details = {sizeof details, op_type,         task_type,
+                                            blocks,         tensors.begin(), tensors.size()};
+  return stepwatch_report_launch(name.data(), name.size(), start, end, &details) != 0;
+}
 
 }  // namespace v1
 }  // namespace stepwatch

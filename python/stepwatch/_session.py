@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from stepwatch import _native
+from stepwatch._levels import Level, number_of
 
 _LEAST_MAX_SIZE = 1 << 20
 
 # What start has put into the environment for child processes, and what was there before.
 _replaced: dict[str, str | None] = {}
+
+
+# For what has to be written before a recording ends.
+before_stop: list[Callable[[], None]] = []
 
 
 def _names(domains: str | Iterable[str] | None) -> tuple[bytes, ...]:
@@ -28,6 +33,7 @@ def start(
     folder: str | os.PathLike[str],
     *,
     rank: int | None = None,
+    level: Level = "ranges",
     max_size: int | None = None,
     domain_include: str | Iterable[str] | None = None,
     domain_exclude: str | Iterable[str] | None = None,
@@ -50,6 +56,7 @@ def start(
         max_size or 0,
         _names(domain_include),
         _names(domain_exclude),
+        number_of(level),
     )
     run = _native.run_id()
     if run is None:
@@ -62,6 +69,8 @@ def start(
 
 def stop() -> None:
     """End the step and the recording. A process that exits needs no call of this."""
+    for call in before_stop:
+        call()
     _native.stop()
     while _replaced:
         variable, value = _replaced.popitem()

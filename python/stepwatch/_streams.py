@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from typing import Any, Literal, NamedTuple
 
 _NO_STREAM = (0, 0)
@@ -58,6 +59,18 @@ def _resolve_raw(handle: int) -> tuple[int, int]:
     return _DRIVERS[_only_driver][0], handle
 
 
+def _resolve_torch(stream: Any) -> tuple[int, int]:
+    device = getattr(stream, "device", None)
+    if device is None or device.type == "cpu":
+        return _NO_STREAM
+    # On ROCm a "CUDA" stream is not NVIDIA's.
+    if hasattr(stream, "cuda_stream") and not sys.modules["torch"].version.hip:
+        return _DRIVERS["cuda"][0], stream.cuda_stream
+    from stepwatch import _torch_events
+
+    return _torch_events.resolve(stream)
+
+
 def resolve(stream: Any) -> tuple[int, int]:
     """Return the driver's number and the handle; 0 and 0 for a stream that has no device."""
     if isinstance(stream, Resolved):
@@ -70,10 +83,8 @@ def resolve(stream: Any) -> tuple[int, int]:
         return _resolve_raw(stream)
     if type(stream).__module__.partition(".")[0] == "pyopencl":
         return _DRIVERS["opencl"][0], stream.int_ptr
-    if hasattr(stream, "cuda_stream"):
-        return _DRIVERS["cuda"][0], stream.cuda_stream
     if hasattr(stream, "wait_stream"):
-        return _NO_STREAM
+        return _resolve_torch(stream)
     raise TypeError(
         f"a stream is a torch stream, a stepwatch.Stream or an int, not {type(stream).__name__}"
     )

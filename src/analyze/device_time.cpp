@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/interval_set.h"
-
 namespace stepwatch {
 namespace {
 
@@ -37,6 +35,17 @@ class StepThreads {
 };
 
 }  // namespace
+
+LaunchTimes::LaunchTimes(const Profile& profile, const StepIndex& steps) {
+  StepThreads step_threads(profile, steps);
+  std::vector<std::vector<Interval>> calls(profile.threads.size());
+  for (const Launch& launch : profile.launches) {
+    if (!launch.name) continue;
+    calls[launch.thread].push_back(launch.host);
+    if (const auto served = step_threads.served_by(launch)) calls[*served].push_back(launch.host);
+  }
+  for (std::vector<Interval>& of_thread : calls) threads_.emplace_back(std::move(of_thread));
+}
 
 LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps,
                              std::optional<TaskKind> without)

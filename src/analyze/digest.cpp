@@ -1,6 +1,7 @@
 #include "analyze/digest.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "analyze/breakdown.h"
 #include "analyze/collectives.h"
@@ -31,7 +32,7 @@ class Digester {
   Digest run() {
     add_steps();
     add_marks();
-    add_ranges();
+    add_ranges_and_bulk();
     add_open_ranges();
     add_tasks();
     add_launches();
@@ -79,12 +80,13 @@ class Digester {
     }
   }
 
-  void add_ranges() {
+  void add_ranges_and_bulk() {
     RangeTally tally(steps_, *selection_, digest_.timeline.collectives);
     add_held_ranges(tally);
     std::map<std::pair<NameId, NameId>, std::int64_t> marks;
     profile_.read_bulk([&](const Batch& batch) {
       tally.add(batch.ranges);
+      for (const ReportedLaunch& launch : batch.launches) add_launch(launch);
       for (const Mark& mark : batch.marks) {
         if (is_selected(mark.host)) ++marks[{mark.label.domain, mark.label.name}];
       }
@@ -103,6 +105,7 @@ class Digester {
     const Nesting nesting = nest(profile_.ranges);
     const std::vector<Nanos> self = self_times(profile_.ranges, nesting);
     LaunchedTasks tasks(profile_, steps_);
+    const LaunchTimes launches(profile_, steps_);
     std::optional<LaunchedTasks> work;
     if (std::ranges::count(profile_.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
       work.emplace(profile_, steps_, TaskKind::kCommunication);
@@ -111,7 +114,8 @@ class Digester {
       const Range& range = profile_.ranges[i];
       const auto all = tasks.launched_in(range.label.thread, range.host);
       const auto own = work ? work->launched_in(range.label.thread, range.host) : all;
-      tally.add({range, self[i]}, all, own.value_or(DeviceTime{}).busy);
+      tally.add({range, self[i], launches.time_in(range.label.thread, range.host)}, all,
+                own.value_or(DeviceTime{}).busy);
     }
   }
 
@@ -152,15 +156,26 @@ class Digester {
     }
   }
 
+  void add_launch(const ReportedLaunch& launch) {
+    if (!is_selected(launch.host.start)) return;
+    launches_[launch.name].add(launch.host.length());
+    if (launch.details) launch_shapes_[{launch.name, *launch.details}].add(launch.host.length());
+  }
+
   void add_launches() {
-    std::map<NameId, Distribution> launches;
     for (const Launch& launch : profile_.launches) {
-      if (launch.name && is_selected(launch.host.start)) {
-        launches[*launch.name].add(launch.host.length());
-      }
+      if (launch.name) add_launch({launch.host, *launch.name});
     }
-    for (auto& [name, times] : launches) {
-      digest_.totals.launches.emplace(profile_.names[name], std::move(times));
+    NameTotals& totals = digest_.totals;
+    for (auto& [name, times] : launches_) {
+      totals.launches.emplace(profile_.names[name], std::move(times).finish());
+    }
+    for (auto& [key, times] : launch_shapes_) {
+      const auto& [op_type, task_type, blocks, tensors] = profile_.launch_details[key.second];
+      totals
+          .launch_shapes[{std::string(profile_.names[key.first]), op_type, task_type, blocks,
+                          tensors}]
+          .merge(std::move(times).finish());
     }
   }
 
@@ -170,6 +185,8 @@ class Digester {
   bool with_kernels_by_step_;
   Warnings* warnings_;
   Digest digest_;
+  std::unordered_map<NameId, DistributionBuilder> launches_;
+  std::map<std::pair<NameId, std::uint32_t>, DistributionBuilder> launch_shapes_;
 };
 
 }  // namespace
@@ -187,6 +204,9 @@ void NameTotals::merge(NameTotals other, Rank rank) {
   }
   for (auto& [name, times] : other.kernels) merge_from(kernels[name], std::move(times), rank);
   for (auto& [name, times] : other.launches) merge_from(launches[name], std::move(times), rank);
+  for (auto& [shape, times] : other.launch_shapes) {
+    merge_from(launch_shapes[shape], std::move(times), rank);
+  }
 }
 
 Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {

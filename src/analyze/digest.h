@@ -19,6 +19,7 @@ struct NameTotals {
   std::map<QualifiedName, std::int64_t> marks;
   std::map<std::pair<std::string, TaskKind>, Distribution> kernels;
   std::map<std::string, Distribution> launches;
+  std::map<LaunchShape, Distribution> launch_shapes;
   /// Only on request. Ascend's numbered collectives go by the name of their operation.
   std::map<std::pair<std::string, std::optional<StepId>>, Nanos> kernels_by_step;
 

@@ -76,6 +76,7 @@ class Ledger {
     switch (event.action) {
       case MemoryEvent::Action::kRegister: return add_block(event);
       case MemoryEvent::Action::kRelease: return release(event);
+      case MemoryEvent::Action::kUsage: return set_usage(event);
       case MemoryEvent::Action::kEndProcess: return end_process(event);
     }
   }
@@ -167,7 +168,20 @@ class Ledger {
     }
   }
 
+  /// A peak that differs from the last one was reached since then, if only for a moment.
+  void set_usage(const MemoryEvent& event) {
+    MemoryEvent& last = usages_[{event.process, {event.device, event.domain}}];
+    const Bytes highest = event.peak != last.peak ? std::max(event.peak, event.bytes) : event.bytes;
+    change(event, event, highest - last.bytes);
+    change(event, event, event.bytes - highest);
+    last = event;
+  }
+
   void end_process(const MemoryEvent& event) {
+    std::erase_if(usages_, [&](const auto& usage) {
+      if (usage.first.first == event.process) change(usage.second, event, -usage.second.bytes);
+      return usage.first.first == event.process;
+    });
     auto entry = blocks_.lower_bound({event.process, false, NameId{}, 0});
     for (; entry != blocks_.end() && std::get<0>(entry->first) == event.process;
          entry = blocks_.erase(entry)) {
@@ -203,6 +217,7 @@ class Ledger {
   std::map<PoolKey, Gauge> pools_;
   /// An address that has been released keeps its entry, which tells a second release.
   std::map<BlockKey, std::vector<MemoryEvent>> blocks_;
+  std::map<std::pair<std::uint32_t, PoolKey>, MemoryEvent> usages_;
   std::map<Origin, Unreleased> unreleased_;
   RankMemory result_;
 };

@@ -67,6 +67,7 @@ void RangeTally::open_cell(std::uint32_t index) {
   ++cell.row.count;
   add_time(totals.host, sums.host, range.host.length());
   if (nested.self) add_time(totals.self, sums.self, *nested.self);
+  if (nested.launching > 0) add_time(totals.launch, sums.launch, nested.launching);
   if (range.framework_ns) add_time(totals.framework, sums.framework, *range.framework_ns);
   if (launched) {
     add_time(totals.device, sums.device, range.marker_ns.value_or(launched->extent));
@@ -99,11 +100,11 @@ std::vector<RangeCell> RangeTally::take_cells() {
 std::vector<std::pair<Label, RangeTimes<Distribution>>> RangeTally::take_totals() {
   std::vector<std::pair<Label, RangeTimes<Distribution>>> totals;
   for (auto& [label, cell, visit, times] : names_) {
-    auto& [host, self, framework, device, busy] = times;
+    auto& [host, self, framework, device, busy, launch] = times;
     totals.push_back(
         {label,
          {std::move(host).finish(), std::move(self).finish(), std::move(framework).finish(),
-          std::move(device).finish(), std::move(busy).finish()}});
+          std::move(device).finish(), std::move(busy).finish(), std::move(launch).finish()}});
   }
   return totals;
 }

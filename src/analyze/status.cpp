@@ -69,16 +69,14 @@ RankStatus describe(const RankWhereabouts& rank, const Whereabouts& principal) {
                     .state = name_of(life),
                     .is_alive = is_alive(life),
                     .step = principal.step,
+                    .in_step_for = principal.in_step_for,
                     .range = find_innermost(principal),
                     .silent_for = principal.silent_for,
+                    .level = principal.level,
                     .host = principal.host,
                     .process = principal.process,
                     .source = principal.source};
-  if (life == Life::kExited || life == Life::kExiting) {
-    status.exit_status = principal.code;
-  } else if (principal.step && life != Life::kStopped) {
-    status.in_step_for = principal.in_step_for;
-  }
+  if (life == Life::kExited || life == Life::kExiting) status.exit_status = principal.code;
   for (const Whereabouts& process : rank.processes) {
     if (&process != &principal && is_alive(process.life) != true) continue;
     for (const Whereabouts::Range& range : process.open_ranges) {
@@ -128,6 +126,9 @@ std::string put_in_words(const Gathering& group) {
   switch (life) {
     case Life::kRunning:
       if (range) return fmt::format("{} {} been{} for {}{}.", who, has, in_range, time, at_step);
+      if (step && group.times.empty()) {
+        return fmt::format("{} {} past step {}, in no range.", who, is_one ? "is" : "are", *step);
+      }
       if (step) return fmt::format("{} {} been{} for {}, in no range.", who, has, at_step, time);
       return fmt::format("{} {} in no step or range.", who, is_one ? "is" : "are");
     case Life::kDead:

@@ -39,6 +39,11 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   for (auto& [name, times] : totals.launches) {
     if (filter.admits(name)) report.launches.push_back({name, std::move(times)});
   }
+  for (auto& [shape, times] : totals.launch_shapes) {
+    if (filter.admits(shape.name)) report.launch_shapes.push_back({shape, std::move(times)});
+  }
+  sort_costliest_first(report.launch_shapes,
+                       [](const LaunchShapeRow& row) { return row.host.sum(); });
   sort_costliest_first(report.ranges, [](const RangeRow& row) { return row.times.host.sum(); });
   sort_costliest_first(report.marks, &MarkRow::count);
   sort_costliest_first(report.kernels, [](const KernelRow& row) { return row.device.sum(); });

@@ -43,18 +43,28 @@ void set_domains(const char* variable, const std::vector<std::string>& lists) {
 }
 
 /// Beside the executable in a build folder, and in a library folder of the same prefix after that.
-Path find_recorder() {
+Path find_installed(const Path& name) {
   std::error_code ignored;
   const Path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
   for (const char* place : {".", STEPWATCH_LIBRARY_FROM_EXECUTABLE, "../lib", "../lib64"}) {
-    const Path library = (folder / place / "libstepwatch.so").lexically_normal();
-    if (fs::exists(library, ignored)) return library;
+    Path path = (folder / place / name).lexically_normal();
+    if (fs::exists(path, ignored)) return path;
   }
   return {};
 }
 
+/// Every Python then imports our sitecustomize, which waits for torch and runs the user's own.
+void hook_into_python() {
+  const std::string folder = find_installed("stepwatch-python/sitecustomize.py").parent_path();
+  if (folder.empty() || folder.find(':') != std::string::npos) {
+    return print_note("--torch has no effect: its Python hook is missing, or has ':' in its path");
+  }
+  const std::string_view others = environment::get("PYTHONPATH");
+  set("PYTHONPATH", others.empty() ? folder : fmt::format("{}:{}", folder, others));
+}
+
 void inject_recorder() {
-  const Path library = find_recorder();
+  const Path library = find_installed("libstepwatch.so");
   if (library.empty()) {
     return print_note("libstepwatch.so is not installed here, so NVTX and MSTX are not recorded");
   }
@@ -69,7 +79,7 @@ void inject_recorder() {
 }
 
 /// A job must run even if it cannot be recorded.
-void prepare_folder(const Path& folder) {
+void prepare_recording(const Path& folder, bool watches_torch) {
   try {
     make_folder(folder);
     if (::access(folder.c_str(), W_OK | X_OK) != 0) {
@@ -78,6 +88,7 @@ void prepare_folder(const Path& folder) {
     set(environment::kFolder, fs::canonical(folder));
     set(environment::kRunId, environment::choose_run_id());
     inject_recorder();
+    if (watches_torch) hook_into_python();
   } catch (const std::exception& error) {
     print_note(fmt::format("{}; the command runs without being recorded", error.what()));
   }
@@ -92,7 +103,8 @@ ExitStatus run_recorded(const RunOptions& options) {
     set_max_size(options.max_size);
     set_domains(environment::kDomainInclude, options.domain_include);
     set_domains(environment::kDomainExclude, options.domain_exclude);
-    prepare_folder(options.folder);
+    if (!options.level.empty()) set(environment::kLevel, options.level);
+    prepare_recording(options.folder, options.watches_torch);
   });
   if (prepared.status != ExitStatus::kDone) return prepared.status;
 

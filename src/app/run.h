@@ -12,6 +12,9 @@ struct RunOptions {
   Path folder;
   /// As typed; empty for the default.
   std::string max_size;
+  /// Empty for the default.
+  std::string level;
+  bool watches_torch = false;
   /// Each may list several, with commas.
   std::vector<std::string> domain_include;
   std::vector<std::string> domain_exclude;

@@ -30,11 +30,14 @@ class Selection {
   /// What was asked for by number but is not among `present`, as text; empty if nothing.
   std::string absent_from(std::vector<std::int64_t> present) const;
 
- private:
   struct Span {
     std::int64_t first;
     std::int64_t last;
   };
+  /// Empty for everything.
+  const std::vector<Span>& spans() const { return spans_; }
+
+ private:
   std::vector<Span> spans_;
 };
 

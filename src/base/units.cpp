@@ -38,9 +38,8 @@ std::string format_age(std::int64_t nanoseconds) {
 std::string format_bytes(double bytes) {
   if (std::abs(bytes) < 1024) return fmt::format("{:.4g} B", bytes);
   std::string_view prefixes = "KMGTPE";
-  for (bytes /= 1024; std::abs(bytes) >= 1024 && prefixes.size() > 1; bytes /= 1024) {
-    prefixes.remove_prefix(1);
-  }
+  bytes /= 1024;
+  for (; std::abs(bytes) >= 1024 && prefixes.size() > 1; prefixes.remove_prefix(1)) bytes /= 1024;
   const int decimals = (std::abs(bytes) < 99.95 ? 1 : 0) + (std::abs(bytes) < 9.995 ? 1 : 0);
   return fmt::format("{:.{}f} {}iB", bytes, decimals, prefixes.front());
 }
@@ -58,7 +57,8 @@ std::optional<std::uint64_t> parse_bytes(std::string_view text) {
     }
     value *= std::pow(unit.substr(1) == "b" ? 1000 : 1024, power + 1);
   }
-  if (error != std::errc{} || !(value >= 0 && value < 0x1p62)) return std::nullopt;
+  if (error != std::errc{} || std::isnan(value) || value < 0 || value >= 0x1p62)
+    return std::nullopt;
   return static_cast<std::uint64_t>(value);
 }
 

@@ -56,6 +56,8 @@ Description describe(Problem problem) {
       return {"no_device_time",
               "marks or ranges with a stream have no device time: the stream was being captured, "
               "had not reached them by the end, or ran out of events, or its driver failed"};
+    case kNoAnswer:
+      return {"no_answer", "processes have not yet confirmed the level, and take it when they can"};
     case kDamagedMetadata:
       return {"damaged_metadata", "text around the events is not valid JSON and was skipped"};
     case kDamagedEvent: return {"damaged_event", "events that are not valid JSON were dropped"};

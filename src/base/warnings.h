@@ -30,6 +30,7 @@ enum class Problem : std::uint8_t {
   kTooManyThreads,
   kInterruptedRange,
   kNoDeviceTime,
+  kNoAnswer,
   // Events.
   kDamagedMetadata,
   kDamagedEvent,

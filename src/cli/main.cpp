@@ -8,6 +8,7 @@
 
 #include "app/cluster.h"
 #include "app/compare.h"
+#include "app/control.h"
 #include "app/memory.h"
 #include "app/run.h"
 #include "app/status.h"
@@ -31,9 +32,9 @@ void add_repeatable(CLI::App& command, const char* name, std::vector<std::string
   command.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-void add_choice(CLI::App& command, const char* name, std::string& value,
-                const std::vector<std::string>& choices, const char* help) {
-  command.add_option(name, value, help)
+CLI::Option* add_choice(CLI::App& command, const char* name, std::string& value,
+                        const std::vector<std::string>& choices, const char* help) {
+  return command.add_option(name, value, help)
       ->check(CLI::IsMember(choices).description(""))
       ->type_name(fmt::format("{}", fmt::join(choices, "|")));
 }
@@ -145,6 +146,9 @@ CLI::App* add_run(CLI::App& program, app::RunOptions& options) {
   command.add_option("-o,--output", options.folder, "The folder to record into")
       ->required()
       ->type_name("DIR");
+  command.add_flag("--torch", options.watches_torch, "Record PyTorch's steps and phases by itself");
+  add_choice(command, "--level", options.level, app::level_names(),
+             "How much to record [default: ranges]");
   command
       .add_option("--max-size", options.max_size,
                   "Disk space for each process, kept by dropping the oldest data [default: 1GiB]")
@@ -155,7 +159,24 @@ CLI::App* add_run(CLI::App& program, app::RunOptions& options) {
                  "Record all domains but these");
   command.add_option("COMMAND", options.command, "The command and its arguments, after --")
       ->type_name("");
-  command.footer("Example:\n  stepwatch run -o runs/today -- torchrun --nproc-per-node 8 train.py");
+  command.footer(
+      "Example:\n  stepwatch run --torch -o runs/today -- torchrun --nproc-per-node 8 train.py");
+  return &command;
+}
+
+CLI::App* add_control(CLI::App& program, app::ControlOptions& options) {
+  CLI::App& command = *program.add_subcommand("control", "Change how much a running job records");
+  command.add_option("DIR", options.folder, "The folder that it records into")
+      ->required()
+      ->type_name("");
+  add_choice(command, "--level", options.level, app::level_names(),
+             "l0 adds launches, and l1 their shapes")
+      ->required();
+  add_ranks(command, options.ranks);
+  command.add_option("--steps", options.steps, "For the next N steps, and then back")
+      ->check(CLI::Range(1, 1'000'000'000).description(""))
+      ->type_name("N");
+  command.footer("Example:\n  stepwatch control runs/today --level l1 --ranks 3 --steps 5");
   return &command;
 }
 
@@ -193,6 +214,8 @@ ExitStatus run(int argc, char** argv) {
   app::RunOptions run_options;
   app::InspectOptions inspect_options;
   const CLI::App* recording = add_run(program, run_options);
+  app::ControlOptions control_options;
+  const CLI::App* control = add_control(program, control_options);
   const CLI::App* status = add_inspection(
       program, "status", "Show where each rank is now, or was when it died", inspect_options);
   const CLI::App* summary = add_summary(program, summary_options);
@@ -218,6 +241,7 @@ ExitStatus run(int argc, char** argv) {
     command.insert(command.end(), recorded_command.begin(), recorded_command.end());
     return app::run_recorded(run_options);
   }
+  if (control->parsed()) return app::run_control(control_options);
   if (status->parsed()) return app::run_status(inspect_options);
   if (memory->parsed()) return app::run_memory(inspect_options);
   if (summary->parsed()) return app::run_summary(summary_options);

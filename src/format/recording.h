@@ -65,11 +65,17 @@ struct Progress {
   std::uint32_t lanes = 0;
   /// When the latest chunk that has been overwritten was full.
   Ticks dropped_until = 0;
-  /// The step in progress.
+  /// The latest step, when it began or ended, and the thread that began it.
   std::int64_t step = kNone;
   Ticks step_began = 0;
-  /// 0 before the first step.
   std::int64_t step_thread = 0;
+  std::uint32_t is_between_steps = 1;
+  /// A control::Level.
+  std::uint32_t level = 0;
+  /// When the level last went off. No range that began before is known to be open.
+  Ticks paused_at = 0;
+  /// How much of the control file has been followed.
+  std::uint64_t control_offset = 0;
   /// Calls of threads for which there was no lane.
   std::uint64_t lost_calls = 0;
   /// Markers that could not be put on their stream, or not be read.
@@ -106,7 +112,7 @@ struct Header {
   /// The low half of the id of each start/end range that is open, at the id's remainder.
   std::array<std::uint32_t, kOpenIdSlots> open_ids;
 };
-static_assert(sizeof(Identity) == 384 && sizeof(Progress) == 88 && sizeof(Header) == kBlockBytes);
+static_assert(sizeof(Identity) == 384 && sizeof(Progress) == 112 && sizeof(Header) == kBlockBytes);
 
 constexpr bool is_open(const Header& header, RangeId id) {
   return header.open_ids[id % kOpenIdSlots] == static_cast<std::uint32_t>(id);
@@ -188,6 +194,7 @@ enum class Type : std::uint8_t {
   kDeviceTime,
   kMemory,
   kTime,
+  kLaunch,
 };
 
 /// Opens every chunk, and comes again when another thread takes the lane over.
@@ -203,6 +210,11 @@ struct ThreadEndRecord {
   static constexpr Type kType = Type::kThreadEnd;
   Ticks time;
 };
+
+// Labels in these domains are no names. One is a collective's operation, and one a launch's
+// details.
+constexpr std::uint16_t kCollectiveDomain = kOperands - 3;
+constexpr std::uint16_t kDetailsDomain = kOperands - 2;
 
 /// Fills a slot for the rest of the chunk. The domain's name and the name follow.
 struct LabelRecord {
@@ -280,6 +292,8 @@ enum class MemoryAction : std::uint16_t {  // NOLINT(performance-enum-size)
   kUnregisterHeap,
   kRegisterRegion,
   kUnregisterRegion,
+  /// `size` is what an allocator has in use, and `address` its peak.
+  kUsage,
 };
 
 struct MemoryRecord {
@@ -291,5 +305,16 @@ struct MemoryRecord {
   std::uint16_t slot;
   MemoryAction action;
 };
+
+struct LaunchRecord {
+  static constexpr Type kType = Type::kLaunch;
+  static constexpr Ticks kLongest = (Ticks{1} << 44) - 1;
+  Ticks start;
+  Ticks length : 44;
+  std::uint64_t slot : kOperandBits;
+  /// The same as `slot` if there are no details.
+  std::uint64_t details_slot : kOperandBits;
+};
+static_assert(sizeof(LaunchRecord) == 16);
 
 }  // namespace stepwatch::recording

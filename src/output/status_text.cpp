@@ -47,6 +47,7 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
              {"step", 1},
              {"in step", 3},
              {"in range", 2},
+             {"level", 4, true},
              {"host", 4, true},
              {"process", 5}});
   std::size_t rows = 0;
@@ -58,7 +59,7 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
       grid.add_row({path.empty() ? "(none)" : path, std::to_string(number),
                     std::string(rank->state), rank->step ? std::to_string(*rank->step) : "",
                     age_cell(rank->in_step_for), rank->range ? age_cell(rank->range->open_for) : "",
-                    rank->host, std::to_string(rank->process)});
+                    std::string(rank->level), rank->host, std::to_string(rank->process)});
     }
   }
   page.add_section(

@@ -51,6 +51,7 @@ class SummaryText {
     add_ranges();
     add_kernels();
     add_launches();
+    add_launch_shapes();
     add_marks();
     add_open_ranges();
     return page_.take();
@@ -187,13 +188,14 @@ class SummaryText {
                {"max", 4},
                {"on rank", 4},
                {"device", 6},
-               {"busy", 1}});
+               {"busy", 1},
+               {"launching", 8}});
     for (const auto& [name, times] : shown(report_->ranges)) {
       grid.add_row({name.display(), format_count(times.host.count()), total_cell(times.host),
                     total_cell(times.self), duration_cell(times.host.mean()),
                     duration_cell(times.host.quantile(0.99)), duration_cell(times.host.max()),
                     rank_cell(times.host.max_rank()), total_cell(times.device),
-                    total_cell(times.device_busy)});
+                    total_cell(times.device_busy), total_cell(times.launch)});
     }
     page_.add_section("Ranges", scope(report_->ranges.size(), "total host time"), grid);
   }
@@ -231,6 +233,18 @@ class SummaryText {
                     rank_cell(times.max_rank())});
     }
     page_.add_section("Launches", scope(report_->launches.size(), "total host time"), grid);
+  }
+
+  void add_launch_shapes() {
+    if (report_->launch_shapes.empty()) return;
+    Grid grid({{"call"}, {"task", 4, true}, {"blocks", 3}, {"count", 1}, {"total"}, {"mean", 2}});
+    for (const auto& [shape, times] : shown(report_->launch_shapes)) {
+      grid.add_row({fmt::format("{}({})", shape.name, shape.tensors), shape.task_type,
+                    shape.blocks ? format_count(*shape.blocks) : "", format_count(times.count()),
+                    total_cell(times), duration_cell(times.mean())});
+    }
+    page_.add_section("Launches by shape", scope(report_->launch_shapes.size(), "total host time"),
+                      grid);
   }
 
   void add_marks() {

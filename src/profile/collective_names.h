@@ -5,6 +5,9 @@
 /// How NCCL, RCCL, HCCL and gloo name what they do.
 namespace stepwatch {
 
+/// What a recording calls the range of a collective, whatever its operation.
+constexpr std::string_view kCommunicationRange = "communication";
+
 /// `nccl:all_reduce`, `gloo:broadcast` and their like.
 bool is_collective_range(std::string_view name);
 

@@ -109,7 +109,7 @@ struct HostCollective {
 };
 
 struct MemoryEvent {
-  enum class Action : std::uint8_t { kRegister, kRelease, kEndProcess };
+  enum class Action : std::uint8_t { kRegister, kRelease, kUsage, kEndProcess };
 
   Nanos time = 0;
   Action action = Action::kRegister;
@@ -124,19 +124,43 @@ struct MemoryEvent {
   /// Empty for the host, and in a release.
   std::optional<std::int32_t> device;
   std::uint64_t address = 0;
+  /// For a usage, all that is in use, and the most that has been.
   std::int64_t bytes = 0;
+  std::int64_t peak = 0;
+};
+
+/// Texts are empty where they are unknown.
+struct LaunchDetails {
+  std::string op_type;
+  std::string task_type;
+  std::optional<std::int64_t> blocks;
+  /// Such as `float16[8,64] ND, float16[64,2] ND -> float16[8,2] ND`.
+  std::string tensors;
+
+  friend auto operator<=>(const LaunchDetails&, const LaunchDetails&) = default;
+};
+
+/// A launch that the program has reported. Nothing is known of its tasks.
+struct ReportedLaunch {
+  Interval host;
+  NameId name{};
+  /// An index into Profile::launch_details.
+  std::optional<std::uint32_t> details;
 };
 
 struct NestedRange {
   Range range;
   /// Empty if some of what it contained is lost.
   std::optional<Nanos> self;
+  /// The time that launches inside it cover; 0 if none is known.
+  Nanos launching = 0;
 };
 
 /// Some of a profile's bulk. Marks are no parts of pairs, and memory events come in time order.
 struct Batch {
   std::vector<NestedRange> ranges;
   std::vector<Mark> marks;
+  std::vector<ReportedLaunch> launches;
   std::vector<MemoryEvent> memory;
 };
 using BatchSink = std::function<void(const Batch&)>;
@@ -171,8 +195,9 @@ struct Profile {
   std::vector<OpenRange> open_ranges;
   std::vector<Mark> marks;
   std::vector<Launch> launches;
+  std::vector<LaunchDetails> launch_details;
   std::vector<DeviceTask> tasks;
-  /// These are among the ranges too.
+  /// These are among the ranges too. One that was timed on a stream has that length.
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/ids.h"
@@ -40,6 +41,7 @@ struct Whereabouts {
   std::string host;
   std::string program;
   std::int64_t process = 0;
+  std::optional<Rank> rank;
   std::optional<std::int64_t> world_size;
   Life life = Life::kRunning;
   /// An exit status, or for a failure an errno value.
@@ -48,10 +50,16 @@ struct Whereabouts {
   /// Since the last heartbeat or event.
   Nanos silent_for = 0;
 
+  std::string_view level;
+  /// How much of the control file it has followed, and whether news of it comes by a mirror.
+  std::uint64_t control_offset = 0;
+  bool is_remote = false;
+
   /// The latest step, and the thread that began it.
   std::optional<StepId> step;
   std::optional<std::int64_t> step_thread;
-  Nanos in_step_for = 0;
+  /// Empty once that step has ended.
+  std::optional<Nanos> in_step_for;
   /// Each thread's outermost first.
   std::vector<Range> open_ranges;
 };

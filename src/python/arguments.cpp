@@ -75,11 +75,12 @@ bool read_domain(PyObject* value, stepwatch_domain& domain) {
   if (!PyUnicode_Check(value)) {
     return fail(PyExc_TypeError, "a domain must be str or int, not %s", Py_TYPE(value)->tp_name);
   }
-  if (domain_names == nullptr && (domain_names = PyDict_New()) == nullptr) return false;
+  if (domain_names == nullptr) domain_names = PyDict_New();
+  if (domain_names == nullptr) return false;
   if (PyObject* known = PyDict_GetItem(domain_names, value)) return read_domain(known, domain);
   Text name;
   if (!name.read(value)) return false;
-  domain = stepwatch_domain_create(name.view.data());
+  domain = stepwatch_domain_create(name.c_str());
   // Twice as many names as there can be domains: some program makes a new one for every call.
   if (PyDict_GET_SIZE(domain_names) > 2048) forget_domain_names();
   const Owned handle(PyLong_FromUnsignedLong(domain));

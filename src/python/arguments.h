@@ -50,6 +50,7 @@ struct Text {
   std::string_view view = "";  // NOLINT(readability-redundant-string-init): never null.
 
   bool read(PyObject* value);
+  const char* c_str() const { return view.data(); }  // NOLINT(*-stringview-data-usage)
 };
 
 /// From a name, which is created on first use, from a handle, or from None.
@@ -89,6 +90,14 @@ struct Annotation {
 
 /// A function of the package's Python half, which is imported on first use. Null on failure.
 Owned import_function(const char* module, const char* name);
+
+/// For calls that may wait for the disk or another thread.
+template <class Work>
+void without_gil(Work work) {
+  PyThreadState* state = PyEval_SaveThread();
+  work();
+  PyEval_RestoreThread(state);
+}
 
 /// For a method table, whose entries all have one declared type.
 template <class Function>

@@ -16,9 +16,8 @@ void ChunkWriter::begin(recording::Chunk* chunk, std::uint32_t lane,
   chunk->header = {.lane = lane, .sequence = sequence, .base = last_};
 }
 
-ChunkWriter::Label ChunkWriter::label(DomainId domain, std::string_view name) noexcept {
-  const auto [slot, known] = find_label(domain, name);
-  if (known != nullptr) return {slot, known};
+ChunkWriter::Label ChunkWriter::define(std::uint32_t slot, DomainId domain,
+                                       std::string_view name) noexcept {
   const std::string_view domain_name = domain == domains::kDefault ? "" : domains::name_of(domain);
   const recording::LabelRecord record{
       static_cast<std::uint16_t>(slot), static_cast<std::uint16_t>(domain),

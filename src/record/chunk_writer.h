@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
@@ -15,8 +16,8 @@ namespace stepwatch::record {
 /// Encodes records into one chunk. Nothing here checks for room: ask `has_room` once per event.
 class ChunkWriter {
  public:
-  /// The most that one event writes, with its label.
-  static constexpr std::size_t kEventWords = 384;
+  /// The most that one event writes: a launch, with two labels.
+  static constexpr std::size_t kEventWords = 544;
 
   struct Label {
     std::uint32_t slot;
@@ -39,8 +40,13 @@ class ChunkWriter {
     const auto [slot, is_known] = labels_.find(domain, name);
     return {slot, is_known ? labels_[slot].text : nullptr};
   }
-  /// Defines it if need be.
-  Label label(DomainId domain, std::string_view name) noexcept;
+  /// Defines it if need be, in another slot than `taken`.
+  Label label(DomainId domain, std::string_view name,
+              std::uint32_t taken = recording::kOperands) noexcept {
+    const Label found = find_label(domain, name);
+    if (found.text != nullptr) return found;
+    return define(found.slot != taken ? found.slot : taken ^ 1, domain, name);
+  }
 
   /// Writes a short record, and returns its time. That never runs backwards, although the
   /// counters of two cores can differ by a little.
@@ -48,7 +54,7 @@ class ChunkWriter {
                                    Ticks time) noexcept {
     Ticks delta = time - last_;
     if (delta >= recording::kDeltas) [[unlikely]] {
-      if (time < last_) time = last_;
+      time = std::max(time, last_);
       delta = (time - last_) % recording::kDeltas;
       if (const Ticks gap = (time - last_) / recording::kDeltas; gap > recording::kLongestGap) {
         put(recording::TimeRecord{time - delta});
@@ -81,6 +87,9 @@ class ChunkWriter {
   }
 
  private:
+  [[gnu::noinline]] Label define(std::uint32_t slot, DomainId domain,
+                                 std::string_view name) noexcept;
+
   recording::Word* cursor_ = nullptr;
   recording::Word* limit_ = nullptr;
   recording::Chunk* chunk_ = nullptr;

@@ -22,9 +22,10 @@ constinit std::array<Entry, recording::kOperands> entries = {{{kDefaultName, tru
 constinit DomainId count = 1;
 constinit Stamp last_stamp = 0;
 constinit const DomainFilter* current_filter = nullptr;
+constinit bool is_admitting = false;
 
 bool passes(std::string_view name) {
-  if (current_filter == nullptr) return false;
+  if (current_filter == nullptr || !is_admitting) return false;
   const auto is_in = [&](const std::vector<std::string>& list) {
     return std::ranges::any_of(list, [&](const std::string& listed) {
       return shorten(listed, recording::kLongestDomainName) == name;
@@ -41,7 +42,7 @@ void restamp(DomainId domain) {
 
 void change_filter(const DomainFilter* filter) {
   delete std::exchange(current_filter, filter);
-  for (DomainId domain = 0; domain < count; ++domain) restamp(domain);
+  admit(false);
   stamps[kProcess] = filter != nullptr ? ++last_stamp : 0;
 }
 
@@ -56,7 +57,7 @@ DomainId create(std::string_view name) {
   name = shorten(name, recording::kLongestDomainName);
   DomainId domain = 0;
   while (domain < count && entries[domain].name != name) ++domain;
-  if (domain == kProcess) {
+  if (domain == kCollectives) {
     static bool has_warned = false;
     if (!std::exchange(has_warned, true)) warn("too many domains; further ones are not recorded");
     return kNone;
@@ -77,6 +78,12 @@ void destroy(DomainId domain) {
 }
 
 void open(DomainFilter filter) { change_filter(new DomainFilter(std::move(filter))); }
+
+void admit(bool admits) {
+  if (std::exchange(is_admitting, admits) == admits) return;
+  for (DomainId domain = 0; domain < count; ++domain) restamp(domain);
+  stamps[kCollectives] = stamp_of(kDefault);
+}
 
 void close() { change_filter(nullptr); }
 

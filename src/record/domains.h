@@ -26,8 +26,10 @@ struct DomainFilter {
 namespace domains {
 
 constexpr DomainId kDefault = 0;
-/// For records of no domain, such as steps. No filter applies.
-constexpr DomainId kProcess = recording::kOperands - 2;
+/// Open whenever the default domain is.
+constexpr DomainId kCollectives = recording::kCollectiveDomain;
+/// For records of no domain, such as steps. It is open at every level, and no filter applies.
+constexpr DomainId kProcess = recording::kDetailsDomain;
 /// Never recorded.
 constexpr DomainId kNone = recording::kOperands - 1;
 
@@ -35,7 +37,7 @@ inline constinit std::array<std::atomic<Stamp>, recording::kOperands> stamps = {
 
 /// Any number is safe as a handle.
 constexpr DomainId from_handle(std::uintptr_t handle) noexcept {
-  return handle < kProcess ? static_cast<DomainId>(handle) : kNone;
+  return handle < kCollectives ? static_cast<DomainId>(handle) : kNone;
 }
 
 inline Stamp stamp_of(DomainId domain) noexcept {
@@ -49,9 +51,11 @@ bool exists(DomainId domain) noexcept;
 DomainId create(std::string_view name);
 void destroy(DomainId domain);
 
-/// Gives new stamps to the domains that pass `filter`.
+// For a recording's start and end.
 void open(DomainFilter filter);
 void close();
+/// Gives new stamps to the domains that pass the filter, or takes them away, if that is a change.
+void admit(bool admits);
 
 }  // namespace domains
 }  // namespace stepwatch::record

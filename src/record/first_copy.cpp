@@ -7,6 +7,7 @@
 
 #include "format/environment.h"
 #include "record/host.h"
+#include "record/library.h"
 
 namespace stepwatch::record {
 namespace {

@@ -1,7 +1,6 @@
 #include "record/host.h"
 
 #include <fcntl.h>
-#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/stat.h>
@@ -108,17 +107,6 @@ std::string read_small_file(const char* path) {
   text.resize(std::max<ssize_t>(0, ::read(descriptor, text.data(), text.size())));
   ::close(descriptor);
   return text;
-}
-
-std::vector<std::string> loaded_libraries() {
-  std::vector<std::string> paths;
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* list) {
-        static_cast<decltype(paths)*>(list)->emplace_back(library->dlpi_name);
-        return 0;
-      },
-      &paths);
-  return paths;
 }
 
 void throw_errno(const std::string& what) {

@@ -10,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 /// Manners for a guest in another program's process.
 namespace stepwatch::record {
@@ -60,9 +59,6 @@ bool is_host_gone();
 
 /// The start of a small file such as those in /proc; empty if it cannot be read.
 std::string read_small_file(const char* path);
-
-/// The paths of the shared libraries in this process, in the order in which they were loaded.
-std::vector<std::string> loaded_libraries();
 
 [[noreturn]] void throw_errno(const std::string& what);
 

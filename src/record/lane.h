@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -74,8 +75,19 @@ class Lane {
   RangeId start(DomainId domain, std::string_view name) noexcept;
   void end(RangeId id) noexcept;
 
-  // The same in the usual case, on the cycle counter and without calling anything. In any other
-  // case they return false and have done nothing.
+  void launch(std::string_view name, Ticks start, Ticks end,
+              std::string_view details = {}) noexcept {
+    using recording::LaunchRecord;
+    constexpr std::uint32_t kSlotMask = recording::kOperands - 1;
+    const std::uint32_t slot = writer_.label(domains::kDefault, name).slot;
+    const std::uint32_t details_slot =
+        details.empty() ? slot : writer_.label(recording::kDetailsDomain, details, slot).slot;
+    put(LaunchRecord{start, std::min(end - start, LaunchRecord::kLongest) & LaunchRecord::kLongest,
+                     slot & kSlotMask, details_slot & kSlotMask});
+  }
+
+  // The same for ranges in the usual case, on the cycle counter and without calling anything. In
+  // any other case they return false and have done nothing.
 
   [[gnu::always_inline]] bool try_push(DomainId domain, std::string_view name,
                                        int& depth) noexcept {
@@ -202,7 +214,7 @@ class Lane {
   /// Those that another thread has ended.
   void forget_ended() noexcept;
   void find_free_id() noexcept;
-  bool take_chunk() noexcept;
+  [[gnu::noinline]] bool take_chunk() noexcept;
   void set_names_aside() noexcept;
   void repeat_what_is_open() noexcept;
 

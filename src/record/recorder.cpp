@@ -7,7 +7,10 @@
 #include <memory>
 #include <utility>
 
+#include "record/control_reader.h"
 #include "record/device/timer.h"
+#include "record/steps.h"
+#include "record/subscribers.h"
 
 namespace stepwatch::record {
 namespace {
@@ -19,9 +22,15 @@ struct Recorder {
   /// Set while the process records, even if no event has opened the session yet.
   std::optional<Settings> settings;
   std::shared_ptr<Session> session;
+  /// As far as it has been followed.
+  std::optional<ControlReader> control;
+  LevelPlan plan;
+  Level profiler_level = Level::kOff;
   /// As the program has stated it. The environment gives the rest.
   Membership membership;
   std::string previous_run;
+  /// When the level went off, until the step has been told.
+  std::optional<Ticks> interruption;
 };
 
 Recorder& recorder() {
@@ -36,20 +45,62 @@ struct Attachment {
 };
 
 pthread_key_t attachment_key;
-constinit std::atomic<std::int64_t> next_step = 0;
+
+/// Makes the entry points, the domains and the file's header agree with the recorder's state.
+void refresh() {
+  Recorder& state = recorder();
+  const bool records = state.settings.has_value();
+  const Level level = std::max(records ? state.plan.now() : Level::kOff, state.profiler_level);
+  // Until there is a session nobody reads the control file, so any event has to get through.
+  const bool takes_ranges = records && (level != Level::kOff || state.session == nullptr);
+  if (state.session != nullptr) {
+    publish(state.session->progress().level, static_cast<std::uint32_t>(level));
+    if (!takes_ranges && activity::level() != Level::kOff) {
+      state.interruption = state.session->pause();
+    }
+  }
+  domains::admit(takes_ranges);
+  activity::set(activity::kRecording, records);
+  activity::set(activity::kRanges, takes_ranges);
+  activity::set(activity::kCountsSteps, records && state.plan.counts_steps());
+  activity::set(activity::kProfiler, state.profiler_level != Level::kOff);
+  activity::set_level(level, level >= Level::kL0 ? now() : 0);
+}
+
+/// Does what a change of level leaves to be done outside the control mutex.
+void announce() noexcept {
+  std::optional<Ticks> interruption;
+  under_control([&] { interruption = std::exchange(recorder().interruption, std::nullopt); });
+  if (interruption) steps::interrupt(*interruption);
+  subscribers::notify();
+}
+
+template <class Change>
+void change_level(Change change) noexcept {
+  under_control([&] {
+    change(recorder());
+    refresh();
+  });
+  announce();
+}
 
 void switch_on(Settings settings) {
-  if (settings.run != std::exchange(recorder().previous_run, settings.run)) next_step = 0;
+  Recorder& state = recorder();
+  if (settings.run != std::exchange(state.previous_run, settings.run)) steps::count_from_zero();
+  choose_clock();
   domains::open(settings.filter);
-  recorder().settings = std::move(settings);
-  activity::set(activity::kRecording, true);
+  state.plan = LevelPlan(settings.level);
+  state.control.emplace(settings.folder);
+  state.settings = std::move(settings);
 }
 
 std::shared_ptr<Session> switch_off() {
-  activity::set(activity::kRecording, false);
   domains::close();
   recorder().settings.reset();
-  return std::exchange(recorder().session, nullptr);
+  recorder().interruption.reset();
+  std::shared_ptr<Session> session = std::exchange(recorder().session, nullptr);
+  refresh();
+  return session;
 }
 
 void give_up(const Session& session, const std::system_error& error) {
@@ -61,20 +112,48 @@ void give_up(const Session& session, const std::system_error& error) {
   switch_off()->close(State::kFailed, error.code().value());
 }
 
+void follow_control_file(const Session& session, ControlReader& reader) {
+  const std::uint64_t before = reader.offset();
+  const std::vector<control::Request> requests = reader.read();
+  if (requests.empty() && reader.offset() == before) return;
+  change_level([&](Recorder& state) {
+    if (state.session.get() != &session) return;
+    state.control = reader;
+    const std::int64_t rank = std::max<std::int64_t>(0, observe(session.progress().rank));
+    for (const control::Request& request : requests) {
+      if (request.is_for(rank)) state.plan.follow(request);
+    }
+  });
+  publish(session.progress().control_offset, reader.offset());
+}
+
 /// Returns an errno value.
-int open_session(const Settings& settings) {
+int open_session(const Settings& settings, ControlReader reader) {
   const auto& [rank, world_size] = recorder().membership;
   try {
     recorder().session = Session::open(
         settings,
         {rank ? rank : environment::rank(), world_size ? world_size : environment::world_size()},
-        give_up);
+        {.on_failure = give_up,
+         .poll = [reader = std::move(reader)](const Session& session) mutable {
+           follow_control_file(session, reader);
+           // A failure can have changed the level where no callback could be run.
+           subscribers::notify();
+         }});
+    refresh();
     return 0;
   } catch (const std::system_error& error) {
     warn("cannot record into " + settings.folder + ": " + error.what());
     switch_off();
     return error.code().value();
   }
+}
+
+/// Returns an errno value.
+int ensure_session() {
+  const Recorder& state = recorder();
+  if (!state.settings || !state.control) return EINVAL;
+  return state.session != nullptr ? 0 : open_session(*state.settings, *state.control);
 }
 
 void detach(void* held) noexcept {
@@ -88,17 +167,6 @@ void detach(void* held) noexcept {
   attachment->session->give_back(*attachment->lane);
 }
 
-void write_step(std::int64_t number, bool is_cut) noexcept {
-  with_lane(domains::kProcess, [&](Lane& lane) {
-    recording::Progress& progress = lane.header().progress;
-    const Ticks time = now();
-    lane.put(recording::StepRecord{time, number, is_cut ? 1U : 0U});
-    publish(progress.step_began, time);
-    publish(progress.step, number);
-    if (number != recording::kNone) publish(progress.step_thread, lane.thread_id());
-  });
-}
-
 std::shared_ptr<Session> current_session() noexcept {
   std::shared_ptr<Session> session;
   under_control([&] { session = recorder().session; });
@@ -107,10 +175,8 @@ std::shared_ptr<Session> current_session() noexcept {
 
 /// Writes what is still due before a recording ends.
 void wind_up(const Session& session, bool is_step_cut) noexcept {
-  if (const std::int64_t step = observe(session.progress().step); step != recording::kNone) {
-    write_step(recording::kNone, is_step_cut);
-    // So that `status` can tell where the process got to.
-    publish(session.progress().step, step);
+  if (observe(session.progress().is_between_steps) == 0) {
+    steps::pass({.begins_step = false, .is_cut = is_step_cut});
   }
   device::flush();
 }
@@ -132,11 +198,16 @@ void on_fork_in_child() {
   thread_lane = nullptr;
   ::pthread_setspecific(attachment_key, nullptr);
   device::forget_after_fork();
+  subscribers::reset_after_fork();
   under_control([] {
     Recorder& state = recorder();
     if (state.session == nullptr) return;
     state.session->disown();
     std::construct_at(&state.session);
+    // A helper runs no steps, so it would never leave a window of them.
+    state.plan = LevelPlan(state.plan.lasting());
+    state.interruption.reset();
+    refresh();
   });
 }
 
@@ -149,6 +220,7 @@ void initialise() noexcept {
   ::on_exit(on_process_exit, nullptr);
   under_control([] {
     if (auto settings = Settings::from_environment()) switch_on(std::move(*settings));
+    refresh();
   });
 }
 
@@ -159,14 +231,13 @@ int start(const char* folder, const stepwatch_options& options) noexcept {
   }
   set_membership(options.rank, recording::kNone);
   int error = EINVAL;
-  under_control([&] {
-    if (recorder().settings) {
+  change_level([&](const Recorder& state) {
+    if (state.settings) {
       error = EALREADY;
       return;
     }
-    Settings settings = Settings::from_options(folder, options);
-    error = open_session(settings);
-    if (error == 0) switch_on(std::move(settings));
+    switch_on(Settings::from_options(folder, options));
+    error = ensure_session();
   });
   return error;
 }
@@ -174,9 +245,9 @@ int start(const char* folder, const stepwatch_options& options) noexcept {
 void stop() noexcept {
   if (const auto session = current_session()) wind_up(*session, false);
   std::shared_ptr<Session> session;
-  under_control([&] {
+  change_level([&](Recorder& state) {
     session = switch_off();
-    recorder().membership = {};
+    state.membership = {};
     if (session != nullptr) session->close(State::kStopped, 0);
   });
   if (session == nullptr) return;
@@ -201,31 +272,39 @@ std::string run_id() noexcept {
   return id;
 }
 
-void begin_step(std::optional<std::int64_t> number) noexcept {
-  if (number && *number >= 0 && *number < INT64_MAX) next_step = *number;
-  write_step(next_step++, false);
+void set_level(Level level) noexcept {
+  change_level([level](Recorder& state) { state.plan = LevelPlan(level); });
 }
 
-void end_step() noexcept { write_step(recording::kNone, false); }
+void set_profiler_level(Level level) noexcept {
+  change_level([level](Recorder& state) { state.profiler_level = level; });
+}
+
+void advance_level_plan(bool begins_step) noexcept {
+  under_control([begins_step] {
+    recorder().plan.pass_boundary(begins_step);
+    refresh();
+    // The step that ends here is whole.
+    recorder().interruption.reset();
+  });
+  subscribers::notify();
+}
 
 Lane* attach(DomainId domain) noexcept {
   if (Unobtrusive::is_held() || (thread_lane != nullptr && thread_lane->is_busy())) return nullptr;
   const Unobtrusive unobtrusive;
   try {
     std::unique_lock lock(control_mutex());
-    Recorder& state = recorder();
-    if (!state.settings || (state.session == nullptr && open_session(*state.settings) != 0)) {
-      return nullptr;
-    }
-    const Stamp stamp = domains::stamp_of(domain);
+    const Stamp stamp = ensure_session() == 0 ? domains::stamp_of(domain) : 0;
     if (stamp == 0) return nullptr;
+    const std::shared_ptr<Session>& session = recorder().session;
     std::unique_ptr<Attachment> old;
     auto* attachment = static_cast<Attachment*>(::pthread_getspecific(attachment_key));
-    const bool is_new = attachment == nullptr || attachment->session != state.session;
+    const bool is_new = attachment == nullptr || attachment->session != session;
     if (is_new) {
-      Lane* lane = state.session->take_lane();
+      Lane* lane = session->take_lane();
       if (lane == nullptr) return nullptr;
-      old.reset(std::exchange(attachment, new Attachment{state.session, lane}));
+      old.reset(std::exchange(attachment, new Attachment{session, lane}));
       ::pthread_setspecific(attachment_key, attachment);
       thread_lane = lane;
     }

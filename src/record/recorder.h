@@ -5,6 +5,7 @@
 
 #include "record/activity.h"
 #include "record/lane.h"
+#include "record/level_plan.h"
 #include "record/session.h"
 
 /// The life of the process's one recorder: starting, stopping, threads, fork and exit.
@@ -21,9 +22,11 @@ void set_membership(std::int64_t rank, std::int64_t world_size) noexcept;
 /// Empty while nothing records.
 std::string run_id() noexcept;
 
-/// Ends the step, and begins the next or the one numbered.
-void begin_step(std::optional<std::int64_t> number) noexcept;
-void end_step() noexcept;
+void set_level(Level level) noexcept;
+/// The level is never below that of Ascend's profiler.
+void set_profiler_level(Level level) noexcept;
+/// At a boundary between steps, while the level is to change with them.
+void advance_level_plan(bool begins_step) noexcept;
 
 /// This thread's lane, which may be one of an earlier session.
 #ifdef __x86_64__
@@ -41,7 +44,8 @@ Result with_lane(DomainId domain, Result off, Write write) noexcept {
   const Stamp stamp = domains::stamp_of(domain);
   Lane* lane = thread_lane;
   if (lane == nullptr || !lane->is_current(domain, stamp)) [[unlikely]] {
-    if (stamp == 0 || (lane = attach(domain)) == nullptr) return off;
+    lane = stamp != 0 ? attach(domain) : nullptr;
+    if (lane == nullptr) return off;
   }
   if (lane->is_busy()) [[unlikely]] {
     return off;

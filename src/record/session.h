@@ -24,11 +24,16 @@ struct Membership {
 /// thread's memory is ever unmapped under it. All but `flush` needs the control mutex.
 class Session {
  public:
-  using OnFailure = std::function<void(const Session&, const std::system_error&)>;
+  struct Hooks {
+    /// Called from any thread if no more can be written.
+    std::function<void(const Session&, const std::system_error&)> on_failure;
+    /// Called often, on a thread of its own.
+    std::function<void(const Session&)> poll;
+  };
 
-  /// `on_failure` is called from any thread if no more can be written. Throws std::system_error.
+  /// Throws std::system_error.
   static std::shared_ptr<Session> open(const Settings& settings, const Membership& membership,
-                                       OnFailure on_failure);
+                                       Hooks hooks);
 
   recording::Progress& progress() const { return storage_->header().progress; }
   void describe(const Membership& membership) const;
@@ -36,6 +41,9 @@ class Session {
   /// Null if there are too many threads.
   Lane* take_lane();
   void give_back(Lane& lane);
+
+  /// Says in the file that the level has gone off, and returns when.
+  Ticks pause();
 
   /// Says in the file how it ended, unless it has. Threads may still write afterwards.
   void conclude(recording::State state, int code);
@@ -47,14 +55,16 @@ class Session {
   void disown();
 
  private:
-  void start_chores(const std::shared_ptr<Session>& self, const std::string& mirror_path);
+  void start_chores(const std::shared_ptr<Session>& self, const std::string& mirror_path,
+                    std::function<void(const Session&)> poll);
 
-  std::optional<Storage> storage_;
+  std::unique_ptr<Storage> storage_;
   /// Holds a lock for as long as the process lives and records, which tells `status` so.
   OwnFile life_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   std::vector<Lane*> idle_lanes_;
   std::optional<Chore> heartbeat_;
+  std::optional<Chore> polling_;
   std::optional<Chore> mirroring_;
 };
 

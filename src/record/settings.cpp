@@ -25,12 +25,14 @@ std::vector<std::string> list_of(const char* const* names) {
   return list;
 }
 
-Settings make_settings(std::string_view folder, std::uint64_t max_size, DomainFilter filter) {
+Settings make_settings(std::string_view folder, std::uint64_t max_size, DomainFilter filter,
+                       std::optional<control::Level> level) {
   return {.folder = std::filesystem::absolute(folder),
           .run = environment::choose_run_id(),
           .max_size = max_size == 0 ? environment::kDefaultMaxSize
                                     : std::max(max_size, environment::kLeastMaxSize),
-          .filter = std::move(filter)};
+          .filter = std::move(filter),
+          .level = level.value_or(control::Level::kRanges)};
 }
 
 }  // namespace
@@ -40,12 +42,15 @@ std::optional<Settings> Settings::from_environment() {
   if (get(environment::kFolder).empty()) return std::nullopt;
   return make_settings(
       get(environment::kFolder), environment::number({environment::kMaxSize}).value_or(0),
-      {lines_of(get(environment::kDomainInclude)), lines_of(get(environment::kDomainExclude))});
+      {lines_of(get(environment::kDomainInclude)), lines_of(get(environment::kDomainExclude))},
+      control::parse_level(get(environment::kLevel)));
 }
 
 Settings Settings::from_options(const char* folder, const stepwatch_options& options) {
   return make_settings(folder != nullptr ? folder : "", options.max_size,
-                       {list_of(options.domain_include), list_of(options.domain_exclude)});
+                       {list_of(options.domain_include), list_of(options.domain_exclude)},
+                       static_cast<control::Level>(
+                           std::clamp<std::int64_t>(options.level, STEPWATCH_OFF, STEPWATCH_L1)));
 }
 
 stepwatch_options complete(const stepwatch_options* options) noexcept {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "format/control.h"
 #include "format/environment.h"
 #include "record/domains.h"
 #include "stepwatch/stepwatch.h"
@@ -17,6 +18,7 @@ struct Settings {
   std::string run;
   std::uint64_t max_size = environment::kDefaultMaxSize;
   DomainFilter filter;
+  control::Level level = control::Level::kRanges;
 
   /// Empty unless `stepwatch run`, or the user, has named a folder.
   static std::optional<Settings> from_environment();

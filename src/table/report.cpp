@@ -93,6 +93,24 @@ Table launches_table(const Report& report) {
                     });
 }
 
+Table launch_shapes_table(const Report& report) {
+  const auto text = [](const std::string& value) { return value.empty() ? Cell() : Cell(value); };
+  return make_table("launch_shapes",
+                    with_distributions({{"name", kText},
+                                        {"op_type", kText},
+                                        {"task_type", kText},
+                                        {"blocks"},
+                                        {"tensors", kText},
+                                        {"count"}},
+                                       {"host_ns"}),
+                    report.launch_shapes, [text](const LaunchShapeRow& launch, Row& row) {
+                      const auto& [name, op_type, task_type, blocks, tensors] = launch.shape;
+                      append(row, {name, text(op_type), text(task_type), cell(blocks),
+                                   text(tensors), launch.host.count()});
+                      append_times(row, launch.host);
+                    });
+}
+
 Table open_ranges_table(const Report& report) {
   return per_rank_table(
       "open_ranges", {{"thread"}, {"step"}, {"domain", kText}, {"name", kText}}, report.ranks,
@@ -113,16 +131,16 @@ void Breakdown::add(const Breakdown& other) {
 }
 
 Table ranges_table(const Report& report) {
-  return make_table(
-      "ranges",
-      with_distributions({{"domain", kText}, {"name", kText}, {"count"}},
-                         {"host_ns", "self_ns", "framework_ns", "device_ns", "device_busy_ns"}),
-      report.ranges, [](const RangeRow& range, Row& row) {
-        const auto& [host, self, framework, device, busy] = range.times;
-        append(row, {range.name.domain, range.name.name, host.count()});
-        for (const auto* times : {&host, &self, &framework, &device, &busy})
-          append_times(row, *times);
-      });
+  return make_table("ranges",
+                    with_distributions({{"domain", kText}, {"name", kText}, {"count"}},
+                                       {"host_ns", "self_ns", "framework_ns", "device_ns",
+                                        "device_busy_ns", "launch_ns"}),
+                    report.ranges, [](const RangeRow& range, Row& row) {
+                      const auto& [host, self, framework, device, busy, launch] = range.times;
+                      append(row, {range.name.domain, range.name.name, host.count()});
+                      for (const auto* times : {&host, &self, &framework, &device, &busy, &launch})
+                        append_times(row, *times);
+                    });
 }
 
 Table step_ranges_table(const Report& report) {
@@ -136,12 +154,13 @@ Table step_ranges_table(const Report& report) {
        {"self_ns"},
        {"framework_ns"},
        {"device_ns"},
-       {"device_busy_ns"}},
+       {"device_busy_ns"},
+       {"launch_ns"}},
       report.ranks, &RankReport::step_ranges, [&report](const StepRangeRow& totals, Row& row) {
         const QualifiedName& name = report.ranges[totals.range].name;
-        const auto& [host, self, framework, device, busy] = totals.times;
+        const auto& [host, self, framework, device, busy, launch] = totals.times;
         append(row, {cell(totals.step), name.domain, name.name, totals.count, cell(host),
-                     cell(self), cell(framework), cell(device), cell(busy)});
+                     cell(self), cell(framework), cell(device), cell(busy), cell(launch)});
       });
 }
 
@@ -156,8 +175,8 @@ std::vector<Table> overview_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
   tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
                                ranges_table(report), marks_table(report), kernels_table(report),
-                               launches_table(report), open_ranges_table(report),
-                               warnings_table(report.warnings)});
+                               launches_table(report), launch_shapes_table(report),
+                               open_ranges_table(report), warnings_table(report.warnings)});
   return tables;
 }
 

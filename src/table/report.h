@@ -14,7 +14,7 @@
 
 namespace stepwatch {
 
-/// The five ways to time a range. docs/definitions.md has their meanings.
+/// The ways to time a range. docs/definitions.md has their meanings.
 template <class Time>
 struct RangeTimes {
   Time host{};
@@ -22,8 +22,9 @@ struct RangeTimes {
   Time framework{};
   Time device{};
   Time device_busy{};
+  Time launch{};
 
-  /// Calls `combine(mine, theirs)` for each of the five.
+  /// Calls `combine(mine, theirs)` for each.
   template <class Other, class Combine>
   void zip(const RangeTimes<Other>& other, Combine combine) {
     combine(host, other.host);
@@ -31,6 +32,7 @@ struct RangeTimes {
     combine(framework, other.framework);
     combine(device, other.device);
     combine(device_busy, other.device_busy);
+    combine(launch, other.launch);
   }
 };
 
@@ -101,6 +103,22 @@ struct LaunchRow {
   Distribution host;
 };
 
+/// Texts are empty where they are unknown.
+struct LaunchShape {
+  std::string name;
+  std::string op_type;
+  std::string task_type;
+  std::optional<std::int64_t> blocks;
+  std::string tensors;
+
+  friend auto operator<=>(const LaunchShape&, const LaunchShape&) = default;
+};
+
+struct LaunchShapeRow {
+  LaunchShape shape;
+  Distribution host;
+};
+
 /// The result of `summary`. Ranks are in order, and named things costliest first.
 struct Report {
   std::optional<std::int64_t> world_size;
@@ -110,6 +128,7 @@ struct Report {
   std::vector<MarkRow> marks;
   std::vector<KernelRow> kernels;
   std::vector<LaunchRow> launches;
+  std::vector<LaunchShapeRow> launch_shapes;
   std::vector<Warning> warnings;
 };
 

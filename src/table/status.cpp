@@ -30,28 +30,29 @@ Table groups_table(const JobStatus& status) {
 }
 
 Table ranks_table(const JobStatus& status) {
-  return make_table("ranks",
-                    {{"rank"},
-                     {"state", kText},
-                     {"alive", kBoolean},
-                     {"exit_status"},
-                     {"step"},
-                     {"step_ns"},
-                     {"domain", kText},
-                     {"range", kText},
-                     {"range_ns"},
-                     {"silent_ns"},
-                     {"host", kText},
-                     {"process"},
-                     {"source", kText}},
-                    status.ranks, [](const RankStatus& rank, Row& row) {
-                      append(row,
-                             {rank.rank, rank.state, boolean_cell(rank.is_alive),
-                              cell(rank.exit_status), cell(rank.step), cell(rank.in_step_for)});
-                      append_name(row, rank.range ? &rank.range->name : nullptr);
-                      append(row, {rank.range ? Cell(rank.range->open_for) : Cell(),
-                                   rank.silent_for, rank.host, rank.process, rank.source});
-                    });
+  return make_table(
+      "ranks",
+      {{"rank"},
+       {"state", kText},
+       {"alive", kBoolean},
+       {"exit_status"},
+       {"step"},
+       {"step_ns"},
+       {"domain", kText},
+       {"range", kText},
+       {"range_ns"},
+       {"silent_ns"},
+       {"level", kText},
+       {"host", kText},
+       {"process"},
+       {"source", kText}},
+      status.ranks, [](const RankStatus& rank, Row& row) {
+        append(row, {rank.rank, rank.state, boolean_cell(rank.is_alive), cell(rank.exit_status),
+                     cell(rank.step), cell(rank.in_step_for)});
+        append_name(row, rank.range ? &rank.range->name : nullptr);
+        append(row, {rank.range ? Cell(rank.range->open_for) : Cell(), rank.silent_for, rank.level,
+                     rank.host, rank.process, rank.source});
+      });
 }
 
 Table open_ranges_table(const JobStatus& status) {

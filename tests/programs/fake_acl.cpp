@@ -1,5 +1,7 @@
 // A stand-in for libascendcl.so on an inference card. With OLD_RUNTIME it lacks the newer calls.
 
+#include <utility>
+
 #include "fake_device.h"
 
 namespace {
@@ -14,6 +16,14 @@ int create(fake::Event** event, std::uint32_t flags) {
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
+
+int aclInit(const char* configuration) {
+  constexpr int kRepeated = 100002;
+  fake::demand(configuration == nullptr, "there is no such file");
+  return std::exchange(fake::current_context, &fake::the_context) == nullptr ? 0 : kRepeated;
+}
+
+int aclFinalize() { return 0; }
 
 int aclrtGetCurrentContext(void** context) {
   *context = fake::current_context;

@@ -18,7 +18,7 @@ struct Erased {
 };
 template <class T>
 struct Erased<T*> {
-  using Type = typename Erased<T>::Type*;
+  using Type = Erased<T>::Type*;
 };
 template <class T>
   requires std::is_class_v<T> || std::is_void_v<T>
@@ -27,7 +27,7 @@ struct Erased<T*> {
 };
 template <class Result, class... Parameters>
 struct Erased<Result(Parameters...)> {
-  using Type = typename Erased<Result>::Type(typename Erased<Parameters>::Type...);
+  using Type = Erased<Result>::Type(typename Erased<Parameters>::Type...);
 };
 
 namespace cuda = stepwatch::record::device::cuda;

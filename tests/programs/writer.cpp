@@ -7,6 +7,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <chrono>
@@ -63,7 +64,8 @@ void many(const char* count) {
 void hostile(const char* /*unused*/) {
   errno = EDOM;
   expect(stepwatch_range_pop() == -1);
-  expect((stepwatch_range_push)(nullptr) == 0 && (stepwatch_range_pop)() == 0);
+  const auto exported_push = &stepwatch_range_push;
+  expect(exported_push(nullptr) == 0 && stepwatch_range_pop() == 0);
   expect(errno == EDOM);
   stepwatch_mark(nullptr);
   stepwatch_mark_in(0, nullptr, SIZE_MAX, nullptr);
@@ -74,7 +76,7 @@ void hostile(const char* /*unused*/) {
   for (int i = 0; i < 500; ++i) euros += "\u20ac";
   stepwatch_mark(euros.c_str());
   stepwatch_mark_in(stepwatch_domain_create(huge.c_str()), "far", 3, nullptr);
-  for (const std::uint64_t id : {0UL, 12345UL, 1UL << 40, UINT64_MAX}) (stepwatch_range_end)(id);
+  for (const std::uint64_t id : {0UL, 12345UL, 1UL << 40, UINT64_MAX}) stepwatch_range_end(id);
   for (const stepwatch_domain domain : {900U, 1022U, 1023U, 1024U, UINT32_MAX}) {
     expect(stepwatch_range_push_in(domain, "x", 1, nullptr) == -1);
     expect(stepwatch_range_pop_in(domain) == -1);
@@ -137,26 +139,33 @@ void in_signal_handlers(const char* /*unused*/) {
   ::setitimer(ITIMER_REAL, &never, nullptr);
 }
 
+void do_everything(int thread, int round) {
+  static std::atomic<std::uint64_t> handed_over = 0;
+  const std::string name = "thread" + std::to_string(thread);
+  const stepwatch::Domain domain(round % 2 == 0 ? "even" : "odd");
+  const auto stream = round % 16 == 0 ? stepwatch::Stream::cuda(nullptr) : stepwatch::Stream();
+  for (int i = 0; i < 50; ++i) STEPWATCH_RANGE(name, domain);
+  const stepwatch::UniqueRange range(name, domain, stream);
+  stepwatch_range_end(handed_over.exchange(stepwatch_range_start("handed over")));
+  stepwatch_region_register(domain.handle(), 0, &round, 8, "round");
+  stepwatch_region_unregister(domain.handle(), &round);
+  const std::uint64_t start = stepwatch::now();
+  stepwatch::report_launch(name, start, stepwatch::now(), "Op", "AIV", round % 4);
+  if (round % 8 == 0) STEPWATCH_STEP();
+  if (round % 97 == 0) domain.destroy();
+  if (round % 31 == 0) std::jthread([] { STEPWATCH_MARK("brief"); }).join();
+  if (round % 53 != 0) return;
+  int changes = 0;
+  const stepwatch::Subscription subscription([&changes](stepwatch::Level) { ++changes; });
+  stepwatch::set_level(static_cast<stepwatch::Level>(round % 4));
+}
+
 /// Everything at once, for ThreadSanitizer.
 void contend(const char* folder) {
   std::atomic<bool> is_over = false;
-  std::atomic<std::uint64_t> handed_over = 0;
-  std::jthread workers([&] {
+  const std::jthread workers([&] {
     on_threads(4, [&](int thread) {
-      const std::string name = "thread" + std::to_string(thread);
-      for (int round = 0; !is_over; ++round) {
-        const stepwatch::Domain domain(round % 2 == 0 ? "even" : "odd");
-        const auto stream =
-            round % 16 == 0 ? stepwatch::Stream::cuda(nullptr) : stepwatch::Stream();
-        for (int i = 0; i < 50; ++i) STEPWATCH_RANGE(name, domain);
-        const stepwatch::UniqueRange range(name, domain, stream);
-        stepwatch_range_end(handed_over.exchange(stepwatch_range_start("handed over")));
-        stepwatch_region_register(domain.handle(), 0, &round, 8, "round");
-        stepwatch_region_unregister(domain.handle(), &round);
-        if (round % 8 == 0) STEPWATCH_STEP();
-        if (round % 97 == 0) domain.destroy();
-        if (round % 31 == 0) std::jthread([] { STEPWATCH_MARK("brief"); }).join();
-      }
+      for (int round = 0; !is_over; ++round) do_everything(thread, round);
     });
   });
   stepwatch_options options = STEPWATCH_OPTIONS_INIT;
@@ -168,6 +177,39 @@ void contend(const char* folder) {
     std::this_thread::sleep_for(length);
   }
   is_over = true;
+}
+
+void launches(const char* /*unused*/) {
+  using stepwatch::Level;
+  std::vector<Level> heard;
+  const stepwatch::Subscription subscription([&heard](Level level) { heard.push_back(level); });
+  const std::array<std::int64_t, 2> matrix = {8, 64};
+  const std::vector<std::int64_t> scalar;
+  for (const Level level : {Level::kRanges, Level::kL1, Level::kL0, Level::kOff}) {
+    stepwatch::set_level(level);
+    const std::uint64_t start = stepwatch::now();
+    const bool is_recorded = stepwatch::report_launch(
+        "matmul", start, stepwatch::now(), "MatMul", "AI_CORE", 24,
+        {stepwatch::input("float16", matrix, "ND"), stepwatch::output("float32", scalar)});
+    expect(is_recorded == (level >= Level::kL0));
+  }
+  expect(heard == std::vector{Level::kRanges, Level::kL1, Level::kL0, Level::kOff});
+
+  stepwatch::set_level(Level::kL1);
+  constexpr std::size_t kSize = sizeof(stepwatch_launch_details);
+  const std::string huge(5000, 't');
+  const std::vector<std::int64_t> deep(100, 1);
+  const std::vector many(100, stepwatch::input(huge.c_str(), deep, huge.c_str()));
+  for (const stepwatch_launch_details details :
+       {stepwatch_launch_details{kSize, huge.c_str(), nullptr, -1, many.data(), many.size()},
+        stepwatch_launch_details{kSize, nullptr, nullptr, 0, nullptr, 3},
+        stepwatch_launch_details{}}) {
+    for (int i = 0; i < 100; ++i) {
+      const std::string name = std::to_string(i) + huge;
+      const std::uint64_t start = stepwatch_now();
+      expect(stepwatch_report_launch(name.data(), name.size(), start, start, &details) == 1);
+    }
+  }
 }
 
 /// Pushes through this copy of the library, and pops through another.
@@ -193,6 +235,7 @@ int main(int argc, char** argv) {
       {"main_thread_exits", main_thread_exits},
       {"in_signal_handlers", in_signal_handlers},
       {"contend", contend},
+      {"launches", launches},
       {"second_copy", second_copy}};
   const auto scenario = argc > 1 ? scenarios.find(argv[1]) : scenarios.end();
   if (scenario == scenarios.end()) return 2;

@@ -137,6 +137,7 @@ std::vector<std::uint32_t> PeerGroup::ranges_over(double least, std::span<const 
   std::vector<std::uint32_t> ranges;
   for (const auto& [range, total] : totals) {
     const bool is_waiting = is_collective_range(name_of(range).name) ||
+                            name_of(range).name == kCommunicationRange ||
                             std::ranges::binary_search(waiting_ranges_, range);
     if (total >= least * static_cast<double>(spots.size()) && !is_waiting) ranges.push_back(range);
   }

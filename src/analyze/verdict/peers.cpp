@@ -163,10 +163,12 @@ std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> 
 std::vector<Peers> find_peers(const Peers& ranks, const Legend& legend,
                               std::span<const StepId> steps) {
   // A range that is named after its rank differs on every rank, and says nothing about the work.
+  // Nor does how often Python collects its garbage.
   std::set<std::uint32_t> personal;
   const Patterns rank_number({R"((?i)rank[-_ =:]?\d)"});
   for (std::uint32_t range = 0; range < legend.ranges.size(); ++range) {
-    if (rank_number.found_in(legend.ranges[range].name)) personal.insert(range);
+    const std::string& name = legend.ranges[range].name;
+    if (name == "gc" || rank_number.found_in(name)) personal.insert(range);
   }
   const bool is_pipeline = std::ranges::any_of(ranks, &JobRank::sends_or_receives);
   std::vector<Peers> groups;

@@ -11,15 +11,15 @@ namespace {
 /// Few enough to stay in the cache until they are digested.
 constexpr std::size_t kBatchSize = 512;
 
-class AnnotationReader : public Listener {
+class AnnotationReader final : public Listener {
  public:
   AnnotationReader(const Survey& survey, const BatchSink& sink) : survey_(&survey), sink_(&sink) {}
 
-  void on_range(const Begun& begun, ThreadIndex thread, Moment end) {
+  void on_range(const Begun& begun, ThreadIndex thread, Moment end, Nanos on_thread) override {
     if (end.time < survey_->horizon) return;
     const Meaning& meaning = begun.meaning;
-    auto& [range, self] = batch_.ranges.emplace_back();
-    range.label = {meaning.domain, begun.way == Begun::Way::kMark ? meaning.pair : meaning.name,
+    auto& [range, self, launching] = batch_.ranges.emplace_back();
+    range.label = {meaning.domain, begun.way == Begun::Way::kMark ? meaning.subject : meaning.name,
                    thread};
     range.host = {begun.start, end.time};
     if (begun.marker != 0) {
@@ -29,10 +29,20 @@ class AnnotationReader : public Listener {
     if (begun.start >= survey_->horizon) {
       self = std::max<Nanos>(0, range.host.length() - begun.in_children);
     }
+    if (survey_->autograd_launches.length() > 0 && thread == survey_->step_thread) {
+      on_thread = saturating_add(on_thread, survey_->autograd_launches.overlap(range.host));
+    }
+    launching = std::clamp<Nanos>(on_thread, 0, range.host.length());
     if (batch_.ranges.size() == kBatchSize) flush();
   }
 
-  void on_mark(const Meaning& meaning, ThreadIndex thread, Moment when) {
+  void on_launch(const ReportedLaunch& launch, ThreadIndex /*thread*/) override {
+    if (launch.host.end < survey_->horizon) return;
+    batch_.launches.push_back(launch);
+    if (batch_.launches.size() == kBatchSize) flush();
+  }
+
+  void on_mark(const Meaning& meaning, ThreadIndex thread, Moment when) override {
     if (when.time < survey_->horizon || meaning.role == Role::kPairStop) return;
     Mark& mark = batch_.marks.emplace_back(Mark{{meaning.domain, meaning.name, thread}});
     mark.host = when.time;
@@ -46,6 +56,7 @@ class AnnotationReader : public Listener {
     (*sink_)(batch_);
     batch_.ranges.clear();
     batch_.marks.clear();
+    batch_.launches.clear();
   }
 
   std::int64_t without_device_time() const { return without_device_time_; }
@@ -58,7 +69,7 @@ class AnnotationReader : public Listener {
 };
 
 /// The memory events of one lane, a chunk at a time.
-class MemoryCursor : public Listener {
+class MemoryCursor final : public Listener {
  public:
   /// What was allocated in a range is that range's, even if it never ends.
   static constexpr bool kNeedsUnendedRanges = true;
@@ -71,8 +82,8 @@ class MemoryCursor : public Listener {
         replay_(survey.file, vocabulary, *this, lane.fates) {}
 
   void on_memory(const MemoryRecord& record, const Meaning& meaning, Nanos time,
-                 std::span<const Begun> open) {
-    if (time < survey_->horizon || record.action > MemoryAction::kUnregisterRegion) return;
+                 std::span<const Begun> open) override {
+    if (time < survey_->horizon || record.action > MemoryAction::kUsage) return;
     const bool is_heap = record.action <= MemoryAction::kUnregisterHeap;
     const bool is_release = record.action == MemoryAction::kUnregisterHeap ||
                             record.action == MemoryAction::kUnregisterRegion;
@@ -86,6 +97,11 @@ class MemoryCursor : public Listener {
         .device = record.device >= 0 ? std::optional(record.device) : std::nullopt,
         .address = record.address,
         .bytes = static_cast<std::int64_t>(std::min<std::uint64_t>(record.size, kMostBytes))});
+    if (record.action == MemoryAction::kUsage) {
+      event.action = MemoryEvent::Action::kUsage;
+      event.peak = static_cast<std::int64_t>(std::min(record.address, kMostBytes));
+      return;
+    }
     const auto innermost = std::ranges::find_if(open.rbegin(), open.rend(), [](const Begun& range) {
       return range.way != Begun::Way::kMark;
     });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <span>
 #include <vector>
@@ -29,6 +30,8 @@ struct Begun {
   /// What the ranges inside it cover, and until when.
   Nanos in_children = 0;
   Nanos covered_until = 0;
+  /// What the thread's launches had covered when it began.
+  Nanos launching_before = 0;
 };
 
 /// The open ranges of a thread, in the order in which they began. Searches return null for a
@@ -49,7 +52,25 @@ class OpenRanges {
     range.id = id;
     range.depth = depth;
     range.way = way;
-    if (way == Begun::Way::kMark) ++pairs_[meaning.pair];
+    range.launching_before = launching_;
+    if (way == Begun::Way::kMark) ++pairs_[meaning.subject];
+  }
+
+  /// The time that this thread's launches have covered so far.
+  Nanos launching() const { return launching_; }
+
+  /// A launch is reported when it ends, and so after those inside it, which it takes the place of.
+  void add_launch(Interval time) {
+    constexpr std::size_t kMostInOneLaunch = std::size_t{1} << 16;
+    for (; !launches_.empty() && launches_.back().start >= time.start; launches_.pop_back()) {
+      launching_ -= launches_.back().length();
+      time.end = std::max(time.end, launches_.back().end);
+    }
+    if (!launches_.empty())
+      time.start = std::min(std::max(time.start, launches_.back().end), time.end);
+    launching_ = saturating_add(launching_, time.length());
+    if (launches_.size() == kMostInOneLaunch) launches_.pop_front();
+    launches_.push_back(time);
   }
 
   Begun* pushed(std::uint32_t domain, std::uint32_t depth) {
@@ -72,7 +93,7 @@ class OpenRanges {
   Begun* marked(NameId pair) {
     if (pairs_[pair] == 0) return nullptr;
     return latest([&](const Begun& range) {
-      return range.way == Begun::Way::kMark && range.meaning.pair == pair;
+      return range.way == Begun::Way::kMark && range.meaning.subject == pair;
     });
   }
 
@@ -89,7 +110,7 @@ class OpenRanges {
       parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
       parent.covered_until = std::max(end, parent.covered_until);
     }
-    if (range->way == Begun::Way::kMark) --pairs_[range->meaning.pair];
+    if (range->way == Begun::Way::kMark) --pairs_[range->meaning.subject];
     if (range == &open_.back()) return open_.pop_back();
     open_.erase(open_.begin() + (range - open_.data()));
   }
@@ -99,7 +120,7 @@ class OpenRanges {
   void remove_if(GiveUp give_up) {
     std::erase_if(open_, [&](const Begun& range) {
       if (!give_up(range)) return false;
-      if (range.way == Begun::Way::kMark) --pairs_[range.meaning.pair];
+      if (range.way == Begun::Way::kMark) --pairs_[range.meaning.subject];
       return true;
     });
   }
@@ -115,6 +136,9 @@ class OpenRanges {
 
   std::vector<Begun> open_;
   std::map<NameId, std::size_t> pairs_;
+  /// The latest that are inside no other.
+  std::deque<Interval> launches_;
+  Nanos launching_ = 0;
 };
 
 }  // namespace stepwatch::recording

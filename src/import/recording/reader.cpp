@@ -35,7 +35,7 @@ void warn_about_writer(const ProcessFile& file, Warnings& warnings) {
 void warn_about_lives(std::span<const Survey> surveys, Warnings& warnings) {
   std::vector<const ProcessFile*> leaders;
   for (const Survey& survey : surveys) {
-    if (survey.has_steps) leaders.push_back(&survey.file);
+    if (survey.step_thread) leaders.push_back(&survey.file);
   }
   if (leaders.size() > 1) {
     warnings.add(Problem::kSeveralProcesses,

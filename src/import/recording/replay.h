@@ -9,42 +9,16 @@
 #include <utility>
 #include <vector>
 
-#include "import/recording/open_ranges.h"
+#include "import/recording/listener.h"
 #include "import/recording/process_file.h"
 
 namespace stepwatch::recording {
-
-/// When and where something ended or was marked.
-struct Moment {
-  Nanos time = 0;
-  MarkerId marker = 0;
-};
 
 /// What an earlier pass has learned of a range that its own thread does not end.
 struct Fate {
   Position position = 0;
   /// Empty if no thread does.
   std::optional<Moment> end;
-};
-
-/// A listener overrides, by name, what it wants to hear of.
-struct Listener {
-  /// Whether ranges that are known never to end stay among the open ones.
-  static constexpr bool kNeedsUnendedRanges = false;
-
-  /// A range that has ended.
-  void on_range(const Begun&, ThreadIndex, Moment /*end*/) {}
-  /// One whose thread, or whose data, has come to an end first.
-  void on_left_open(const Begun&, ThreadIndex, bool /*has_thread_ended*/) {}
-  /// One whose stack was given up.
-  void on_interrupted(const Begun&) {}
-  /// The end of a range that this thread has not begun.
-  void on_foreign_end(RangeId, Moment) {}
-  /// A mark that is no part of a pair.
-  void on_mark(const Meaning&, ThreadIndex, Moment) {}
-  void on_step(const StepRecord&, ThreadIndex, Nanos) {}
-  void on_device_time(const DeviceTimeRecord&) {}
-  void on_memory(const MemoryRecord&, const Meaning&, Nanos, std::span<const Begun> /*open*/) {}
 };
 
 /// Decodes the chunks of one lane, and pairs the beginnings and ends of its ranges.
@@ -63,7 +37,7 @@ class Replay {
   /// Returns whether all of the chunk was there and sound. After a gap, it takes what is open
   /// from the next chunk's repetition of it.
   bool play(const ChunkHeader& header, std::span<const Word> words) {
-    if (header.sequence != next_sequence_) end_thread(false);
+    if (std::cmp_not_equal(header.sequence, next_sequence_)) end_thread(false);
     is_resuming_ = !serial_;
     slots_.fill({});
     ticks_ = header.base;
@@ -140,7 +114,7 @@ class Replay {
       return true;
     }
     const Meaning& meaning = slots_[operand];
-    if (meaning.role == Role::kUndefined) return false;
+    if (!is_name(meaning)) return false;
     if (kind == Kind::kPush) {
       begin(meaning, at, now, Begun::Way::kPush, next_id_, depths_[meaning.domain_number]++);
     } else if (kind == Kind::kStart) {
@@ -149,7 +123,7 @@ class Replay {
       return false;
     } else if (meaning.role == Role::kPairStart) {
       begin(meaning, at, now, Begun::Way::kMark, next_id_, 0);
-    } else if (meaning.role != Role::kPairStop || !close(open_.marked(meaning.pair), now)) {
+    } else if (meaning.role != Role::kPairStop || !close(open_.marked(meaning.subject), now)) {
       hearer_->on_mark(meaning, thread_, now);
     }
     return true;
@@ -192,13 +166,30 @@ class Replay {
                                 [&](auto& r) { hearer_->on_step(r, thread_, clock_->at(r.time)); });
       case Type::kDeviceTime:
         return with<DeviceTimeRecord>(body, [&](auto& r) { hearer_->on_device_time(r); });
+      case Type::kLaunch: return with<LaunchRecord>(body, [&](auto& r) { return note_launch(r); });
       case Type::kMemory: return with<MemoryRecord>(body, [&](auto& r) { return note_memory(r); });
     }
     return true;
   }
 
-  bool is_defined(std::uint32_t slot) const {
-    return slot < kOperands && slots_[slot].role != Role::kUndefined;
+  static bool is_name(const Meaning& meaning) {
+    return meaning.role != Role::kUndefined && meaning.role != Role::kDetails;
+  }
+  bool is_defined(std::uint32_t slot) const { return slot < kOperands && is_name(slots_[slot]); }
+
+  bool note_launch(const LaunchRecord& record) {
+    const Meaning& name = slots_[record.slot];
+    const Meaning& details = slots_[record.details_slot];
+    if (!is_name(name)) return false;
+    const Nanos start = clock_->at(record.start);
+    ReportedLaunch launch{{start, std::max(start, clock_->at(record.start + record.length))},
+                          name.name};
+    if (details.role == Role::kDetails)
+      launch.details = static_cast<std::uint32_t>(details.subject);
+    close_due(launch.host.start);
+    open_.add_launch(launch.host);
+    hearer_->on_launch(launch, thread_);
+    return true;
   }
 
   bool define(const LabelRecord& label, std::span<const std::byte> body) {
@@ -286,7 +277,7 @@ class Replay {
 
   [[gnu::always_inline]] bool close(Begun* range, Moment end) {
     if (range == nullptr) return false;
-    hearer_->on_range(*range, thread_, end);
+    hearer_->on_range(*range, thread_, end, open_.launching() - range->launching_before);
     open_.close(range, end.time);
     return true;
   }

@@ -88,7 +88,7 @@ std::vector<Run> find_runs(std::vector<Source> recordings, bool keeps_silent, Wa
         warnings.add(Problem::kRecordingFailed,
                      Error(source.path, "before its first event").what());
       }
-      if (!has_recorded && !(keeps_silent && file.rank())) continue;
+      if (!has_recorded && !keeps_silent) continue;
       const auto [original, is_new] = seen.try_emplace(
           {file.host(), file.identity().process, header->first_anchor.wall}, source.path);
       if (!is_new) {
@@ -163,6 +163,7 @@ void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keep
   std::optional<Rank> previous;
   for (Member& member : run.members) {
     if (!member.rank && !run.ranks.empty()) {
+      if (!member.has_recorded) continue;
       warnings.add(Problem::kSkippedFile,
                    Error(member.source.path, "its process has no rank, and others have").what());
     } else if (const Rank rank = member.rank.value_or(0); std::exchange(previous, rank) == rank) {

@@ -12,7 +12,7 @@ namespace stepwatch::recording {
 /// whose id is or uniquely contains `wanted` or, if that is empty, the latest. Throws Error if
 /// there is no such run.
 ///
-/// A process that recorded nothing is left out, unless `keeps_silent` and it has a rank.
+/// A process that recorded nothing is left out, unless `keeps_silent`.
 void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keeps_silent,
                 Warnings& warnings);
 

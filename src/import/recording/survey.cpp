@@ -15,57 +15,69 @@ namespace {
 /// since it may be by the time of the second pass.
 constexpr std::size_t kHeadStart = 16;
 
-class Surveyor : public Listener {
+class Surveyor final : public Listener {
  public:
   Surveyor(Survey& survey, Profile& profile, Warnings& warnings)
       : survey_(&survey), profile_(&profile), warnings_(&warnings) {}
 
   void begin_lane(std::size_t lane) { lane_ = lane; }
 
-  void on_range(const Begun& range, ThreadIndex thread, Moment end) {
+  void on_range(const Begun& range, ThreadIndex thread, Moment end, Nanos /*launching*/) override {
     if (!note({range.start, end.time}) || range.meaning.role != Role::kCollective) return;
-    profile_->host_collectives.push_back({{range.start, end.time}, range.meaning.name, thread});
+    collectives_.push_back(
+        {{{range.start, end.time}, range.meaning.subject, thread}, range.marker, end.marker});
   }
 
-  void on_left_open(const Begun& range, ThreadIndex thread, bool /*has_thread_ended*/) {
+  void on_launch(const ReportedLaunch& launch, ThreadIndex thread) override {
+    if (note(launch.host) && profile_->threads[thread].is_autograd) {
+      autograd_launches_.push_back(launch.host);
+    }
+  }
+
+  void on_left_open(const Begun& range, ThreadIndex thread, bool /*has_thread_ended*/) override {
     left_open_.push_back({range, thread, lane_});
   }
 
-  void on_interrupted(const Begun& range) {
+  void on_interrupted(const Begun& range) override {
     survey_->lanes[lane_].fates.push_back({range.position});
     warnings_->add(Problem::kInterruptedRange, profile_->names[range.meaning.name]);
   }
 
-  void on_foreign_end(RangeId id, Moment end) {
+  void on_foreign_end(RangeId id, Moment end) override {
     const auto [known, is_new] = foreign_ends_.try_emplace(id, end);
     if (end.time < known->second.time) known->second = end;
   }
 
-  void on_mark(const Meaning& meaning, ThreadIndex thread, Moment when) {
+  void on_mark(const Meaning& meaning, ThreadIndex thread, Moment when) override {
     if (note({when.time, when.time}) && meaning.role == Role::kPairStop) {
       profile_->marks.push_back(
           {.label = {meaning.domain, meaning.name, thread}, .host = when.time});
     }
   }
 
-  void on_step(const StepRecord& record, ThreadIndex thread, Nanos time) {
+  void on_step(const StepRecord& record, ThreadIndex thread, Nanos time) override {
     if (time < survey_->horizon) return;
     if (record.number >= 0) note({time, time});
     boundaries_.push_back({time, record.number, record.is_cut != 0, thread});
   }
 
-  void on_device_time(const DeviceTimeRecord& record) {
+  void on_device_time(const DeviceTimeRecord& record) override {
     if (is_valid_time(record.time)) survey_->device_times.push_back(record);
   }
 
-  void on_memory(const MemoryRecord&, const Meaning&, Nanos time, std::span<const Begun>) {
+  void on_memory(const MemoryRecord&, const Meaning&, Nanos time, std::span<const Begun>) override {
     survey_->lanes[lane_].has_memory |= note({time, time});
   }
 
   void conclude() {
+    if (const Ticks paused_at = survey_->file.progress().paused_at; paused_at != 0) {
+      paused_at_ = survey_->file.clock().at(paused_at);
+    }
     for (const LeftOpen& range : left_open_) settle(range);
     for (Survey::Lane& lane : survey_->lanes) std::ranges::sort(lane.fates, {}, &Fate::position);
     std::ranges::sort(survey_->device_times, {}, &DeviceTimeRecord::marker);
+    add_collectives();
+    survey_->autograd_launches = IntervalSet(std::move(autograd_launches_));
     if (extent_.start > extent_.end) return;
     survey_->extent = {std::max(extent_.start, survey_->horizon), extent_.end};
     add_steps();
@@ -76,6 +88,12 @@ class Surveyor : public Listener {
     Begun range;
     ThreadIndex thread;
     std::size_t lane;
+  };
+
+  struct MarkedCollective {
+    HostCollective collective;
+    MarkerId from;
+    MarkerId to;
   };
 
   struct Boundary {
@@ -98,11 +116,13 @@ class Surveyor : public Listener {
     const auto end = foreign_ends_.find(range.id);
     if (range.way == Begun::Way::kStart && end != foreign_ends_.end()) {
       fate.end = {std::max(range.start, end->second.time), end->second.marker};
-      return on_range(range, left.thread, *fate.end);
+      return on_range(range, left.thread, *fate.end, 0);
     }
     const Label label{range.meaning.domain, range.meaning.name, left.thread};
     if (range.way == Begun::Way::kMark) {
       if (note({range.start, range.start})) profile_->marks.push_back({label, false, range.start});
+    } else if (range.start < paused_at_) {
+      warnings_->add(Problem::kInterruptedRange, profile_->names[range.meaning.name]);
     } else if (may_be_open(range)) {
       const Nanos seen = std::max(range.start, survey_->horizon);
       note({seen, seen});
@@ -117,6 +137,18 @@ class Surveyor : public Listener {
     return is_open(*header_, range.id);
   }
 
+  /// One on a stream is only queued by the host, so its length is the device's or unknown.
+  void add_collectives() {
+    for (auto& [collective, from, to] : collectives_) {
+      if (from != 0) {
+        const std::optional<Nanos> length = survey_->device_time_between(from, to);
+        if (!length) continue;
+        collective.host.end = std::min(saturating_add(collective.host.start, *length), kMaxTime);
+      }
+      profile_->host_collectives.push_back(collective);
+    }
+  }
+
   void add_steps() {
     std::ranges::stable_sort(boundaries_, {}, &Boundary::time);
     for (std::size_t i = 0; i < boundaries_.size(); ++i) {
@@ -128,7 +160,7 @@ class Surveyor : public Listener {
                                  .host = {begin.time, end != nullptr ? end->time : last_event},
                                  .thread = begin.thread,
                                  .is_finished = end != nullptr && !end->is_cut});
-      survey_->has_steps = true;
+      survey_->step_thread = begin.thread;
     }
   }
 
@@ -140,6 +172,9 @@ class Surveyor : public Listener {
   std::vector<LeftOpen> left_open_;
   std::unordered_map<RangeId, Moment> foreign_ends_;
   std::vector<Boundary> boundaries_;
+  std::vector<MarkedCollective> collectives_;
+  std::vector<Interval> autograd_launches_;
+  Nanos paused_at_ = 0;
   std::unique_ptr<Header> header_;
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/interval_set.h"
 #include "base/warnings.h"
 #include "import/recording/replay.h"
 
@@ -25,7 +26,10 @@ struct Survey {
   Nanos horizon = 0;
   /// Empty if nothing was recorded.
   std::optional<Interval> extent;
-  bool has_steps = false;
+  /// Empty without steps.
+  std::optional<ThreadIndex> step_thread;
+  /// These count as launches of the thread that runs the steps too.
+  IntervalSet autograd_launches{{}};
 
   /// Empty unless both markers were read, on one stream.
   std::optional<Nanos> device_time_between(MarkerId from, MarkerId to) const;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/control.h"
 #include "import/recording/replay.h"
 
 namespace stepwatch::recording {
@@ -15,8 +16,8 @@ namespace {
 constexpr Nanos kLongestLocalSilence = 3'000'000'000;
 constexpr Nanos kLongestRemoteSilence = 15'000'000'000;
 
-struct OpenCollector : Listener {
-  void on_left_open(const Begun& range, ThreadIndex thread, bool has_thread_ended) {
+struct OpenCollector final : Listener {
+  void on_left_open(const Begun& range, ThreadIndex thread, bool has_thread_ended) override {
     // A start/end range can outlive its thread; a push cannot.
     if (range.way == Begun::Way::kStart || (range.way == Begun::Way::kPush && !has_thread_ended)) {
       open.emplace_back(range, thread);
@@ -92,15 +93,20 @@ bool try_tail(const Path& path, Whereabouts& result) {
             .host = file.host(),
             .program = file.program(),
             .process = file.identity().process,
+            .rank = file.rank(),
             .world_size = file.world_size(),
             .life = find_life(file, is_locked, now - last_sign),
             .code = progress.code,
             .started = clock.lifetime().start,
             .silent_for = now - last_sign};
+  if (progress.level < control::kLevelNames.size())
+    result.level = control::kLevelNames[progress.level];
+  result.control_offset = progress.control_offset;
+  result.is_remote = file.identity().is_mirror != 0;
   const Nanos as_of = is_locked ? now : last_sign;
   if (progress.step >= 0) {
     result.step = progress.step;
-    result.in_step_for = as_of - clock.at(progress.step_began);
+    if (progress.is_between_steps == 0) result.in_step_for = as_of - clock.at(progress.step_began);
   }
   result.step_thread =
       progress.step_thread != 0 ? std::optional(progress.step_thread) : std::nullopt;
@@ -109,6 +115,7 @@ bool try_tail(const Path& path, Whereabouts& result) {
   const auto later = read_header(path);
   for (const auto& [range, index] : collector.open) {
     if (range.way == Begun::Way::kStart && !is_open(*later, range.id)) continue;
+    if (progress.paused_at != 0 && range.start < clock.at(progress.paused_at)) continue;
     const Thread& thread = profile.threads[index];
     result.open_ranges.push_back(
         {thread.id.value_or(0), std::string(thread.name ? profile.names[*thread.name] : ""),

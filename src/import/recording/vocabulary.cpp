@@ -1,7 +1,9 @@
 #include "import/recording/vocabulary.h"
 
 #include "base/text.h"
+#include "format/recording.h"
 #include "import/profile_builder.h"
+#include "import/recording/launch_details.h"
 #include "profile/collective_names.h"
 #include "profile/mark_pairs.h"
 
@@ -13,20 +15,33 @@ NameId Vocabulary::intern(std::string_view text) {
 
 Meaning Vocabulary::meaning_of(std::uint16_t domain_number, std::string_view domain,
                                std::string_view name) {
+  if (domain_number == kDetailsDomain) {
+    const NameId index = details_.intern(name);
+    std::vector<LaunchDetails>& details = profile_->launch_details;
+    if (index_of(index) == details.size()) details.push_back(decode_details(name));
+    return {.subject = index, .domain_number = domain_number, .role = Role::kDetails};
+  }
+  const bool is_operation = domain_number == kCollectiveDomain;
+  const NameId own = intern(name.empty() ? kUnnamed : name);
   Meaning meaning{.domain = intern(domain.empty() ? "default" : domain),
-                  .name = intern(name.empty() ? kUnnamed : name),
+                  .name = is_operation ? intern(kCommunicationRange) : own,
+                  .subject = own,
                   .domain_number = domain_number,
-                  .role = is_collective_range(name) ? Role::kCollective : Role::kPlain};
-  if (is_pair_half(name)) {
+                  .role = is_operation || (domain.empty() && is_collective_range(name))
+                              ? Role::kCollective
+                              : Role::kPlain};
+  if (!is_operation && is_pair_half(name)) {
     meaning.role = opens_pair(name) ? Role::kPairStart : Role::kPairStop;
-    meaning.pair = intern(name_of_pair(name));
+    meaning.subject = intern(name_of_pair(name));
   }
   return meaning;
 }
 
 ThreadIndex Vocabulary::thread(std::int64_t process, std::int64_t id, std::string_view name) {
   const auto [entry, is_new] = threads_.try_emplace({process, id}, profile_->threads.size());
-  if (is_new) profile_->threads.push_back({.process = process, .id = id, .name = intern(name)});
+  if (is_new) {
+    profile_->threads.push_back({process, id, name.starts_with("pt_autograd"), intern(name)});
+  }
   return entry->second;
 }
 

@@ -17,14 +17,16 @@ enum class Role : std::uint8_t {
   /// As the name of a mark: `X_start` and `X_stop`.
   kPairStart,
   kPairStop,
+  /// No name, but the details of a launch.
+  kDetails,
 };
 
 /// A label slot's content, in the terms of a profile.
 struct Meaning {
   NameId domain{};
   NameId name{};
-  /// The X of a pair.
-  NameId pair{};
+  /// The X of a pair, the operation of a collective, or an index into the profile's details.
+  NameId subject{};
   std::uint16_t domain_number = 0;
   Role role = Role::kUndefined;
 };
@@ -42,6 +44,8 @@ class Vocabulary {
   NameId intern(std::string_view text);
 
   Profile* profile_ = nullptr;
+  /// In the order of the profile's details.
+  StringPool details_;
   std::map<std::pair<std::int64_t, std::int64_t>, ThreadIndex> threads_;
 };
 

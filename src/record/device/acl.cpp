@@ -1,4 +1,5 @@
 #include "record/device/driver.h"
+#include "record/library.h"
 
 namespace stepwatch::record::device {
 namespace {

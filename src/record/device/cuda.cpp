@@ -1,5 +1,6 @@
 #include "record/device/cuda_abi.h"
 #include "record/device/driver.h"
+#include "record/library.h"
 
 namespace stepwatch::record::device {
 namespace {

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <dlfcn.h>
-
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
-#include <stdexcept>
-#include <string>
+
+#include "stepwatch/stepwatch.h"
 
 namespace stepwatch::record::device {
 
@@ -53,38 +51,13 @@ std::unique_ptr<Driver> load_cuda();
 std::unique_ptr<Driver> load_acl();
 std::unique_ptr<Driver> load_opencl();
 
-/// A vendor's library, which stays loaded.
-class Library {
- public:
-  explicit Library(const char* name) : name_(name), handle_(::dlopen(name, RTLD_LAZY)) {
-    if (handle_ == nullptr) throw std::runtime_error(std::string(name) + " cannot be loaded");
-  }
-
-  /// The first of `names` that it has, or null.
-  template <class Function>
-  Function* find(std::initializer_list<const char*> names) const {
-    for (const char* name : names) {
-      if (void* symbol = ::dlsym(handle_, name)) return reinterpret_cast<Function*>(symbol);
-    }
-    return nullptr;
-  }
-
-  template <class Function>
-  Function* need(std::initializer_list<const char*> names) const {
-    if (auto* function = find<Function>(names)) return function;
-    throw std::runtime_error(std::string(name_) + " lacks " + *names.begin());
-  }
-
- private:
-  const char* name_;
-  void* handle_;
-};
+std::unique_ptr<Driver> adapt(const stepwatch_clock& clock);
 
 /// For drivers that count in floats of milliseconds.
 inline std::optional<std::int64_t> from_milliseconds(float milliseconds) {
   constexpr float kCenturies = 1e12F;
-  if (!(milliseconds > -kCenturies && milliseconds < kCenturies)) return std::nullopt;
-  return __builtin_llround(double{milliseconds} * 1e6);
+  if (std::isnan(milliseconds) || std::abs(milliseconds) > kCenturies) return std::nullopt;
+  return std::llround(double{milliseconds} * 1e6);
 }
 
 }  // namespace stepwatch::record::device

@@ -53,7 +53,7 @@ void StreamClocks::release(Context context, Event event, bool is_sound) {
 }
 
 void StreamClocks::read(Timeline& timeline, const Marker& marker, Harvest& harvest) {
-  const Context context = marker.key.first;
+  Context context = marker.key.first;
   const std::optional<std::int64_t> elapsed =
       timeline.anchor != nullptr ? driver_->elapsed(timeline.anchor, marker.event) : std::nullopt;
   if (elapsed && *elapsed < kRenewAnchorAfter) {

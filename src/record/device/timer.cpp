@@ -21,6 +21,7 @@ constexpr Pause kLongestFlush{500};
 /// Beyond this many, the oldest open range is taken to have been leaked.
 constexpr std::size_t kMostOpenRanges = std::size_t{1} << 16;
 
+constexpr std::size_t kMostAdded = 8;
 /// By stepwatch_driver.
 constexpr std::array kLoaders = {load_cuda, load_acl, load_opencl};
 
@@ -33,9 +34,24 @@ class Timer {
   /// Null if the driver cannot be used.
   StreamClocks* clocks_for(std::int32_t driver) {
     const std::size_t index = driver - STEPWATCH_CUDA;
-    if (index >= kLoaders.size()) return nullptr;
-    std::call_once(loaded_[index], [&] { load(index); });
-    return clocks_[index];
+    if (index < kLoaders.size()) std::call_once(loaded_[index], [&] { load(index); });
+    return index < clocks_.size() ? clocks_[index].load() : nullptr;
+  }
+
+  std::int32_t add(const stepwatch_clock& clock) {
+    const std::size_t index = drivers_++;
+    if (index >= clocks_.size()) return 0;
+    clocks_[index] = new StreamClocks(adapt(clock));
+    return static_cast<std::int32_t>(index) + STEPWATCH_CUDA;
+  }
+
+  /// The second round shows that the poller has let go of it.
+  void remove(std::int32_t driver) {
+    const std::size_t index = driver - STEPWATCH_CUDA;
+    if (index < kLoaders.size() || index >= clocks_.size()) return;
+    flush();
+    removed_[index] = clocks_[index].exchange(nullptr);
+    flush();
   }
 
   recording::MarkerId next_marker() { return ++markers_; }
@@ -73,8 +89,11 @@ class Timer {
 
   Pause poll() {
     StreamClocks::Harvest harvest;
-    for (StreamClocks* clocks : clocks_) {
-      if (clocks != nullptr) clocks->poll(harvest);
+    bool is_busy = false;
+    for (std::size_t index = 0; index < clocks_.size(); ++index) {
+      if (StreamClocks* clocks = clocks_[index]) clocks->poll(harvest);
+      // An added driver is asked less often, since it may need a lock of the host's.
+      if (index < kLoaders.size()) is_busy = harvest.has_pending || !harvest.times.empty();
     }
     for (const auto& time : harvest.times) {
       with_lane(domains::kProcess, [&](Lane& lane) { lane.put(time); });
@@ -82,13 +101,15 @@ class Timer {
     if (harvest.lost > 0) {
       with_lane(domains::kProcess, [&](Lane& lane) { count_lost(lane, harvest.lost); });
     }
-    const bool is_busy = harvest.has_pending || !harvest.times.empty();
     is_dozing_ = !is_busy;
     return is_busy ? kBusyPause : kIdlePause;
   }
 
   std::array<std::once_flag, kLoaders.size()> loaded_;
-  std::array<std::atomic<StreamClocks*>, kLoaders.size()> clocks_ = {};
+  std::array<std::atomic<StreamClocks*>, kLoaders.size() + kMostAdded> clocks_ = {};
+  /// Kept, since an annotating thread may still be in one.
+  decltype(clocks_) removed_ = {};
+  std::atomic<std::size_t> drivers_ = kLoaders.size();
   std::atomic<recording::MarkerId> markers_ = 0;
   std::atomic<bool> is_dozing_ = false;
   std::atomic<bool> is_shut_down_ = false;
@@ -128,7 +149,7 @@ recording::MarkerId put_on(stepwatch_stream stream) noexcept {
     StreamClocks* clocks = user->clocks_for(stream.driver);
     const recording::MarkerId id = user->next_marker();
     if (clocks == nullptr || !clocks->put(stream.handle, id)) return 0;
-    user->notice_marker();
+    if (stream.driver <= STEPWATCH_OPENCL) user->notice_marker();
     return id;
   } catch (const std::exception&) {
     return 0;
@@ -160,6 +181,20 @@ void put_end_marker(Lane& lane, RangeId range) noexcept {
   if (const auto stream = user != nullptr ? user->take_stream(range) : std::nullopt) {
     put_marker(lane, *stream);
   }
+}
+
+std::int32_t add_driver(const stepwatch_clock& clock) noexcept {
+  try {
+    Timer* const user = timer();
+    return user != nullptr ? user->add(clock) : 0;
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+void remove_driver(std::int32_t driver) noexcept {
+  const Unobtrusive unobtrusive;
+  if (Timer* user = the_timer) user->remove(driver);
 }
 
 void flush() noexcept {

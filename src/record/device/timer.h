@@ -23,6 +23,10 @@ void remember_stream(RangeId range, stepwatch_stream stream) noexcept;
 /// Does nothing for a range without a stream.
 void put_end_marker(Lane& lane, RangeId range) noexcept;
 
+/// Returns its number, or 0.
+std::int32_t add_driver(const stepwatch_clock& clock) noexcept;
+void remove_driver(std::int32_t driver) noexcept;
+
 /// Writes the times that are known by now. It does not wait for the device.
 void flush() noexcept;
 

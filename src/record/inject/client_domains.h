@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 
@@ -17,8 +18,7 @@ inline DomainId domain_of(void* handle) noexcept {
 inline void* create_domain(std::string_view name) noexcept {
   DomainId domain = domains::kNone;
   under_control([&] { domain = domains::create(name); });
-  return reinterpret_cast<void*>(std::uintptr_t{domain} +
-                                 recording::kOperands);  // NOLINT(*-to-ptr)
+  return std::bit_cast<void*>(std::uintptr_t{domain} + recording::kOperands);
 }
 
 inline void destroy_domain(void* handle) noexcept {

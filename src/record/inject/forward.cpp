@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "record/inject/tool.h"
+#include "record/library.h"
 
 namespace stepwatch::record::forward {
 namespace {
@@ -31,11 +32,7 @@ std::string named_tool(const char* variable) {
 PerTool<std::string> paths_of_tools() {
   PerTool<std::string> paths = {named_tool(environment::kNvtxTool),
                                 named_tool(environment::kMstxTool)};
-  // Asking the loader spares parsing LD_PRELOAD, with its two separators and bare names.
-  for (const std::string& path : loaded_libraries()) {
-    const bool is_mspti = path.substr(path.rfind('/') + 1).starts_with("libmspti.so");
-    if (is_mspti && paths[1].empty()) paths[1] = path;
-  }
+  if (paths[1].empty()) paths[1] = find_loaded_library("libmspti.so");
   return paths;
 }
 

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstddef>
+#include <type_traits>
+#include <utility>
 
 /// NVTX and MSTX attach a tool in the same way: the client hands out, module by module, a table
 /// with the address of each of its function pointers, and the tool fills those that it serves.
@@ -57,7 +59,7 @@ class ToolTables {
   ~ToolTables() = default;
 
   bool get(int module, FunctionTable* table, unsigned* size) noexcept {
-    if (module < 1 || module >= static_cast<int>(kModules)) return false;
+    if (module < 1 || std::cmp_greater_equal(module, kModules)) return false;
     if (table != nullptr) *table = addresses_[module].data();
     if (size != nullptr) *size = kSlots;
     return true;

@@ -69,6 +69,7 @@ class MstxTool final : public Tool {
         const UnregisterBatch batch{1, &reference};
         return tables().call(kRegionsUnregister, domain, &batch);
       }
+      case MemoryAction::kUsage: return;
     }
   }
 

@@ -1,5 +1,4 @@
-#include <algorithm>
-#include <string>
+// The C interface: marks, ranges and domains.
 
 #include "record/events.h"
 #include "record/first_copy.h"
@@ -15,34 +14,15 @@ using record::Lane;
 using record::length_of;
 using record::name_from;
 using record::domains::from_handle;
-using stepwatch::recording::MemoryAction;
 
 namespace {
 
-[[gnu::constructor]] void on_load() {
-  if (record::find_first_copy()) {
-    return record::under_control([] { activity::set(activity::kLaterCopy, true); });
-  }
-  record::initialise();
-  forward::initialise();
-}
-
 bool has_tools() noexcept { return activity::has(activity::kTools); }
-
-void change_memory(stepwatch_domain domain, const record::MemoryChange& change) noexcept {
-  if (has_tools()) forward::note_memory(from_handle(domain), change);
-  record::note_memory(from_handle(domain), change);
-}
-
-void begin_step(std::optional<std::int64_t> number) noexcept {
-  if (has_tools()) forward::step(true);
-  record::begin_step(number);
-}
 
 // The exported function of a range tries the hot path, and otherwise jumps to one of these.
 
 bool is_plain(stepwatch_domain domain) noexcept {
-  return activity::is_plain() && domain < record::domains::kProcess;
+  return activity::is_plain() && domain < record::domains::kCollectives;
 }
 
 bool is_plain(stepwatch_domain domain, const char* name, size_t length,
@@ -82,54 +62,6 @@ bool is_plain(stepwatch_domain domain, const char* name, size_t length,
 }
 
 }  // namespace
-
-int stepwatch_start(const char* folder, const stepwatch_options* options) noexcept {
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_start, folder, options);
-  return record::start(folder, record::complete(options));
-}
-
-void stepwatch_stop() noexcept {
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_stop);
-  record::stop();
-}
-
-int stepwatch_is_recording() noexcept {
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_is_recording);
-  return activity::has(activity::kRecording) ? 1 : 0;
-}
-
-void stepwatch_set_rank(int64_t rank, int64_t world_size) noexcept {
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_set_rank, rank, world_size);
-  record::set_membership(rank, world_size);
-}
-
-size_t stepwatch_run_id(char* buffer, size_t size) noexcept {
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_run_id, buffer, size);
-  const std::string whole = record::run_id();
-  const std::string_view id =
-      record::shorten(whole, sizeof stepwatch::recording::Identity::run - 1);
-  if (buffer != nullptr && size > 0) buffer[id.copy(buffer, size - 1)] = '\0';
-  return id.size();
-}
-
-void stepwatch_step() noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step);
-  begin_step(std::nullopt);
-}
-
-void stepwatch_step_numbered(int64_t number) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_numbered, number);
-  begin_step(number);
-}
-
-void stepwatch_step_end() noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_end);
-  record::end_step();
-  if (has_tools()) forward::step(false);
-}
 
 void stepwatch_mark(const char* name) noexcept {
   if (!is_idle()) stepwatch_mark_in(STEPWATCH_DEFAULT_DOMAIN, name, length_of(name), nullptr);
@@ -203,28 +135,25 @@ void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
   return start_in_general(domain, name, length, stream);
 }
 
-void stepwatch_heap_register(stepwatch_domain domain, int32_t device, const void* address,
-                             uint64_t size) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_heap_register, domain, device, address, size);
-  change_memory(domain, {MemoryAction::kRegisterHeap, address, size, device});
+uint64_t stepwatch_collective_start(const char* operation, size_t length,
+                                    const stepwatch_stream* stream) noexcept {
+  if (is_idle()) return 0;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_collective_start, operation, length, stream);
+  const std::string_view name = name_from(operation, length);
+  const record::RangeId id = record::start_range(record::domains::kCollectives, name, stream);
+  return has_tools() ? forward::start_range(id, record::domains::kDefault, name, stream) : id;
 }
 
-void stepwatch_heap_unregister(stepwatch_domain domain, const void* address) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_heap_unregister, domain, address);
-  change_memory(domain, {MemoryAction::kUnregisterHeap, address});
+int32_t stepwatch_driver_add(const stepwatch_clock* clock) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_driver_add, clock);
+  const bool is_whole = clock != nullptr && clock->size >= sizeof *clock &&
+                        clock->context_of != nullptr && clock->record != nullptr &&
+                        clock->poll != nullptr && clock->elapsed != nullptr &&
+                        clock->destroy != nullptr;
+  return is_whole ? record::device::add_driver(*clock) : 0;
 }
 
-void stepwatch_region_register(stepwatch_domain domain, int32_t device, const void* address,
-                               uint64_t size, const char* name) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_region_register, domain, device, address, size, name);
-  change_memory(domain, {MemoryAction::kRegisterRegion, address, size, device, name_from(name)});
-}
-
-void stepwatch_region_unregister(stepwatch_domain domain, const void* address) noexcept {
-  if (is_idle()) return;
-  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_region_unregister, domain, address);
-  change_memory(domain, {MemoryAction::kUnregisterRegion, address});
+void stepwatch_driver_remove(int32_t driver) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_driver_remove, driver);
+  record::device::remove_driver(driver);
 }

@@ -1,0 +1,86 @@
+"""Finds the modules that a loop calls directly, and intercepts their calls alone.
+
+A global forward hook would cost microseconds in every module, and `torch.compile` objects to one.
+But `Module.__call__` goes to `_compiled_call_impl` where there is one, which the compiler never
+looks at. We set that on `Module` for the first steps, and from then on only on the classes that
+were called from outside any other.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from torch.nn import Module
+
+from stepwatch.torch._compile import is_compiling
+
+_Call = Callable[..., Any]
+_RunForward = Callable[[_Call, tuple[Any, ...], dict[str, Any]], Any]
+
+# The search ends after this many steps or, in a job without steps, calls.
+_STEPS_SEARCHED = 3
+_CALLS_SEARCHED = 1000
+
+
+class _Search:
+    """The one search of this process."""
+
+    run_forward: _RunForward
+    is_in_pass: Callable[[], bool]
+    steps_left = _STEPS_SEARCHED
+    calls_left = _CALLS_SEARCHED
+
+
+def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    if is_compiling():
+        return module._call_impl(*args, **kwargs)
+    return _Search.run_forward(module._call_impl, args, kwargs)
+
+
+def _call_any(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    if is_compiling() or _Search.is_in_pass():
+        return module._call_impl(*args, **kwargs)
+    _Search.calls_left -= 1
+    if _Search.calls_left <= 0:
+        _search(False)
+    # A loss or a transform has no parameters.
+    if next(Module.parameters(module), None) is None:
+        return module._call_impl(*args, **kwargs)
+    type(module)._compiled_call_impl = _call_root
+    return _call_root(module, *args, **kwargs)
+
+
+def _search(is_on: bool) -> None:
+    wanted = _call_any if is_on else None
+    if Module._compiled_call_impl is not wanted:
+        Module._compiled_call_impl = wanted
+
+
+def look_further(has_seen_forward: bool) -> None:
+    """At the start of a step. One without a forward pass may have used a new model."""
+    _Search.steps_left -= 1
+    _search(_Search.calls_left > 0 and (_Search.steps_left >= 0 or not has_seen_forward))
+
+
+def _call_compiled(compiled: _Call, /, *args: Any, **kwargs: Any) -> Any:
+    if is_compiling():
+        return compiled(*args, **kwargs)
+    return _Search.run_forward(compiled, args, kwargs)
+
+
+def _wrap_compile(compile_in_place: _Call) -> _Call:
+    def compile(module: Module, *args: Any, **kwargs: Any) -> None:
+        compile_in_place(module, *args, **kwargs)
+        if compiled := vars(module).get("_compiled_call_impl"):
+            module._compiled_call_impl = functools.partial(_call_compiled, compiled)
+
+    return functools.wraps(compile_in_place)(compile)
+
+
+def install(run_forward: _RunForward, is_in_pass: Callable[[], bool]) -> None:
+    """Have `run_forward(call, args, kwargs)` make each outermost call of a model."""
+    _Search.run_forward, _Search.is_in_pass = run_forward, is_in_pass
+    Module.compile = _wrap_compile(Module.compile)  # type: ignore[method-assign]
+    _search(True)

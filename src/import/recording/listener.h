@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "import/recording/open_ranges.h"
+
+namespace stepwatch::recording {
+
+/// When and where something ended or was marked.
+struct Moment {
+  Nanos time = 0;
+  MarkerId marker = 0;
+};
+
+/// Hears what a lane holds. Replay is a template on the final class, so the calls are inlined.
+struct Listener {
+  virtual ~Listener() = default;
+
+  /// Whether ranges that are known never to end stay among the open ones.
+  static constexpr bool kNeedsUnendedRanges = false;
+
+  /// A range that has ended, and the time that the launches on its thread cover in it.
+  virtual void on_range(const Begun&, ThreadIndex, Moment /*end*/, Nanos /*launching*/) {}
+  virtual void on_launch(const ReportedLaunch&, ThreadIndex) {}
+  /// One whose thread, or whose data, has come to an end first.
+  virtual void on_left_open(const Begun&, ThreadIndex, bool /*has_thread_ended*/) {}
+  /// One whose stack was given up.
+  virtual void on_interrupted(const Begun&) {}
+  /// The end of a range that this thread has not begun.
+  virtual void on_foreign_end(RangeId, Moment) {}
+  /// A mark that is no part of a pair.
+  virtual void on_mark(const Meaning&, ThreadIndex, Moment) {}
+  virtual void on_step(const StepRecord&, ThreadIndex, Nanos) {}
+  virtual void on_device_time(const DeviceTimeRecord&) {}
+  virtual void on_memory(const MemoryRecord&, const Meaning&, Nanos,
+                         std::span<const Begun> /*open*/) {}
+};
+
+}  // namespace stepwatch::recording

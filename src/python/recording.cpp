@@ -1,0 +1,120 @@
+#include <array>
+#include <vector>
+
+#include "python/arguments.h"
+#include "python/functions.h"
+
+namespace stepwatch::python {
+namespace {
+
+/// The program marks its steps itself, so automatic ones would count them twice.
+bool has_own_steps = false;
+
+/// `names` is a tuple of bytes, which keeps the pointers valid.
+bool read_names(PyObject* names, std::vector<const char*>& list) {
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(names); ++i) {
+    list.push_back(PyBytes_AsString(PyTuple_GET_ITEM(names, i)));
+    if (list.back() == nullptr) return false;
+  }
+  list.push_back(nullptr);
+  return true;
+}
+
+PyObject* start(PyObject* /*module*/, PyObject* arguments) {
+  const char* folder = nullptr;
+  long long rank = -1;
+  unsigned long long max_size = 0;
+  int level = 0;
+  std::array<PyObject*, 2> names{};
+  std::array<std::vector<const char*>, 2> lists;
+  if (PyArg_ParseTuple(arguments, "yLKO!O!i", &folder, &rank, &max_size, &PyTuple_Type,
+                       names.data(), &PyTuple_Type, &names[1], &level) == 0 ||
+      !read_names(names[0], lists[0]) || !read_names(names[1], lists[1])) {
+    return nullptr;
+  }
+  const stepwatch_options options{sizeof options,  rank, max_size, lists[0].data(),
+                                  lists[1].data(), level};
+  int error = 0;
+  without_gil([&] { error = stepwatch_start(folder, &options); });
+  return PyLong_FromLong(error);
+}
+
+PyObject* stop(PyObject* /*module*/, PyObject* /*unused*/) {
+  without_gil(stepwatch_stop);
+  Py_RETURN_NONE;
+}
+
+PyObject* is_recording(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(stepwatch_is_recording());
+}
+
+PyObject* run_id(PyObject* /*module*/, PyObject* /*unused*/) {
+  std::array<char, 128> id{};
+  if (stepwatch_run_id(id.data(), id.size()) == 0) Py_RETURN_NONE;
+  return PyUnicode_DecodeFSDefault(id.data());
+}
+
+PyObject* set_rank(const Call& call) {
+  std::array<PyObject*, 2> given{};
+  std::int64_t rank = 0;
+  std::int64_t world_size = 0;
+  if (!bind("set_rank", {"rank", "world_size"}, 1, call, given) ||
+      !read_optional_count(given[0], "a rank", rank) ||
+      !read_optional_count(given[1], "a world size", world_size)) {
+    return nullptr;
+  }
+  stepwatch_set_rank(rank, world_size);
+  Py_RETURN_NONE;
+}
+
+PyObject* step(const Call& call) {
+  std::array<PyObject*, 1> given{};
+  std::int64_t number = 0;
+  if (!bind("step", {"number"}, 0, call, given) ||
+      !read_optional_count(given[0], "a step's number", number)) {
+    return nullptr;
+  }
+  has_own_steps = true;
+  number >= 0 ? stepwatch_step_numbered(number) : stepwatch_step();
+  Py_RETURN_NONE;
+}
+
+PyObject* step_end(PyObject* /*module*/, PyObject* /*unused*/) {
+  stepwatch_step_end();
+  Py_RETURN_NONE;
+}
+
+PyObject* ticks(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyLong_FromUnsignedLongLong(stepwatch_ticks());
+}
+
+PyObject* automatic_step(PyObject* /*module*/, PyObject* arguments) {
+  unsigned long long when = 0;
+  int boundary = 0;
+  if (PyArg_ParseTuple(arguments, "Ki", &when, &boundary) == 0) return nullptr;
+  if (!has_own_steps) stepwatch_step_at(when, boundary);
+  Py_RETURN_NONE;
+}
+
+}  // namespace
+
+PyMethodDef* recording_functions() {
+  static std::array list = {
+      PyMethodDef{"start", start, METH_VARARGS, nullptr},
+      PyMethodDef{"stop", stop, METH_NOARGS, nullptr},
+      PyMethodDef{"is_recording", is_recording, METH_NOARGS,
+                  "is_recording()\n--\n\nWhether this process records."},
+      PyMethodDef{"run_id", run_id, METH_NOARGS,
+                  "run_id()\n--\n\nThe id of the run being recorded, or None."},
+      define<set_rank>("set_rank",
+                       "set_rank(rank, world_size=None)\n--\n\nSay late which rank this is."),
+      define<step>("step", "step(number=None)\n--\n\nEnd the previous step and begin the next."),
+      PyMethodDef{"step_end", step_end, METH_NOARGS,
+                  "step_end()\n--\n\nEnd the step without beginning another."},
+      PyMethodDef{"ticks", ticks, METH_NOARGS, nullptr},
+      PyMethodDef{"automatic_step", automatic_step, METH_VARARGS, nullptr},
+      PyMethodDef{}};
+  return list.data();
+}
+
+}  // namespace stepwatch::python

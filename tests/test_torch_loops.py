@@ -1,0 +1,373 @@
+"""What `--torch` makes of training loops in one process, and what it leaves alone."""
+
+import textwrap
+
+import pytest
+
+from recording import PROGRAMS, as_json, counts, execute, files_in, python, record
+from support import ROOT, STEPWATCH, by_name, query, run, summary, sums
+
+pytestmark = pytest.mark.release_only
+
+SETUP = """
+    import torch
+    from torch import nn
+    torch.manual_seed(0)
+    def make(): return nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 1))
+    model, x = make(), torch.rand(3, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    loader = torch.utils.data.DataLoader(torch.rand(12, 4), batch_size=2)
+    def train(batch=x, model=model):
+        optimizer.zero_grad(); model(batch).sum().backward(); optimizer.step()
+"""
+LETTERS = {"data": "d", "forward": "f", "backward": "b", "optimizer": "o"}
+
+
+def loop(script):
+    return textwrap.dedent(SETUP) + textwrap.dedent(script)
+
+
+def watched(folder, script, *flags, **options):
+    result = record(folder / "run", loop(script), "--torch", *flags, **options)
+    assert "stepwatch" not in result.stderr
+    return summary(folder / "run")
+
+
+def phases_by_step(folder):
+    """Such as "ddffbbo", for each whole step."""
+    run("summary", folder / "run", "-o", folder / "out.db")
+    sql = "SELECT step, name, count FROM step_ranges JOIN steps USING (rank, step)"
+    found = {(row["step"], row["name"]): row["count"] for row in query(folder / "out.db", sql)}
+    steps = sorted({step for step, _ in found})
+    assert steps == list(range(len(steps)))
+    return [
+        "".join(letter * found.get((step, name), 0) for name, letter in LETTERS.items())
+        for step in steps
+    ]
+
+
+LOOPS = {
+    "plain, with a loss module and an evaluation": (
+        """
+        for batch in loader:
+            nn.MSELoss()(model(batch), batch[:, :1]).backward(); optimizer.step(); model.zero_grad()
+        for batch in loader: model(batch)
+        """,
+        ["dfbo"] * 6,
+    ),
+    "accumulation": (
+        """
+        for i, batch in enumerate(loader):
+            model(batch).sum().backward()
+            if i % 3 == 2: optimizer.step(); optimizer.zero_grad()
+        """,
+        ["dddfffbbbo"] * 2,
+    ),
+    "two optimizers in a row": (
+        """
+        other = torch.optim.Adam(model[0].parameters())
+        for _ in range(3): other.zero_grad(); train(); other.step()
+        """,
+        ["fboo"] * 3,
+    ),
+    "two optimizers in turn": (
+        """
+        critic = make(); other = torch.optim.Adam(critic.parameters())
+        for _ in range(5):
+            other.zero_grad(); critic(x).sum().backward(); other.step(); train()
+        """,
+        ["ffbboo"] * 5,
+    ),
+    "updates that a scaler skips": (
+        """
+        scaler = torch.amp.GradScaler("cpu")
+        for factor in (float("inf"), 1, float("inf"), 1):
+            optimizer.zero_grad(); scaler.scale(model(x).sum() * factor).backward()
+            scaler.step(optimizer); scaler.update()
+        """,
+        ["fb", "fbo", "fb", "fbo"],
+    ),
+    "updates that the loop skips": (
+        """
+        for i, batch in enumerate(loader):
+            loss = model(batch).sum(); optimizer.zero_grad(); loss.backward()
+            if i not in (0, 2, 3): optimizer.step()
+        """,
+        ["dfb", "dfbo", "dfb", "dfb", "dfbo", "dfbo"],
+    ),
+    "a closure, and recomputed activations": (
+        """
+        from torch.utils.checkpoint import checkpoint
+        def closure():
+            for reentrant in (True, False):
+                optimizer.zero_grad()
+                checkpoint(model, x.requires_grad_(), use_reentrant=reentrant).sum().backward()
+        for _ in range(3): optimizer.step(closure)
+        """,
+        ["ffbbo"] * 3,
+    ),
+    "a new model later on, and data workers": (
+        """
+        for _ in range(6): train()
+        later = nn.Linear(4, 1)
+        for batch in torch.utils.data.DataLoader(x, num_workers=1): train(batch, later)
+        """,
+        ["fbo"] * 6 + ["dbo", "dfbo", "dfbo"],
+    ),
+    "the program's own steps": (
+        "for _ in range(2): sw.step(); train(); train()",
+        ["ffbboo"] * 2,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_steps_come_from_the_optimizer(tmp_path, name):
+    script, expected = LOOPS[name]
+    watched(tmp_path, script)
+    assert phases_by_step(tmp_path) == expected
+    assert len(files_in(tmp_path / "run")) == 1
+
+
+def test_one_call_does_the_same_and_importing_us_imports_no_torch(tmp_path):
+    first = "sw.torch.watch, sw.mstx, sw.npu_utils; assert 'torch' not in sys.modules\n"
+    script = "sw.torch.watch(sys.argv[1]); sw.torch.watch()\nfor batch in loader: train(batch)\nsw.stop()"
+    python(first + loop(script), tmp_path / "run")
+    assert phases_by_step(tmp_path) == ["dfbo"] * 6
+
+
+def test_the_jobs_own_ranges_collections_and_memory_are_recorded(tmp_path):
+    script = """
+        import gc
+        gc.disable(); kept = []
+        for _ in range(4):
+            with torch.profiler.record_function("mine"), torch.profiler.record_function("forward"):
+                kept.append(torch.ones(1 << 24)); train()
+            gc.collect()
+    """
+    found = counts(watched(tmp_path, script)["ranges"])
+    assert [found[name] for name in ("mine", "forward", "record_function:forward")] == [4, 4, 4]
+    assert found["gc"] >= 4
+    memory = as_json("memory", tmp_path / "run")
+    assert [row["step"] for row in memory["steps"]] == [0, 1, 2, 3]
+    assert memory["ranks"][0]["growth_bytes_per_step"] == pytest.approx(4 << 24, rel=0.1)
+
+
+def test_operators_are_recorded_from_l0_and_their_shapes_at_l1(tmp_path):
+    script = """
+        for level in ("ranges", "l0", "l1", "l0", "ranges"):
+            sw.set_level(level); train()
+        sw.set_level("l1")
+        torch.nested.nested_tensor([x, x]).relu(); x.to_sparse().neg()
+        torch.compile(lambda a: a.sin(), backend="aot_eager", dynamic=True)(x)
+    """
+    result = record(tmp_path, loop(script), "--torch")
+    assert "aoti" not in result.stderr.lower()
+    report = summary(tmp_path, "--steps", "0-4")
+    assert by_name(report["launches"])["aten::addmm"]["count"] == 6
+    assert {
+        row["tensors"]: row["count"]
+        for row in report["launch_shapes"]
+        if row["name"] == "aten::addmm"
+    } == {
+        "float32[4], float32[3,4], float32[4,4]": 1,
+        "float32[1], float32[3,4], float32[4,1]": 1,
+    }
+    forward = by_name(report["ranges"])["forward"]
+    assert (forward["count"], forward["launch_ns"]["count"]) == (5, 3)
+
+
+def test_host_times_agree_with_torch_profilers_for_the_same_run(tmp_path):
+    script = f"""
+        model[0].register_forward_hook(lambda *_: time.sleep(0.02))
+        optimizer.register_step_pre_hook(lambda *_: time.sleep(0.02))
+        with torch.profiler.profile() as profile:
+            for _ in range(5):
+                with torch.profiler.record_function("whole"):
+                    with torch.profiler.record_function("model"): loss = model(x).sum()
+                    loss.backward(); optimizer.step()
+        profile.export_chrome_trace("{tmp_path}/trace.json")
+    """
+    ours = by_name(watched(tmp_path, script)["ranges"])
+    theirs = by_name(summary(tmp_path / "trace.json")["ranges"])
+    pairs = {"whole": "whole", "forward": "model", "optimizer": "Optimizer.step#SGD.step"}
+    for name, their_name in pairs.items():
+        assert ours[name]["count"] == theirs[their_name]["count"]
+        assert ours[name]["host_ns"]["p50"] == pytest.approx(
+            theirs[their_name]["host_ns"]["p50"], rel=0.03
+        )
+
+
+def test_results_pickles_and_ddps_hook_are_as_without_us(tmp_path):
+    script = loop("""
+        import copy, pickle, torch.distributed as dist
+        from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        wrapped = nn.parallel.DistributedDataParallel(model)
+        wrapped.register_comm_hook(None, fp16_compress_hook)
+        for batch in loader: train(batch, wrapped)
+        assert b"stepwatch" not in pickle.dumps((model, optimizer))
+        other = torch.jit.script(copy.deepcopy(model)), torch.fx.symbolic_trace(model)
+        print([p.tolist() for p in model.parameters()], [one(x).tolist() for one in other])
+        """)
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"}
+    ours = record(tmp_path, script, "--torch", "--level", "l1", env=loopback)
+    assert ours.stdout == python(script, env=loopback).stdout
+    assert counts(summary(tmp_path, "--steps", "0-5")["ranges"])["communication"] >= 6
+
+
+COMPILED = """
+    from torch._dynamo.utils import counters
+    graphs = []
+    def backend(graph, inputs): graphs.append(len(graph.graph.nodes)); return graph.forward
+    class Breaks(nn.Linear):
+        def forward(self, x):
+            x = super().forward(x); torch._dynamo.graph_break(); return x.relu()
+    class Own(nn.Linear):
+        def forward(self, x): return super().forward(x).tanh()
+    whole, in_place = make(), Own(4, 1)
+    in_place.compile(backend=backend, fullgraph=True)
+    for each in (torch.compile(model, backend=backend, fullgraph=True), in_place,
+                 torch.compile(nn.Sequential(Breaks(4, 4), whole), backend=backend)):
+        for batch in loader: train(batch, each)
+    for function in (torch.compile(train, backend=backend),
+                     torch.compile(lambda: whole(x).sum(), backend=backend, fullgraph=True)):
+        for _ in range(6): function()
+    print(graphs, sum(counters["graph_break"].values()))
+"""
+
+
+def test_torch_compile_gets_no_new_graph_or_break(tmp_path):
+    ours = record(tmp_path / "run", loop(COMPILED), "--torch")
+    theirs = python(loop(COMPILED))
+    assert (ours.stdout, ours.stderr.count("\n")) == (theirs.stdout, theirs.stderr.count("\n"))
+    steps = phases_by_step(tmp_path)
+    # The fetch that ends an epoch belongs to the next step.
+    assert steps[:18] == ["dfbo"] * 6 + (["ddfbo"] + ["dfbo"] * 5) * 2
+    assert [step.lstrip("d") for step in steps[18:]] == ["b"] * 5
+
+
+def test_a_hook_that_fails_turns_itself_off_with_one_warning(tmp_path):
+    script = """
+        os.pread = None
+        for batch in loader: train(batch)
+    """
+    result = record(tmp_path / "run", loop(script), "--torch")
+    assert (
+        result.stderr.count("stepwatch") == result.stderr.count("no longer recording memory") == 1
+    )
+    assert phases_by_step(tmp_path) == ["dfbo"] * 6
+
+
+def test_callbacks_are_used_only_as_the_installed_header_declares_them():
+    script = """
+        import pathlib, torch
+        from stepwatch.torch._observers import has_known_layout
+        header = (pathlib.Path(torch.__file__).parent / "include/ATen/record_function.h").read_text()
+        assert has_known_layout(header)
+        for old, new in (("bool needs_ids_ = false;", "bool needs_ids_ = false; long more_;"),
+                         ("  USER_SCOPE,", "  NEW_SCOPE,\\n  USER_SCOPE,")):
+            assert old in header and not has_known_layout(header.replace(old, new))
+    """
+    python(script)
+
+
+def test_an_existing_sitecustomize_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("MINE = 'mine'; print(MINE)")
+    script = "import sitecustomize; print(sitecustomize.MINE, 'torch' in sys.modules)"
+    assert (
+        record(tmp_path, script, "--torch", env={"PYTHONPATH": tmp_path}).stdout
+        == "mine\nmine False\n"
+    )
+
+
+def test_a_python_without_stepwatch_runs_and_warns_only_if_it_trains(tmp_path):
+    (tmp_path / "torch.py").touch()
+    under = [STEPWATCH, "run", "--torch", "-o", tmp_path, "/usr/bin/python3", "-c"]
+    assert execute([*under, "import json"], cwd=tmp_path).stderr == ""
+    assert execute([*under, "import torch"], cwd=tmp_path).stderr.count("is not recorded") == 1
+
+
+# Only after the set-up, since PyTorch's compiler would take them for the real thing.
+STAND_INS = f"sys.path.append({str(ROOT / 'tests/stand_ins')!r})"
+
+
+def test_triton_launches_are_hooked_only_from_l0(tmp_path):
+    script = f"""
+        {STAND_INS}
+        import triton
+        for level in ("ranges", "l0", "ranges"):
+            sw.set_level(level); sw.mark("m"); triton.launch("softmax_kernel")
+            assert len(triton.knobs.runtime.launch_exit_hook.calls) == (level == "l0")
+    """
+    assert [(row["name"], row["count"]) for row in watched(tmp_path, script)["launches"]] == [
+        ("softmax_kernel", 1)
+    ]
+
+
+def test_mstx_has_the_results_of_torch_npus(tmp_path):
+    script = """
+        from stepwatch import mstx
+        assert (mstx.range_start("off"), mstx.range_push("off"), mstx.range_pop()) == (0, -1, -1)
+        sw.start(sys.argv[1])
+        assert mstx.range_start("a", None, "d") == 1 and mstx.range_end(1, "wrong") is None
+        assert [mstx.range_push("b"), mstx.range_push(message="c", domain="d")] == [0, 0]
+        assert [mstx.range_pop(), mstx.range_pop(), mstx.range_pop("d")] == [0, -1, 0]
+        assert mstx.mark("m") is mstx.mark("") is mstx.range_end("x") is mstx.range_end(0) is None
+        assert (mstx.range_start(5), mstx.range_push("e", stream=5), mstx.range_pop(5)) == (0, -1, -1)
+        @mstx.mstx_range("raises")
+        def raises(): raise KeyError
+        @mstx.annotate()
+        def named(): return 7
+        with mstx.annotate("block", domain="d"): assert named() == 7
+        try: raises()
+        except KeyError: pass
+    """
+    assert python(script, tmp_path).stderr.count("stepwatch: warning: mstx.") == 5
+    report = summary(tmp_path)
+    assert counts(report["ranges"]) == dict.fromkeys(
+        ["d:a", "b", "d:c", "d:block", "named", "raises"], 1
+    )
+    assert (counts(report["marks"]), report["open_ranges"]) == ({"m": 1}, [])
+
+
+def test_torch_npus_annotations_and_the_phases_keep_the_order_of_its_queue(tmp_path):
+    script = f"""
+        {STAND_INS}
+        import torch_npu
+        from torch_npu import launch, npu
+        model.register_forward_hook(lambda *_: launch(2_000_000))
+        for _ in range(3):
+            train()
+            npu.mstx.range_push("queued", npu.current_stream()); launch(5000); npu.mstx.range_pop()
+        npu.synchronize()
+    """
+    report = watched(tmp_path, script, env={"LD_LIBRARY_PATH": PROGRAMS / "acl"})
+    device = sums(report["ranges"], "device_ns")
+    assert [device[name] for name in ("queued", "forward", "backward")] == [15_000, 6_000_000, 0]
+    (pool,) = as_json("memory", tmp_path / "run")["pools"]
+    assert (pool["device"], pool["peak"]["bytes"], pool["heap_peak_bytes"]) == (0, 300, 1000)
+
+
+def test_on_an_accelerator_the_wait_after_backward_is_told_from_the_work(tmp_path):
+    script = """
+        import ctypes, types, torch.distributed as dist
+        from stepwatch.torch import _devices
+        fake = ctypes.CDLL("libcuda.so.1")
+        def work(ms): fake.fake_work(ctypes.c_void_p(16), ctypes.c_int64(ms * 10**6))
+        stream = types.SimpleNamespace(cuda_stream=16, device=torch.device("cuda:0"), wait_stream=None)
+        cuda = types.SimpleNamespace(current_stream=lambda: stream, current_device=int,
+                                     memory_stats_as_nested_dict=lambda _: {})
+        _devices.accelerator, _devices.waits_on_device = lambda: cuda, lambda: True
+        own = 30 if os.environ["RANK"] == "1" else 10
+        def gradient(_):
+            work(own)
+            torch.autograd.Variable._execution_engine.queue_callback(lambda: work(32 - own))
+        model[0].weight.register_hook(gradient)
+        for _ in range(8): train(); time.sleep(0.032)
+    """
+    for rank in (0, 1):
+        settings = {"RANK": rank, "STEPWATCH_RUN_ID": "job", "LD_LIBRARY_PATH": PROGRAMS / "cuda"}
+        report = watched(tmp_path, script, env=settings)
+    assert {(row["rank"], row["wait_ns"]) for row in report["steps"]} == {(0, 20_000_000), (1, 0)}
+    assert [(row["rank"], row["range"]) for row in report["stragglers"]] == [(1, "backward")]
