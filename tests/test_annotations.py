@@ -185,9 +185,11 @@ def test_one_range_object_can_be_entered_again_and_from_two_threads(tmp_path):
         with shared, shared:
             thread.start(); inside.wait()
         left.set(); thread.join()
+        import contextlib
+        with contextlib.ExitStack() as stack: assert stack.enter_context(shared) is shared
         """,
     )
-    assert counts(summary(tmp_path)["ranges"]) == {"shared": 3}
+    assert counts(summary(tmp_path)["ranges"]) == {"shared": 4}
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,7 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 void put_in_order(Timeline& timeline) {
   combine(timeline.steps, &StepFigures::step,
           [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
-  combine(timeline.cells, &RangeCell::key,
-          [](RangeCell& sum, const RangeCell& part) { sum.add(part); });
+  stepwatch::put_in_order(timeline.cells);
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.

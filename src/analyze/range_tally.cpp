@@ -92,8 +92,7 @@ void RangeTally::add(std::span<const NestedRange> ranges) {
 }
 
 std::vector<RangeCell> RangeTally::take_cells() {
-  combine(cells_, &RangeCell::key, [](RangeCell& sum, const RangeCell& part) { sum.add(part); });
-  cells_.shrink_to_fit();
+  put_in_order(cells_);
   return std::move(cells_);
 }
 

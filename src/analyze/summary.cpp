@@ -60,12 +60,12 @@ RankReport report_rank(JobRank rank, const std::vector<std::optional<std::uint32
       report.steps.push_back({*step, figures.start, figures.times});
     report.total.add(figures.times);
   }
+  std::vector<StepRangeRow>& rows = report.step_ranges;
+  rows.reserve(rank.timeline.cells.size());
   for (const RangeCell& cell : rank.timeline.cells) {
-    if (const auto place = places[cell.row.range])
-      report.step_ranges.emplace_back(cell.row).range = *place;
+    if (const auto place = places[cell.row.range]) rows.emplace_back(cell.row).range = *place;
   }
-  std::ranges::sort(report.step_ranges, {},
-                    [](const StepRangeRow& row) { return std::pair(row.step, row.range); });
+  sort_within_steps(rows, std::identity());
   for (OpenRangeRow& row : rank.timeline.open_ranges) {
     if (filter.admits(row.name)) report.open_ranges.push_back(std::move(row));
   }

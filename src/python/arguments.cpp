@@ -41,7 +41,7 @@ bool bind_slowly(const char* function, std::span<const char* const> names, std::
   return true;
 }
 
-bool Text::read(PyObject* value) {
+bool Text::read_in_general(PyObject* value) {
   if (!is_given(value)) return true;
   if (PyUnicode_Check(value)) {
     Py_ssize_t size = 0;

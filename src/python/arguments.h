@@ -49,7 +49,16 @@ struct Text {
   Owned owner;
   std::string_view view = "";  // NOLINT(readability-redundant-string-init): never null.
 
-  bool read(PyObject* value);
+  bool read(PyObject* value) {
+    if (!is_given(value) || !PyUnicode_CheckExact(value) || !PyUnicode_IS_COMPACT_ASCII(value)) {
+      return read_in_general(value);
+    }
+    owner.reset(Py_NewRef(value));
+    view = {static_cast<const char*>(PyUnicode_DATA(value)),
+            static_cast<std::size_t>(PyUnicode_GET_LENGTH(value))};
+    return true;
+  }
+  bool read_in_general(PyObject* value);
   const char* c_str() const { return view.data(); }  // NOLINT(*-stringview-data-usage)
 };
 

@@ -7,8 +7,12 @@ namespace stepwatch::python {
 
 PyMethodDef* annotation_functions();
 PyMethodDef* level_functions();
+PyMethodDef* loop_functions();
 PyMethodDef* memory_functions();
 PyMethodDef* recording_functions();
 PyMethodDef* torch_functions();
+
+/// Whether the program marks its steps itself, so that automatic ones would count them twice.
+bool has_own_steps();
 
 }  // namespace stepwatch::python

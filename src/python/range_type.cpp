@@ -10,12 +10,17 @@
 namespace stepwatch::python {
 namespace {
 
+/// Without the two calls through the loader that asking Python takes.
+std::uintptr_t this_thread() {
+  return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
+}
+
 /// A `with` block is a start and an end, not a push and a pop: blocks in coroutines and generators
 /// interleave on one thread.
 class Blocks {
  public:
   void enter(std::uint64_t id) {
-    const Entry entry{PyThread_get_thread_ident(), id};
+    const Entry entry{this_thread(), id};
     if (first_.thread == 0 && more_.empty()) {
       first_ = entry;
     } else {
@@ -26,7 +31,7 @@ class Blocks {
   /// The id of this thread's latest block or, for a generator that changed threads, of anyone's.
   std::uint64_t leave() {
     if (!more_.empty()) {
-      const unsigned long thread = PyThread_get_thread_ident();
+      const std::uintptr_t thread = this_thread();
       auto latest = std::ranges::find(more_.rbegin(), more_.rend(), thread, &Entry::thread);
       if (latest == more_.rend() && first_.thread != thread) latest = more_.rbegin();
       if (latest != more_.rend()) {
@@ -40,7 +45,7 @@ class Blocks {
 
  private:
   struct Entry {
-    unsigned long thread = 0;
+    std::uintptr_t thread = 0;
     std::uint64_t id = 0;
   };
 
@@ -56,6 +61,14 @@ struct Range {
 };
 
 Range& range_of(PyObject* object) { return *reinterpret_cast<Range*>(object); }
+
+/// Takes the memory of an object that has been released, if there is one.
+PyObject* allocate(PyTypeObject* type, PyObject*& spare) {
+  if (spare == nullptr) return _PyObject_New(type);
+  return PyObject_Init(std::exchange(spare, nullptr), type);
+}
+
+PyObject* spare_range = nullptr;
 
 PyObject* decorate(PyObject* function, const Annotation& annotation) {
   const Owned helper = import_function("stepwatch._decorate", "decorate");
@@ -77,7 +90,7 @@ PyObject* construct(PyObject* type, PyObject* const* values, std::size_t count,
   const bool is_bare_decorator =
       first != nullptr && !PyUnicode_Check(first) && PyCallable_Check(first) != 0;
   if (is_bare_decorator) arguments[0] = nullptr;
-  Owned self(_PyObject_New(reinterpret_cast<PyTypeObject*>(type)));
+  Owned self(allocate(reinterpret_cast<PyTypeObject*>(type), spare_range));
   if (self == nullptr) return nullptr;
   Range& range = range_of(self.get());
   std::construct_at(&range.annotation);
@@ -89,10 +102,14 @@ PyObject* construct(PyObject* type, PyObject* const* values, std::size_t count,
 void destroy(PyObject* self) {
   std::destroy_at(&range_of(self).annotation);
   std::destroy_at(&range_of(self).blocks);
-  PyObject_Free(self);
+  PyObject_Free(std::exchange(spare_range, self));
 }
 
-PyObject* enter(PyObject* self, PyObject* /*unused*/) {
+bool is_range(PyObject* object) {
+  return object != nullptr && Py_TYPE(object)->tp_dealloc == destroy;
+}
+
+PyObject* enter(PyObject* self) {
   Range& range = range_of(self);
   try {
     range.blocks.enter(range.annotation.pass_to(stepwatch_range_start_in));
@@ -102,10 +119,68 @@ PyObject* enter(PyObject* self, PyObject* /*unused*/) {
   return Py_NewRef(self);
 }
 
-PyObject* leave(PyObject* self, PyObject* const* /*exception*/, Py_ssize_t /*count*/) {
+PyObject* leave(PyObject* self) {
   stepwatch_range_end(range_of(self).blocks.leave());
   Py_RETURN_NONE;
 }
+
+/// `__enter__` and `__exit__`. For a method of the usual kind, each `with` would allocate two bound
+/// objects that the garbage collector tracks, which costs more than recording the range does.
+/// These keep one bound object ready.
+template <PyObject* (*Action)(PyObject*)>
+class QuickMethod {
+ public:
+  /// The attribute for the class. Null on failure.
+  static PyObject* make() {
+    static PyTypeObject type = {.ob_base = {PyObject_HEAD_INIT(nullptr) 0},
+                                .tp_name = "stepwatch.range_method",
+                                .tp_basicsize = sizeof(Method),
+                                .tp_dealloc = release,
+                                .tp_vectorcall_offset = offsetof(Method, call),
+                                .tp_call = PyVectorcall_Call,
+                                .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+                                .tp_descr_get = bind_to};
+    return PyType_Ready(&type) == 0 ? create(&type, nullptr) : nullptr;
+  }
+
+ private:
+  struct Method {
+    PyObject head;
+    vectorcallfunc call;
+    /// Null in the class's own attribute.
+    PyObject* range;
+  };
+
+  static Method& method_of(PyObject* object) { return *reinterpret_cast<Method*>(object); }
+
+  static PyObject* create(PyTypeObject* type, PyObject* range) {
+    PyObject* made = allocate(type, spare);
+    if (made == nullptr) return nullptr;
+    method_of(made).call = call;
+    method_of(made).range = Py_XNewRef(range);
+    return made;
+  }
+
+  static PyObject* bind_to(PyObject* self, PyObject* range, PyObject* /*type*/) {
+    const bool binds = method_of(self).range == nullptr && is_range(range);
+    return binds ? create(Py_TYPE(self), range) : Py_NewRef(self);
+  }
+
+  static void release(PyObject* self) {
+    Py_XDECREF(method_of(self).range);
+    PyObject_Free(std::exchange(spare, self));
+  }
+
+  static PyObject* call(PyObject* self, PyObject* const* arguments, std::size_t count,
+                        PyObject* /*keywords*/) {
+    if (PyObject* range = method_of(self).range) return Action(range);
+    if (PyVectorcall_NARGS(count) > 0 && is_range(arguments[0])) return Action(arguments[0]);
+    PyErr_SetString(PyExc_TypeError, "this is a method of stepwatch.range");
+    return nullptr;
+  }
+
+  static inline PyObject* spare = nullptr;
+};
 
 PyObject* call(PyObject* self, PyObject* arguments, PyObject* keywords) {
   if (keywords != nullptr || PyTuple_GET_SIZE(arguments) != 1) {
@@ -122,19 +197,20 @@ constexpr const char* kDocumentation =
 }  // namespace
 
 PyTypeObject* range_type() {
-  static std::array<PyMethodDef, 3> methods = {
-      {{"__enter__", enter, METH_NOARGS, nullptr},
-       {"__exit__", as_method(leave), METH_FASTCALL, nullptr}}};
-  static PyTypeObject type = {.ob_base = {PyObject_HEAD_INIT(nullptr) 0},
-                              .tp_name = "stepwatch.range",
-                              .tp_basicsize = sizeof(Range),
-                              .tp_dealloc = destroy,
-                              .tp_call = call,
-                              .tp_flags = Py_TPFLAGS_DEFAULT,
-                              .tp_doc = kDocumentation,
-                              .tp_methods = methods.data(),
-                              .tp_vectorcall = construct};
-  return PyType_Ready(&type) == 0 ? &type : nullptr;
+  const Owned on_enter(QuickMethod<enter>::make());
+  const Owned on_exit(QuickMethod<leave>::make());
+  if (on_enter == nullptr || on_exit == nullptr) return nullptr;
+  static PyTypeObject type = {
+      .ob_base = {PyObject_HEAD_INIT(nullptr) 0},
+      .tp_name = "stepwatch.range",
+      .tp_basicsize = sizeof(Range),
+      .tp_dealloc = destroy,
+      .tp_call = call,
+      .tp_flags = Py_TPFLAGS_DEFAULT,
+      .tp_doc = kDocumentation,
+      .tp_dict = Py_BuildValue("{sOsO}", "__enter__", on_enter.get(), "__exit__", on_exit.get()),
+      .tp_vectorcall = construct};
+  return type.tp_dict != nullptr && PyType_Ready(&type) == 0 ? &type : nullptr;
 }
 
 }  // namespace stepwatch::python

@@ -7,8 +7,7 @@
 namespace stepwatch::python {
 namespace {
 
-/// The program marks its steps itself, so automatic ones would count them twice.
-bool has_own_steps = false;
+bool has_stepped = false;
 
 /// `names` is a tuple of bytes, which keeps the pointers valid.
 bool read_names(PyObject* names, std::vector<const char*>& list) {
@@ -74,7 +73,7 @@ PyObject* step(const Call& call) {
       !read_optional_count(given[0], "a step's number", number)) {
     return nullptr;
   }
-  has_own_steps = true;
+  has_stepped = true;
   number >= 0 ? stepwatch_step_numbered(number) : stepwatch_step();
   Py_RETURN_NONE;
 }
@@ -84,19 +83,9 @@ PyObject* step_end(PyObject* /*module*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-PyObject* ticks(PyObject* /*module*/, PyObject* /*unused*/) {
-  return PyLong_FromUnsignedLongLong(stepwatch_ticks());
-}
-
-PyObject* automatic_step(PyObject* /*module*/, PyObject* arguments) {
-  unsigned long long when = 0;
-  int boundary = 0;
-  if (PyArg_ParseTuple(arguments, "Ki", &when, &boundary) == 0) return nullptr;
-  if (!has_own_steps) stepwatch_step_at(when, boundary);
-  Py_RETURN_NONE;
-}
-
 }  // namespace
+
+bool has_own_steps() { return has_stepped; }
 
 PyMethodDef* recording_functions() {
   static std::array list = {
@@ -111,8 +100,6 @@ PyMethodDef* recording_functions() {
       define<step>("step", "step(number=None)\n--\n\nEnd the previous step and begin the next."),
       PyMethodDef{"step_end", step_end, METH_NOARGS,
                   "step_end()\n--\n\nEnd the step without beginning another."},
-      PyMethodDef{"ticks", ticks, METH_NOARGS, nullptr},
-      PyMethodDef{"automatic_step", automatic_step, METH_VARARGS, nullptr},
       PyMethodDef{}};
   return list.data();
 }

@@ -61,6 +61,46 @@ bool is_plain(stepwatch_domain domain, const char* name, size_t length,
   if (has_tools()) forward::end_range(id);
 }
 
+// A short name at the first place that is looked at needs so few registers that it pays to try
+// for that alone first.
+
+[[gnu::noinline]] int push_after_search(stepwatch_domain domain, const char* name,
+                                        size_t length) noexcept;
+[[gnu::noinline]] uint64_t start_after_search(stepwatch_domain domain, const char* name,
+                                              size_t length) noexcept;
+
+template <bool Quick>
+int push_plainly(stepwatch_domain domain, const char* name, size_t length) noexcept {
+  int depth = 0;
+  const auto attempt = [&](Lane& lane) {
+    return lane.try_push<Quick>(domain, {name, length}, depth);
+  };
+  if (record::try_lane(domain, attempt)) return depth;
+  return Quick ? push_after_search(domain, name, length)
+               : push_in_general(domain, name, length, nullptr);
+}
+
+template <bool Quick>
+uint64_t start_plainly(stepwatch_domain domain, const char* name, size_t length) noexcept {
+  record::RangeId id = 0;
+  const auto attempt = [&](Lane& lane) {
+    return lane.try_start<Quick>(domain, {name, length}, id);
+  };
+  if (record::try_lane(domain, attempt)) return id;
+  return Quick ? start_after_search(domain, name, length)
+               : start_in_general(domain, name, length, nullptr);
+}
+
+[[gnu::flatten]] int push_after_search(stepwatch_domain domain, const char* name,
+                                       size_t length) noexcept {
+  return push_plainly<false>(domain, name, length);
+}
+
+[[gnu::flatten]] uint64_t start_after_search(stepwatch_domain domain, const char* name,
+                                             size_t length) noexcept {
+  return start_plainly<false>(domain, name, length);
+}
+
 }  // namespace
 
 void stepwatch_mark(const char* name) noexcept {
@@ -111,10 +151,8 @@ void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
                                              size_t length,
                                              const stepwatch_stream* stream) noexcept {
   if (is_idle()) return -1;
-  int depth = 0;
-  const auto attempt = [&](Lane& lane) { return lane.try_push(domain, {name, length}, depth); };
-  if (is_plain(domain, name, length, stream) && record::try_lane(domain, attempt)) return depth;
-  return push_in_general(domain, name, length, stream);
+  if (!is_plain(domain, name, length, stream)) return push_in_general(domain, name, length, stream);
+  return push_plainly<true>(domain, name, length);
 }
 
 [[gnu::flatten]] int stepwatch_range_pop_in(stepwatch_domain domain) noexcept {
@@ -129,10 +167,9 @@ void stepwatch_mark_in(stepwatch_domain domain, const char* name, size_t length,
                                                    size_t length,
                                                    const stepwatch_stream* stream) noexcept {
   if (is_idle()) return 0;
-  record::RangeId id = 0;
-  const auto attempt = [&](Lane& lane) { return lane.try_start(domain, {name, length}, id); };
-  if (is_plain(domain, name, length, stream) && record::try_lane(domain, attempt)) return id;
-  return start_in_general(domain, name, length, stream);
+  if (!is_plain(domain, name, length, stream))
+    return start_in_general(domain, name, length, stream);
+  return start_plainly<true>(domain, name, length);
 }
 
 uint64_t stepwatch_collective_start(const char* operation, size_t length,

@@ -7,11 +7,10 @@ namespace stepwatch::record {
 void ChunkWriter::begin(recording::Chunk* chunk, std::uint32_t lane,
                         std::uint32_t sequence) noexcept {
   chunk_ = chunk;
-  cursor_ = limit_ = nullptr;
+  used_ = limit_ = 0;
   labels_.clear();
   if (chunk == nullptr) return;
-  cursor_ = chunk->words.data();
-  limit_ = cursor_ + (recording::kChunkWords - kEventWords);
+  limit_ = recording::kChunkWords - kEventWords;
   last_ = std::max(last_, now());
   chunk->header = {.lane = lane, .sequence = sequence, .base = last_};
 }

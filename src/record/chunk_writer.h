@@ -28,16 +28,17 @@ class ChunkWriter {
   /// `chunk` is empty, or null to write no more.
   void begin(recording::Chunk* chunk, std::uint32_t lane, std::uint32_t sequence) noexcept;
 
-  bool has_room() const noexcept { return cursor_ < limit_; }
+  bool has_room() const noexcept { return used_ < limit_; }
 
   /// Makes all that has been written visible to readers, and safe from SIGKILL.
   [[gnu::always_inline]] void commit() noexcept {
-    publish(chunk_->header.used, static_cast<std::uint32_t>(cursor_ - chunk_->words.data()));
+    publish(chunk_->header.used, static_cast<std::uint32_t>(used_));
   }
 
   /// Its text is null if the chunk has yet to define it.
+  template <bool Quick = false>
   [[gnu::always_inline]] Label find_label(DomainId domain, std::string_view name) noexcept {
-    const auto [slot, is_known] = labels_.find(domain, name);
+    const auto [slot, is_known] = labels_.find<Quick>(domain, name);
     return {slot, is_known ? labels_[slot].text : nullptr};
   }
   /// Defines it if need be, in another slot than `taken`.
@@ -59,10 +60,10 @@ class ChunkWriter {
       if (const Ticks gap = (time - last_) / recording::kDeltas; gap > recording::kLongestGap) {
         put(recording::TimeRecord{time - delta});
       } else {
-        *cursor_++ = recording::make_gap(static_cast<std::uint32_t>(gap));
+        chunk_->words[used_++] = recording::make_gap(static_cast<std::uint32_t>(gap));
       }
     }
-    *cursor_++ = recording::make_word(kind, operand, static_cast<std::uint32_t>(delta));
+    chunk_->words[used_++] = recording::make_word(kind, operand, static_cast<std::uint32_t>(delta));
     return last_ = time;
   }
 
@@ -71,7 +72,7 @@ class ChunkWriter {
   [[gnu::always_inline]] const char* put(
       const Record& record, std::initializer_list<std::string_view> texts = {}) noexcept {
     static_assert(std::has_unique_object_representations_v<Record>, "padding would leak memory");
-    char* const body = reinterpret_cast<char*>(cursor_ + 1);
+    char* const body = reinterpret_cast<char*>(&chunk_->words[used_ + 1]);
     std::memcpy(body, &record, sizeof record);
     char* text = body + sizeof record;
     char* end = text;
@@ -80,9 +81,9 @@ class ChunkWriter {
       end += part.copy(end, part.size());
     }
     const auto words = static_cast<std::uint32_t>((end - body + 3) / 4);
-    *cursor_ = recording::make_word(recording::Kind::kLong,
-                                    static_cast<std::uint32_t>(Record::kType), words);
-    cursor_ += 1 + words;
+    chunk_->words[used_] = recording::make_word(recording::Kind::kLong,
+                                                static_cast<std::uint32_t>(Record::kType), words);
+    used_ += 1 + words;
     return text;
   }
 
@@ -90,8 +91,8 @@ class ChunkWriter {
   [[gnu::noinline]] Label define(std::uint32_t slot, DomainId domain,
                                  std::string_view name) noexcept;
 
-  recording::Word* cursor_ = nullptr;
-  recording::Word* limit_ = nullptr;
+  std::size_t used_ = 0;
+  std::size_t limit_ = 0;
   recording::Chunk* chunk_ = nullptr;
   Ticks last_ = 0;
   LabelCache labels_;

@@ -53,15 +53,18 @@ class LabelCache {
   }
 
   /// It calls nothing, not even memcmp, so that the hot path needs no stack frame.
+  /// With `Quick` it only looks where a short name most likely is, and a miss means nothing.
+  template <bool Quick = false>
   [[gnu::always_inline]] Lookup find(std::uint32_t domain, std::string_view name) const noexcept {
     constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
-    constexpr std::uint64_t kOtherOdd = 0xd6e8feb86659fd93;
+    if (Quick && name.size() > 16) return {0, false};
     const Key key = key_of(domain, name);
-    std::uint64_t hash = (key.head + key.size_and_domain) * kOdd + key.tail * kOtherOdd;
+    std::uint64_t hash = (key.head + std::rotl(key.tail, 29) + key.size_and_domain) * kOdd;
     for (std::size_t at = 8; at + 8 < name.size(); at += 8) {
       hash = (std::rotl(hash, 29) ^ load<std::uint64_t>(name.data() + at)) * kOdd;
     }
     const auto home = static_cast<std::uint32_t>(hash >> (64 - recording::kOperandBits));
+    if (Quick) return {home, entries_[home].key == key};
 #pragma GCC unroll 1
     for (std::uint32_t probe = 0; probe < kProbes; ++probe) {
       const Entry& entry = entries_[home ^ probe];

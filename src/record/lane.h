@@ -89,10 +89,11 @@ class Lane {
   // The same for ranges in the usual case, on the cycle counter and without calling anything. In
   // any other case they return false and have done nothing.
 
+  template <bool Quick>
   [[gnu::always_inline]] bool try_push(DomainId domain, std::string_view name,
                                        int& depth) noexcept {
-    const ChunkWriter::Label label = writer_.find_label(domain, name);
-    if (label.text == nullptr || open_count_ == kMostOpen) return false;
+    const ChunkWriter::Label label = writer_.find_label<Quick>(domain, name);
+    if (label.text == nullptr || open_count_ >= kMostOpen) return false;
     depth = put_push(domain, label, name.size(), read_cycle_counter());
     return true;
   }
@@ -106,10 +107,11 @@ class Lane {
     return true;
   }
 
+  template <bool Quick>
   [[gnu::always_inline]] bool try_start(DomainId domain, std::string_view name,
                                         RangeId& id) noexcept {
-    const ChunkWriter::Label label = writer_.find_label(domain, name);
-    if (label.text == nullptr || open_count_ == kMostOpen || !is_next_id_free()) return false;
+    const ChunkWriter::Label label = writer_.find_label<Quick>(domain, name);
+    if (label.text == nullptr || open_count_ >= kMostOpen || !is_next_id_free()) return false;
     id = put_start(domain, label, name.size(), read_cycle_counter());
     return true;
   }
@@ -162,11 +164,11 @@ class Lane {
     return open.id == 0 && open.domain == domain && open.depth + 1 == stacks_[domain].depth;
   }
 
-  [[gnu::always_inline]] void put_begin(recording::Kind kind, Open range,
+  [[gnu::always_inline]] void put_begin(recording::Kind kind, const Open& range,
                                         std::uint32_t slot) noexcept {
-    range.start = writer_.put(kind, slot, range.start);
-    writer_.commit();
     if (open_count_ < kMostOpen) open_[open_count_++] = range;
+    writer_.put(kind, slot, range.start);
+    writer_.commit();
   }
 
   [[gnu::always_inline]] int put_push(DomainId domain, ChunkWriter::Label label,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 # True while the compiler traces through a hook, which must then do nothing.
-is_compiling: Callable[[], bool] = torch.compiler.is_compiling
+is_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling
 
 
 def _code_in(value: Any) -> Iterator[types.CodeType]:

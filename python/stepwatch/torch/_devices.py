@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 from typing import Any
 
 import torch
@@ -12,76 +11,57 @@ import torch
 from stepwatch import _native, _streams
 from stepwatch._hooks import guarded
 
+# Whether the host only queues the job's collectives, as it does NCCL's and HCCL's.
+waits_on_device = False
 
-@functools.cache
-def _candidates(has_npu: bool) -> list[Any]:
-    built = {"cuda": torch.backends.cuda.is_built(), "xpu": getattr(torch._C, "_has_xpu", False)}
-    return [
-        getattr(torch, name) for name, is_there in (built | {"npu": has_npu}).items() if is_there
-    ]
+
+def _process_group() -> Any:
+    distributed = torch.distributed
+    return distributed if distributed.is_available() and distributed.is_initialized() else None
+
+
+@guarded("the rank")
+def adopt_rank() -> None:
+    """Take the rank from the process group, for a job that `mp.spawn` has started."""
+    group = _process_group()
+    if group and "STEPWATCH_RANK" not in os.environ:
+        _native.set_rank(group.get_rank(), group.get_world_size())
 
 
 def accelerator() -> Any:
     """Return `torch.cuda` or its like once the job has used one, and else None."""
-    for module in _candidates("npu" in vars(torch)):
-        if module.is_initialized():
-            return module
-    return None
+    modules = (vars(torch).get(name) for name in ("npu", "cuda", "xpu"))
+    return next((module for module in modules if module and module.is_initialized()), None)
+
+
+def queues_collectives() -> bool:
+    """Tell whether there are peers, and a backend that runs on the device."""
+    group = _process_group()
+    return bool(group and group.get_world_size() > 1 and group.get_backend() != "gloo")
 
 
 @guarded("device times")
-def _stream_of(module: Any) -> _streams.Resolved:
+def _current_stream(module: Any) -> _streams.Resolved:
     return _streams.Resolved(*_streams.resolve(module.current_stream()))
 
 
-def current_stream() -> _streams.Resolved | None:
-    """Return this thread's stream, or None without an accelerator."""
-    module = accelerator()
-    return None if module is None else _stream_of(module)
-
-
-def waits_on_device() -> bool:
-    """Tell whether the job's collectives are only queued by the host, as NCCL's and HCCL's are."""
-    distributed = torch.distributed
-    return (
-        distributed.is_available()
-        and distributed.is_initialized()
-        and distributed.get_world_size() > 1
-        and distributed.get_backend() != "gloo"
-    )
-
-
-@guarded("the rank")
-def adopt_rank() -> bool:
-    """Take the rank from the process group, as under `mp.spawn`. Return whether there is one."""
-    distributed = sys.modules.get("torch.distributed")
-    if not (distributed and distributed.is_available() and distributed.is_initialized()):
-        return False
-    if "STEPWATCH_RANK" not in os.environ:
-        _native.set_rank(distributed.get_rank(), distributed.get_world_size())
-    return True
-
-
-@functools.cache
-def _statm() -> int:
-    return os.open("/proc/self/statm", os.O_RDONLY)
-
-
-os.register_at_fork(after_in_child=_statm.cache_clear)
-_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-
-
 @guarded("memory")
-def note_memory() -> None:
-    """Record the allocator's figures or, as the CPU's allocator keeps none, the resident size."""
-    module = accelerator()
-    if module is None:
-        pages = int(os.pread(_statm(), 64, 0).split(None, 2)[1])
-        _native.memory_usage(pages * _PAGE_BYTES, None, None, None, "resident")
-        return
+def _note_memory(module: Any) -> None:
     device = module.current_device()
     # The flat form of these takes several times as long to make.
     figures = module.memory_stats_as_nested_dict(device)
     if figures:
         used, reserved = figures["allocated_bytes"]["all"], figures["reserved_bytes"]["all"]
         _native.memory_usage(used["current"], used["peak"], reserved["current"], device, "torch")
+
+
+@guarded("device times and memory")
+def adopt_accelerator() -> None:
+    """Time phases on the current stream, and take memory figures from the allocator."""
+    global waits_on_device
+    module = accelerator()
+    if module is not None:
+        _native.use_accelerator(
+            functools.partial(_current_stream, module), functools.partial(_note_memory, module)
+        )
+        waits_on_device = queues_collectives()

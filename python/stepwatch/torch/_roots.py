@@ -14,33 +14,26 @@ from typing import Any
 
 from torch.nn import Module
 
+from stepwatch import _native
 from stepwatch.torch._compile import is_compiling
 
 _Call = Callable[..., Any]
-_RunForward = Callable[[_Call, tuple[Any, ...], dict[str, Any]], Any]
-
-# The search ends after this many steps or, in a job without steps, calls.
-_STEPS_SEARCHED = 3
-_CALLS_SEARCHED = 1000
 
 
 class _Search:
-    """The one search of this process."""
+    """The one search of this process. It ends after a few steps or, without steps, calls."""
 
-    run_forward: _RunForward
-    is_in_pass: Callable[[], bool]
-    steps_left = _STEPS_SEARCHED
-    calls_left = _CALLS_SEARCHED
+    run_forward: _Call
+    steps_left = 3
+    calls_left = 1000
 
 
 def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-    if is_compiling():
-        return module._call_impl(*args, **kwargs)
-    return _Search.run_forward(module._call_impl, args, kwargs)
+    return _Search.run_forward(module._call_impl, *args, **kwargs)
 
 
 def _call_any(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-    if is_compiling() or _Search.is_in_pass():
+    if is_compiling() or _native.is_in_pass():
         return module._call_impl(*args, **kwargs)
     _Search.calls_left -= 1
     if _Search.calls_left <= 0:
@@ -58,29 +51,25 @@ def _search(is_on: bool) -> None:
         Module._compiled_call_impl = wanted
 
 
-def look_further(has_seen_forward: bool) -> None:
-    """At the start of a step. One without a forward pass may have used a new model."""
+def look_further(has_seen_forward: bool) -> bool:
+    """Return whether the search goes on. A step without a forward pass may have a new model."""
     _Search.steps_left -= 1
-    _search(_Search.calls_left > 0 and (_Search.steps_left >= 0 or not has_seen_forward))
-
-
-def _call_compiled(compiled: _Call, /, *args: Any, **kwargs: Any) -> Any:
-    if is_compiling():
-        return compiled(*args, **kwargs)
-    return _Search.run_forward(compiled, args, kwargs)
+    is_on = _Search.calls_left > 0 and (_Search.steps_left >= 0 or not has_seen_forward)
+    _search(is_on)
+    return is_on
 
 
 def _wrap_compile(compile_in_place: _Call) -> _Call:
     def compile(module: Module, *args: Any, **kwargs: Any) -> None:
         compile_in_place(module, *args, **kwargs)
         if compiled := vars(module).get("_compiled_call_impl"):
-            module._compiled_call_impl = functools.partial(_call_compiled, compiled)
+            module._compiled_call_impl = functools.partial(_Search.run_forward, compiled)
 
     return functools.wraps(compile_in_place)(compile)
 
 
-def install(run_forward: _RunForward, is_in_pass: Callable[[], bool]) -> None:
-    """Have `run_forward(call, args, kwargs)` make each outermost call of a model."""
-    _Search.run_forward, _Search.is_in_pass = run_forward, is_in_pass
+def install(run_forward: _Call) -> None:
+    """Have `run_forward(call, *args, **kwargs)` make each outermost call of a model."""
+    _Search.run_forward = run_forward
     Module.compile = _wrap_compile(Module.compile)  # type: ignore[method-assign]
     _search(True)

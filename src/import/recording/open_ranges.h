@@ -40,19 +40,11 @@ class OpenRanges {
  public:
   std::span<const Begun> all() const { return open_; }
 
-  /// Member by member: copying a struct that has just been written stalls the processor.
+  /// In place: copying a struct that has just been written stalls the processor.
   [[gnu::always_inline]] void add(const Meaning& meaning, Position position, Nanos start,
                                   MarkerId marker, RangeId id, std::uint32_t depth,
                                   Begun::Way way) {
-    Begun& range = open_.emplace_back();
-    range.meaning = meaning;
-    range.position = position;
-    range.start = start;
-    range.marker = marker;
-    range.id = id;
-    range.depth = depth;
-    range.way = way;
-    range.launching_before = launching_;
+    open_.emplace_back(meaning, position, start, marker, id, depth, way, 0, 0, launching_);
     if (way == Begun::Way::kMark) ++pairs_[meaning.subject];
   }
 
