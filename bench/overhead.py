@@ -67,6 +67,7 @@ def bench_recorder() -> None:
         peer = time_lttng(folder)
     floor, pair = cost["counter"], cost["push"]
     show_figure("two bare reads of the cycle counter", floor, " ns")
+    show_figure("a plain write() of a pair's 8 bytes", cost["write"], " ns")
     show_figure("a pair while off", cost["off"], " ns")
     show_figure("a pair in C", pair, " ns")
     show_figure("  over the floor", pair / floor, "x", at_most=2)

@@ -21,6 +21,7 @@ namespace {
 
 constexpr int kPairs = 500'000;
 constexpr int kRounds = 61;
+std::string folder;
 
 template <class Pair>
 double time_pairs(Pair pair) {
@@ -45,6 +46,17 @@ double add_up() {
   std::array<volatile std::uint64_t, 32> sums = {};
   return time_pairs([&] {
     for (volatile std::uint64_t& sum : sums) sum = sum + 1;
+  });
+}
+
+/// What the page cache alone charges for as many bytes as the pairs take.
+double write_bytes() {
+  static std::FILE* const file = std::fopen((folder + "/plain").c_str(), "wbe");
+  static const std::array<char, 1 << 16> block = {};
+  int pairs = 0;
+  return time_pairs([&] {
+    if (pairs++ % (block.size() / 8) == 0)
+      static_cast<void>(std::fwrite(block.data(), block.size(), 1, file));
   });
 }
 
@@ -151,11 +163,13 @@ void write_job(int steps) {
 int main(int argc, char** argv) {
   const std::vector<std::string_view> arguments(argv + 1, argv + argc);
   if (arguments.size() == 2 && arguments[0] == "time") {
+    folder = arguments[1];
     compare({{"off", push_and_pop}});
     stepwatch_options options = STEPWATCH_OPTIONS_INIT;
     options.max_size = std::uint64_t{16} << 30;
     const stepwatch::Recording recording(argv[2], &options);
     compare({{"counter", read_counter},
+             {"write", write_bytes},
              {"push", push_and_pop},
              {"scope", scope},
              {"start", start_and_end},
