@@ -45,7 +45,8 @@ format: .venv/.lint
 
 bench: build .venv/.test build/peers/.installed
 	tools/system_packages.sh bench
-	cmake --build build/release --target floor recorder
+	cmake --log-level=WARNING build/release
+	cmake --build build/release --target floor recorder lttng
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:

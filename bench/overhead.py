@@ -15,6 +15,7 @@ from pathlib import Path
 from measure import ROOT, STEPWATCH, WORK, Command, show_cost, show_figure, side_by_side
 
 RECORDER = ROOT / "build/release/bench/recorder"
+LTTNG = ROOT / "build/release/bench/lttng"
 WORKLOADS = ROOT / "bench/workloads.py"
 
 
@@ -33,17 +34,13 @@ def figures_of(command: Command) -> dict[str, float]:
 
 def time_lttng(folder: Path) -> float:
     """Return the nanoseconds of a pair of events, under a session daemon of our own."""
-    program = folder / "lttng"
-    source = ROOT / "bench/lttng.c"
-    compiler: Command = ["cc", "-O2", f"-I{source.parent}", source, "-llttng-ust", "-o", program]
-    subprocess.run(compiler, check=True)
     script = f"""
         lttng-sessiond --no-kernel --quiet & daemon=$!
         trap 'kill $daemon; wait' EXIT
         for _ in $(seq 100); do lttng -n -q create -o trace 2>/dev/null && break; sleep 0.1; done
         lttng -n -q enable-channel -u --subbuf-size 4M --num-subbuf 8 events
         lttng -n -q enable-event -u -c events 'bench:*' && lttng -n -q start
-        for _ in 1 2 3 4 5; do {program}; done
+        for _ in 1 2 3 4 5; do {LTTNG}; done
     """
     # Root's daemon has one place for its sockets, so that one gets a /run of its own.
     private = ["unshare", "-mn"] if os.getuid() == 0 else []

@@ -15,9 +15,10 @@ from collections.abc import Callable
 from multiprocessing import Pipe
 from pathlib import Path
 
+import torch
+
 import stepwatch as sw
 import stepwatch.torch
-import torch
 
 FOLDER = Path(sys.argv[-1])
 
@@ -57,7 +58,7 @@ def make_epoch(uses_ddp: bool) -> Callable[[], float]:
     model: torch.nn.Module = torch.nn.Sequential(*layers)
     if uses_ddp:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        store = torch.distributed.HashStore()
+        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
         torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
         model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0)

@@ -1,5 +1,7 @@
 """What each call records and returns."""
 
+import json
+
 import pytest
 
 from recording import WRITER, codes, counts, files_in, python, record, record_program
@@ -87,6 +89,24 @@ def test_a_range_may_end_on_another_thread_and_still_nests(tmp_path):
     assert own["outer"] == host["outer"] - host["handed over"] - host["after"]
     assert counts(report["ranges"])["handed over"] == 1
     assert [row["name"] for row in report["open_ranges"]] == ["leaked"]
+
+
+@pytest.mark.parametrize("order", ["", "random.Random(1).shuffle(tokens)"])
+def test_many_open_ranges_may_end_in_any_order(tmp_path, order):
+    script = f"""
+        import random
+        with sw.range("outer"):
+            tokens = [sw.range_start("request") for _ in range(200_000)]
+            {order}
+            for token in tokens: sw.range_end(token)
+    """
+    record(tmp_path, script)
+    ranges = by_name(
+        json.loads(run("summary", tmp_path, "--format=json", timeout=100).stdout)["ranges"]
+    )
+    outer, requests = ranges["outer"], ranges["request"]
+    assert requests["count"] == 200_000
+    assert 0 < outer["self_ns"]["sum"] <= outer["host_ns"]["sum"] - requests["host_ns"]["max"]
 
 
 def test_ranges_belong_to_the_step_they_begin_in(tmp_path):

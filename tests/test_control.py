@@ -111,6 +111,20 @@ def test_a_subscriber_hears_each_change_until_it_cancels_or_fails(tmp_path):
         finish(process)
 
 
+def test_a_subscriber_neither_holds_up_another_nor_swallows_an_exit(tmp_path):
+    script = """
+        entered, released = threading.Event(), threading.Event()
+        sw.subscribe(lambda level: level == "l0" and (entered.set(), released.wait()))
+        changer = threading.Thread(target=sw.set_level, args=("l0",))
+        changer.start(); entered.wait()
+        sw.subscribe(lambda level: level == "l1" and sys.exit(9))
+        released.set(); changer.join()
+        sw.set_level("l1")
+        for _ in range(1000): time.sleep(0.001)
+    """
+    record(tmp_path, script, status=9)
+
+
 def test_a_forked_child_follows_too(tmp_path):
     script = """
         sw.mark("parent")

@@ -114,7 +114,8 @@ LAUNCHER = """
     def launch(name, blocks, task_type):
         start = npu.msprof_sys_cycle_time(); end = npu.msprof_sys_cycle_time()
         return (start > 0, npu.msprof_report_compact_info(end, name, blocks, task_type),
-                npu.msprof_report_additional_info(end, name), npu.msprof_report_api(start, end, name))
+                npu.msprof_report_additional_info(end, name),
+                npu.msprof_report_api(start, end, name))
 """
 
 
@@ -178,8 +179,8 @@ def test_the_level_follows_the_vendors_profiler_up_and_down(tmp_path):
         heard = []
         sw.subscribe(heard.append)
         sw.mark("m")
-        for kind, switches in ((0, 0x802), (1, 0x802), (1, 0x800), (2, 0x800), (1, 0x4), (1, 0x800)):
-            command(kind, switches)
+        for message in ((0, 0x802), (1, 0x802), (1, 0x800), (2, 0x800), (1, 0x4), (1, 0x800)):
+            command(*message)
             launch(sw.level(), 1, 0)
         print("levels", *heard)
     """
@@ -202,10 +203,12 @@ def test_a_launch_reaches_the_profiler_whole_and_on_its_clock_without_a_recordin
     script = """
         assert sw.now() == 0
         command(1, 0x802); time.sleep(0.01)
-        theirs = [profiler.MsprofSysCycleTime()]; start = sw.now(); theirs += [profiler.MsprofSysCycleTime()]
-        time.sleep(0.01)
-        theirs += [profiler.MsprofSysCycleTime()]; end = sw.now(); theirs += [profiler.MsprofSysCycleTime()]
-        time.sleep(0.01)
+        theirs = []
+        def bracketed_now():
+            theirs.append(profiler.MsprofSysCycleTime()); ours = sw.now()
+            theirs.append(profiler.MsprofSysCycleTime()); time.sleep(0.01)
+            return ours
+        start, end = bracketed_now(), bracketed_now()
         assert sw.report_launch("matmul", start, end, "MatMul", "MIX_AIV", 24,
             [((8, 64), "bfloat16", "FRACTAL_NZ")] * 5, [((3,), "float32")])
         print(threading.get_native_id(), *theirs)

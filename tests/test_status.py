@@ -120,6 +120,16 @@ def test_only_the_tail_is_read_and_it_knows_what_is_open(tmp_path):
     assert status["warnings"] == []
 
 
+def test_leaked_ranges_do_not_hide_the_innermost(tmp_path):
+    script = """
+        for _ in range(1000): sw.range_start("leak")
+        sw.range_push("innermost")
+        for _ in range(50_000): sw.mark("m")
+    """
+    record(tmp_path, script)
+    assert groups_of(tmp_path) == [([0], "exited", None, "innermost")]
+
+
 def test_a_busy_job_with_a_small_file_can_be_watched(tmp_path):
     script = """
         sw.range_push("outer"); print()

@@ -95,6 +95,23 @@ LOOPS = {
         """,
         ["dfb", "dfbo", "dfb", "dfb", "dfbo", "dfbo"],
     ),
+    "skipped updates where gradients are cleared last": (
+        """
+        for i, batch in enumerate(loader):
+            model(batch).sum().backward()
+            if i % 2: optimizer.step()
+            optimizer.zero_grad()
+        """,
+        ["dfb", "dfbo"] * 3,
+    ),
+    "passes over one batch whose gradients are not for the update": (
+        """
+        for batch in loader:
+            for _ in range(2): model.zero_grad(); model(batch).sum().backward()
+            train(batch)
+        """,
+        ["dfffbbbo"] * 6,
+    ),
     "a closure, and recomputed activations": (
         """
         from torch.utils.checkpoint import checkpoint
@@ -114,6 +131,26 @@ LOOPS = {
         """,
         ["fbo"] * 6 + ["dbo", "dfbo", "dfbo"],
     ),
+    "an optimizer that fails and is replaced": (
+        """
+        optimizer.register_step_pre_hook(lambda *_: 1 / 0)
+        try: train()
+        except ZeroDivisionError: pass
+        optimizer = torch.optim.SGD(model.parameters())
+        optimizer.step()
+        for batch in loader: train(batch)
+        """,
+        ["fboo"] + ["dfbo"] * 6,
+    ),
+    "an optimizer inside another": (
+        """
+        class Outer(torch.optim.Optimizer):
+            def step(self): inner.step()
+        inner, optimizer = optimizer, Outer(model.parameters(), {})
+        for _ in range(3): train()
+        """,
+        ["fbo"] * 3,
+    ),
     "the program's own steps": (
         "for _ in range(2): sw.step(); train(); train()",
         ["ffbboo"] * 2,
@@ -131,7 +168,11 @@ def test_steps_come_from_the_optimizer(tmp_path, name):
 
 def test_one_call_does_the_same_and_importing_us_imports_no_torch(tmp_path):
     first = "sw.torch.watch, sw.mstx, sw.npu_utils; assert 'torch' not in sys.modules\n"
-    script = "sw.torch.watch(sys.argv[1]); sw.torch.watch()\nfor batch in loader: train(batch)\nsw.stop()"
+    script = """
+        sw.torch.watch(sys.argv[1]); sw.torch.watch()
+        for batch in loader: train(batch)
+        sw.stop()
+    """
     python(first + loop(script), tmp_path / "run")
     assert phases_by_step(tmp_path) == ["dfbo"] * 6
 
@@ -264,7 +305,7 @@ def test_callbacks_are_used_only_as_the_installed_header_declares_them():
     script = """
         import pathlib, torch
         from stepwatch.torch._observers import has_known_layout
-        header = (pathlib.Path(torch.__file__).parent / "include/ATen/record_function.h").read_text()
+        header = pathlib.Path(torch.__path__[0], "include/ATen/record_function.h").read_text()
         assert has_known_layout(header)
         for old, new in (("bool needs_ids_ = false;", "bool needs_ids_ = false; long more_;"),
                          ("  USER_SCOPE,", "  NEW_SCOPE,\\n  USER_SCOPE,")):
@@ -315,7 +356,7 @@ def test_mstx_has_the_results_of_torch_npus(tmp_path):
         assert [mstx.range_push("b"), mstx.range_push(message="c", domain="d")] == [0, 0]
         assert [mstx.range_pop(), mstx.range_pop(), mstx.range_pop("d")] == [0, -1, 0]
         assert mstx.mark("m") is mstx.mark("") is mstx.range_end("x") is mstx.range_end(0) is None
-        assert (mstx.range_start(5), mstx.range_push("e", stream=5), mstx.range_pop(5)) == (0, -1, -1)
+        assert (mstx.range_start(5), mstx.range_push("e", 5), mstx.range_pop(5)) == (0, -1, -1)
         @mstx.mstx_range("raises")
         def raises(): raise KeyError
         @mstx.annotate()
@@ -356,7 +397,7 @@ def test_on_an_accelerator_the_wait_after_backward_is_told_from_the_work(tmp_pat
         from stepwatch.torch import _devices
         fake = ctypes.CDLL("libcuda.so.1")
         def work(ms): fake.fake_work(ctypes.c_void_p(16), ctypes.c_int64(ms * 10**6))
-        stream = types.SimpleNamespace(cuda_stream=16, device=torch.device("cuda:0"), wait_stream=None)
+        stream = types.SimpleNamespace(cuda_stream=16, device=torch.device("cuda"), wait_stream=0)
         cuda = types.SimpleNamespace(current_stream=lambda: stream, current_device=int,
                                      memory_stats_as_nested_dict=lambda _: {})
         _devices.accelerator, _devices.queues_collectives = lambda: cuda, lambda: True

@@ -184,6 +184,16 @@ def test_an_all_clear_says_when_ranks_are_missing(tmp_path):
     assert opening(tmp_path).startswith("Of 4 or more ranks, 3 could be judged")
 
 
+@pytest.mark.parametrize("blip_on", [0, 1])
+def test_a_blip_neither_clears_a_rank_that_stalls_twice_nor_hides_its_range(tmp_path, blip_on):
+    def delay(rank, number):
+        stalls, blips = (rank, number) in ((0, 10), (0, 20)), (rank, number) == (blip_on, 19)
+        return {"data": 400_000 * stalls, "mlp": 4000 * blips}
+
+    report = summary(write_job(tmp_path, delay, ranks=2, steps=28, noise=0.01))
+    assert (accused(report), report["stragglers"][0]["steps"]) == ([(0, "data")], [10, 20])
+
+
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):
     write_job(tmp_path, slow([0], "checkpoint", 50_000, [6]))
     assert summary(tmp_path)["stragglers"] == []

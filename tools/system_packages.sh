@@ -7,9 +7,10 @@ case $1 in
   build) wanted="g++ git pkg-config python3 python3-dev python3-venv libsqlite3-dev zlib1g-dev
                  libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
                  libutf8proc-dev" ;;
-  test) wanted="libgtest-dev libgmock-dev ocl-icd-opencl-dev pocl-opencl-icd qemu-user"
+  test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
+                qemu-user"
         [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
-  bench) wanted="liblttng-ust-dev lttng-tools" ;;
+  bench) wanted="lttng-tools" ;;
   lint) wanted="clang-format-22 clang-tidy-22" ;;
   *) echo "usage: $0 build|test|lint|bench" >&2; exit 2 ;;
 esac

@@ -14,7 +14,7 @@
 #include <string_view>
 #include <utility>
 
-namespace stepwatch {
+namespace stepwatch {  // NOLINT(modernize-concat-nested-namespaces): that needs C++20.
 // Keeps these names apart from those of later versions of this header in the same program.
 inline namespace v1 {
 
@@ -206,7 +206,7 @@ inline bool report_launch(Name name, std::uint64_t start, std::uint64_t end, con
 #define STEPWATCH_STEP() ::stepwatch::step()
 /// Takes a name, and optionally a domain and a stream.
 #define STEPWATCH_MARK(...) ::stepwatch::mark(__VA_ARGS__)
-/// The same, for a range that lasts until the end of the scope.
+/// The same, for a range that lasts until the end of the scope. A line can have one.
 #define STEPWATCH_RANGE(...) \
   const ::stepwatch::ScopedRange STEPWATCH_JOIN(stepwatch_range_, __LINE__) { __VA_ARGS__ }
 #endif

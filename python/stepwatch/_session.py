@@ -48,8 +48,9 @@ def start(
     """
     if rank is not None and operator.index(rank) < 0:
         raise ValueError(f"a rank cannot be negative, and this is {rank}")
-    if max_size is not None and not _LEAST_MAX_SIZE <= operator.index(max_size) < 1 << 63:
-        raise ValueError(f"max_size must be at least 1 MiB, in bytes, and this is {max_size}")
+    is_size = isinstance(max_size, int) and _LEAST_MAX_SIZE <= max_size < 1 << 63
+    if max_size is not None and not is_size:
+        raise ValueError(f"max_size is a number of bytes, at least 1 << 20, and not {max_size!r}")
     _native.start(
         os.fsencode(folder),
         -1 if rank is None else rank,

@@ -107,7 +107,13 @@ def _or_else(function: Callable[..., int | None], failure: int | None) -> Callab
     return call
 
 
-_CALLS = ((_context_of, 0), (_record, -1), (_poll, -1), (_elapsed, -1), (_destroy, None))
+_CALLS: tuple[tuple[Callable[..., int | None], int | None], ...] = (
+    (_context_of, 0),
+    (_record, -1),
+    (_poll, -1),
+    (_elapsed, -1),
+    (_destroy, None),
+)
 _clock = _Clock(
     ctypes.sizeof(_Clock),
     _MOST_EVENTS,

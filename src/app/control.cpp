@@ -99,7 +99,8 @@ void send(const ControlOptions& options, Warnings& warnings) {
     warnings.add(Problem::kNothingSelected, "rank " + absent);
   }
   const std::string text = fmt::format(
-      "Level {} on rank {}{}.\n", options.level, format_ids(ranks),
+      "Level {} on rank{} {}{}.\n", options.level,
+      std::ranges::min(ranks) == std::ranges::max(ranks) ? "" : "s", format_ids(ranks),
       options.steps > 0 ? fmt::format(", for the next {}", counted(options.steps, "step")) : "");
   await_answers(processes, ends);
   for (const Process& silent : processes) {

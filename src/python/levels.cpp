@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -23,12 +25,38 @@ PyObject* find_profiler(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(stepwatch_find_profiler());
 }
 
+/// An exception, out of the way while Python is called.
+class SetAside {
+ public:
+  SetAside() { PyErr_Fetch(&type_, &value_, &traceback_); }
+  SetAside(const SetAside&) = delete;
+  SetAside& operator=(const SetAside&) = delete;
+  ~SetAside() { PyErr_Restore(type_, value_, traceback_); }
+
+ private:
+  PyObject* type_ = nullptr;
+  PyObject* value_ = nullptr;
+  PyObject* traceback_ = nullptr;
+};
+
+/// What gets past the callback's own guard is KeyboardInterrupt or a signal handler's SystemExit.
+/// On the main thread it is meant for the program, which gets it as soon as it runs on.
+void pass_on_exception(PyObject* callback) {
+  if (::gettid() != ::getpid()) return PyErr_WriteUnraisable(callback);
+  const auto raise = [](void* exception) {
+    delete static_cast<SetAside*>(exception);
+    return -1;
+  };
+  Py_AddPendingCall(raise, new SetAside);
+}
+
 void call_back(int level, void* callback) {
   const PyGILState_STATE state = PyGILState_Ensure();
   {
+    const SetAside earlier;
     const Owned held(Py_NewRef(static_cast<PyObject*>(callback)));
     const Owned result(PyObject_CallFunction(held.get(), "i", level));
-    if (result == nullptr) PyErr_WriteUnraisable(held.get());
+    if (result == nullptr) pass_on_exception(held.get());
   }
   PyGILState_Release(state);
 }

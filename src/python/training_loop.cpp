@@ -77,9 +77,7 @@ class Loop {
         has_seen_forward_ |= event == Event::kForward;
         break;
       case Event::kUpdate:
-        // No hook follows an update that raised an exception.
-        if (updater_ == owner) end_range(event);
-        if (is_in_pass_ || (updater_ != 0 && updater_ != owner)) return false;
+        if (is_in_pass_ || updater_ != 0) return false;
         updater_ = owner;
         steps_.before_update(owner);
         break;
@@ -93,7 +91,7 @@ class Loop {
     return true;
   }
 
-  /// For a backward pass, `owner` is 0 if it made no gradients for an optimizer.
+  /// `owner` is 0 for an update that failed, and a backward pass that left no gradients.
   void end(Event event, TrainingSteps::Owner owner) {
     if (event == Event::kUpdate && owner != 0 && updater_ != owner)
       return steps_.after_update(owner);
@@ -120,6 +118,7 @@ class Loop {
   void forget() {
     steps_.forget();
     is_fetching_ = is_in_pass_ = false;
+    updater_ = 0;
     steps_until_look_ = 0;
   }
 

@@ -19,14 +19,16 @@ void TrainingSteps::begin(std::uint64_t ticks) {
   if (!updated_.empty()) expected_.swap(updated_);
   updated_.clear();
   is_open_ = true;
-  is_complete_ = false;
+  is_complete_ = was_cleared_ = false;
   resumed_at_ = 0;
   hooks_.on_boundary(ticks, STEPWATCH_NEXT_STEP);
 }
 
 void TrainingSteps::before_data() {
-  is_complete_ |= !updated_.empty();
+  fetches_batches_ = true;
+  is_complete_ |= !updated_.empty() || was_cleared_;
   before_pass();
+  has_new_batch_ = true;
 }
 
 void TrainingSteps::before_pass() {
@@ -36,6 +38,7 @@ void TrainingSteps::before_pass() {
 
 void TrainingSteps::after_backward() {
   ++passes_;
+  has_new_batch_ = was_cleared_ = false;
   resumed_at_ = 0;
 }
 
@@ -63,6 +66,12 @@ void TrainingSteps::before_clearing(Owner owner) {
   const std::uint64_t cleared = std::exchange(passes_cleared_[owner], passes_);
   if (is_excused || passes_ <= std::max(cleared, passes_applied_)) return;
   passes_applied_ = passes_;
+  if (fetches_batches_ && !has_new_batch_) {
+    // It may go over the same batch again, as in adversarial training. The next fetch will tell.
+    was_cleared_ = true;
+    updated_at_ = stepwatch_ticks();
+    return;
+  }
   hooks_.on_complete();
   if (resumed_at_ != 0) return begin(resumed_at_);
   is_complete_ = true;
@@ -70,7 +79,7 @@ void TrainingSteps::before_clearing(Owner owner) {
 }
 
 void TrainingSteps::finish() {
-  if (is_open_ && (is_complete_ || !updated_.empty())) {
+  if (is_open_ && (is_complete_ || was_cleared_ || !updated_.empty())) {
     hooks_.on_boundary(updated_at_, STEPWATCH_NO_STEP);
   } else if (is_open_) {
     hooks_.on_boundary(kNow, STEPWATCH_ABANDON_STEP);

@@ -51,6 +51,11 @@ class TrainingSteps {
   Hooks hooks_;
   bool is_open_ = false;
   bool is_complete_ = false;
+  /// Whether the loop has a data loader, and since the latest backward pass has fetched from it,
+  /// and has cleared gradients unused.
+  bool fetches_batches_ = false;
+  bool has_new_batch_ = false;
+  bool was_cleared_ = false;
   /// The optimizers that updated in the previous step, and those that have in this one.
   std::vector<Owner> expected_;
   std::vector<Owner> updated_;

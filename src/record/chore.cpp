@@ -37,6 +37,7 @@ void Chore::repeat(State& state, const std::function<Pause()>& round) {
 }
 
 void Chore::wake() {
+  const Unobtrusive unobtrusive;
   const std::scoped_lock lock(state_->mutex);
   ++state_->requested;
   state_->changed.notify_all();

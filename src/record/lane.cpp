@@ -57,7 +57,7 @@ void Lane::mark(DomainId domain, std::string_view name) noexcept {
 }
 
 int Lane::push(DomainId domain, std::string_view name, stepwatch_stream stream) noexcept {
-  if (open_count_ == kMostOpen) forget_ended();
+  if (open_count_ == kMostOpen) thin_out();
   const ChunkWriter::Label label = writer_.label(domain, name);
   return put_push(domain, label, name.size(), now(), stream);
 }
@@ -74,7 +74,7 @@ int Lane::pop(DomainId domain) noexcept {
 }
 
 RangeId Lane::start(DomainId domain, std::string_view name) noexcept {
-  if (open_count_ == kMostOpen) forget_ended();
+  if (open_count_ == kMostOpen) thin_out();
   if (!is_next_id_free()) find_free_id();
   const ChunkWriter::Label label = writer_.label(domain, name);
   return put_start(domain, label, name.size(), now());
@@ -100,6 +100,16 @@ void Lane::catch_up(DomainId domain, Stamp stamp) noexcept {
 
 void Lane::forget_ended() noexcept {
   forget_all([this](const Open& open) { return open.id != 0 && !is_open(open.id); });
+}
+
+void Lane::thin_out() noexcept {
+  forget_ended();
+  if (open_count_ < kMostOpen) return;
+  std::size_t place = 0;
+  forget_all([&place](const Open& open) {
+    ++place;
+    return open.id != 0 && place > kMostOpen / 8 && place <= kMostOpen * 5 / 8;
+  });
 }
 
 void Lane::find_free_id() noexcept {

@@ -215,6 +215,9 @@ class Lane {
   void forget_all(Matches matches) noexcept;
   /// Those that another thread has ended.
   void forget_ended() noexcept;
+  /// Makes room among the open ranges. If starts have been leaked, the outermost and the latest
+  /// are those that tell where the thread is.
+  void thin_out() noexcept;
   void find_free_id() noexcept;
   [[gnu::noinline]] bool take_chunk() noexcept;
   void set_names_aside() noexcept;

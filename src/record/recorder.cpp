@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <memory>
+#include <new>
 #include <utility>
 
 #include "record/control_reader.h"
@@ -191,32 +192,42 @@ void on_process_exit(int status, void* /*unused*/) {
   session->flush();
 }
 
+const Unobtrusive* during_fork = nullptr;
+
+void lock_for_fork() {
+  const auto* unobtrusive = new (std::nothrow) Unobtrusive;
+  control_mutex().lock();
+  during_fork = unobtrusive;
+}
+
+void unlock_after_fork() {
+  const std::unique_ptr<const Unobtrusive> unobtrusive(during_fork);
+  control_mutex().unlock();
+}
+
 /// The child records into a file of its own, from its first event. The parent's session is left
 /// as it is, because threads that do not exist here may have been in the middle of using it.
 void on_fork_in_child() {
-  control_mutex().unlock();
   thread_lane = nullptr;
   ::pthread_setspecific(attachment_key, nullptr);
   device::forget_after_fork();
   subscribers::reset_after_fork();
-  under_control([] {
-    Recorder& state = recorder();
-    if (state.session == nullptr) return;
+  if (Recorder& state = recorder(); state.session != nullptr) {
     state.session->disown();
     std::construct_at(&state.session);
     // A helper runs no steps, so it would never leave a window of them.
     state.plan = LevelPlan(state.plan.lasting());
     state.interruption.reset();
     refresh();
-  });
+  }
+  unlock_after_fork();
 }
 
 }  // namespace
 
 void initialise() noexcept {
   ::pthread_key_create(&attachment_key, detach);
-  ::pthread_atfork([] { control_mutex().lock(); }, [] { control_mutex().unlock(); },
-                   on_fork_in_child);
+  ::pthread_atfork(lock_for_fork, unlock_after_fork, on_fork_in_child);
   ::on_exit(on_process_exit, nullptr);
   under_control([] {
     if (auto settings = Settings::from_environment()) switch_on(std::move(*settings));

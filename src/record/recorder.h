@@ -47,7 +47,8 @@ Result with_lane(DomainId domain, Result off, Write write) noexcept {
     lane = stamp != 0 ? attach(domain) : nullptr;
     if (lane == nullptr) return off;
   }
-  if (lane->is_busy()) [[unlikely]] {
+  // Called back from the host's allocator, this thread may hold a lock that a new chunk needs.
+  if (lane->is_busy() || (!lane->has_room() && Unobtrusive::is_held())) [[unlikely]] {
     return off;
   }
   const Lane::Turn turn(*lane);

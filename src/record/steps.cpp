@@ -23,17 +23,18 @@ void pass(const Boundary& boundary) noexcept {
   const std::int64_t number = boundary.begins_step ? next_number++ : kNone;
   // Opens the session, which settles the level.
   with_lane(domains::kProcess, [](Lane&) {});
+  const bool counts_steps = activity::has(activity::kCountsSteps);
   const bool was_on = activity::level() != Level::kOff;
   const bool is_cut = was_interrupted.exchange(false) || boundary.is_cut;
   Ticks time = boundary.time.value_or(now());
   with_lane(domains::kProcess, [&](Lane& lane) {
     time = std::min(std::max(time, observe(lane.header().progress.step_began) + 1), now());
     // It has to be finished before a window switches the level off.
-    if (was_on && activity::has(activity::kCountsSteps)) {
+    if (was_on && counts_steps) {
       lane.put(StepRecord{time, kNone, is_cut ? 1U : 0U});
     }
   });
-  if (activity::has(activity::kCountsSteps)) advance_level_plan(boundary.begins_step);
+  if (counts_steps) advance_level_plan(boundary.begins_step);
 
   with_lane(domains::kProcess, [&](Lane& lane) {
     if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, is_cut ? 1U : 0U});

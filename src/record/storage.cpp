@@ -73,6 +73,7 @@ std::uint32_t Storage::choose_chunk(std::uint32_t lane) {
 }
 
 std::set<std::uint32_t> Storage::take_changed() {
+  const Unobtrusive unobtrusive;
   const std::scoped_lock lock(mutex_);
   std::set<std::uint32_t> still_held(held_.begin(), held_.end());
   still_held.erase(kNoChunk);

@@ -53,18 +53,13 @@ std::optional<Subscriber> take_next(bool is_first) {
   return next;
 }
 
-/// Returns once no other thread is calling back one for which `matters` holds.
-template <class Matters>
-void wait_for_other_caller(Matters matters) {
-  for (;; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
-    bool has_to_wait = false;
-    under_control([&] {
-      const Registry& all = registry();
-      has_to_wait =
-          all.called != 0 && all.caller != std::this_thread::get_id() && matters(all.called);
-    });
-    if (!has_to_wait) return;
-  }
+bool is_called_by_another_thread(std::uint64_t id) {
+  bool is_called = false;
+  under_control([&] {
+    is_called =
+        id != 0 && registry().called == id && registry().caller != std::this_thread::get_id();
+  });
+  return is_called;
 }
 
 }  // namespace
@@ -77,13 +72,13 @@ std::uint64_t add(stepwatch_level_callback callback, void* user) noexcept {
     id = ++registry().last_id;
   });
   notify();
-  wait_for_other_caller([](std::uint64_t) { return true; });
   return id;
 }
 
 void remove(std::uint64_t id) noexcept {
   under_control([&] { registry().subscribers.erase(id); });
-  wait_for_other_caller([id](std::uint64_t called) { return called == id; });
+  while (is_called_by_another_thread(id))
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
 }
 
 void notify() noexcept {
@@ -92,8 +87,6 @@ void notify() noexcept {
   }
 }
 
-void reset_after_fork() noexcept {
-  under_control([] { registry().called = 0; });
-}
+void reset_after_fork() noexcept { registry().called = 0; }
 
 }  // namespace stepwatch::record::subscribers

@@ -4,10 +4,10 @@
 
 #include "stepwatch/stepwatch.h"
 
-/// Those who want to hear of changes of the level. None of this may run under the control mutex.
+/// Those who want to hear of changes of the level. Calls back outside the control mutex.
 namespace stepwatch::record::subscribers {
 
-/// Calls back once before it returns. Returns 0 on failure.
+/// Calls back as `notify` does. Returns 0 on failure.
 std::uint64_t add(stepwatch_level_callback callback, void* user) noexcept;
 /// Waits for a call that is in progress on another thread.
 void remove(std::uint64_t id) noexcept;
@@ -16,6 +16,7 @@ void remove(std::uint64_t id) noexcept;
 /// left to that one: a callback may be waiting for a lock that the caller holds, such as Python's.
 void notify() noexcept;
 
+/// This one needs the control mutex.
 void reset_after_fork() noexcept;
 
 }  // namespace stepwatch::record::subscribers

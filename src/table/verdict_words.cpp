@@ -175,7 +175,9 @@ std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
   switch (verdict.status) {
     case Status::kOneRank: return {{"Too little data for a verdict: there is only one rank."}};
     case Status::kNoSteps:
-      return {{"Too little data for a verdict: it needs steps, and no two ranks share one."}};
+      return {{"Too little data for a verdict: it needs steps, and no two ranks share one.",
+               "A recording gets them from an optimizer under --torch, or from calls of "
+               "stepwatch.step()."}};
     case Status::kNoPeers:
       return {{"Too little data for a verdict: no two of these ranks do the same work."}};
     case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;

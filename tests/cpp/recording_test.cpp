@@ -10,6 +10,7 @@
 #include "format/control.h"
 #include "import/reader.h"
 #include "import/recording/clock.h"
+#include "profile/step_index.h"
 #include "random.h"
 
 namespace stepwatch {
@@ -74,14 +75,15 @@ TEST_F(Recording, CutAtAnyByteGivesAPartOrAnError) {
   write(sample);
   std::int64_t events = read().value_or(Reading{}).events;
   ASSERT_EQ(events, 87);
-  const std::vector<std::size_t> offsets = telling_offsets();
-  for (auto size = offsets.rbegin(); size != offsets.rend(); ++size) {
-    std::filesystem::resize_file(path, *size);
+  std::vector<std::size_t> sizes = telling_offsets();
+  std::ranges::reverse(sizes);
+  for (const std::size_t size : sizes) {
+    std::filesystem::resize_file(path, size);
     const std::optional<Reading> reading = read();
-    ASSERT_EQ(reading.has_value(), *size >= kBlockBytes) << *size;
+    ASSERT_EQ(reading.has_value(), size >= kBlockBytes) << size;
     if (!reading) continue;
-    ASSERT_TRUE(reading->lost_input) << *size;
-    ASSERT_LE(reading->events, std::exchange(events, reading->events)) << *size;
+    ASSERT_TRUE(reading->lost_input) << size;
+    ASSERT_LE(reading->events, std::exchange(events, reading->events)) << size;
   }
   EXPECT_EQ(events, 0);
 }

@@ -14,6 +14,9 @@ find_package(Threads REQUIRED)
 add_executable(writer writer.cpp)
 target_link_libraries(writer PRIVATE stepwatch::stepwatch Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(example ../../examples/cpp/train.cpp)
+target_link_libraries(example PRIVATE stepwatch::stepwatch Threads::Threads)
+
 function(add_stand_in target source file)
   add_library(${target} SHARED ${source})
   set_target_properties(${target} PROPERTIES

@@ -10,6 +10,7 @@ import functools
 import gc
 import os
 import sys
+import traceback
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -81,13 +82,24 @@ def _wrap_backward(run: _Call) -> _Call:
             end_phase(_BACKWARD, kwargs.get("accumulate_grad", True) or None)
             if hook is not None:
                 _native.overlap_reductions(False)
-                hook.remove()
+                # Only a graph that is retained can run again.
+                if args[1]:
+                    hook.remove()
 
     return run_backward
 
 
+def _is_inside_another_update() -> bool:
+    step = sys._getframe(2)
+    return any(frame.f_code is step.f_code for frame, _ in traceback.walk_stack(step.f_back))
+
+
 def _before_update(optimizer: Any, _args: object, _kwargs: object) -> None:
-    if not is_compiling():
+    if is_compiling() or begin_phase(_UPDATE, optimizer):
+        return
+    # No hook follows an update that raised an exception, so that one still seems to be running.
+    if not _native.is_in_pass() and not _is_inside_another_update():
+        end_phase(_UPDATE)
         begin_phase(_UPDATE, optimizer)
 
 

@@ -32,7 +32,7 @@ def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     return _Search.run_forward(module._call_impl, *args, **kwargs)
 
 
-def _call_any(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+def _call_any(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_compiling() or _native.is_in_pass():
         return module._call_impl(*args, **kwargs)
     _Search.calls_left -= 1

@@ -64,6 +64,23 @@ bool stands_alone(const Excess& excess, const std::vector<std::vector<Spot>>& ra
          median(own) > 5 * excess.noise();
 }
 
+/// Spikes are counted, so a blip would weigh as much as a stall a hundred times its size. Those
+/// that two others dwarf are dropped, if together they cost less than `least_total`.
+void drop_blips(const Excess& excess, double least_total, std::vector<std::vector<Spot>>& by_peer) {
+  constexpr double kDwarfedBy = 10;
+  std::vector<double> heights;
+  for (const std::vector<Spot>& spots : by_peer)
+    std::ranges::copy(excess.at(spots), std::back_inserter(heights));
+  if (heights.size() < 3) return;
+  std::ranges::sort(heights, std::greater{});
+  const double bar = heights[1] / kDwarfedBy;
+  const auto blips = std::ranges::upper_bound(heights, bar, std::greater{});
+  if (std::accumulate(blips, heights.end(), 0.0) >= least_total) return;
+  for (std::vector<Spot>& spots : by_peer) {
+    std::erase_if(spots, [&](Spot spot) { return excess.at(spot.peer, spot.step) < bar; });
+  }
+}
+
 }  // namespace
 
 Spikes find_spikes(const Excess& excess, double least, const std::vector<bool>& excused) {
@@ -78,6 +95,7 @@ Spikes find_spikes(const Excess& excess, double least, const std::vector<bool>& 
       if (excess.at(peer, step) > height + offset) spots.push_back({peer, step});
     }
   }
+  drop_blips(excess, least * static_cast<double>(excess.steps()), ranked);
   std::ranges::stable_sort(ranked, std::greater{}, [](const auto& spots) { return spots.size(); });
 
   if (ranked.empty()) return {};

@@ -103,7 +103,7 @@ class MemoryCursor final : public Listener {
       return;
     }
     const auto innermost = std::ranges::find_if(open.rbegin(), open.rend(), [](const Begun& range) {
-      return range.way != Begun::Way::kMark;
+      return range.way == Begun::Way::kPush || range.way == Begun::Way::kStart;
     });
     if (innermost != open.rend()) event.range = innermost->meaning.name;
   }

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "base/text.h"
@@ -22,7 +21,7 @@ class Fields {
   template <class Number>
   Number number() {
     Number value = 0;
-    if (rest_.size() >= sizeof value) std::memcpy(&value, rest_.data(), sizeof value);
+    if (rest_.size() >= sizeof value) rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
     skip(sizeof value);
     return value;
   }

@@ -17,7 +17,7 @@ using Position = std::uint64_t;
 
 /// A range that has begun.
 struct Begun {
-  enum class Way : std::uint8_t { kPush, kStart, kMark };
+  enum class Way : std::uint8_t { kPush, kStart, kMark, kClosed };
 
   Meaning meaning;
   Position position = 0;
@@ -25,6 +25,7 @@ struct Begun {
   MarkerId marker = 0;
   /// A start's id. For the others, the id that came next, which keeps the list in order.
   RangeId id = 0;
+  /// Of a push. Once it is closed: how far back an entry that may be open is.
   std::uint32_t depth = 0;
   Way way = Way::kPush;
   /// What the ranges inside it cover, and until when.
@@ -35,7 +36,8 @@ struct Begun {
 };
 
 /// The open ranges of a thread, in the order in which they began. Searches return null for a
-/// range that is not among them.
+/// range that is not among them. One that ends out of turn stays for a while as kClosed, since
+/// taking it out at once would be quadratic; the last is never such a one.
 class OpenRanges {
  public:
   std::span<const Begun> all() const { return open_; }
@@ -91,26 +93,40 @@ class OpenRanges {
 
   Begun* at(Position position) {
     const auto found = std::ranges::lower_bound(open_, position, {}, &Begun::position);
-    return found != open_.end() && found->position == position ? &*found : nullptr;
+    return found != open_.end() && found->position == position && found->way != Begun::Way::kClosed
+               ? &*found
+               : nullptr;
   }
 
   /// Removes a range that has ended. Its parent is the one that began last before it, since all
   /// that are still open end later.
   [[gnu::always_inline]] void close(Begun* range, Nanos end) {
-    if (range != open_.data()) {
-      Begun& parent = *(range - 1);
+    const auto place = static_cast<std::uint32_t>(range - open_.data());
+    std::uint32_t back = 1;
+    while (back <= place && open_[place - back].way == Begun::Way::kClosed)
+      back += open_[place - back].depth;
+    if (back <= place) {
+      Begun& parent = open_[place - back];
       parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
       parent.covered_until = std::max(end, parent.covered_until);
     }
     if (range->way == Begun::Way::kMark) --pairs_[range->meaning.subject];
-    if (range == &open_.back()) return open_.pop_back();
-    open_.erase(open_.begin() + (range - open_.data()));
+    if (range == &open_.back()) {
+      closed_ -= back - 1;
+      open_.erase(open_.end() - back, open_.end());
+      return;
+    }
+    range->way = Begun::Way::kClosed;
+    range->depth = back;
+    if (2 * ++closed_ > open_.size()) remove_if([](const Begun&) { return false; });
   }
 
   /// Removes those for which `give_up` returns true.
   template <class GiveUp>
   void remove_if(GiveUp give_up) {
+    closed_ = 0;
     std::erase_if(open_, [&](const Begun& range) {
+      if (range.way == Begun::Way::kClosed) return true;
       if (!give_up(range)) return false;
       if (range.way == Begun::Way::kMark) --pairs_[range.meaning.subject];
       return true;
@@ -127,6 +143,7 @@ class OpenRanges {
   }
 
   std::vector<Begun> open_;
+  std::size_t closed_ = 0;
   std::map<NameId, std::size_t> pairs_;
   /// The latest that are inside no other.
   std::deque<Interval> launches_;

@@ -45,9 +45,7 @@ class CudaDriver final : public Driver {
   }
 
   std::optional<std::int64_t> elapsed(Event from, Event to) override {
-    float milliseconds = 0;
-    if (elapsed_(&milliseconds, from, to) != kSuccess) return std::nullopt;
-    return from_milliseconds(milliseconds);
+    return ask_milliseconds(elapsed_, from, to);
   }
 
   void destroy(Event event) override { destroy_(event); }

@@ -53,10 +53,15 @@ std::unique_ptr<Driver> load_opencl();
 
 std::unique_ptr<Driver> adapt(const stepwatch_clock& clock);
 
-/// For drivers that count in floats of milliseconds.
-inline std::optional<std::int64_t> from_milliseconds(float milliseconds) {
+/// For drivers that count in floats of milliseconds, and return 0 for success.
+inline std::optional<std::int64_t> ask_milliseconds(int (*elapsed)(float*, Event, Event),
+                                                    Event from, Event to) {
   constexpr float kCenturies = 1e12F;
-  if (std::isnan(milliseconds) || std::abs(milliseconds) > kCenturies) return std::nullopt;
+  float milliseconds = 0;
+  if (elapsed(&milliseconds, from, to) != 0 || std::isnan(milliseconds) ||
+      std::abs(milliseconds) > kCenturies) {
+    return std::nullopt;
+  }
   return std::llround(double{milliseconds} * 1e6);
 }
 
