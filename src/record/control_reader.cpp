@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <utility>
 
 namespace stepwatch::record {
 
@@ -14,9 +16,14 @@ ControlReader::ControlReader(const std::string& folder)
   if (::stat(path_.c_str(), &status) == 0) offset_ = status.st_size;
 }
 
-std::vector<control::Request> ControlReader::read() {
+std::vector<control::Request> ControlReader::read(bool is_remote) {
   constexpr std::uint64_t kMostAtOnce = std::uint64_t{1} << 20;
-  // Opening the file, unlike asking about it, makes a network file system look again.
+  // Only opening the file makes a network file system look again. Elsewhere that is put off until
+  // there is news, since the host may rely on which descriptor comes next.
+  if (struct stat status = {}; !is_remote) {
+    if (::stat(path_.c_str(), &status) != 0) offset_ = 0;
+    if (std::cmp_equal(status.st_size, offset_)) return {};
+  }
   const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
   if (descriptor < 0) {
     if (errno == ENOENT) offset_ = 0;

@@ -15,7 +15,7 @@ class ControlReader {
   explicit ControlReader(const std::string& folder);
 
   /// Those that have come since the last call.
-  std::vector<control::Request> read();
+  std::vector<control::Request> read(bool is_remote);
   /// How much of the file has been read.
   std::uint64_t offset() const { return offset_; }
 

@@ -93,11 +93,13 @@ void start_thread(const char* name, std::function<void()> work) {
 }
 
 bool is_host_gone() {
-  // A main thread that has left through pthread_exit stays as a zombie, and is counted.
-  const std::string status = read_small_file("/proc/self/status");
-  const std::string count = std::to_string(own_threads - no_threads_yet() + 1);
-  return status.find("\nState:\tZ") != std::string::npos &&
-         status.find("\nThreads:\t" + count + '\n') != std::string::npos;
+  // A main thread that has left through pthread_exit stays as a zombie: it is counted, and has no
+  // working folder. This opens nothing, since the host may rely on which descriptor comes next.
+  constexpr std::uint64_t kLinksOfAnEmptyFolder = 2;
+  struct stat status = {};
+  return ::stat("/proc/self/task", &status) == 0 &&
+         status.st_nlink == kLinksOfAnEmptyFolder + own_threads - no_threads_yet() + 1 &&
+         ::stat("/proc/self/cwd", &status) != 0 && errno == ENOENT;
 }
 
 std::string read_small_file(const char* path) {

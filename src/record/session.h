@@ -36,6 +36,7 @@ class Session {
                                        Hooks hooks);
 
   recording::Progress& progress() const { return storage_->header().progress; }
+  bool is_mirrored() const { return storage_->header().identity.is_mirror != 0; }
   void describe(const Membership& membership) const;
 
   /// Null if there are too many threads.

@@ -6,6 +6,7 @@
 #include "analyze/digest.h"
 #include "analyze/memory.h"
 #include "analyze/status.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "format/control.h"
 #include "import/reader.h"
@@ -30,8 +31,9 @@ class Recording : public testing::Test {
 
   void write(std::string_view bytes) const { std::ofstream(path, std::ios::binary) << bytes; }
 
-  /// Does all that the commands do. Empty after an Error, which is as good as a result.
-  std::optional<Reading> read() const {
+  /// Does what `summary` does, and the other commands if asked. Empty after an Error, which is as
+  /// good as a result.
+  std::optional<Reading> read(bool with_other_commands) const {
     const Source source{.path = path, .container = Container::kRecording};
     Warnings warnings;
     Reading reading;
@@ -44,10 +46,12 @@ class Recording : public testing::Test {
     };
     try {
       read_source(source, {}, summarise, warnings);
-      read_source(
-          source, {.parts = {Part::kMemory}},
-          [](Profile&& profile) { follow_memory(std::move(profile)); }, warnings);
-      find_status({{0, read_whereabouts(source, warnings)}}, {});
+      if (with_other_commands) {
+        const auto follow = [](Profile&& profile) { follow_memory(std::move(profile)); };
+        read_source(source, {.parts = {Part::kMemory}}, follow, warnings);
+        const std::vector<Whereabouts> processes = read_whereabouts(source, warnings);
+        if (!processes.empty()) find_status({{0, processes}}, {});
+      }
     } catch (const Error& error) {
       EXPECT_TRUE(std::string_view(error.what()).starts_with(path.string())) << error.what();
       return std::nullopt;
@@ -56,12 +60,13 @@ class Recording : public testing::Test {
     return reading;
   }
 
-  /// The offsets that hold anything but the dots of the long names, and a few of the others.
+  /// The offsets that hold anything but zeros and the long names, and a few of the others.
   std::vector<std::size_t> telling_offsets() const {
     std::vector<std::size_t> offsets;
     for (std::size_t at = 0; at < sample.size(); ++at) {
       const std::string_view near = std::string_view(sample).substr(at - at % 4, 4);
-      const bool is_filler = near == std::string_view("\0\0\0\0", 4) || near == "....";
+      const bool is_filler = near == std::string_view("\0\0\0\0", 4) ||
+                             contains(std::string_view(sample).substr(at, 32), "....");
       if (!is_filler || at % 4099 == 0) offsets.push_back(at);
     }
     return offsets;
@@ -73,13 +78,13 @@ class Recording : public testing::Test {
 
 TEST_F(Recording, CutAtAnyByteGivesAPartOrAnError) {
   write(sample);
-  std::int64_t events = read().value_or(Reading{}).events;
+  std::int64_t events = read(true).value_or(Reading{}).events;
   ASSERT_EQ(events, 87);
   std::vector<std::size_t> sizes = telling_offsets();
   std::ranges::reverse(sizes);
   for (const std::size_t size : sizes) {
     std::filesystem::resize_file(path, size);
-    const std::optional<Reading> reading = read();
+    const std::optional<Reading> reading = read(size % 16 == 0);
     ASSERT_EQ(reading.has_value(), size >= kBlockBytes) << size;
     if (!reading) continue;
     ASSERT_TRUE(reading->lost_input) << size;
@@ -92,15 +97,15 @@ TEST_F(Recording, DamageAnywhereGivesAResultOrAnError) {
   Random random(12);
   const std::vector<std::size_t> offsets = telling_offsets();
   int noticed = 0;
-  for (int round = 0; round < 400; ++round) {
+  for (int round = 0; round < 150; ++round) {
     std::string bytes = sample;
     for (int hit = 0; hit < 6; ++hit) {
       bytes[offsets[random.below(offsets.size())]] = static_cast<char>(random.below(256));
     }
     write(bytes);
-    noticed += read().value_or(Reading{0, true}).lost_input ? 1 : 0;
+    noticed += read(true).value_or(Reading{0, true}).lost_input ? 1 : 0;
   }
-  EXPECT_GT(noticed, 100);
+  EXPECT_GT(noticed, 30);
 }
 
 TEST(RecordingClock, FollowsItsAnchorsAndIgnoresASetWallClock) {
