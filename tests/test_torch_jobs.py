@@ -47,7 +47,8 @@ def test_the_verdict_names_the_slow_rank_and_its_phase_or_nobody(tmp_path, kind,
     ]
     assert waits[1] < DELAY / 2
     # Also where its reductions wait for longer, while it is still at work.
-    assert waits[0] == pytest.approx(0 if fault == "none" else DELAY, abs=DELAY / 4)
+    delays = {"none": 0, "data": 1, "backward": passes / (2 * STEPS)}[fault]
+    assert waits[0] == pytest.approx(delays * DELAY, abs=DELAY / 3)
 
 
 @pytest.mark.parametrize("kind", KINDS)

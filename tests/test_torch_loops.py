@@ -273,7 +273,7 @@ COMPILED = """
         for batch in loader: train(batch, each)
     for function in (torch.compile(train, backend=backend),
                      torch.compile(lambda: whole(x).sum(), backend=backend, fullgraph=True)):
-        for _ in range(6): function()
+        for _ in loader: function()
     print(graphs, sum(counters["graph_break"].values()))
 """
 
