@@ -6,6 +6,7 @@ import sys
 
 import accuracy
 import overhead
+import resilience
 import speed
 from measure import WORK
 
@@ -14,6 +15,7 @@ BENCHMARKS = {
     "python": overhead.bench_python,
     "torch": overhead.bench_torch,
     "reader": overhead.bench_reader,
+    "transport": resilience.bench_transport,
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,

@@ -47,7 +47,8 @@ def main() -> None:
     """Check the build folder named on the command line."""
     build = Path(sys.argv[1]).resolve()
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
-    ours = [entry for entry in entries if build not in Path(entry["file"]).parents]
+    foreign = {build, ROOT / ".venv"}
+    ours = [entry for entry in entries if foreign.isdisjoint(Path(entry["file"]).parents)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, ours))
     print(f"clang-tidy: {results.count(False)} of {len(results)} files have findings")

@@ -6,11 +6,11 @@ set -eu
 case $1 in
   build) wanted="g++ git pkg-config python3 python3-dev python3-venv libsqlite3-dev zlib1g-dev
                  libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
-                 libutf8proc-dev" ;;
+                 libutf8proc-dev libucx-dev libxxhash-dev" ;;
   test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
-                qemu-user"
+                qemu-user iproute2"
         [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
-  bench) wanted="lttng-tools" ;;
+  bench) wanted="lttng-tools ucx-utils" ;;
   lint) wanted="clang-format-22 clang-tidy-22" ;;
   *) echo "usage: $0 build|test|lint|bench" >&2; exit 2 ;;
 esac

@@ -1,0 +1,9 @@
+// stepwatch._bindings. _bindings.pyi has the types.
+
+#include "bindings/topics.h"
+
+NB_MODULE(_bindings, module) {  // NOLINT: nanobind's macro.
+  // What is still open at exit is the process's to clean up.
+  nanobind::set_leak_warnings(false);
+  stepwatch::bindings::bind_transport(module);
+}

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transport/session.h"
+
+namespace stepwatch::transport {
+
+/// Listens at the worker's address, and opens a session for each link that says hello.
+class Server {
+ public:
+  Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self);
+
+  std::string address() const { return port_->address(); }
+
+  /// True if anything happened.
+  bool progress(Clock::time_point now);
+  /// Descriptors to sleep on.
+  std::vector<int> arm();
+
+  /// Ends the sessions that hold `memory`, or all.
+  void cut_off(const std::string& cause, const Memory* memory = nullptr);
+
+ private:
+  void welcome(std::uint64_t link, const Hello& hello);
+  void dismiss(std::uint64_t link, const Peer& peer, const std::string& cause);
+
+  Fabric& fabric_;
+  Registry& registry_;
+  Assistant& assistant_;
+  const Peer& self_;
+  std::unique_ptr<Port> port_;
+  /// By link.
+  std::map<std::uint64_t, Session> sessions_;
+  /// Last words that wait for room at their peer.
+  std::list<Conversation> farewells_;
+};
+
+}  // namespace stepwatch::transport
