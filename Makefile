@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 # CI sets this, for the unoptimised build: a user's newer compiler should not stop the tests with a
 # new warning, and GCC's optimiser warns falsely inside std::string.
 WERROR ?= OFF
+SEED ?= 1
 
 MAKEFLAGS += --no-builtin-rules
 BIN := $(CURDIR)/.venv/bin
@@ -18,7 +19,7 @@ NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo test lint format bench clean sanitized programs
+.PHONY: build demo test soak lint format bench clean sanitized programs
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -31,6 +32,9 @@ test: build sanitized programs
 	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
 	STEPWATCH=build/sanitize/stepwatch .venv/bin/python -m pytest -q -m 'not release_only'
 	.venv/bin/python -m pytest -q
+
+soak: build .venv/.test
+	STEPWATCH_SOAK=$(SEED) .venv/bin/python -m pytest -q tests/repair -k soak
 
 lint: sanitized .venv/.lint
 	clang-format-22 --dry-run --Werror $(CXX_FILES)

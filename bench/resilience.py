@@ -1,10 +1,12 @@
-"""The transport, beside what it replaces."""
+"""The transport and the guard, beside what they replace."""
 
 from __future__ import annotations
 
 import os
+import statistics
 import subprocess
 import sys
+import tempfile
 
 from measure import ROOT, show_figure
 from overhead import figures_of
@@ -43,3 +45,45 @@ def bench_transport() -> None:
             show_figure(f"{name} {way} over {floor}", ratio, "x", at_least=target)
         many = speeds[f"{name}_many"] / speeds[f"{name}_read"]
         show_figure(f"{name}, 2,000 regions over one", many, "x", at_least=0.7)
+
+
+def guard_job(ranks: int, mode: str, restarts: int = 0) -> dict[str, float]:
+    """Return the figures of bench/guard_job.py under torchrun."""
+    with tempfile.TemporaryDirectory() as folder:
+        launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+        launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        command = [
+            *launcher,
+            f"--max-restarts={restarts}",
+            str(ROOT / "bench/guard_job.py"),
+            mode,
+            folder,
+        ]
+        # The restarts make torchrun print tracebacks.
+        result = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
+    if result.returncode != 0:
+        sys.exit(result.stderr)
+    rows = [line.split() for line in result.stdout.splitlines()]
+    return {
+        name: statistics.median(float(row[1]) for row in rows if row[0] == name) for name, _ in rows
+    }
+
+
+def bench_repair() -> None:
+    """A memory error on one of three ranks, and the guard's cost on two"""
+    repairs, restarts = guard_job(3, "repair"), guard_job(3, "restart", restarts=3)
+    show_figure("state", repairs["mib"], " MiB")
+    show_figure("an undisturbed step", repairs["step"] * 1e3, " ms")
+    for name in ("redone", "rolled_forward", "recovery"):
+        show_figure(f"{name}, from the fault on", repairs[name] * 1e3, " ms")
+    show_figure("torchrun's restart and a load", restarts["restart"] * 1e3, " ms")
+    show_figure(
+        "restart over recovery", restarts["restart"] / repairs["recovery"], "x", at_least=10
+    )
+
+    costs = guard_job(2, "overhead")
+    show_figure("a plain step", costs["plain"] * 1e3, " ms")
+    for name, label in (("guarded", "the guard"), ("journalled", "with checkpoint_dir")):
+        show_figure(f"{label} adds", costs[name] * 1e3, " ms")
+        show_figure("  of a 100 ms step", costs[name] * 1e3, "%", at_most=2)
+    show_figure("the guard's memory", repairs["added_mib"], " MiB")

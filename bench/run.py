@@ -16,6 +16,7 @@ BENCHMARKS = {
     "torch": overhead.bench_torch,
     "reader": overhead.bench_reader,
     "transport": resilience.bench_transport,
+    "repair": resilience.bench_repair,
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,

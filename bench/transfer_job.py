@@ -1,4 +1,4 @@
-"""Two processes that move 256 MiB in every way, in turns. It prints a name and GB/s on each line."""
+"""Two processes that move 256 MiB in every way, in turns. It prints names and GB/s."""
 
 from __future__ import annotations
 

@@ -237,6 +237,26 @@ STEPWATCH_API void stepwatch_region_unregister(stepwatch_domain domain,
 STEPWATCH_API void stepwatch_memory_usage(stepwatch_domain domain, int32_t device, uint64_t in_use,
                                           uint64_t peak, uint64_t reserved) STEPWATCH_NOEXCEPT;
 
+/* Faults that a job has met, for `summary` and `status` to show. A process keeps its latest 32. */
+
+typedef struct stepwatch_recovery {
+  /* sizeof(stepwatch_recovery) */
+  size_t size;
+  /* Puts the job's recoveries in order. Several processes may report one, with the same number. */
+  int64_t number;
+  int64_t step;
+  /* The rank that had the fault; negative if unknown. */
+  int64_t rank;
+  int64_t cost_ns;
+  int64_t bytes;
+  /* Short codes, cut to 19, 15 and 19 bytes. Any may be null. */
+  const char* cause;
+  const char* outcome;
+  const char* reason;
+} stepwatch_recovery;
+
+STEPWATCH_API void stepwatch_report_recovery(const stepwatch_recovery* recovery) STEPWATCH_NOEXCEPT;
+
 /* The rest makes a mark, a range or a launch one load and a branch in the caller while there is
  * nothing to do, and has the compiler measure literal names. Define STEPWATCH_NO_INLINE to do
  * without. */

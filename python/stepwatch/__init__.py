@@ -79,6 +79,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import a submodule on first use, so that importing this package never imports PyTorch."""
-    if name in ("mstx", "npu_utils", "torch", "transport"):
+    if name in ("mstx", "npu_utils", "repair", "torch", "transport"):
         return importlib.import_module(f"stepwatch.{name}")
     raise AttributeError(f"module 'stepwatch' has no attribute {name!r}")

@@ -36,6 +36,8 @@ class Digester {
     add_open_ranges();
     add_tasks();
     add_launches();
+    std::ranges::copy_if(profile_.recoveries, std::back_inserter(digest_.timeline.recoveries),
+                         [&](const Recovery& one) { return selection_->contains(one.step); });
     if (with_kernels_by_step_) add_kernels_by_step();
     return std::move(digest_);
   }

@@ -185,6 +185,9 @@ JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection
   for (const RankWhereabouts& rank : ranks) {
     const Whereabouts& principal = principal_of(rank);
     const RankStatus& found = status.ranks.emplace_back(describe(rank, principal));
+    for (const Whereabouts& process : rank.processes) {
+      std::ranges::copy(process.recoveries, std::back_inserter(status.recoveries));
+    }
     if (status.run.empty()) status.run = principal.run;
     status.world_size = std::max(status.world_size, principal.world_size);
 
@@ -205,6 +208,7 @@ JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection
                              group.place.range, middle(group.times), put_in_words(group)});
   }
   add_missing_ranks(status, selection);
+  keep_each_once(status.recoveries);
   return status;
 }
 

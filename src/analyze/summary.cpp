@@ -86,8 +86,11 @@ Report summarise(Job job, const NameFilter& filter) {
   for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
     places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
   }
-  for (JobRank& rank : job.ranks)
+  for (JobRank& rank : job.ranks) {
+    std::ranges::move(rank.timeline.recoveries, std::back_inserter(report.recoveries));
     report.ranks.push_back(report_rank(std::move(rank), places, filter));
+  }
+  keep_each_once(report.recoveries);
   return report;
 }
 

@@ -113,6 +113,7 @@ struct Timeline {
   std::vector<RangeCell> cells;
   std::vector<OpenRangeRow> open_ranges;
   std::vector<Collective> collectives;
+  std::vector<Recovery> recoveries;
 };
 
 /// What the indices in timelines refer to.

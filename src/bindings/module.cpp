@@ -6,4 +6,5 @@ NB_MODULE(_bindings, module) {  // NOLINT: nanobind's macro.
   // What is still open at exit is the process's to clean up.
   nanobind::set_leak_warnings(false);
   stepwatch::bindings::bind_transport(module);
+  stepwatch::bindings::bind_repair(module);
 }

@@ -23,5 +23,6 @@ inline std::chrono::nanoseconds duration_of(double seconds) {
 }
 
 void bind_transport(nb::module_& module);
+void bind_repair(nb::module_& module);
 
 }  // namespace stepwatch::bindings

@@ -96,6 +96,21 @@ struct Anchor {
   }
 };
 
+/// As stepwatch_recovery.
+struct RecoveryEntry {
+  /// Zero while the entry is empty, and stored last.
+  std::uint64_t serial;
+  std::int64_t number;
+  std::int64_t step;
+  std::int64_t rank;
+  std::int64_t cost;
+  std::int64_t bytes;
+  std::array<char, 20> cause;
+  std::array<char, 16> outcome;
+  std::array<char, 20> reason;
+};
+
+constexpr std::size_t kMostRecoveries = 32;
 constexpr std::size_t kAnchorsPerRing = 448;
 constexpr std::size_t kOpenIdSlots = 4096;
 
@@ -103,7 +118,9 @@ struct Header {
   Identity identity;
   Progress progress;
   Anchor first_anchor;
-  std::array<std::byte, 4096 - sizeof(Identity) - sizeof(Progress) - sizeof(Anchor)> reserved;
+  /// A ring of the latest.
+  std::array<RecoveryEntry, kMostRecoveries> recoveries;
+  std::array<std::byte, 240> reserved;
   /// Two rings, of anchors a second and half an hour apart. The newest is the heartbeat.
   std::array<Anchor, kAnchorsPerRing> recent_anchors;
   std::array<Anchor, kAnchorsPerRing> sparse_anchors;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/page.h"
+#include "output/recovery_text.h"
 
 namespace stepwatch {
 namespace {
@@ -66,6 +67,7 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
       "Ranks",
       fmt::format("{}run {}", rows > top ? fmt::format("{} of {}, ", top, rows) : "", status.run),
       grid);
+  add_recoveries(page, status.recoveries, top);
   return page.take();
 }
 

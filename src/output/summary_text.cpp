@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "output/page.h"
+#include "output/recovery_text.h"
 
 namespace stepwatch {
 namespace {
@@ -46,6 +47,7 @@ class SummaryText {
   std::string render() {
     add_verdict();
     add_sources();
+    add_recoveries(page_, report_->recoveries, top_);
     add_steps();
     add_breakdown();
     add_ranges();

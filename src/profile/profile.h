@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/recovery.h"
 #include "base/string_pool.h"
 #include "base/time.h"
 #include "profile/supplement.h"
@@ -201,6 +202,7 @@ struct Profile {
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
+  std::vector<Recovery> recoveries;
   Supplement supplement;
   std::optional<Bulk> bulk;
 

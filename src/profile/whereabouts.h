@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/recovery.h"
 #include "base/time.h"
 
 namespace stepwatch {
@@ -62,6 +63,7 @@ struct Whereabouts {
   std::optional<Nanos> in_step_for;
   /// Each thread's outermost first.
   std::vector<Range> open_ranges;
+  std::vector<Recovery> recoveries;
 };
 
 }  // namespace stepwatch

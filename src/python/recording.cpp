@@ -66,6 +66,16 @@ PyObject* set_rank(const Call& call) {
   Py_RETURN_NONE;
 }
 
+PyObject* report_recovery(PyObject* /*module*/, PyObject* arguments) {
+  stepwatch_recovery one = {sizeof one};
+  if (PyArg_ParseTuple(arguments, "LLLLLssz", &one.number, &one.step, &one.rank, &one.cost_ns,
+                       &one.bytes, &one.cause, &one.outcome, &one.reason) == 0) {
+    return nullptr;
+  }
+  stepwatch_report_recovery(&one);
+  Py_RETURN_NONE;
+}
+
 PyObject* step(const Call& call) {
   std::array<PyObject*, 1> given{};
   std::int64_t number = 0;
@@ -98,6 +108,7 @@ PyMethodDef* recording_functions() {
       define<set_rank>("set_rank",
                        "set_rank(rank, world_size=None)\n--\n\nSay late which rank this is."),
       define<step>("step", "step(number=None)\n--\n\nEnd the previous step and begin the next."),
+      PyMethodDef{"report_recovery", report_recovery, METH_VARARGS, nullptr},
       PyMethodDef{"step_end", step_end, METH_NOARGS,
                   "step_end()\n--\n\nEnd the step without beginning another."},
       PyMethodDef{}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstring>
 #include <string_view>
@@ -29,6 +30,12 @@ inline std::size_t length_of(const char* text) noexcept {
 
 inline std::string_view name_from(const char* text) noexcept {
   return name_from(text, length_of(text));
+}
+
+/// For a field that is all zeros.
+template <std::size_t Size>
+void fill(std::array<char, Size>& field, std::string_view text) {
+  shorten(text, Size - 1).copy(field.data(), Size - 1);
 }
 
 }  // namespace stepwatch::record

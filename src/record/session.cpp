@@ -22,11 +22,6 @@ constexpr Pause kLocalPoll{40};
 constexpr Pause kRemotePoll{1000};
 constexpr Pause kLongestFlush{2000};
 
-template <std::size_t Size>
-void fill(std::array<char, Size>& field, std::string_view text) {
-  shorten(text, Size - 1).copy(field.data(), Size - 1);
-}
-
 std::unique_ptr<recording::Header> make_header(const Settings& settings,
                                                const Membership& membership) {
   auto header = std::make_unique<recording::Header>();

@@ -173,10 +173,11 @@ Table warnings_table(const std::vector<Warning>& warnings) {
 
 std::vector<Table> overview_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
-  tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
-                               ranges_table(report), marks_table(report), kernels_table(report),
-                               launches_table(report), launch_shapes_table(report),
-                               open_ranges_table(report), warnings_table(report.warnings)});
+  tables.insert(tables.end(),
+                {ranks_table(report), steps_table(report), totals_table(report),
+                 ranges_table(report), marks_table(report), kernels_table(report),
+                 launches_table(report), launch_shapes_table(report), open_ranges_table(report),
+                 recoveries_table(report.recoveries), warnings_table(report.warnings)});
   return tables;
 }
 

@@ -9,6 +9,7 @@
 #include "base/warnings.h"
 #include "table/distribution.h"
 #include "table/names.h"
+#include "table/recoveries.h"
 #include "table/table.h"
 #include "table/verdict.h"
 
@@ -129,6 +130,7 @@ struct Report {
   std::vector<KernelRow> kernels;
   std::vector<LaunchRow> launches;
   std::vector<LaunchShapeRow> launch_shapes;
+  std::vector<Recovery> recoveries;
   std::vector<Warning> warnings;
 };
 

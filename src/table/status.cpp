@@ -76,8 +76,12 @@ std::vector<Table> status_tables(const JobStatus& status) {
   const auto give_job = [&status](const RowSink& sink) {
     sink(Row{status.run, cell(status.world_size)});
   };
-  return {one_row_table("job", {{"run", kText}, {"world_size"}}, give_job), groups_table(status),
-          ranks_table(status), open_ranges_table(status), warnings_table(status.warnings)};
+  return {one_row_table("job", {{"run", kText}, {"world_size"}}, give_job),
+          groups_table(status),
+          ranks_table(status),
+          open_ranges_table(status),
+          recoveries_table(status.recoveries),
+          warnings_table(status.warnings)};
 }
 
 }  // namespace stepwatch

@@ -10,6 +10,7 @@
 #include "base/time.h"
 #include "base/warnings.h"
 #include "table/names.h"
+#include "table/recoveries.h"
 #include "table/table.h"
 
 namespace stepwatch {
@@ -58,6 +59,7 @@ struct JobStatus {
   std::optional<std::int64_t> world_size;
   std::vector<StatusGroup> groups;
   std::vector<RankStatus> ranks;
+  std::vector<Recovery> recoveries;
   std::vector<Warning> warnings;
 };
 

@@ -3,7 +3,7 @@ add_executable(unit_tests ${sources})
 target_compile_definitions(unit_tests PRIVATE STEPWATCH_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 target_link_libraries(unit_tests PRIVATE
   stepwatch_options stepwatch_format stepwatch_import stepwatch_analyze stepwatch_output
-  stepwatch_transport GTest::gtest_main)
+  stepwatch_repair GTest::gtest_main)
 
 # Built here so that it is linted.
 add_executable(transfer_example ../../examples/cpp/transfer.cpp)

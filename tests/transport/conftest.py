@@ -1,7 +1,7 @@
 import pytest
 
-from stepwatch.transport import Worker
 from peer import Peer
+from stepwatch.transport import Worker
 
 
 @pytest.fixture(autouse=True)

@@ -106,7 +106,8 @@ def test_the_hosts_signal_handlers_functions_and_environment_are_untouched(spawn
     )"""
     peer = spawn()
     peer(
-        "import ctypes, faulthandler, threading; faulthandler.enable(); threading.Thread().start(); "
+        "import ctypes, faulthandler, threading; faulthandler.enable(); "
+        "threading.Thread().start(); "
         "libc = ctypes.CDLL(None); action = ctypes.create_string_buffer(256); None"
     )
     before = peer(state)

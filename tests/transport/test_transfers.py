@@ -51,7 +51,8 @@ def test_past_4_gib(worker, peer):
     # The source is private and untouched but for the marks, and so takes no memory.
     theirs = peer(
         "import mmap; data = mmap.mmap(-1, size, mmap.MAP_PRIVATE); "
-        "[data.__setitem__(slice(at, at + 8), (~at).to_bytes(8, signed=True, byteorder='big')) for at in marks]; "
+        "[data.__setitem__(slice(at, at + 8), (~at).to_bytes(8, signed=True, byteorder='big'))"
+        " for at in marks]; "
         "worker.register(data).descriptor",
         size=size,
         marks=marks,
@@ -101,7 +102,8 @@ def test_threads_read_from_each_other_at_once(worker, peer):
     for thread in threads:
         thread.start()
     assert peer(
-        "got = bytearray(9 * MIB); worker.wait(worker.read(ours, worker.register(got)), 60); digest(got)",
+        "got = bytearray(9 * MIB); "
+        "worker.wait(worker.read(ours, worker.register(got)), 60); digest(got)",
         ours=ours,
     ) == digest(pattern(9 * MIB, seed=5))
     for thread in threads:

@@ -1,11 +1,29 @@
-"""Records a PyTorch job without annotations. docs/pytorch.md says what is recorded, and how."""
+"""For PyTorch jobs: `watch` records one (docs/pytorch.md), and `Guard` repairs it (docs/repair.md).
+
+Importing this does not import PyTorch.
+"""
 
 from __future__ import annotations
 
+import importlib
 import os
+from typing import TYPE_CHECKING
 
 from stepwatch import _imports, start
 
+if TYPE_CHECKING:
+    from stepwatch.repair import NeedsCheckpoint, Recovery
+    from stepwatch.torch._guard.guard import Guard
+    from stepwatch.torch._guard.team import init_process_group
+
+__all__ = ["Guard", "NeedsCheckpoint", "Recovery", "init_process_group", "watch"]
+
+_HOMES = {
+    "Guard": "stepwatch.torch._guard.guard",
+    "NeedsCheckpoint": "stepwatch.repair",
+    "Recovery": "stepwatch.repair",
+    "init_process_group": "stepwatch.torch._guard.team",
+}
 _is_watching = False
 
 
@@ -29,3 +47,9 @@ def _install(_: object) -> None:
     _phases.install()
     _observers.install()
     _neighbours.install()
+
+
+def __getattr__(name: str) -> object:
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'stepwatch.torch' has no attribute {name!r}")

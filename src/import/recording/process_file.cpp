@@ -112,6 +112,13 @@ ProcessFile::ProcessFile(Path path, const Header& header)
       progress_(header.progress),
       clock_(header) {
   if (!clock_.is_set()) throw Error(path_, "the recording's header is damaged: it has no clock");
+  for (const RecoveryEntry& entry : header.recoveries) {
+    if (entry.serial == 0) continue;
+    recoveries_.push_back({entry.number, entry.step,
+                           entry.rank >= 0 ? std::optional(entry.rank) : std::nullopt,
+                           text_of(entry.cause), text_of(entry.outcome), text_of(entry.reason),
+                           entry.cost, entry.bytes});
+  }
 }
 
 std::string ProcessFile::run() const { return text_of(identity_.run); }

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/ids.h"
+#include "base/recovery.h"
 #include "format/recording.h"
 #include "import/recording/clock.h"
 
@@ -46,6 +47,8 @@ class ProcessFile {
   const Progress& progress() const { return progress_; }
   const Clock& clock() const { return clock_; }
 
+  const std::vector<Recovery>& recoveries() const { return recoveries_; }
+
   std::string run() const;
   std::string host() const;
   std::string program() const;
@@ -68,6 +71,7 @@ class ProcessFile {
   Identity identity_;
   Progress progress_;
   Clock clock_;
+  std::vector<Recovery> recoveries_;
 };
 
 /// Of a field that is padded with zeros, as valid UTF-8.

@@ -59,6 +59,7 @@ std::optional<Profile> read(const Source& source, const ReadRequest& request, Wa
     Warnings found;
     Survey one = survey(ProcessFile(path), surveyed->vocabulary, profile, found);
     warn_about_writer(one.file, found);
+    std::ranges::copy(one.file.recoveries(), std::back_inserter(profile.recoveries));
     add_about(path, source, found, warnings);
     if (!one.extent) continue;
     extent = hull(extent, *one.extent);

@@ -101,6 +101,7 @@ bool try_tail(const Path& path, Whereabouts& result) {
             .silent_for = now - last_sign};
   if (progress.level < control::kLevelNames.size())
     result.level = control::kLevelNames[progress.level];
+  result.recoveries = file.recoveries();
   result.control_offset = progress.control_offset;
   result.is_remote = file.identity().is_mirror != 0;
   const Nanos as_of = is_locked ? now : last_sign;

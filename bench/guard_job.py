@@ -1,0 +1,123 @@
+"""For torchrun: `repair`, `restart` or `overhead`, and a folder. Rank 0 prints names and figures."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from stepwatch.torch import Guard, init_process_group
+
+PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
+
+
+def tell(name: str, figure: float) -> None:
+    """Print a figure. Of several with one name, the median counts."""
+    if dist.get_rank() == 0:
+        print(name, figure, flush=True)
+
+
+def resident_mib() -> float:
+    """Return the process's resident size."""
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+class Job:
+    """Layers with batch normalisation and dropout, under DDP and Adam."""
+
+    def __init__(self, layers: int, width: int, batch: int) -> None:
+        blocks = (
+            (nn.Linear(width, width), nn.BatchNorm1d(width), nn.Dropout()) for _ in range(layers)
+        )
+        self.model = nn.parallel.DistributedDataParallel(nn.Sequential(*itertools.chain(*blocks)))
+        self.optimizer = torch.optim.Adam(self.model.parameters())
+        self.batch = torch.rand(batch, width)
+
+    def passes(self, _: int) -> None:
+        """Run forward and backward."""
+        self.model(self.batch).square().mean().backward()
+
+    def plain_step(self) -> None:
+        """Take a step without a guard."""
+        self.optimizer.zero_grad()
+        self.passes(0)
+        self.optimizer.step()
+
+
+def timed(work: Callable[[], object]) -> float:
+    """Return the seconds that it takes."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def repair(_: Path) -> None:
+    """Drill each phase on each rank."""
+    job = Job(17, 1024, 8)
+    drills = enumerate(itertools.product(range(3), PHASES), 5)
+    os.environ["STEPWATCH_DRILL"] = ";".join(
+        f"rank={rank},step={step},phase={phase}" for step, (rank, phase) in drills
+    )
+    for _step in range(5):
+        tell("step", timed(job.plain_step))
+    before = resident_mib()
+    guard = Guard(job.model, job.optimizer)
+    guard.run(job.passes, 5)
+    tell("added_mib", resident_mib() - before)
+    guard.run(job.passes, 5 + 3 * len(PHASES))
+    for recovery in guard.recoveries:
+        tell("mib", recovery.bytes / 2**20)
+        tell("recovery", recovery.seconds)
+        tell(recovery.outcome, recovery.seconds)
+
+
+def restart(folder: Path) -> None:
+    """Do without a guard: die, and load a checkpoint that is in the page cache."""
+    job, checkpoint, death = Job(17, 1024, 8), folder / "checkpoint.pt", folder / "death"
+    if checkpoint.exists():
+        weights, optimizer = torch.load(checkpoint)
+        job.model.load_state_dict(weights)
+        job.optimizer.load_state_dict(optimizer)
+        dist.barrier()
+        tell("restart", time.monotonic() - float(death.read_text()))
+    job.plain_step()
+    if dist.get_rank() == 0 and not checkpoint.exists():
+        torch.save((job.model.state_dict(), job.optimizer.state_dict()), checkpoint)
+    dist.barrier()
+    if (
+        dist.get_rank() == 1
+        and os.environ["TORCHELASTIC_RESTART_COUNT"] != os.environ["TORCHELASTIC_MAX_RESTARTS"]
+    ):
+        death.write_text(str(time.monotonic()))
+        os.kill(os.getpid(), signal.SIGKILL)
+    dist.barrier()
+
+
+def overhead(folder: Path) -> None:
+    """Take steps with and without a guard, in turns."""
+    job = Job(25, 256, 320)
+    guards = {
+        "guarded": Guard(job.model, job.optimizer),
+        "journalled": Guard(job.model, job.optimizer, checkpoint_dir=folder),
+    }
+    for _, (name, guard) in itertools.product(range(150), guards.items()):
+        plain = timed(job.plain_step)
+        tell("plain", plain)
+        tell(name, timed(functools.partial(guard.step, job.passes)) - plain)
+
+
+if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    init_process_group("gloo")
+    {"repair": repair, "restart": restart, "overhead": overhead}[sys.argv[1]](Path(sys.argv[2]))
+    dist.destroy_process_group()

@@ -1,0 +1,1 @@
+"""The parts of `Guard`. docs/architecture.md says how they fit together."""

@@ -1,0 +1,161 @@
+"""Collects a rank's faults, and judges how old they are."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch.distributed as dist
+
+from stepwatch import _bindings, repair
+from stepwatch._bindings import Age, Cause
+from stepwatch.torch._guard.state import OwnState
+
+NO_CHECKPOINT = -1
+# A time that is further ahead than this is by another clock.
+_CLOCK_SLACK_MICROS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A trouble of this rank."""
+
+    cause: Cause
+    time: int | None = None
+    address: int | None = None
+    text: str = ""
+    is_half_updated: bool = False
+
+
+class Report(NamedTuple):
+    """As in src/repair/plan.h, with a few words for people."""
+
+    rank: int
+    cause: Cause
+    age: Age
+    is_half_updated: bool
+    faults_in_step: int
+    clean_checkpoint: int
+    detail: str
+
+    def native(self) -> _bindings.Report:
+        """Return what the plan needs."""
+        return _bindings.Report(*self[:-1])
+
+
+def decode(error: BaseException, *, is_half_updated: bool = False) -> Fault:
+    """Return what an exception, or one that it was raised from, stands for."""
+    chain = [error]
+    while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
+        chain.append(chain[-1].__cause__)
+    text = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
+    cause = _bindings.decode_exception(text.encode(errors="replace"))
+    if cause is Cause.exception and isinstance(error, dist.DistNetworkError):
+        cause = Cause.process_lost
+    return Fault(cause, repair.get_l2_hbm_error_time(text), None, text, is_half_updated)
+
+
+def _detail_of(fault: Fault) -> str:
+    line = (
+        fault.text.partition("\n")[0][:200] if fault.address is None else f"at {fault.address:#x}"
+    )
+    return "".join(letter if letter.isprintable() else "?" for letter in line)
+
+
+class Faults:
+    """This rank's faults until they are reported, and what it takes to judge them."""
+
+    def __init__(self, rank: int, own_state: OwnState) -> None:
+        self._rank = rank
+        self._own_state = own_state
+        self._pending: collections.deque[Fault] = collections.deque()
+        self._counts: collections.Counter[int] = collections.Counter()
+        self._memory = _bindings.GuardedMemory()
+        self._ranges: list[tuple[int, int]] = []
+        self._donated_at = 0
+        # When each checkpoint was whole. None for one that was loaded, and so is older than all.
+        self.checkpoints: dict[int, int | None] = {}
+        self.doubts_buffers = False
+
+    def add(self, fault: Fault) -> None:
+        """Keep it for the next report. For any thread."""
+        self._pending.append(fault)
+
+    def guard(self, ranges: list[tuple[int, int]]) -> None:
+        """Survive SIGBUS in this memory, and no other."""
+        if ranges != self._ranges:
+            self._memory.guard(ranges)
+            self._ranges = ranges
+
+    def is_memory_sound(self) -> bool:
+        """Tell whether no memory fault waits to be reported."""
+        causes = [fault.cause for fault in self._pending.copy()]
+        return not self._memory.has_fault() and not any(map(_bindings.is_memory_fault, causes))
+
+    def count_in(self, step: int) -> int:
+        """Return how often this rank has reported memory faults in a step."""
+        return self._counts[step]
+
+    def replace_lost_pages(self) -> None:
+        """Find them all now, on a rank that is about to be overwritten anyway."""
+        self._memory.touch()
+        self._memory.take()
+
+    def note_donation(self) -> None:
+        """From now on, an older error of this rank has reached others."""
+        self._donated_at = repair.now()
+
+    def start_afresh(self, checkpoint: int | None) -> None:
+        """Note that the weights are new to this process, or from a checkpoint."""
+        repair._forget_update()
+        self._donated_at = 0
+        if checkpoint is not None:
+            older = {step: time for step, time in self.checkpoints.items() if step < checkpoint}
+            self.checkpoints = older | {checkpoint: None}
+
+    def take_reports(self, step: int) -> list[Report]:
+        """Return a report for each fault since the last call."""
+        faults = [Fault(one.cause, one.time, one.address) for one in self._memory.take()]
+        while self._pending:
+            faults.append(self._pending.popleft())
+        causes = {fault.cause for fault in faults} - {Cause.failed_copy}
+        if any(map(_bindings.is_memory_fault, causes)):
+            self._counts[step] += 1
+        return [self._report(fault, step) for fault in faults]
+
+    def _report(self, fault: Fault, step: int) -> Report:
+        age, clean = Age.fresh, list(self.checkpoints)
+        if _bindings.needs_time_test(fault.cause):
+            time = self._time_of(fault)
+            age = repair._age_of(repair._Stamp(time))
+            if age is Age.fresh and time <= self._donated_at:
+                age = Age.stale
+            clean = [one for one, at in self.checkpoints.items() if at is None or 0 < at < time]
+            # A snapshot of the buffers may hold the error.
+            self.doubts_buffers |= bool(
+                fault.address and self._own_state.has_buffer_at(fault.address)
+            )
+        latest = max(clean, default=NO_CHECKPOINT)
+        return Report(
+            self._rank,
+            fault.cause,
+            age,
+            fault.is_half_updated,
+            self._counts[step],
+            latest,
+            _detail_of(fault),
+        )
+
+    @staticmethod
+    def _time_of(fault: Fault) -> int:
+        """Return it if it is by this rank's clock, and else 0."""
+        time = fault.time or 0
+        if fault.cause is Cause.poisoned_page and repair._npu():
+            return 0
+        # A device that has just failed may not tell the time.
+        with contextlib.suppress(RuntimeError):
+            if time > repair.now() + _CLOCK_SLACK_MICROS:
+                return 0
+        return max(time, 0)

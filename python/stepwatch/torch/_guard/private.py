@@ -1,0 +1,221 @@
+"""Every private call of PyTorch that the guard makes. `check` looks for them at the start."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+_c10d: Any = dist.distributed_c10d
+_native: Any = torch._C
+
+_NEEDED = """
+    _C._dispatch_get_all_op_names _C._dispatch_keyset_full_after
+    _C._distributed_c10d._create_work_from_future
+    _C._distributed_c10d.Backend._get_sequence_number_for_group
+    distributed.Reducer._rebuild_buckets distributed.Reducer._reset_state
+    distributed.ProcessGroup._device_types distributed.ProcessGroup._get_backend
+    distributed.ProcessGroup.unbox distributed.Work.boxed
+    distributed.distributed_c10d._get_default_store distributed.distributed_c10d._world.pg_map
+    library.Library._destroy
+"""
+_NEEDED_OF_DDP = "reducer require_forward_param_sync _has_rebuilt_buckets"
+
+
+def check(model: torch.nn.Module, scaler: object) -> None:
+    """Raise unless this PyTorch has all that is needed."""
+    needs: list[tuple[object, str]] = [(torch, _NEEDED), (model, "_non_persistent_buffers_set")]
+    needs += [(ddp, _NEEDED_OF_DDP) for ddp in _ddps_in(model)]
+    needs += [(module, "reset_iter_state _get_fsdp_state") for module in _fsdps_in(model)]
+    if isinstance(scaler, torch.amp.GradScaler) and scaler.is_enabled():
+        needs.append((scaler, "_per_optimizer_states"))
+    for owner, names in needs:
+        for name in names.split():
+            try:
+                operator.attrgetter(name)(owner)
+            except AttributeError:
+                raise RuntimeError(
+                    f"the guard needs `{name}`, which PyTorch {torch.__version__} lacks; "
+                    "it is tested with 2.13"
+                ) from None
+
+
+def _ddps_in(model: torch.nn.Module) -> list[Any]:
+    return [module for module in model.modules() if isinstance(module, DistributedDataParallel)]
+
+
+def _fsdps_in(model: torch.nn.Module) -> list[Any]:
+    kind = getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", ())
+    return [module for module in model.modules() if isinstance(module, kind)]
+
+
+def job_store() -> Any:
+    """Return the store that `init_process_group` was given, or made."""
+    return _c10d._get_default_store()
+
+
+def _backends_of(group: Any) -> list[Any]:
+    return list(dict.fromkeys(map(group._get_backend, group._device_types)))
+
+
+def all_backends() -> list[Any]:
+    """Return those of every process group that this rank is in."""
+    return [backend for group in list(_c10d._world.pg_map) for backend in _backends_of(group)]
+
+
+def job_timeout() -> timedelta:
+    """Return how long the job lets a collective take."""
+    options = (getattr(backend, "options", None) for backend in _backends_of(dist.group.WORLD))
+    return max(getattr(one, "_timeout", timedelta(minutes=30)) for one in options)
+
+
+def is_persistent(module: torch.nn.Module, buffer: str) -> bool:
+    """Tell whether a buffer is part of the module's state."""
+    return buffer not in module._non_persistent_buffers_set
+
+
+def forget_unscaling(scaler: Any) -> None:
+    """Let `unscale_` be called again without an update."""
+    if scaler is not None and scaler.is_enabled():
+        scaler._per_optimizer_states.clear()
+
+
+def count_collectives() -> dict[str, int] | None:
+    """Return how many each process group has issued, if all can tell."""
+    try:
+        return {
+            group.group_name: sum(
+                one._get_sequence_number_for_group() for one in _backends_of(group)
+            )
+            for group in _c10d._world.pg_map
+        }
+    except RuntimeError:
+        return None
+
+
+def _tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
+    return [tensor for item in value for tensor in _tensors_in(item)]
+
+
+def _skip_or_issue(to_skip: dict[str, int], op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    names = [argument.name for argument in op._schema.arguments]
+    group = dist.ProcessGroup.unbox(args[names.index("process_group")]).group_name
+    if to_skip.get(group, 0) <= 0:
+        below = _native._dispatch_keyset_full_after(_native.DispatchKey.BackendSelect)
+        return op.redispatch(keys & below, *args, **kwargs)
+    to_skip[group] -= 1
+    tensors = _tensors_in(args[0])
+    if names[0].startswith("output"):
+        for tensor in tensors:
+            tensor.data.zero_()
+    done: Any = torch.futures.Future()
+    done.set_result(tensors)
+    work = _native._distributed_c10d._create_work_from_future(done).boxed()
+    return (None, work, (args[0], work))[len(op._schema.returns)]
+
+
+@contextlib.contextmanager
+def skipping_collectives(counts: dict[str, int]) -> Iterator[None]:
+    """Make the first so many of each group complete at once, without being issued.
+
+    This sits in the dispatcher, so it covers DDP, any hook, FSDP and the user's own calls.
+    """
+    to_skip = dict(counts)
+    library: Any = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
+    try:
+        for name in _native._dispatch_get_all_op_names():
+            if name.startswith("c10d::") and "." not in name:
+                op = getattr(torch.ops.c10d, name.removeprefix("c10d::")).default
+                if any(argument.name == "process_group" for argument in op._schema.arguments):
+                    kernel = functools.partial(_skip_or_issue, to_skip, op)
+                    library.impl(op, kernel, "BackendSelect", with_keyset=True)
+        yield
+    finally:
+        library._destroy()
+
+
+class _SteadyReducer:
+    """Keeps DDP from reordering its buckets within a step, which a second try could not repeat."""
+
+    def __init__(self, reducer: Any) -> None:
+        self.reducer = reducer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.reducer, name)
+
+    def _rebuild_buckets(self) -> bool:
+        return False
+
+    def prepare_for_backward(self, outputs: list[torch.Tensor]) -> None:
+        # It would otherwise note the order of the gradients twice.
+        self.reducer._reset_state()
+        self.reducer.prepare_for_backward(outputs)
+
+
+class Wrappers:
+    """What DDP and FSDP remember from one pass to the next."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        self._ddps = _ddps_in(model)
+        self._fsdps = _fsdps_in(model)
+        self._syncs_buffers = [True] * len(self._ddps)
+        self.groups: list[dist.ProcessGroup] = [ddp.process_group for ddp in self._ddps]
+        self.can_repeat_step = True
+        self._reshard()
+
+    def _unsettled(self) -> list[Any]:
+        return [
+            ddp
+            for ddp in self._ddps
+            if not ddp._has_rebuilt_buckets and (ddp.static_graph or not ddp.find_unused_parameters)
+        ]
+
+    @property
+    def will_reorder(self) -> bool:
+        """Whether the order of summation changes after the next step."""
+        return bool(self._unsettled())
+
+    def begin_step(self) -> None:
+        """Reorder the buckets if that is due, which is a collective."""
+        for ddp in self._unsettled():
+            ddp._has_rebuilt_buckets = ddp.reducer._rebuild_buckets()
+        self._syncs_buffers = [ddp.require_forward_param_sync for ddp in self._ddps]
+        self.can_repeat_step = all(
+            not ddp.static_graph or getattr(ddp, "_static_graph_delay_allreduce_enqueued", False)
+            for ddp in self._ddps
+        )
+
+    @contextlib.contextmanager
+    def steady(self) -> Iterator[None]:
+        """Hold the order of the buckets."""
+        ddps = self._unsettled()
+        for ddp in ddps:
+            ddp.reducer = _SteadyReducer(ddp.reducer)
+        try:
+            yield
+        finally:
+            for ddp in ddps:
+                ddp.reducer = ddp.reducer.reducer
+
+    def rewind(self) -> None:
+        """Go back to the start of the step. If one rank does, all must before the next."""
+        for ddp, syncs_buffers in zip(self._ddps, self._syncs_buffers, strict=True):
+            ddp.reducer._reset_state()
+            ddp._has_rebuilt_buckets = False
+            ddp.require_forward_param_sync = syncs_buffers
+        self._reshard()
+
+    def _reshard(self) -> None:
+        for module in self._fsdps:
+            if module._get_fsdp_state()._is_root:
+                module.reset_iter_state()

@@ -1,0 +1,124 @@
+"""How far the job has got, and its checkpoints of that."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from stepwatch import repair
+from stepwatch.repair import NeedsCheckpoint, Recovery
+from stepwatch.torch._guard.checkpoints import Checkpoints
+from stepwatch.torch._guard.faults import NO_CHECKPOINT, Faults
+from stepwatch.torch._guard.state import Snapshot
+from stepwatch.torch._guard.training import Training
+
+_log = logging.getLogger("stepwatch")
+
+
+class Progress:
+    """Without `checkpoints`, nothing is saved."""
+
+    def __init__(
+        self, rank: int, training: Training, faults: Faults, checkpoints: Checkpoints | None
+    ) -> None:
+        self._rank = rank
+        self._training = training
+        self._faults = faults
+        self._checkpoints = checkpoints
+        self.next_step = 0
+        # As the last completed step left it.
+        self.own_state = training.own.take()
+        self.recoveries: list[Recovery] = []
+
+    def journal(self, snapshot: Snapshot) -> None:
+        """Keep what the step under way leaves of this rank's own state, in case the rank dies."""
+        if self._checkpoints:
+            self._checkpoints.journal(self.next_step + 1, snapshot)
+
+    def _content(self, *more: Recovery) -> dict[str, Any]:
+        history = [dataclasses.asdict(one) for one in (*self.recoveries, *more)]
+        return self._training.shared.describe(with_tensors=True) | {"recoveries": history}
+
+    def save(self, *, with_shard: bool) -> None:
+        """Write this rank's part of a periodic checkpoint."""
+        assert self._checkpoints
+        self._checkpoints.write_own(self.next_step, self.own_state)
+        if with_shard:
+            self._checkpoints.write_shard(
+                self.next_step, self._content(), self._faults.is_memory_sound
+            )
+
+    def confirm(self, keep: int) -> None:
+        """Note that all ranks have saved without a fault, and let older checkpoints go."""
+        assert self._checkpoints
+        known = self._faults.checkpoints
+        known[self.next_step] = repair.now()
+        for step in sorted(known)[:-keep]:
+            del known[step]
+        if self._rank == 0 and len(known) == keep:
+            self._checkpoints.remove_before(min(known))
+
+    def save_last(self, recovery: Recovery | None, *, is_damaged: bool) -> Path | None:
+        """Write what this rank can of a last checkpoint. Return it if its shard is there."""
+        if not self._checkpoints or self.next_step == 0:
+            return None
+        if not self._faults.doubts_buffers:
+            self._checkpoints.write_own(self.next_step, self.own_state)
+        if is_damaged:
+            return None
+        self._training.restore(self.own_state)
+        more = [dataclasses.replace(recovery, checkpoint_step=self.next_step)] if recovery else []
+        if self._checkpoints.ensure_shard(
+            self.next_step, self._content(*more), self._faults.is_memory_sound
+        ):
+            return self._checkpoints.path(self.next_step)
+        return None
+
+    def distrust_after(self, last: int | None, *, and_present: bool) -> None:
+        """Keep a restart from resuming the checkpoints that may hold an error."""
+        if self._checkpoints and last is not None:
+            steps = [*self._faults.checkpoints, *[self.next_step] * and_present]
+            self._checkpoints.distrust(step for step in steps if step > last)
+
+    def discard_after(self, last: int | None) -> None:
+        """Put them out of the way of a job that goes on."""
+        if self._checkpoints and last is not None:
+            known = self._faults.checkpoints
+            self._faults.checkpoints = {step: known[step] for step in known if step <= last}
+            if self._rank == 0:
+                self._checkpoints.set_aside_after(last)
+
+    def find_latest(self) -> int:
+        """Return the step to resume at. Raise if there are only checkpoints that are suspect."""
+        assert self._checkpoints
+        step, is_trusted = self._checkpoints.find_latest()
+        if step is not None and not is_trusted:
+            advice = (
+                f"{self._checkpoints.folder} has no other; remove SUSPECT from one to resume it"
+            )
+            raise NeedsCheckpoint(Recovery(step, {}, "stopped", 0, "stale_error", detail=advice))
+        return NO_CHECKPOINT if step is None else step
+
+    def load(self, step: int, *, with_history: bool = False) -> None:
+        """Go to a checkpoint."""
+        assert self._checkpoints
+        with self._checkpoints.reading_shard(step) as content:
+            self._training.shared.load(content)
+            if with_history:
+                self.recoveries[:] = [Recovery(**one) for one in content["recoveries"]]
+            own = self._checkpoints.read_own(step)
+            self._training.restore(own or self._training.own.take())
+        self.next_step, self.own_state = step, self._training.own.take()
+        self._faults.start_afresh(step)
+        if own is None:
+            _log.warning(
+                "stepwatch: %s has nothing of rank %d: it keeps its present random state "
+                "and `state`, and takes a replica's buffers",
+                self._checkpoints.path(step),
+                self._rank,
+            )
+        elif with_history:
+            # It may have come from the journal, which moves on.
+            self._checkpoints.write_own(step, own)

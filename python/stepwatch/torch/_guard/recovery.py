@@ -1,0 +1,246 @@
+"""Takes the ranks from a vote with reports to a definite state."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import torch.distributed as dist
+
+from stepwatch import _bindings, _native, transport
+from stepwatch._bindings import Action, Cause, Plan
+from stepwatch.repair import NeedsCheckpoint, Outcome, Recovery
+from stepwatch.torch._guard.drill import DrillError
+from stepwatch.torch._guard.faults import Faults, Report, decode
+from stepwatch.torch._guard.progress import Progress
+from stepwatch.torch._guard.refill import Refill
+from stepwatch.torch._guard.state import Snapshot
+from stepwatch.torch._guard.team import Broken, Team, restart_count
+from stepwatch.torch._guard.training import Training
+
+_log = logging.getLogger("stepwatch")
+_numbers = itertools.count()
+
+# How long a rank that has left collectives undone waits to see whether its peers need them.
+_GRACE_SECONDS = 2
+
+
+class Recoverer:
+    """Holds the votes, and acts on them."""
+
+    def __init__(
+        self,
+        team: Team,
+        replica_sets: list[int],
+        training: Training,
+        faults: Faults,
+        progress: Progress,
+        worker: Mapping[str, Any] | None,
+        timeout: float,
+    ) -> None:
+        self._team = team
+        self._replica_sets = replica_sets
+        self._training = training
+        self._faults = faults
+        self._progress = progress
+        self._worker = worker
+        self._timeout = timeout
+        self.step = 0
+        self.has_stopped = False
+        # Of the trouble at hand.
+        self._reports: list[Report] = []
+        self._began: float | None = None
+        self._own_exception: BaseException | None = None
+        self._last_error: BaseException | None = None
+
+    def note(self, error: BaseException, *, in_update: bool = False) -> bool:
+        """Keep an exception for the next vote, and tell whether it is a memory fault."""
+        self._began = self._began or time.monotonic()
+        if isinstance(error, DrillError):
+            return True
+        if isinstance(error, Broken):
+            raise error
+        fault = decode(error, is_half_updated=in_update)
+        self._last_error = error
+        if fault.cause is Cause.process_lost and not in_update:
+            raise Broken(str(error)) from error
+        if fault.cause is Cause.exception:
+            self._own_exception = self._own_exception or error
+        self._faults.add(fault)
+        return _bindings.is_memory_fault(fault.cause)
+
+    def _post(self) -> None:
+        reports = self._faults.take_reports(self.step)
+        if reports:
+            self._began = self._began or time.monotonic()
+            self._reports += reports
+        for report in reports:
+            self._team.post(report)
+
+    def release_peers(self, see_through: Callable[[], None]) -> float:
+        """Report a memory fault, and catch up with the peers. Return how long to wait in the vote."""
+        while True:
+            self._post()
+            if self._faults.count_in(self.step) > _bindings.MOST_FAULTS_IN_STEP:
+                return _GRACE_SECONDS
+            try:
+                with self._team.severing_after(self._timeout):
+                    see_through()
+                return self._timeout
+            except Exception as error:
+                if not _bindings.is_memory_fault(decode(error).cause):
+                    # On blank weights, an exception says nothing about the program.
+                    self._last_error = error
+                    return _GRACE_SECONDS
+                self.note(error)
+
+    def vote(self, timeout: float | None = None) -> bool:
+        """Wait for all ranks, and tell whether any has reported a trouble."""
+        self._post()
+        reports = self._team.vote(_GRACE_SECONDS if self._own_exception else timeout)
+        if reports:
+            self._began = self._began or time.monotonic()
+            self._reports += reports
+        return bool(reports)
+
+    def _plan(self, round_: int, *, is_broken: bool = False) -> Plan:
+        reports = [report.native() for report in self._reports]
+        return _bindings.make_plan(reports, self._replica_sets, round_, is_broken)
+
+    def recover(self, step_start: Snapshot | None) -> None:
+        """Repair or roll back, or else raise. With `step_start`, the step's passes are undone."""
+        token = _native.range_start("recovery", domain="guard")
+        try:
+            for round_ in itertools.count():
+                plan = self._plan(round_)
+                if plan.action in (Action.stop, Action.save_and_stop):
+                    self._stop(plan, is_in_step=step_start is not None)
+                worker = None if plan.avoids_transport else self._worker
+                refill = Refill(self._team, self._training.shared, worker, self._timeout)
+                with contextlib.closing(refill):
+                    if not self.vote(self._try(plan, refill, step_start)):
+                        break
+            self._conclude(plan, "rolled_forward" if step_start is None else "redone", refill)
+        finally:
+            _native.range_end(token)
+
+    def _try(self, plan: Plan, refill: Refill, step_start: Snapshot | None) -> float:
+        """Carry out a plan. Return how long to wait in the vote on it."""
+        training, is_victim = self._training, self._team.rank in plan.damaged
+        try:
+            if is_victim:
+                self._faults.replace_lost_pages()
+            if step_start is not None:
+                self._undo_passes(step_start)
+            self._progress.discard_after(plan.checkpoint if plan.reason else plan.trusted_until)
+            if plan.action is Action.roll_back:
+                self._progress.load(plan.checkpoint)
+                return self._timeout
+            refill.run(plan.donors)
+            if is_victim:
+                own = step_start or self._progress.own_state
+                training.restore(own, with_buffers=not self._faults.doubts_buffers)
+        except transport.TransportError as error:
+            self._faults.add(dataclasses.replace(decode(error), cause=Cause.failed_copy))
+        except Exception as error:
+            self.note(error)
+            return _GRACE_SECONDS
+        # A victim may first wait out a stopped donor.
+        return self._timeout * (1 if is_victim else 2)
+
+    def _undo_passes(self, step_start: Snapshot) -> None:
+        self._training.wrappers.rewind()
+        # On gloo, reductions from before the fault may still be writing into their buckets.
+        for group in self._training.wrappers.groups:
+            if dist.get_backend(group) == "gloo":
+                self._team.wait(dist.barrier(group, async_op=True), self._timeout)
+        self._training.restore(step_start)
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - (self._began or time.monotonic())
+
+    def _describe(self, plan: Plan, outcome: Outcome, seconds: float, **more: Any) -> Recovery:
+        details = sorted((one.rank, one.detail) for one in self._reports if one.detail)
+        return Recovery(
+            step=self.step,
+            causes={rank: cause.name for rank, cause in plan.causes.items()},
+            outcome=outcome,
+            seconds=seconds,
+            reason=plan.reason and plan.reason.name,
+            detail=details[0][1] if details else "",
+            **more,
+        )
+
+    def _conclude(self, plan: Plan, outcome: Outcome, refill: Refill) -> None:
+        nanos, size = self._team.greatest(
+            [int(self._elapsed() * 1e9), refill.received], self._timeout
+        )
+        if plan.action is Action.roll_back:
+            recovery = self._describe(
+                plan, "rolled_back", nanos / 1e9, checkpoint_step=plan.checkpoint
+            )
+        else:
+            donors = refill.choose(plan.donors)
+            recovery = self._describe(
+                plan, outcome, nanos / 1e9, donors=donors, bytes=size, transport=refill.name
+            )
+            if any(self._team.rank in some for some in donors.values()):
+                self._faults.note_donation()
+            if self._faults.doubts_buffers:
+                buffers = self._training.own.take()["buffers"]
+                self._progress.own_state = self._progress.own_state | {"buffers": buffers}
+        self._publish(recovery, [self._team.rank] if self._team.rank in plan.causes else [])
+        if self._team.rank == recovery.ranks[0]:
+            _log.warning("stepwatch: %s", recovery)
+        self._reports, self._began, self._last_error = [], None, None
+        self._faults.doubts_buffers = False
+
+    def _publish(self, recovery: Recovery, ranks: list[int]) -> None:
+        self._progress.recoveries.append(recovery)
+        number = restart_count() << 32 | next(_numbers)
+        cost, outcome, reason = int(recovery.seconds * 1e9), recovery.outcome, recovery.reason
+        for rank in ranks:
+            cause = recovery.causes.get(rank, "process_lost")
+            _native.report_recovery(
+                number, recovery.step, rank, cost, recovery.bytes, cause, outcome, reason
+            )
+
+    def break_off(self, error: BaseException | None) -> NoReturn:
+        """Stop without the other ranks, and release any that wait for this one."""
+        self._began = self._began or time.monotonic()
+        self._last_error = self._last_error or error
+        with contextlib.suppress(Broken):
+            self._post()
+        self._team.sever()
+        self._reports += self._team.salvage()
+        self._stop(self._plan(0, is_broken=True), is_in_step=True)
+
+    def _stop(self, plan: Plan, *, is_in_step: bool) -> NoReturn:
+        progress, path, self.has_stopped = self._progress, None, True
+        if is_in_step:
+            with contextlib.suppress(RuntimeError):
+                self._training.wrappers.rewind()
+        recovery = self._describe(plan, "stopped", self._elapsed())
+        is_fault = recovery.reason not in ("exception", "terminated") or plan.damaged
+        try:
+            progress.distrust_after(plan.trusted_until, and_present=plan.action is Action.stop)
+            if plan.action is Action.save_and_stop:
+                path = progress.save_last(
+                    recovery if is_fault else None, is_damaged=self._team.rank in plan.damaged
+                )
+        except (OSError, RuntimeError) as error:
+            _log.error("stepwatch: no last checkpoint: %s", error)
+        saved = progress.next_step if path else None
+        recovery = dataclasses.replace(recovery, seconds=self._elapsed(), checkpoint_step=saved)
+        if is_fault:
+            # A victim may not live to record it, so every rank does.
+            self._publish(recovery, recovery.ranks or [-1])
+            _log.error("stepwatch: %s", recovery)
+        if self._own_exception is not None:
+            raise self._own_exception
+        raise NeedsCheckpoint(recovery, path) from self._last_error

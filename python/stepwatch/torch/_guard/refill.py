@@ -1,0 +1,138 @@
+"""Copies the shared state from donors into victims."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from stepwatch import _bindings, transport
+from stepwatch.torch._guard import tensors
+from stepwatch.torch._guard.state import SharedState
+from stepwatch.torch._guard.team import Team
+
+_GLOO_PIECE_BYTES = 32 << 20
+
+
+def worker_options(name: str, interfaces: str | Sequence[str]) -> dict[str, Any] | None:
+    """Return the arguments for a worker, or None if the data has to go over gloo."""
+    options: dict[str, Any] = {"transport": name, "interfaces": interfaces}
+    if name == "gloo" or (name == "auto" and not any(transport.available(interfaces).values())):
+        return None
+    if name != "auto":
+        transport.Worker(**options).close()
+    return options
+
+
+def _register(worker: transport.Worker, memory: torch.Tensor) -> transport.Region:
+    if tensors.is_on_host(memory):
+        return worker.register(memory)
+
+    def to_host(offset: int, view: memoryview) -> None:
+        torch.frombuffer(view, dtype=torch.uint8).copy_(memory[offset : offset + len(view)])
+
+    def to_device(offset: int, view: memoryview) -> None:
+        memory[offset : offset + len(view)].copy_(torch.frombuffer(view, dtype=torch.uint8))
+
+    return worker.register_device(
+        memory.data_ptr(),
+        len(memory),
+        to_host=to_host,
+        to_device=to_device,
+        kind=memory.device.type,
+    )
+
+
+def _pieces_of(memories: Sequence[torch.Tensor]) -> Iterator[torch.Tensor]:
+    for memory in memories:
+        for start in range(0, len(memory), _GLOO_PIECE_BYTES):
+            yield memory[start : start + _GLOO_PIECE_BYTES]
+
+
+def _checksum(piece: torch.Tensor) -> int:
+    return _bindings.checksum(piece.data_ptr(), len(piece))
+
+
+class Refill:
+    """One round of copying. A donor keeps it open until the victims have voted."""
+
+    def __init__(
+        self, team: Team, state: SharedState, worker: Mapping[str, Any] | None, timeout: float
+    ) -> None:
+        """Without the arguments for a `worker`, the data goes over gloo, from one donor."""
+        self._team = team
+        self._state = state
+        self._worker = worker
+        self._timeout = timeout
+        self._open = contextlib.ExitStack()
+        self.name = "ucx" if worker else "gloo"
+        self.received = 0
+
+    def close(self) -> None:
+        """Stop serving. Nothing listens between two recoveries."""
+        self._open.close()
+
+    def choose(self, donors: Mapping[int, list[int]]) -> dict[int, list[int]]:
+        """Return those of each victim's donors that are used."""
+        return {victim: some if self._worker else some[:1] for victim, some in donors.items()}
+
+    def run(self, donors: Mapping[int, list[int]]) -> None:
+        """Do this rank's part. `donors` is by victim."""
+        donors = self.choose(donors)
+        victims = sorted(victim for victim, some in donors.items() if self._team.rank in some)
+        if victims:
+            self._give(victims)
+        elif self._team.rank in donors:
+            self._take(donors[self._team.rank])
+
+    def _regions(
+        self, memories: Sequence[torch.Tensor]
+    ) -> tuple[transport.Worker, list[transport.Region]]:
+        worker = self._open.enter_context(transport.Worker(**self._worker or {}))
+        return worker, [_register(worker, memory) for memory in memories]
+
+    def _give(self, victims: Sequence[int]) -> None:
+        offer = self._state.describe(with_tensors=False)
+        offer["descriptors"] = []
+        memories = [tensors.memory_of(part) for part in self._state.parts().values()]
+        if self._worker:
+            # A victim that gets no descriptors reports a failed copy.
+            with contextlib.suppress(transport.TransportError):
+                offer["descriptors"] = [one.descriptor for one in self._regions(memories)[1]]
+        for victim in victims:
+            self._team.send_object(offer, victim, self._timeout)
+            if not self._worker:
+                checksums = []
+                for piece in map(torch.Tensor.cpu, _pieces_of(memories)):
+                    checksums.append(_checksum(piece))
+                    self._team.send(piece, victim, self._timeout)
+                self._team.send_object(checksums, victim, self._timeout)
+
+    def _take(self, donors: Sequence[int]) -> None:
+        offers = [self._team.receive_object(donor, self._timeout) for donor in donors]
+        slots = offers[0]["slots"]
+        room = self._state.make_room(slots)
+        memories = [tensors.memory_of(tensors.local(tensor)) for tensor in room.values()]
+        if self._worker:
+            alike = (
+                offer for offer in offers if list(offer["slots"].items()) == list(slots.items())
+            )
+            descriptors = [offer["descriptors"] for offer in alike]
+            worker, regions = self._regions(memories)
+            natives = [region._native for region in regions]
+            _bindings.refill(worker._native, natives, descriptors, self._timeout)
+        else:
+            self._take_over_gloo(memories, donors[0])
+        self._state.adopt(offers[0]["state"], room)
+        self.received = sum(map(len, memories))
+
+    def _take_over_gloo(self, memories: Sequence[torch.Tensor], donor: int) -> None:
+        checksums = []
+        for piece in _pieces_of(memories):
+            landing = piece if tensors.is_on_host(piece) else tensors.on_host(len(piece))
+            checksums.append(_checksum(self._team.receive(landing, donor, self._timeout)))
+            piece.copy_(landing)
+        if checksums != self._team.receive_object(donor, self._timeout):
+            raise transport.ChecksumError(f"what arrived from rank {donor} is not what it sent")

@@ -1,0 +1,159 @@
+"""How the ranks agree: votes over a gloo group of their own, and reports in the job's store."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import pickle
+import threading
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed.rendezvous import rendezvous
+
+from stepwatch.torch._guard import private, tensors
+
+_PrefixStore = dist.PrefixStore  # type: ignore[attr-defined]
+_numbers = itertools.count()
+_DATA_TAG, _UNANSWERED_TAG = 0, 0x5357
+
+
+def restart_count() -> int:
+    """Return how often torchrun has restarted the job."""
+    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
+
+
+def init_process_group(backend: str | None = None, **options: Any) -> None:
+    """Do as `torch.distributed.init_process_group` does under torchrun, but after a restart too.
+
+    torchrun's store outlives a restart, and the plain call can then pick up dead ranks' addresses.
+    """
+    timeout = {"timeout": options["timeout"]} if options.get("timeout") else {}
+    store, rank, world_size = next(rendezvous("env://", **timeout))
+    store = _PrefixStore(f"attempt{restart_count()}", store)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=world_size, **options)
+
+
+class Broken(Exception):
+    """A rank is gone, or has not answered in time."""
+
+
+@contextlib.contextmanager
+def _talking() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise Broken(str(error)) from error
+
+
+class Team:
+    """All ranks of the job. It works without their devices."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        prefix = f"stepwatch/{restart_count()}/{next(_numbers)}"
+        self._store = _PrefixStore(prefix, private.job_store())
+        self._gloo: Any = dist.ProcessGroupGloo(
+            _PrefixStore("gloo", self._store), self.rank, self.size, private.job_timeout()
+        )
+        # Reports are numbered from 1.
+        self._last_posted = 0
+        self._last_read = 0
+
+    def greatest(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
+        """Return the maximum of each over all ranks. Without `timeout`, the job's own holds."""
+        ballot = torch.tensor(values, dtype=torch.int64, device="cpu")
+        self.wait(self._gloo.allreduce(ballot, dist.ReduceOp.MAX), timeout)
+        return ballot.tolist()
+
+    @staticmethod
+    def wait(work: Any, timeout: float | None) -> None:
+        """Wait for a collective of gloo."""
+        with _talking():
+            work.wait(timedelta(seconds=timeout or 0))
+
+    def gather(self, value: int) -> list[int]:
+        """Return each rank's value, which is not negative."""
+        return self.greatest([value * (rank == self.rank) for rank in range(self.size)])
+
+    def post(self, report: object) -> None:
+        """Leave a report for the next vote, where it is found even if this rank dies."""
+        with _talking():
+            self._last_posted = self._store.add("reports", 1)
+            self._store.set(str(self._last_posted), pickle.dumps(report))  # type: ignore[arg-type]
+
+    def vote(self, timeout: float | None = None) -> list[Any]:
+        """Wait for all ranks, and return what they have posted since the last vote."""
+        (last,) = self.greatest([self._last_posted], timeout)
+        return self._read_up_to(last, timeout or 60) if last > self._last_read else []
+
+    def salvage(self) -> list[Any]:
+        """Return what has been posted since the last vote, if the store is still there."""
+        try:
+            with _talking():
+                return self._read_up_to(self._store.add("reports", 0), timeout=5)
+        except Broken:
+            return []
+
+    def _read_up_to(self, last: int, timeout: float) -> list[Any]:
+        keys = [str(number + 1) for number in range(self._last_read, last)]
+        with _talking():
+            self._store.wait(keys, timedelta(seconds=timeout))
+            reports = [pickle.loads(self._store.get(key)) for key in keys]
+        self._last_read = last
+        return reports
+
+    def send(self, data: torch.Tensor, rank: int, timeout: float) -> None:
+        """Send a tensor on the host."""
+        with _talking():
+            self._gloo.send([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
+
+    def receive(self, data: torch.Tensor, rank: int, timeout: float) -> torch.Tensor:
+        """Fill a tensor on the host, and return it."""
+        with _talking():
+            self._gloo.recv([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
+        return data
+
+    def send_object(self, value: object, rank: int, timeout: float) -> None:
+        """Send what can be pickled."""
+        data = tensors.from_bytes(pickle.dumps(value))
+        self.send(torch.tensor([len(data)], device="cpu"), rank, timeout)
+        self.send(data, rank, timeout)
+
+    def receive_object(self, rank: int, timeout: float) -> Any:
+        """Return what `send_object` sent."""
+        size = int(self.receive(torch.tensor([0], device="cpu"), rank, timeout))
+        return pickle.loads(tensors.to_bytes(self.receive(tensors.on_host(size), rank, timeout)))
+
+    @contextlib.contextmanager
+    def severing_after(self, seconds: float) -> Iterator[None]:
+        """Put a deadline on collectives that have none of ours."""
+        timer = threading.Timer(seconds, self.sever)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def sever(self) -> None:
+        """End all process groups of this rank, so that nobody waits for it. For any thread."""
+        for backend in (*private.all_backends(), self._gloo):
+            if isinstance(backend, dist.ProcessGroupGloo):
+                _close_connections(backend)
+            else:
+                with contextlib.suppress(RuntimeError):
+                    backend.abort()
+
+
+def _close_connections(gloo: Any) -> None:
+    # gloo's abort does nothing, but a time-out closes all connections of a group.
+    for peer in set(range(gloo.size())) - {gloo.rank()}:
+        try:
+            gloo.recv([tensors.on_host(1)], peer, _UNANSWERED_TAG).wait(timedelta(milliseconds=1))
+        except RuntimeError as error:
+            if "Timed out" in str(error):
+                return

@@ -1,0 +1,134 @@
+"""One rank's model and optimizers: the two halves of a step, and the ways to repeat the first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from stepwatch import repair
+from stepwatch.torch import _devices
+from stepwatch.torch._guard import private, tensors
+from stepwatch.torch._guard.state import OwnState, SharedState, Snapshot
+
+_Result = TypeVar("_Result")
+
+
+def _listed(things: Any) -> list[Any]:
+    return [] if things is None else list(things) if isinstance(things, Sequence) else [things]
+
+
+def _has_base(thing: object, *names: str) -> bool:
+    return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def _surface_errors() -> None:
+    """Wait for the device, which reports its errors late."""
+    if device := _devices.accelerator():
+        device.synchronize()
+
+
+class Training:
+    """It knows nothing of other ranks' faults."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        optimizers: object,
+        schedulers: object,
+        scaler: Any,
+        max_grad_norm: float | None,
+        state: Mapping[str, object],
+        replicated: Mapping[str, object],
+    ) -> None:
+        self._optimizers, self._schedulers = _listed(optimizers), _listed(schedulers)
+        if any(_has_base(one, "ZeroRedundancyOptimizer") for one in self._optimizers):
+            raise TypeError(
+                "the guard cannot repair ZeroRedundancyOptimizer: its state has no replica"
+            )
+        if any(_has_base(one, "FullyShardedDataParallel") for one in model.modules()):
+            raise TypeError("the guard takes DDP or `fully_shard`, not FullyShardedDataParallel")
+        if any(_has_base(one, "ReduceLROnPlateau") for one in self._schedulers):
+            raise TypeError(
+                "step ReduceLROnPlateau yourself between steps, and list it in `replicated`"
+            )
+        private.check(model, scaler)
+        self._scaler = scaler
+        self._max_grad_norm = max_grad_norm
+        self.wrappers = private.Wrappers(model)
+        ours = {f"(scheduler {number})": one for number, one in enumerate(self._schedulers)}
+        ours |= {} if scaler is None else {"(scaler)": scaler}
+        self.shared = SharedState(model, self._optimizers, ours | dict(replicated))
+        self.own = OwnState(model, state)
+        self._issued_before: dict[str, int] | None = None
+
+    def find_replicas(self) -> list[int]:
+        """Return the ranks that DDP or the device mesh says hold the same weights as this one."""
+        if self.wrappers.groups:
+            return dist.get_process_group_ranks(self.wrappers.groups[0])
+        sharded: list[Any] = list(filter(tensors.is_sharded, self.shared.parameters.values()))
+        if not sharded:
+            raise ValueError("the model is neither DDP nor sharded, so the guard needs `replicas`")
+        ranks = set(range(dist.get_world_size()))
+        for mesh, placements in {(one.device_mesh, one.placements) for one in sharded}:
+            own = zip(mesh.get_coordinate(), placements, strict=True)
+            index = tuple(slice(None) if how.is_replicate() else place for place, how in own)
+            ranks &= set(mesh.mesh[index].flatten().tolist())
+        return sorted(ranks)
+
+    def begin_step(self) -> None:
+        """Note how far the collectives have got."""
+        self._issued_before = None
+        self.wrappers.begin_step()
+        if self.wrappers.can_repeat_step:
+            self._issued_before = private.count_collectives()
+
+    def compute(self, train_step: Callable[[int], _Result], step: int) -> _Result:
+        """Do all that comes before the update."""
+        parameters = self.shared.parameters.values()
+        for optimizer in self._optimizers:
+            optimizer.zero_grad()
+        with self.wrappers.steady():
+            result = train_step(step)
+        if self._max_grad_norm is not None:
+            for optimizer in self._optimizers if self._scaler else ():
+                self._scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(parameters, self._max_grad_norm)
+        _surface_errors()
+        return result
+
+    def update(self, halfway: Callable[[], None]) -> None:
+        """Step the optimizers and schedulers, and note when."""
+        repair.tft_set_update_start_time()
+        for optimizer in self._optimizers:
+            self._scaler.step(optimizer) if self._scaler else optimizer.step()
+        halfway()
+        if self._scaler:
+            self._scaler.update()
+        for scheduler in self._schedulers:
+            scheduler.step()
+        _surface_errors()
+        repair.tft_set_update_end_time()
+
+    def restore(self, snapshot: Snapshot, *, with_buffers: bool = True) -> None:
+        """Undo what `compute` did to the rank's own state and to the scaler."""
+        self.own.restore(snapshot, with_buffers=with_buffers)
+        private.forget_unscaling(self._scaler)
+
+    def see_through(self, train_step: Callable[[int], object], step: int, start: Snapshot) -> None:
+        """Issue the rest of a failed step's collectives, with no meaning, to release the peers.
+
+        Only the step knows what they are, so it runs again, and those issued already are skipped.
+        """
+        before, now = self._issued_before, private.count_collectives()
+        if before is None or now is None:
+            raise RuntimeError("this step's collectives cannot be counted")
+        self.wrappers.rewind()
+        self.restore(start)
+        # The weights are lost anyway, and zeros trip fewer of the step's checks than garbage does.
+        for parameter in self.shared.parameters.values():
+            tensors.local(parameter).data.zero_()
+        with private.skipping_collectives({name: now[name] - before.get(name, 0) for name in now}):
+            self.compute(train_step, step)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace stepwatch::repair {
+
+/// By the rank's own clock, which is its device's where that has one.
+using Micros = std::int64_t;
+
+/// Why a rank cannot simply go on. The gravest come last.
+enum class Cause : std::uint8_t {
+  kFailedCopy,
+  kDrill,
+  /// Raised by the access itself.
+  kSigbus,
+  kUce,
+  /// A SIGBUS for a page that had not been read yet.
+  kPoisonedPage,
+  kHbmEcc,
+  kReported,
+  kStickyDeviceError,
+  // These three leave memory alone.
+  kTerminated,
+  kException,
+  kProcessLost,
+};
+
+constexpr bool is_memory_fault(Cause cause) { return cause <= Cause::kStickyDeviceError; }
+
+/// Whether a bad value may have been used before the fault was noticed.
+constexpr bool needs_time_test(Cause cause) {
+  return cause == Cause::kPoisonedPage || cause == Cause::kHbmEcc || cause == Cause::kReported;
+}
+
+/// What the text of an exception stands for.
+Cause decode_exception(std::string_view text);
+
+/// The number after the first `time us=` that has one.
+std::optional<Micros> decode_error_time(std::string_view text);
+
+}  // namespace stepwatch::repair
