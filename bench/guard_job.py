@@ -1,4 +1,4 @@
-"""For torchrun: `repair`, `restart` or `overhead`, and a folder. Rank 0 prints names and figures."""
+"""For torchrun: `repair`, `restart` or `overhead`, and a folder. It prints names and figures."""
 
 from __future__ import annotations
 
@@ -105,15 +105,21 @@ def restart(folder: Path) -> None:
 
 def overhead(folder: Path) -> None:
     """Take steps with and without a guard, in turns."""
-    job = Job(25, 256, 320)
+    job = Job(25, 256, 256)
     guards = {
         "guarded": Guard(job.model, job.optimizer),
         "journalled": Guard(job.model, job.optimizer, checkpoint_dir=folder),
     }
-    for _, (name, guard) in itertools.product(range(150), guards.items()):
-        plain = timed(job.plain_step)
+    ways = {name: functools.partial(guard.step, job.passes) for name, guard in guards.items()}
+
+    def per_step(work: Callable[[], object]) -> float:
+        work()
+        return timed(lambda: [work() for _ in range(3)]) / 3
+
+    for _, (name, way) in itertools.product(range(60), ways.items()):
+        plain = per_step(job.plain_step)
         tell("plain", plain)
-        tell(name, timed(functools.partial(guard.step, job.passes)) - plain)
+        tell(name, per_step(way) - plain)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,14 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <bit>
 
 #include "bindings/topics.h"
 #include "repair/guarded_memory.h"
+#include "repair/host_vote.h"
 #include "repair/plan.h"
 #include "repair/refill.h"
 #include "transport/checksum.h"
@@ -106,7 +108,21 @@ void refill_from(transport::Worker& worker, const std::vector<const transport::R
 void bind_repair(nb::module_& module) {
   bind_faults(module);
   bind_plan(module);
+  nb::class_<HostVote>(module, "HostVote")
+      .def(nb::init<const std::string&, std::size_t, std::size_t>())
+      .def("cast", &HostVote::cast)
+      .def(
+          "result",
+          [](const HostVote& vote, double patience) { return vote.result(duration_of(patience)); },
+          WithoutGil())
+      .def("break_off", &HostVote::break_off);
   module.def("refill", refill_from);
+  module.def("join_ranges", [](const std::vector<GuardedMemory::Range>& ranges) {
+    std::string joined;
+    for (const auto& [begin, end] : ranges)
+      joined.append(std::bit_cast<const char*>(begin), end - begin);
+    return bytes_of(joined);
+  });
   module.def("checksum", [](std::uintptr_t address, std::size_t size) {
     return transport::checksum({std::bit_cast<const std::byte*>(address), size});
   });

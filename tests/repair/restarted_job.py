@@ -1,4 +1,4 @@
-"""For torchrun: rank 1 is killed in step 3. Each rank leaves its digest and the steps that it ran."""
+"""For torchrun: rank 1 is killed in step 3. Each rank leaves its digest and first step."""
 
 import json
 import os

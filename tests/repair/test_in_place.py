@@ -12,7 +12,7 @@ import torch.distributed as dist
 from guarded_job import PHASES, STEPS, Job, Strike, digests, train, train_each, unfaulted
 from ranks import on_ranks
 from stepwatch import _bindings, transport
-from stepwatch.torch._guard import tensors
+from stepwatch.torch._guard import team, tensors
 
 pytestmark = pytest.mark.release_only
 
@@ -164,6 +164,24 @@ def test_other_ways_of_the_copy(prepare, chosen, used):
     results = on_ranks(train, Strike(0, 2, "in backward"), prepare=prepare, transport=chosen)
     assert digests(results) == unfaulted()
     assert [(one.causes, one.transport) for one in results[1].recoveries] == [({0: "uce"}, used)]
+
+
+def on_hosts(hosts, folder, *strikes):
+    team._host_key = lambda: hosts[dist.get_rank()]
+    team._SHARED_MEMORY = folder
+    return train(*strikes)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "folder"),
+    [([1, 2, 1, 2, 3], "."), ([1, 2, 3, 4, 5], "."), ([1] * 5, "missing")],
+    ids=str,
+)
+def test_votes_cross_hosts_and_do_without_shared_memory(hosts, folder, tmp_path):
+    strikes = Strike(0, 1, "in backward"), Strike(3, 2, "in update"), Strike(4, 4, "after update")
+    results = on_ranks(on_hosts, hosts, tmp_path / folder, *strikes, size=5)
+    assert digests(results) == unfaulted(5)
+    assert ([len(one.recoveries) for one in results], list(tmp_path.iterdir())) == ([3] * 5, [])
 
 
 def fault_while_giving(job):

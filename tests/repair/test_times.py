@@ -64,7 +64,8 @@ def test_an_npus_clock_is_used_and_never_compared_with_the_hosts():
             def recorded_time(self): return 500
 
         tft_set_update_end_time()
-        sys.modules["torch"] = SimpleNamespace(npu=SimpleNamespace(is_initialized=lambda: True, Event=Event))
+        npu = SimpleNamespace(is_initialized=lambda: True, Event=Event)
+        sys.modules["torch"] = SimpleNamespace(npu=npu)
         tft_set_update_start_time()
         assert get_event_time() == now() == 500 and not tft_can_do_uce_repair(600)
         tft_set_update_end_time()

@@ -85,7 +85,7 @@ class Faults:
 
     def guard(self, ranges: list[tuple[int, int]]) -> None:
         """Survive SIGBUS in this memory, and no other."""
-        if ranges != self._ranges:
+        if ranges is not self._ranges:
             self._memory.guard(ranges)
             self._ranges = ranges
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import operator
 import sys
 from collections.abc import Iterator
@@ -32,7 +33,10 @@ _NEEDED_OF_DDP = "reducer require_forward_param_sync _has_rebuilt_buckets"
 
 def check(model: torch.nn.Module, scaler: object) -> None:
     """Raise unless this PyTorch has all that is needed."""
-    needs: list[tuple[object, str]] = [(torch, _NEEDED), (model, "_non_persistent_buffers_set")]
+    needs: list[tuple[object, str]] = [
+        (torch, _NEEDED),
+        (model, "_buffers _non_persistent_buffers_set"),
+    ]
     needs += [(ddp, _NEEDED_OF_DDP) for ddp in _ddps_in(model)]
     needs += [(module, "reset_iter_state _get_fsdp_state") for module in _fsdps_in(model)]
     if isinstance(scaler, torch.amp.GradScaler) and scaler.is_enabled():
@@ -77,9 +81,31 @@ def job_timeout() -> timedelta:
     return max(getattr(one, "_timeout", timedelta(minutes=30)) for one in options)
 
 
-def is_persistent(module: torch.nn.Module, buffer: str) -> bool:
-    """Tell whether a buffer is part of the module's state."""
-    return buffer not in module._non_persistent_buffers_set
+class Buffers:
+    """A model's buffers, which its modules may replace at any time."""
+
+    def __init__(self, model: torch.nn.Module, largest_cache: float = math.inf) -> None:
+        """Leave out those that are not saved with the model and have more bytes than this."""
+        self._places = {
+            f"{prefix}.{name}".lstrip("."): (module._buffers, name)
+            for prefix, module in model.named_modules()
+            for name, buffer in module._buffers.items()
+            if buffer is not None
+            and (name not in module._non_persistent_buffers_set or buffer.nbytes <= largest_cache)
+        }
+
+    def now(self) -> list[Any]:
+        """Return them, with None for any that has been unset."""
+        return [table[name] for table, name in self._places.values()]
+
+    def by_name(self) -> dict[str, Any]:
+        """Return the same with their full names."""
+        return dict(zip(self._places, self.now(), strict=True))
+
+    def replace(self, full_name: str, buffer: torch.Tensor) -> None:
+        """Put another tensor in its place."""
+        table, name = self._places[full_name]
+        table[name] = buffer
 
 
 def forget_unscaling(scaler: Any) -> None:

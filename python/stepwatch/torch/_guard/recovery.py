@@ -83,7 +83,7 @@ class Recoverer:
             self._team.post(report)
 
     def release_peers(self, see_through: Callable[[], None]) -> float:
-        """Report a memory fault, and catch up with the peers. Return how long to wait in the vote."""
+        """Report a memory fault and catch up. Return how long to wait in the vote."""
         while True:
             self._post()
             if self._faults.count_in(self.step) > _bindings.MOST_FAULTS_IN_STEP:

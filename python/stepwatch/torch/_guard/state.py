@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from stepwatch import _bindings
 from stepwatch.torch import _devices
 from stepwatch.torch._guard import private, tensors
 
@@ -86,14 +87,6 @@ def _slot_of(tensor: torch.Tensor) -> Slot:
     )
 
 
-def _buffers_of(model: torch.nn.Module) -> dict[str, tuple[torch.nn.Module, str]]:
-    return {
-        f"{prefix}.{name}".lstrip("."): (module, name)
-        for prefix, module in model.named_modules()
-        for name, _ in module.named_buffers(recurse=False)
-    }
-
-
 class SharedState:
     """What only an update changes, and so is the same on all replicas; and the buffers."""
 
@@ -104,9 +97,12 @@ class SharedState:
         things: Mapping[str, object],
     ) -> None:
         self.parameters = dict(model.named_parameters())
-        self._buffers = _buffers_of(model)
+        self._buffers = private.Buffers(model)
         self._optimizers = optimizers
         self._things = _check_kinds(things)
+        self._is_on_host = any(one.is_cpu for one in self.parameters.values())
+        self._addresses: list[int] = []
+        self._ranges: list[tuple[int, int]] = []
         known = set(self.parameters.values())
         for number in range(len(optimizers)):
             for place, parameter in enumerate(self._trained_by(number)):
@@ -131,7 +127,7 @@ class SharedState:
         ]
         return {
             "parameters": self.parameters,
-            "buffers": {name: getattr(*place) for name, place in self._buffers.items()},
+            "buffers": self._buffers.by_name(),
             "optimizers": optimizers,
             "others": {name: _state_of(thing) for name, thing in self._things.items()},
         }
@@ -142,21 +138,18 @@ class SharedState:
 
     def host_ranges(self) -> list[tuple[int, int]]:
         """Return where the parameters, buffers and optimizer state are on the host."""
-        found: list[Any] = [
-            *self.parameters.values(),
-            *(getattr(*one) for one in self._buffers.values()),
-        ]
+        if not self._is_on_host:
+            return self._ranges
+        found = [*self.parameters.values(), *self._buffers.now()]
         for optimizer in self._optimizers:
             found += [value for state in optimizer.state.values() for value in state.values()]
-        ranges = []
-        for one in found:
-            if isinstance(one, torch.Tensor) and one.is_cpu and not one.is_sparse:
-                is_plain = type(one) in (torch.Tensor, torch.nn.Parameter)
-                part = one if is_plain else tensors.local(one)
-                start = part.data_ptr()
-                if start:
-                    ranges.append((start, start + part.nbytes))
-        return ranges
+        # This runs in every step, and they seldom move.
+        addresses = [one.data_ptr() for one in found if isinstance(one, torch.Tensor)]
+        if addresses != self._addresses:
+            parts = (tensors.local(one) for one in found if isinstance(one, torch.Tensor))
+            self._ranges = [tensors.range_of(part) for part in parts if part.is_cpu]
+            self._addresses = addresses
+        return self._ranges
 
     def describe(self, *, with_tensors: bool) -> dict[str, Any]:
         """Return all of it, or all but the tensors' contents, for `make_room` and `adopt`."""
@@ -198,8 +191,8 @@ class SharedState:
     def adopt(self, state: dict[str, Any], room: Mapping[Key, torch.Tensor]) -> None:
         """Take over a described state, whose tensors have been copied into `room`."""
         tree = _map(state, room.get)
-        for name, place in self._buffers.items():
-            setattr(*place, tree["buffers"][name])
+        for name in self._buffers.by_name():
+            self._buffers.replace(name, tree["buffers"][name])
         for number, (optimizer, saved) in enumerate(
             zip(self._optimizers, tree["optimizers"], strict=True)
         ):
@@ -224,39 +217,52 @@ class OwnState:
 
     def __init__(self, model: torch.nn.Module, things: Mapping[str, object]) -> None:
         self._things = _check_kinds(things)
-        self._buffers = {
-            name: place
-            for name, place in _buffers_of(model).items()
-            if private.is_persistent(*place) or getattr(*place).nbytes <= _LARGEST_VARYING_CACHE
-        }
+        self._buffers = private.Buffers(model, _LARGEST_VARYING_CACHE)
+        self._addresses: list[object] | None = None
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._ranges: list[tuple[int, int]] | None = None
 
     def _live_buffers(self) -> dict[str, torch.Tensor]:
-        found = ((name, getattr(*place)) for name, place in self._buffers.items())
+        found = self._buffers.by_name().items()
         return {name: tensors.local(buffer) for name, buffer in found if buffer is not None}
 
     def has_buffer_at(self, address: int) -> bool:
         """Tell whether an address is inside a buffer."""
-        return any(
-            0 <= address - one.data_ptr() < one.nbytes for one in self._live_buffers().values()
-        )
+        ranges = map(tensors.range_of, self._live_buffers().values())
+        return any(start <= address < end for start, end in ranges)
+
+    def _copy_buffers(self) -> tuple[dict[str, tuple[int, ...]], bytes]:
+        # This runs twice in every step, and they seldom move.
+        addresses: list[object] = [
+            None if one is None else (one.data_ptr(), one.shape) for one in self._buffers.now()
+        ]
+        if addresses != self._addresses:
+            buffers = self._live_buffers()
+            self._shapes = {name: tuple(one.shape) for name, one in buffers.items()}
+            is_plain = not any(map(tensors.is_sharded, self._buffers.now())) and all(
+                tensors.is_on_host(one) and one.is_contiguous() for one in buffers.values()
+            )
+            self._ranges = list(map(tensors.range_of, buffers.values())) if is_plain else None
+            self._addresses = addresses
+        if self._ranges is not None:
+            return self._shapes, _bindings.join_ranges(self._ranges)
+        # One copy from the device, not one for each.
+        parts = self._live_buffers().values()
+        device = next((one.device for one in parts if not one.is_cpu), "cpu")
+        flat = [
+            one.to(device).contiguous().view(-1).view(torch.uint8) for one in parts if one.numel()
+        ]
+        return self._shapes, tensors.to_bytes(torch.cat(flat)) if flat else b""
 
     def take(self) -> Snapshot:
         """Return a copy on the host, made of nothing that needs PyTorch to unpickle."""
         numpy, device = sys.modules.get("numpy.random"), _devices.accelerator()
-        buffers = self._live_buffers()
-        if all(buffer.is_cpu for buffer in buffers.values()):
-            data = b"".join(map(tensors.to_bytes, buffers.values()))
-        else:
-            # One copy from the device, not one for each.
-            target = next(buffer.device for buffer in buffers.values() if not buffer.is_cpu)
-            flat = (one.to(target).reshape(-1).view(torch.uint8) for one in buffers.values())
-            data = tensors.to_bytes(torch.cat(list(flat)))
         return {
             "python": random.getstate(),
             "numpy": numpy and numpy.get_state(),
             "torch": tensors.to_bytes(torch.get_rng_state()),
             "device": device and tensors.to_bytes(device.get_rng_state()),
-            "buffers": ({name: tuple(one.shape) for name, one in buffers.items()}, data),
+            "buffers": self._copy_buffers(),
             "others": pickle.dumps({name: _state_of(one) for name, one in self._things.items()}),
         }
 
@@ -272,11 +278,11 @@ class OwnState:
         for name, thing in self._things.items():
             _put_back(thing, saved[name])
         shapes, data = snapshot["buffers"] if with_buffers else ({}, b"")
-        end = 0
+        end, buffers = 0, self._live_buffers()
         for name, shape in shapes.items():
-            buffer = tensors.local(getattr(*self._buffers[name]))
+            buffer = buffers[name]
             if buffer.shape != shape:
-                setattr(*self._buffers[name], buffer := buffer.new_empty(shape))
+                self._buffers.replace(name, buffer := buffer.new_empty(shape))
             start, end = end, end + math.prod(shape) * buffer.element_size()
             if start < end:
                 buffer.copy_(tensors.from_bytes(data[start:end]).view(buffer.dtype).view(shape))

@@ -1,25 +1,41 @@
-"""How the ranks agree: votes over a gloo group of their own, and reports in the job's store."""
+"""How the ranks agree: votes in shared memory and over gloo, and reports in the job's store."""
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import hashlib
 import itertools
 import os
 import pickle
+import secrets
+import socket
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
+from stepwatch import _bindings, _native
 from stepwatch.torch._guard import private, tensors
 
 _PrefixStore = dist.PrefixStore  # type: ignore[attr-defined]
 _numbers = itertools.count()
-_DATA_TAG, _UNANSWERED_TAG = 0, 0x5357
+_VOTE_TAG, _DATA_TAG, _UNANSWERED_TAG = 0, 1, 0x5357
+_SHARED_MEMORY = Path("/dev/shm")
+_LIFE_CHECK_SECONDS = 0.02
+
+
+def _host_key() -> int:
+    name = os.fsencode(socket.gethostname())
+    with contextlib.suppress(OSError):
+        name += Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    return int.from_bytes(hashlib.sha256(name).digest()[:7], "little")
 
 
 def restart_count() -> int:
@@ -55,6 +71,7 @@ class Team:
 
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
+        self._job_seconds = private.job_timeout().total_seconds()
         prefix = f"stepwatch/{restart_count()}/{next(_numbers)}"
         self._store = _PrefixStore(prefix, private.job_store())
         self._gloo: Any = dist.ProcessGroupGloo(
@@ -63,12 +80,67 @@ class Team:
         # Reports are numbered from 1.
         self._last_posted = 0
         self._last_read = 0
+        self._host: _bindings.HostVote | None = None
+        # Those that vote over gloo.
+        self._leaders = list(range(self.size))
+        self._meet_on_host()
+        self._is_leader = self.rank in self._leaders
+
+    def _meet_on_host(self) -> None:
+        hosts = self.gather(_host_key())
+        members = [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
+        path = (
+            _SHARED_MEMORY / f"stepwatch-{self.greatest([secrets.randbits(63)])[0]:x}-{members[0]}"
+        )
+        vote = None
+        with contextlib.suppress(RuntimeError):
+            vote = _bindings.HostVote(str(path), members.index(self.rank), len(members))
+            vote.cast(0)
+        try:
+            self.greatest([0])
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
+        # Containers can look like one host, and yet share no memory.
+        has_met = False
+        with contextlib.suppress(RuntimeError):
+            has_met = vote is not None and vote.result(0) is not None
+        if not self.greatest([not has_met])[0]:
+            self._host = vote
+            self._leaders = sorted({host: rank for rank, host in enumerate(hosts)}.values())
 
     def greatest(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
         """Return the maximum of each over all ranks. Without `timeout`, the job's own holds."""
-        ballot = torch.tensor(values, dtype=torch.int64, device="cpu")
-        self.wait(self._gloo.allreduce(ballot, dist.ReduceOp.MAX), timeout)
-        return ballot.tolist()
+        return self._greatest_among(range(self.size), values, timeout)
+
+    def _greatest_among(
+        self, ranks: Sequence[int], values: Sequence[int], timeout: float | None
+    ) -> list[int]:
+        # gloo's all-reduce goes round a ring. This takes log2(ranks) hops.
+        ours = torch.tensor(values, dtype=torch.int64, device="cpu")
+        theirs, limit = torch.empty_like(ours), timedelta(seconds=timeout or 0)
+        place, distance = bisect.bisect_left(ranks, self.rank), 1
+        with _talking():
+            while distance < len(ranks):
+                arriving = self._gloo.recv([theirs], ranks[place - distance], _VOTE_TAG)
+                self._gloo.send([ours], ranks[(place + distance) % len(ranks)], _VOTE_TAG).wait(
+                    limit
+                )
+                arriving.wait(limit)
+                torch.maximum(ours, theirs, out=ours)
+                distance *= 2
+        return ours.tolist()
+
+    def _greatest_on_host(self, value: int, timeout: float | None) -> int:
+        if self._host is None:
+            return value
+        deadline = time.monotonic() + (timeout or self._job_seconds)
+        self._host.cast(value)
+        with _talking():
+            while (result := self._host.result(_LIFE_CHECK_SECONDS)) is None:
+                if time.monotonic() > deadline:
+                    raise RuntimeError("a rank has not voted in time")
+        return result
 
     @staticmethod
     def wait(work: Any, timeout: float | None) -> None:
@@ -88,7 +160,15 @@ class Team:
 
     def vote(self, timeout: float | None = None) -> list[Any]:
         """Wait for all ranks, and return what they have posted since the last vote."""
-        (last,) = self.greatest([self._last_posted], timeout)
+        waiting = _native.collective_start("vote")
+        try:
+            last = self._greatest_on_host(self._last_posted, timeout)
+            if len(self._leaders) > 1:
+                if self._is_leader:
+                    (last,) = self._greatest_among(self._leaders, [last], timeout)
+                last = self._greatest_on_host(last, timeout)
+        finally:
+            _native.range_end(waiting)
         return self._read_up_to(last, timeout or 60) if last > self._last_read else []
 
     def salvage(self) -> list[Any]:
@@ -141,6 +221,8 @@ class Team:
 
     def sever(self) -> None:
         """End all process groups of this rank, so that nobody waits for it. For any thread."""
+        if self._host is not None:
+            self._host.break_off()
         for backend in (*private.all_backends(), self._gloo):
             if isinstance(backend, dist.ProcessGroupGloo):
                 _close_connections(backend)

@@ -31,6 +31,12 @@ def memory_of(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided((count,), (1,)).view(torch.uint8)
 
 
+def range_of(tensor: torch.Tensor) -> tuple[int, int]:
+    """Return the address of those bytes, and that of their end."""
+    start = tensor.data_ptr()
+    return start, start + (tensor.nbytes if tensor.is_contiguous() else len(memory_of(tensor)))
+
+
 def on_host(size: int) -> torch.Tensor:
     """Return so many bytes, whatever the default device is."""
     return torch.empty(size, dtype=torch.uint8, device="cpu")
