@@ -131,6 +131,7 @@ class Report:
         is_half_updated: bool,
         faults_in_step: int,
         clean_checkpoint: int,
+        is_in_passes: bool,
         /,
     ) -> None: ...
 

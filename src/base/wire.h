@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,7 +45,7 @@ class Writer {
   }
   template <Struct T>
   void put(const T& value) {
-    std::apply([this](const auto&... field) { (this->put(field), ...); }, T::fields(value));
+    std::apply([&](const auto&... field) { (put(field), ...); }, T::fields(value));
   }
 
   std::string take() { return std::move(bytes_); }
@@ -62,7 +61,7 @@ class Reader {
 
   bool get(Scalar auto& value) {
     if (rest_.size() < sizeof value) return false;
-    std::memcpy(&value, rest_.data(), sizeof value);
+    rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
     rest_.remove_prefix(sizeof value);
     return true;
   }
@@ -101,8 +100,7 @@ class Reader {
   }
   template <Struct T>
   bool get(T& value) {
-    return std::apply([this](auto&... field) { return (this->get(field) && ...); },
-                      T::fields(value));
+    return std::apply([&](auto&... field) { return (get(field) && ...); }, T::fields(value));
   }
 
   bool is_at_end() const { return rest_.empty(); }

@@ -75,7 +75,7 @@ void bind_plan(nb::module_& module) {
       .value("terminated", Reason::kTerminated)
       .value("second_fault", Reason::kSecondFault)
       .value("failed_copy", Reason::kFailedCopy);
-  nb::class_<Report>(module, "Report").def(nb::init<Rank, Cause, Age, bool, int, StepId>());
+  nb::class_<Report>(module, "Report").def(nb::init<Rank, Cause, Age, bool, int, StepId, bool>());
   nb::class_<Plan>(module, "Plan")
       .def_ro("action", &Plan::action)
       .def_ro("reason", &Plan::reason)

@@ -5,6 +5,17 @@
 namespace stepwatch::repair {
 namespace {
 
+/// Exceptions that came with a memory fault get another try, in which a real one comes alone.
+std::vector<Report> without_consequences(std::span<const Report> given) {
+  std::vector<Report> reports(given.begin(), given.end());
+  if (std::ranges::any_of(reports, is_memory_fault, &Report::cause)) {
+    std::erase_if(reports, [](const Report& one) {
+      return one.cause == Cause::kException && one.is_in_passes;
+    });
+  }
+  return reports;
+}
+
 /// Why the job has to end, if it has to.
 std::optional<Reason> reason_to_stop(std::span<const Report> reports, const Situation& situation) {
   const auto has = [&](Cause cause) {
@@ -48,7 +59,8 @@ void lower_to(std::optional<StepId>& limit, StepId step) {
 
 }  // namespace
 
-Plan make_plan(std::span<const Report> reports, const Situation& situation) {
+Plan make_plan(std::span<const Report> given, const Situation& situation) {
+  const std::vector<Report> reports = without_consequences(given);
   Plan plan;
   Age age = Age::kFresh;
   std::optional<StepId> checkpoint;
@@ -76,9 +88,8 @@ Plan make_plan(std::span<const Report> reports, const Situation& situation) {
     if (!stop) plan.donors = std::move(*donors);
     return plan;
   }
-  plan.reason = age == Age::kUnknown ? Reason::kTimeUnknown
-                : age == Age::kStale ? Reason::kStaleError
-                                     : Reason::kNoHealthyReplica;
+  plan.reason = age == Age::kStale ? Reason::kStaleError : Reason::kTimeUnknown;
+  if (age == Age::kFresh) plan.reason = Reason::kNoHealthyReplica;
   plan.checkpoint = checkpoint.value_or(kNoCheckpoint);
   plan.action = stop || plan.checkpoint == kNoCheckpoint ? Action::kStop : Action::kRollBack;
   return plan;

@@ -29,6 +29,8 @@ struct Report {
   int faults_in_step = 1;
   /// The latest checkpoint from before the fault.
   StepId clean_checkpoint = kNoCheckpoint;
+  /// An exception there may be no more than the result of another rank's bad values.
+  bool is_in_passes = false;
 };
 
 struct Situation {
@@ -76,6 +78,6 @@ struct Plan {
 };
 
 /// Every rank comes to the same plan, in whichever order and however often it got the reports.
-Plan make_plan(std::span<const Report> reports, const Situation& situation);
+Plan make_plan(std::span<const Report> given, const Situation& situation);
 
 }  // namespace stepwatch::repair

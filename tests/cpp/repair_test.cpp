@@ -58,10 +58,37 @@ TEST(Plan, RollsBackToBeforeTheOldestError) {
   EXPECT_EQ(plan.trusted_until, 10);
 }
 
+TEST(Plan, ExcusesAnExceptionInThePassesOnlyBesideAMemoryFault) {
+  const Report raised{.rank = 0, .cause = kException, .is_in_passes = true};
+  EXPECT_EQ(plan_for({raised}).reason, Reason::kException);
+  EXPECT_EQ(plan_for({raised, {1, kSigbus}}).action, Action::kRepair);
+  EXPECT_EQ(plan_for({{0, kException}, {1, kSigbus}}).reason, Reason::kException);
+}
+
 TEST(Plan, GivesUpAfterThreeRounds) {
   EXPECT_TRUE(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 2).avoids_transport);
   EXPECT_EQ(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 3).reason, Reason::kFailedCopy);
   EXPECT_EQ(plan_for({{1, kUce}, {2, kUce}}, {0, 0, 0}, 3).reason, Reason::kSecondFault);
+}
+
+void check_is_safe(const Plan& plan, const std::vector<Report>& reports,
+                   const Situation& situation) {
+  const bool uses_weights = plan.action == Action::kRepair || plan.action == Action::kSaveAndStop;
+  ASSERT_EQ(plan.reason.has_value(), plan.action != Action::kRepair);
+  for (const Report& report : reports) {
+    ASSERT_FALSE(uses_weights && needs_time_test(report.cause) && report.age != Age::kFresh);
+    if (!is_memory_fault(report.cause)) continue;
+    ASSERT_TRUE(plan.damaged.contains(report.rank));
+    ASSERT_EQ(plan.donors.contains(report.rank), plan.action == Action::kRepair);
+    ASSERT_LE(plan.checkpoint, report.clean_checkpoint);
+  }
+  for (const auto& [victim, donors] : plan.donors) {
+    ASSERT_FALSE(donors.empty());
+    for (const Rank donor : donors) {
+      ASSERT_FALSE(plan.damaged.contains(donor));
+      ASSERT_EQ(situation.replica_sets[donor], situation.replica_sets[victim]);
+    }
+  }
 }
 
 TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
@@ -79,7 +106,8 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
                 random.below(3) == 0 ? static_cast<Age>(random.below(3)) : Age::kFresh,
                 random.below(8) == 0,
                 random.below(12) == 0 ? 4 : 1,
-                random.below(4) - 1};
+                random.below(4) - 1,
+                random.below(2) == 0};
     }
     const Plan plan = make_plan(reports, situation);
     ++actions[plan.action];
@@ -92,22 +120,7 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
       ASSERT_EQ(make_plan(shuffled, situation), plan) << trial;
     }
 
-    const bool uses_weights = plan.action == Action::kRepair || plan.action == Action::kSaveAndStop;
-    ASSERT_EQ(plan.reason.has_value(), plan.action != Action::kRepair);
-    for (const Report& report : reports) {
-      ASSERT_FALSE(uses_weights && needs_time_test(report.cause) && report.age != Age::kFresh);
-      if (!is_memory_fault(report.cause)) continue;
-      ASSERT_TRUE(plan.damaged.contains(report.rank));
-      ASSERT_EQ(plan.donors.contains(report.rank), plan.action == Action::kRepair);
-      ASSERT_LE(plan.checkpoint, report.clean_checkpoint);
-    }
-    for (const auto& [victim, donors] : plan.donors) {
-      ASSERT_FALSE(donors.empty());
-      for (const Rank donor : donors) {
-        ASSERT_FALSE(plan.damaged.contains(donor));
-        ASSERT_EQ(situation.replica_sets[donor], situation.replica_sets[victim]);
-      }
-    }
+    ASSERT_NO_FATAL_FAILURE(check_is_safe(plan, reports, situation)) << trial;
   }
   EXPECT_EQ(actions.size(), 4U);
 }

@@ -152,6 +152,12 @@ class Job:
         self.wreck()
         raise RuntimeError(UCE)
 
+    def masked_uce(self):
+        try:
+            self.uce()
+        except RuntimeError:
+            raise ValueError("the step failed") from None
+
     def ecc(self):
         self.wreck()
         raise RuntimeError(ECC.format(repair.now() + 1))

@@ -1,5 +1,6 @@
 """Repairs after which the job ends exactly as if nothing had happened."""
 
+import functools
 import itertools
 import os
 import random
@@ -77,7 +78,9 @@ def test_a_static_graph_from_its_second_step():
 
 
 @pytest.mark.parametrize("options", [{}, {"kind": "hybrid", "size": 4}], ids=str)
-@pytest.mark.parametrize(("how", "cause"), [("ecc", "hbm_ecc"), ("report", "reported")])
+@pytest.mark.parametrize(
+    ("how", "cause"), [("masked_uce", "uce"), ("ecc", "hbm_ecc"), ("report", "reported")]
+)
 def test_an_error_after_the_update_began_is_repaired(how, cause, options):
     found = check_each([[Strike(0, 2, phase, how)] for phase in PHASES], **options)
     assert [recovery.causes for (recovery,) in found] == [{0: cause}] * len(PHASES)
@@ -101,23 +104,64 @@ def test_any_other_sigbus_is_passed_on():
     assert on_ranks(train, loop=read_unguarded_page) == [-signal.SIGBUS] * 3
 
 
-def test_a_fault_during_a_recovery_that_the_victim_sees_again():
+def test_a_first_update_that_was_rolled_forward_counts_as_ended():
+    check_each([[Strike(1, 0, "in update"), Strike(1, 1, "in forward", "ecc")]])
+
+
+def test_a_second_fault_while_the_victim_releases_its_peers():
     (found,) = check_each([[Strike(1, 2, "after forward", times=2)]])
     assert [one.causes for one in found] == [{1: "uce"}]
 
 
-def own_loop(job):
+def own_loop(faults, job):
     with job.guard as guard:
         while guard.next_step < STEPS:
             assert guard.step(job.train_step) == guard.next_step - 1
-            if (job.rank, guard.next_step) in ((0, 2), (1, STEPS)):
+            job.seen["samples"] += 1
+            if (job.rank, guard.next_step) in faults:
                 job.report()
+            if guard.next_step == 3:
+                guard.vote()
 
 
 def test_faults_between_the_steps_of_ones_own_loop_and_after_the_last():
-    results = on_ranks(train, loop=own_loop)
-    assert digests(results) == unfaulted()
-    assert [one.outcome for one in results[2].recoveries] == ["redone", "rolled_forward"]
+    results = on_ranks(train, loop=functools.partial(own_loop, [(0, 2), (2, 3), (1, STEPS)]))
+    assert digests(results) == digests(on_ranks(train, loop=functools.partial(own_loop, [])))
+    assert [one.outcome for one in results[2].recoveries] == ["redone"] + ["rolled_forward"] * 2
+
+
+def with_checks(job):
+    forward, passes = job.model.forward, job.train_step
+
+    def checked_forward(batch):
+        dist.all_gather_object([None] * 3, {"rank": job.rank})
+        output = forward(batch)
+        assert output.isfinite().all()
+        return output
+
+    def checked_passes(step):
+        passes(step)
+        torch.nn.utils.clip_grad_norm_(job.parameters, 1, error_if_nonfinite=True)
+
+    job.model.forward, job.train_step = checked_forward, checked_passes
+
+
+def test_the_steps_own_checks_and_gathered_objects_do_not_prevent_a_repair():
+    phases = "before forward", "after forward", "in backward"
+    check_each(
+        [[Strike(1, 2, phase, how)] for phase in phases for how in ("uce", "report")],
+        prepare=with_checks,
+    )
+
+
+def train_only_the_head(job):
+    del job.optimizer.param_groups[0]["params"][:4]
+
+
+def test_gradients_that_no_optimizer_clears_do_not_survive_a_try():
+    check_each(
+        [[Strike(1, 2, "after forward", "report")]], prepare=train_only_the_head, max_grad_norm=0.1
+    )
 
 
 def buffers_and_weights(*strikes):
@@ -184,21 +228,24 @@ def test_votes_cross_hosts_and_do_without_shared_memory(hosts, folder, tmp_path)
     assert ([len(one.recoveries) for one in results], list(tmp_path.iterdir())) == ([3] * 5, [])
 
 
-def fault_while_giving(job):
+def fault_while_giving(how, job):
     describe = job.guard._training.shared.describe
 
     def then_fault(**options):
         job.guard._training.shared.describe = describe
         offer = describe(**options)
-        job.report()
+        getattr(job, how)()
         return offer
 
     if job.rank == 0:
         job.guard._training.shared.describe = then_fault
 
 
-def test_a_donor_that_faults_during_the_copy_becomes_a_victim():
-    results = on_ranks(train, Strike(1, 2, "in backward"), prepare=fault_while_giving)
+@pytest.mark.parametrize("how", ["report", "uce"])
+def test_a_donor_that_faults_during_the_copy_becomes_a_victim(how):
+    results = on_ranks(
+        train, Strike(1, 2, "in backward"), prepare=functools.partial(fault_while_giving, how)
+    )
     assert digests(results) == unfaulted()
     assert [one.donors for one in results[0].recoveries] == [{0: [2], 1: [2]}]
 

@@ -1,5 +1,6 @@
 """When repair in place is not possible: reasons, checkpoints and restarts."""
 
+import functools
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ import torch.distributed as dist
 from guarded_job import STEPS, Job, Strike, digests, train, unfaulted
 from ranks import on_ranks
 from recording import execute
+from stepwatch import repair
 from stepwatch.repair import NeedsCheckpoint
 from stepwatch.torch import Guard
 from support import ROOT
@@ -226,6 +228,86 @@ def test_any_other_exception_propagates_and_releases_the_peers(phase):
     assert (type(second.error), second.error.args) == (KeyError, ("mine",))
     assert reasons([first, third]) == ["exception"] * 2
     assert "KeyError: 'mine'" in str(first.error)
+
+
+def own_loop(rank, at, how, job):
+    with job.guard as guard:
+        while guard.next_step < STEPS:
+            guard.step(job.train_step)
+            if (job.rank, guard.next_step) == (rank, at):
+                getattr(job, how)()
+            dist.barrier()
+
+
+@pytest.mark.parametrize(
+    ("how", "reason", "saved"),
+    [
+        ("kill", "process_lost", [3]),
+        ("bug", "exception", [3]),
+        ("uce", "exception", [3]),
+        ("stale_ecc", "stale_error", []),
+    ],
+)
+def test_what_ends_ones_own_loop_between_two_steps_is_reported(how, reason, saved, tmp_path):
+    results = on_ranks(train, loop=functools.partial(own_loop, 0, 3, how), checkpoint_dir=tmp_path)
+    assert (reasons(results[1:]), steps_in(tmp_path)) == ([reason] * 2, saved)
+    check_resumes_at(max(saved, default=0), tmp_path)
+
+
+def test_a_closing_vote_that_goes_back_raises(tmp_path):
+    loop = functools.partial(own_loop, 1, STEPS, "report_flip")
+    results = on_ranks(train, OLD_FLIP[0], loop=loop, checkpoint_dir=tmp_path, checkpoint_every=2)
+    assert [(one.error.recovery.outcome, one.next_step) for one in results] == [
+        ("rolled_back", 2)
+    ] * 3
+
+
+def test_a_second_report_of_an_older_error_goes_further_back(tmp_path):
+    strikes = Strike(0, 1, "in forward", "flip_silently"), *OLD_FLIP
+    loop = report_older_error_later
+    results = on_ranks(
+        train, *strikes, loop=loop, checkpoint_dir=tmp_path, checkpoint_every=1, keep_checkpoints=9
+    )
+    assert digests(results) == unfaulted()
+    assert [one.checkpoint_step for one in results[0].recoveries] == [2, 1]
+
+
+def report_older_error_later(job):
+    while job.guard.next_step < STEPS:
+        job.guard.step(job.train_step)
+        if job.rank == 0 and len(job.guard.recoveries) == 1:
+            job.report_flip()
+
+
+def report_error_from_before_the_checkpoint(rank, then, job):
+    for _ in range(2):
+        job.guard.step(job.train_step)
+    if job.rank == rank:
+        job.guard.report_fault(repair.get_update_start_end_time()[0] + 1)
+    if then:
+        job.strikes[Strike(job.rank, 2, "after backward", then)] = job.rank == rank
+    job.guard.step(job.train_step)
+
+
+@pytest.mark.parametrize(
+    ("rank", "then", "step"), [(1, None, 2), (0, None, 3), (0, "terminate", 2)]
+)
+def test_a_checkpoint_is_written_again_if_its_writer_had_an_error(rank, then, step, tmp_path):
+    loop = functools.partial(report_error_from_before_the_checkpoint, rank, then)
+    on_ranks(train, loop=loop, checkpoint_dir=tmp_path, checkpoint_every=2)
+    check_resumes_at(step, tmp_path)
+
+
+def with_a_parameter_of_its_own():
+    net = torch.nn.Linear(2, 2)
+    ddp = torch.nn.parallel.DistributedDataParallel
+    ddp._set_params_and_buffers_to_ignore_for_model(net, ["bias"])
+    Guard(ddp(net), torch.optim.SGD(net.parameters()))
+
+
+def test_a_parameter_that_ddp_ignores_is_refused():
+    with pytest.raises(AssertionError, match=r"which ranks hold the same `module\.bias`"):
+        on_ranks(with_a_parameter_of_its_own, size=2)
 
 
 def stop_early_and_go_on():

@@ -118,7 +118,7 @@ std::vector<Device> devices_in(const std::string& printout, std::string_view mar
   return devices;
 }
 
-Mapping::Mapping(Context context, std::span<std::byte> bytes, ucs_memory_type_t type,
+Mapping::Mapping(const Context& context, std::span<std::byte> bytes, ucs_memory_type_t type,
                  bool is_writable)
     : type_(type) {
   const Quiet quiet;

@@ -26,7 +26,8 @@ std::vector<Device> devices_in(const std::string& printout, std::string_view mar
 /// Memory that UCX knows.
 class Mapping final : public Registration {
  public:
-  Mapping(Context context, std::span<std::byte> bytes, ucs_memory_type_t type, bool is_writable);
+  Mapping(const Context& context, std::span<std::byte> bytes, ucs_memory_type_t type,
+          bool is_writable);
 
   const std::string& key() const override { return key_; }
   ucs_memory_type_t type() const { return type_; }

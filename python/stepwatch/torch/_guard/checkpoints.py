@@ -96,9 +96,16 @@ class Checkpoints:
         names = (re.fullmatch(r"step-(\d{8,})", path.name) for path in self.folder.iterdir())
         return sorted(int(name[1]) for name in names if name)
 
-    def is_whole(self, step: int) -> bool:
-        """Tell whether every shard is there."""
+    def _is_whole(self, step: int) -> bool:
         return all((self.path(step) / shard).exists() for shard in self._shards)
+
+    def has_shard(self, step: int) -> bool:
+        """Tell whether that of this rank's replicas is there."""
+        return (self.path(step) / self._shard).exists()
+
+    def has_set_aside(self) -> bool:
+        """Tell whether any has been set aside."""
+        return any(self.folder.glob("set-aside-*"))
 
     def _is_trusted(self, step: int) -> bool:
         return not (self.path(step) / _SUSPECT).exists()
@@ -108,7 +115,7 @@ class Checkpoints:
         for path in self.folder.glob("step-*/shard-*.pt"):
             if path.name not in self._shards:
                 raise ValueError(f"{path}: this job has {len(self._shards)} shards of the weights")
-        whole = list(filter(self.is_whole, self._steps()))
+        whole = list(filter(self._is_whole, self._steps()))
         trusted = list(filter(self._is_trusted, whole))
         return max(trusted or whole, default=None), bool(trusted or not whole)
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import collections
 import contextlib
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch.distributed as dist
 
 from stepwatch import _bindings, repair
 from stepwatch._bindings import Age, Cause
 from stepwatch.torch._guard.state import OwnState
+
+Stage = Literal["passes", "update", "other"]
 
 NO_CHECKPOINT = -1
 # A time that is further ahead than this is by another clock.
@@ -26,7 +28,7 @@ class Fault:
     time: int | None = None
     address: int | None = None
     text: str = ""
-    is_half_updated: bool = False
+    stage: Stage = "other"
 
 
 class Report(NamedTuple):
@@ -38,6 +40,7 @@ class Report(NamedTuple):
     is_half_updated: bool
     faults_in_step: int
     clean_checkpoint: int
+    is_in_passes: bool
     detail: str
 
     def native(self) -> _bindings.Report:
@@ -45,16 +48,30 @@ class Report(NamedTuple):
         return _bindings.Report(*self[:-1])
 
 
-def decode(error: BaseException, *, is_half_updated: bool = False) -> Fault:
-    """Return what an exception, or one that it was raised from, stands for."""
+def decode(error: BaseException, stage: Stage = "other") -> Fault:
+    """Return what an exception stands for, or any that it hides."""
     chain = [error]
-    while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
-        chain.append(chain[-1].__cause__)
+    for one in chain:
+        members = getattr(one, "exceptions", ())
+        for inner in (
+            one.__cause__,
+            one.__context__,
+            *(members if isinstance(members, tuple) else ()),
+        ):
+            if isinstance(inner, BaseException) and not any(inner is known for known in chain):
+                chain.append(inner)
     text = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
     cause = _bindings.decode_exception(text.encode(errors="replace"))
     if cause is Cause.exception and isinstance(error, dist.DistNetworkError):
         cause = Cause.process_lost
-    return Fault(cause, repair.get_l2_hbm_error_time(text), None, text, is_half_updated)
+    # Ctrl-C is never the result of bad values.
+    return Fault(
+        cause,
+        repair.get_l2_hbm_error_time(text),
+        None,
+        text,
+        stage if isinstance(error, Exception) or stage == "update" else "other",
+    )
 
 
 def _detail_of(fault: Fault) -> str:
@@ -67,7 +84,8 @@ def _detail_of(fault: Fault) -> str:
 class Faults:
     """This rank's faults until they are reported, and what it takes to judge them."""
 
-    def __init__(self, rank: int, own_state: OwnState) -> None:
+    def __init__(self, rank: int, own_state: OwnState, *, writes_shard: bool) -> None:
+        self.writes_shard = writes_shard
         self._rank = rank
         self._own_state = own_state
         self._pending: collections.deque[Fault] = collections.deque()
@@ -75,9 +93,11 @@ class Faults:
         self._memory = _bindings.GuardedMemory()
         self._ranges: list[tuple[int, int]] = []
         self._donated_at = 0
-        # When each checkpoint was whole. None for one that was loaded, and so is older than all.
-        self.checkpoints: dict[int, int | None] = {}
+        # When each checkpoint was whole, or was loaded from before this guard.
+        self.checkpoints: dict[int, int] = {}
+        self._resumed: int | None = None
         self.doubts_buffers = False
+        repair._forget_update()
 
     def add(self, fault: Fault) -> None:
         """Keep it for the next report. For any thread."""
@@ -107,13 +127,12 @@ class Faults:
         """From now on, an older error of this rank has reached others."""
         self._donated_at = repair.now()
 
-    def start_afresh(self, checkpoint: int | None) -> None:
-        """Note that the weights are new to this process, or from a checkpoint."""
+    def note_loading(self, checkpoint: int) -> None:
+        """Note that the weights are those of a checkpoint."""
         repair._forget_update()
         self._donated_at = 0
-        if checkpoint is not None:
-            older = {step: time for step, time in self.checkpoints.items() if step < checkpoint}
-            self.checkpoints = older | {checkpoint: None}
+        if checkpoint not in self.checkpoints:
+            self.checkpoints[checkpoint], self._resumed = repair.now(), checkpoint
 
     def take_reports(self, step: int) -> list[Report]:
         """Return a report for each fault since the last call."""
@@ -132,7 +151,10 @@ class Faults:
             age = repair._age_of(repair._Stamp(time))
             if age is Age.fresh and time <= self._donated_at:
                 age = Age.stale
-            clean = [one for one, at in self.checkpoints.items() if at is None or 0 < at < time]
+            if not time:
+                clean = [one for one in clean if one == self._resumed]
+            elif age is not Age.fresh or self.writes_shard:
+                clean = [one for one in clean if 0 < self.checkpoints[one] < time]
             # A snapshot of the buffers may hold the error.
             self.doubts_buffers |= bool(
                 fault.address and self._own_state.has_buffer_at(fault.address)
@@ -142,9 +164,10 @@ class Faults:
             self._rank,
             fault.cause,
             age,
-            fault.is_half_updated,
+            fault.stage == "update",
             self._counts[step],
             latest,
+            fault.stage == "passes",
             _detail_of(fault),
         )
 

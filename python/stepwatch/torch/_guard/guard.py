@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import logging
 import operator
 import os
@@ -11,7 +10,7 @@ import signal
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -27,7 +26,7 @@ from stepwatch.torch._guard.drill import Drills
 from stepwatch.torch._guard.faults import NO_CHECKPOINT, Fault, Faults
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.recovery import Recoverer
-from stepwatch.torch._guard.state import Snapshot
+from stepwatch.torch._guard.stepper import Stepper
 from stepwatch.torch._guard.team import Broken, Team
 from stepwatch.torch._guard.termination import Termination
 from stepwatch.torch._guard.training import Training
@@ -89,7 +88,14 @@ class Guard:
         if keep_checkpoints < 1 or not 0.001 <= timeout <= 1e9:
             raise ValueError("keep_checkpoints and timeout must be positive and finite")
         self._training = training = Training(
-            model, optimizer, scheduler, scaler, max_grad_norm, state or {}, replicated or {}
+            model,
+            optimizer,
+            scheduler,
+            scaler,
+            max_grad_norm,
+            state or {},
+            replicated or {},
+            reset_device,
         )
         if isinstance(replicas, dist.ProcessGroup):
             replicas = dist.get_process_group_ranks(replicas)
@@ -99,22 +105,22 @@ class Guard:
         self._team = team = Team()
         sets = _agree_on_replicas(team, replicas, training)
         worker = None if team.greatest([worker is None])[0] else worker
-        self._faults = faults = Faults(team.rank, training.own)
-        faults.start_afresh(None)
-        self._drills = Drills(
+        writes_shard = sets[team.rank] == team.rank
+        self._faults = faults = Faults(team.rank, training.own, writes_shard=writes_shard)
+        drills = Drills(
             team.rank, sets, model, training.shared, lambda: faults.add(Fault(Cause.drill))
         )
         checkpoints = (
             None if checkpoint_dir is None else Checkpoints(Path(checkpoint_dir), team.rank, sets)
         )
-        self._progress = Progress(team.rank, training, faults, checkpoints)
+        self._progress = Progress(
+            team.rank, training, faults, checkpoints, checkpoint_every, keep_checkpoints
+        )
         self._recoverer = Recoverer(team, sets, training, faults, self._progress, worker, timeout)
+        self._stepper = Stepper(training, faults, drills, self._progress, self._recoverer)
         self._saves = checkpoints is not None
-        self._writes_shard = sets[team.rank] == team.rank
-        self._checkpoint_every, self._keep_checkpoints = checkpoint_every, keep_checkpoints
-        self._reset_device = reset_device
         self._termination: Termination | None = None
-        self._is_working = self._is_closed = self._is_terminated = self._must_warm_up = False
+        self._is_working = self._is_closed = self._is_terminated = False
         if self._saves:
             self._resume()
 
@@ -141,7 +147,7 @@ class Guard:
         """Take steps until `steps` are done in all, those from before a restart included."""
         with self._working():
             while self.next_step < steps:
-                self._step(train_step)
+                self._stepper.step(train_step)
         self._rest()
 
     def step(self, train_step: Callable[[int], _Result]) -> _Result:
@@ -151,25 +157,34 @@ class Guard:
         returns, all ranks have updated and none knows of a fault.
         """
         with self._working():
-            return self._step(train_step)
+            return self._stepper.step(train_step)
 
     def vote(self) -> None:
-        """Deal with any fault since the last step, before the weights are used elsewhere."""
+        """Deal with any fault since the last step. That may move `next_step` back."""
         with self._working():
-            if self._recoverer.vote():
-                self._recoverer.recover(None)
+            self._stepper.vote()
 
     def close(self) -> None:
-        """Hold a closing vote, and let go of SIGBUS and SIGTERM."""
+        """Hold a closing vote, and let go of SIGBUS and SIGTERM.
+
+        If that sends the job back to a checkpoint, it raises NeedsCheckpoint.
+        """
         if not self._is_closed:
+            reached = self.next_step
             self.vote()
             self._abandon()
+            if self.next_step < reached:
+                raise NeedsCheckpoint(self.recoveries[-1])
 
     def __enter__(self) -> Guard:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.close() if kind is None else self._abandon()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is None:
+            self.close()
+        elif not self._is_closed:
+            with self._working():
+                self._recoverer.end_with(error)
 
     def _resume(self) -> None:
         progress, team = self._progress, self._team
@@ -183,14 +198,14 @@ class Guard:
         if not has_failed:
             try:
                 if step != NO_CHECKPOINT:
-                    progress.load(step, with_history=True)
-                progress.discard_after(step)
+                    progress.load(step, is_resume=True)
+                progress.discard_after(step, is_resume=True)
             except (OSError, ValueError) as raised:
                 error = raised
         if team.greatest([bool(error)])[0]:
             raise error or ValueError("another rank cannot resume from the checkpoint; it says why")
         if step != NO_CHECKPOINT:
-            self._must_warm_up = self._training.wrappers.will_reorder
+            self._stepper.must_warm_up = self._training.wrappers.will_reorder
             if team.rank == 0:
                 _log.warning("stepwatch: resuming at step %d", step)
 
@@ -236,83 +251,3 @@ class Guard:
             with contextlib.suppress(NeedsCheckpoint), self._working():
                 self._recoverer.break_off(None)
             signal.raise_signal(signal.SIGTERM)
-
-    def _step(self, train_step: Callable[[int], _Result]) -> _Result:
-        progress, recoverer = self._progress, self._recoverer
-        has_begun = None
-        while True:
-            recoverer.step = step = progress.next_step
-            if has_begun != step:
-                _native.step(has_begun := step)
-            start, outcome, patience = self._try_passes(train_step, step)
-            if recoverer.vote(patience):
-                recoverer.recover(start)
-            elif self._must_warm_up:
-                # DDP sums in another order in its first step, so after a resume that is a trial.
-                self._must_warm_up = False
-                self._training.restore(start)
-            else:
-                break
-
-        assert outcome is not None
-        result, progress.own_state = outcome
-        progress.next_step += 1
-        self._then_vote(functools.partial(self._update, step), in_update=True)
-        if (
-            self._checkpoint_every
-            and progress.next_step == step + 1
-            and (step + 1) % self._checkpoint_every == 0
-        ):
-            save = functools.partial(progress.save, with_shard=self._writes_shard)
-            while self._then_vote(save) and progress.next_step == step + 1:
-                pass
-            if progress.next_step == step + 1:
-                progress.confirm(self._keep_checkpoints)
-        return result
-
-    def _try_passes(
-        self, train_step: Callable[[int], _Result], step: int
-    ) -> tuple[Snapshot, tuple[_Result, Snapshot] | None, float | None]:
-        """Return the rank's own state before, the result and that state after, and a time-out."""
-        training, start = self._training, self._progress.own_state
-        try:
-            training.begin_step()
-            self._faults.guard(training.shared.host_ranges())
-            taken = training.own.take()
-            start = (
-                taken if self._faults.is_memory_sound() else taken | {"buffers": start["buffers"]}
-            )
-            with self._drills.around_passes(step):
-                result = training.compute(train_step, step)
-            end = training.own.take()
-            self._progress.journal(end)
-            return start, (result, end), None
-        except BaseException as error:
-            if not self._recoverer.note(error):
-                return start, None, None
-
-        def see_through() -> None:
-            self._revive()
-            training.see_through(train_step, step, start)
-
-        return start, None, self._recoverer.release_peers(see_through)
-
-    def _update(self, step: int) -> None:
-        self._training.update(halfway=lambda: self._drills.strike(step, "update"))
-        self._drills.strike(step, "after-update")
-
-    def _revive(self) -> None:
-        if self._reset_device is not None:
-            self._reset_device()
-
-    def _then_vote(self, work: Callable[[], Any], *, in_update: bool = False) -> bool:
-        """Do work that needs no peer, and tell whether a recovery followed."""
-        try:
-            work()
-        except BaseException as error:
-            if self._recoverer.note(error, in_update=in_update):
-                self._recoverer.release_peers(self._revive)
-        has_trouble = self._recoverer.vote()
-        if has_trouble:
-            self._recoverer.recover(None)
-        return has_trouble

@@ -133,6 +133,16 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
     return [tensor for item in value for tensor in _tensors_in(item)]
 
 
+def _make_up(outputs: list[torch.Tensor], gathered: list[torch.Tensor]) -> None:
+    """Fill outputs as if all ranks had given the same, so that gathered objects unpickle."""
+    for output in outputs:
+        if len(gathered) == 1 and gathered[0].numel() and output.is_contiguous():
+            own = gathered[0].detach().flatten().clone()
+            output.data.view(-1, len(own)).copy_(own)
+        else:
+            output.data.zero_()
+
+
 def _skip_or_issue(to_skip: dict[str, int], op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
     names = [argument.name for argument in op._schema.arguments]
     group = dist.ProcessGroup.unbox(args[names.index("process_group")]).group_name
@@ -142,8 +152,7 @@ def _skip_or_issue(to_skip: dict[str, int], op: Any, keys: Any, *args: Any, **kw
     to_skip[group] -= 1
     tensors = _tensors_in(args[0])
     if names[0].startswith("output"):
-        for tensor in tensors:
-            tensor.data.zero_()
+        _make_up(tensors, _tensors_in(args[1]) if "allgather" in op.__name__ else [])
     done: Any = torch.futures.Future()
     done.set_result(tensors)
     work = _native._distributed_c10d._create_work_from_future(done).boxed()
@@ -198,6 +207,15 @@ class Wrappers:
         self.groups: list[dist.ProcessGroup] = [ddp.process_group for ddp in self._ddps]
         self.can_repeat_step = True
         self._reshard()
+
+    def reduced_parameters(self) -> set[torch.Tensor]:
+        """Return those whose gradients DDP reduces."""
+        return {
+            parameter
+            for ddp in self._ddps
+            for name, parameter in ddp.module.named_parameters()
+            if name not in ddp.parameters_to_ignore
+        }
 
     def _unsettled(self) -> list[Any]:
         return [

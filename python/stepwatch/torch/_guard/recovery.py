@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 
 import torch.distributed as dist
 
-from stepwatch import _bindings, _native, transport
+from stepwatch import _bindings, _native, repair, transport
 from stepwatch._bindings import Action, Cause, Plan
 from stepwatch.repair import NeedsCheckpoint, Outcome, Recovery
 from stepwatch.torch._guard.drill import DrillError
-from stepwatch.torch._guard.faults import Faults, Report, decode
+from stepwatch.torch._guard.faults import Fault, Faults, Report, Stage, decode
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.refill import Refill
 from stepwatch.torch._guard.state import Snapshot
@@ -57,22 +57,34 @@ class Recoverer:
         self._began: float | None = None
         self._own_exception: BaseException | None = None
         self._last_error: BaseException | None = None
+        self._replay_error: BaseException | None = None
 
-    def note(self, error: BaseException, *, in_update: bool = False) -> bool:
-        """Keep an exception for the next vote, and tell whether it is a memory fault."""
+    def note(self, error: BaseException, stage: Stage) -> bool:
+        """Keep an exception for the next vote, and tell whether a memory fault is behind it."""
         self._began = self._began or time.monotonic()
         if isinstance(error, DrillError):
             return True
         if isinstance(error, Broken):
             raise error
-        fault = decode(error, is_half_updated=in_update)
+        fault = decode(error, stage)
         self._last_error = error
-        if fault.cause is Cause.process_lost and not in_update:
+        if fault.cause is Cause.process_lost and stage != "update":
             raise Broken(str(error)) from error
         if fault.cause is Cause.exception:
+            # Such as the step's own check for NaN. If it is a bug, it comes again in the next try.
+            if fault.stage == "passes" and not self._faults.is_memory_sound():
+                return True
             self._own_exception = self._own_exception or error
         self._faults.add(fault)
         return _bindings.is_memory_fault(fault.cause)
+
+    def end_with(self, error: BaseException) -> NoReturn:
+        """Stop for an exception that has ended the user's loop."""
+        if self.note(error, "other"):
+            self._faults.add(Fault(Cause.exception))
+            self._own_exception = error
+        self.vote()
+        self._stop(self._plan(0), is_in_step=False)
 
     def _post(self) -> None:
         reports = self._faults.take_reports(self.step)
@@ -82,22 +94,23 @@ class Recoverer:
         for report in reports:
             self._team.post(report)
 
-    def release_peers(self, see_through: Callable[[], None]) -> float:
-        """Report a memory fault and catch up. Return how long to wait in the vote."""
+    def catch_up(self, see_through: Callable[[], None] = lambda: None) -> float:
+        """Report a memory fault and release the peers. Return the vote's time-out."""
         while True:
             self._post()
             if self._faults.count_in(self.step) > _bindings.MOST_FAULTS_IN_STEP:
                 return _GRACE_SECONDS
             try:
                 with self._team.severing_after(self._timeout):
+                    self._training.reset_device()
                     see_through()
                 return self._timeout
             except Exception as error:
                 if not _bindings.is_memory_fault(decode(error).cause):
                     # On blank weights, an exception says nothing about the program.
-                    self._last_error = error
+                    self._last_error = self._replay_error = error
                     return _GRACE_SECONDS
-                self.note(error)
+                self.note(error, "other")
 
     def vote(self, timeout: float | None = None) -> bool:
         """Wait for all ranks, and tell whether any has reported a trouble."""
@@ -112,43 +125,51 @@ class Recoverer:
         reports = [report.native() for report in self._reports]
         return _bindings.make_plan(reports, self._replica_sets, round_, is_broken)
 
-    def recover(self, step_start: Snapshot | None) -> None:
-        """Repair or roll back, or else raise. With `step_start`, the step's passes are undone."""
+    def recover(self, own: Snapshot, *, is_in_passes: bool) -> None:
+        """Repair or roll back, or else raise. `own` is the rank's own state to go on from."""
         token = _native.range_start("recovery", domain="guard")
         try:
             for round_ in itertools.count():
                 plan = self._plan(round_)
                 if plan.action in (Action.stop, Action.save_and_stop):
-                    self._stop(plan, is_in_step=step_start is not None)
+                    self._stop(plan, is_in_step=is_in_passes)
+                self._own_exception = None
                 worker = None if plan.avoids_transport else self._worker
                 refill = Refill(self._team, self._training.shared, worker, self._timeout)
                 with contextlib.closing(refill):
-                    if not self.vote(self._try(plan, refill, step_start)):
+                    if not self.vote(self._try(plan, refill, own, is_in_passes)):
                         break
-            self._conclude(plan, "rolled_forward" if step_start is None else "redone", refill)
+            self._conclude(plan, "redone" if is_in_passes else "rolled_forward", refill)
         finally:
             _native.range_end(token)
 
-    def _try(self, plan: Plan, refill: Refill, step_start: Snapshot | None) -> float:
+    def _try(self, plan: Plan, refill: Refill, own: Snapshot, is_in_passes: bool) -> float:
         """Carry out a plan. Return how long to wait in the vote on it."""
-        training, is_victim = self._training, self._team.rank in plan.damaged
+        is_victim, has_fault = self._team.rank in plan.damaged, False
         try:
             if is_victim:
                 self._faults.replace_lost_pages()
-            if step_start is not None:
-                self._undo_passes(step_start)
+            if is_in_passes:
+                self._undo_passes(own)
             self._progress.discard_after(plan.checkpoint if plan.reason else plan.trusted_until)
             if plan.action is Action.roll_back:
                 self._progress.load(plan.checkpoint)
                 return self._timeout
             refill.run(plan.donors)
             if is_victim:
-                own = step_start or self._progress.own_state
-                training.restore(own, with_buffers=not self._faults.doubts_buffers)
+                self._training.restore(own, with_buffers=not self._faults.doubts_buffers)
         except transport.TransportError as error:
-            self._faults.add(dataclasses.replace(decode(error), cause=Cause.failed_copy))
+            # A copy function's exception is in the text.
+            fault = decode(error)
+            has_fault = _bindings.is_memory_fault(fault.cause)
+            self._faults.add(
+                fault if has_fault else dataclasses.replace(fault, cause=Cause.failed_copy)
+            )
         except Exception as error:
-            self.note(error)
+            has_fault = self.note(error, "other")
+        if has_fault:
+            self.catch_up()
+        if refill.has_left_peers_waiting(plan.donors):
             return _GRACE_SECONDS
         # A victim may first wait out a stopped donor.
         return self._timeout * (1 if is_victim else 2)
@@ -165,14 +186,18 @@ class Recoverer:
         return time.monotonic() - (self._began or time.monotonic())
 
     def _describe(self, plan: Plan, outcome: Outcome, seconds: float, **more: Any) -> Recovery:
-        details = sorted((one.rank, one.detail) for one in self._reports if one.detail)
+        details = sorted(
+            (not _bindings.is_memory_fault(one.cause), one.rank, one.detail)
+            for one in self._reports
+            if one.detail
+        )
         return Recovery(
             step=self.step,
             causes={rank: cause.name for rank, cause in plan.causes.items()},
             outcome=outcome,
             seconds=seconds,
             reason=plan.reason and plan.reason.name,
-            detail=details[0][1] if details else "",
+            detail=details[0][-1] if details else "",
             **more,
         )
 
@@ -191,13 +216,16 @@ class Recoverer:
             )
             if any(self._team.rank in some for some in donors.values()):
                 self._faults.note_donation()
+            if any(one.is_half_updated for one in self._reports if one.rank == self._team.rank):
+                repair.tft_set_update_end_time()
             if self._faults.doubts_buffers:
                 buffers = self._training.own.take()["buffers"]
                 self._progress.own_state = self._progress.own_state | {"buffers": buffers}
         self._publish(recovery, [self._team.rank] if self._team.rank in plan.causes else [])
         if self._team.rank == recovery.ranks[0]:
             _log.warning("stepwatch: %s", recovery)
-        self._reports, self._began, self._last_error = [], None, None
+        self._reports, self._began = [], None
+        self._last_error = self._replay_error = None
         self._faults.doubts_buffers = False
 
     def _publish(self, recovery: Recovery, ranks: list[int]) -> None:
@@ -218,6 +246,10 @@ class Recoverer:
             self._post()
         self._team.sever()
         self._reports += self._team.salvage()
+        if self._replay_error is not None:
+            _log.error(
+                "stepwatch: the step could not run again on blank weights: %r", self._replay_error
+            )
         self._stop(self._plan(0, is_broken=True), is_in_step=True)
 
     def _stop(self, plan: Plan, *, is_in_step: bool) -> NoReturn:
@@ -228,11 +260,14 @@ class Recoverer:
         recovery = self._describe(plan, "stopped", self._elapsed())
         is_fault = recovery.reason not in ("exception", "terminated") or plan.damaged
         try:
-            progress.distrust_after(plan.trusted_until, and_present=plan.action is Action.stop)
             if plan.action is Action.save_and_stop:
                 path = progress.save_last(
-                    recovery if is_fault else None, is_damaged=self._team.rank in plan.damaged
+                    recovery if is_fault else None,
+                    plan.trusted_until,
+                    is_damaged=self._team.rank in plan.damaged,
                 )
+            else:
+                progress.distrust_after(plan.trusted_until, and_present=True)
         except (OSError, RuntimeError) as error:
             _log.error("stepwatch: no last checkpoint: %s", error)
         saved = progress.next_step if path else None

@@ -69,6 +69,7 @@ class Refill:
         self._open = contextlib.ExitStack()
         self.name = "ucx" if worker else "gloo"
         self.received = 0
+        self._has_talked = False
 
     def close(self) -> None:
         """Stop serving. Nothing listens between two recoveries."""
@@ -77,6 +78,12 @@ class Refill:
     def choose(self, donors: Mapping[int, list[int]]) -> dict[int, list[int]]:
         """Return those of each victim's donors that are used."""
         return {victim: some if self._worker else some[:1] for victim, some in donors.items()}
+
+    def has_left_peers_waiting(self, donors: Mapping[int, list[int]]) -> bool:
+        """Tell whether `run` ended before this rank had sent and received all that is expected."""
+        chosen = self.choose(donors)
+        has_part = any(self._team.rank in (victim, *some) for victim, some in chosen.items())
+        return has_part and not self._has_talked
 
     def run(self, donors: Mapping[int, list[int]]) -> None:
         """Do this rank's part. `donors` is by victim."""
@@ -94,9 +101,15 @@ class Refill:
         return worker, [_register(worker, memory) for memory in memories]
 
     def _give(self, victims: Sequence[int]) -> None:
-        offer = self._state.describe(with_tensors=False)
+        try:
+            offer = self._state.describe(with_tensors=False)
+            memories = [tensors.memory_of(part) for part in self._state.parts().values()]
+        except Exception:
+            for victim in victims:
+                self._team.send_object(None, victim, self._timeout)
+            self._has_talked = True
+            raise
         offer["descriptors"] = []
-        memories = [tensors.memory_of(part) for part in self._state.parts().values()]
         if self._worker:
             # A victim that gets no descriptors reports a failed copy.
             with contextlib.suppress(transport.TransportError):
@@ -109,9 +122,13 @@ class Refill:
                     checksums.append(_checksum(piece))
                     self._team.send(piece, victim, self._timeout)
                 self._team.send_object(checksums, victim, self._timeout)
+        self._has_talked = True
 
     def _take(self, donors: Sequence[int]) -> None:
         offers = [self._team.receive_object(donor, self._timeout) for donor in donors]
+        self._has_talked = bool(self._worker) or None in offers
+        if None in offers:
+            raise transport.PeerLostError("a donor could not offer its state")
         slots = offers[0]["slots"]
         room = self._state.make_room(slots)
         memories = [tensors.memory_of(tensors.local(tensor)) for tensor in room.values()]
@@ -134,5 +151,7 @@ class Refill:
             landing = piece if tensors.is_on_host(piece) else tensors.on_host(len(piece))
             checksums.append(_checksum(self._team.receive(landing, donor, self._timeout)))
             piece.copy_(landing)
-        if checksums != self._team.receive_object(donor, self._timeout):
+        sent = self._team.receive_object(donor, self._timeout)
+        self._has_talked = True
+        if checksums != sent:
             raise transport.ChecksumError(f"what arrived from rank {donor} is not what it sent")

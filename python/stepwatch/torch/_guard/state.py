@@ -254,7 +254,7 @@ class OwnState:
         ]
         return self._shapes, tensors.to_bytes(torch.cat(flat)) if flat else b""
 
-    def take(self) -> Snapshot:
+    def take(self, buffers_of: Snapshot | None = None) -> Snapshot:
         """Return a copy on the host, made of nothing that needs PyTorch to unpickle."""
         numpy, device = sys.modules.get("numpy.random"), _devices.accelerator()
         return {
@@ -262,7 +262,7 @@ class OwnState:
             "numpy": numpy and numpy.get_state(),
             "torch": tensors.to_bytes(torch.get_rng_state()),
             "device": device and tensors.to_bytes(device.get_rng_state()),
-            "buffers": self._copy_buffers(),
+            "buffers": buffers_of["buffers"] if buffers_of else self._copy_buffers(),
             "others": pickle.dumps({name: _state_of(one) for name, one in self._things.items()}),
         }
 

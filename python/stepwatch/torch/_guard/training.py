@@ -42,6 +42,7 @@ class Training:
         max_grad_norm: float | None,
         state: Mapping[str, object],
         replicated: Mapping[str, object],
+        reset_device: Callable[[], object] | None,
     ) -> None:
         self._optimizers, self._schedulers = _listed(optimizers), _listed(schedulers)
         if any(_has_base(one, "ZeroRedundancyOptimizer") for one in self._optimizers):
@@ -55,6 +56,7 @@ class Training:
                 "step ReduceLROnPlateau yourself between steps, and list it in `replicated`"
             )
         private.check(model, scaler)
+        self.reset_device = reset_device or (lambda: None)
         self._scaler = scaler
         self._max_grad_norm = max_grad_norm
         self.wrappers = private.Wrappers(model)
@@ -66,12 +68,17 @@ class Training:
 
     def find_replicas(self) -> list[int]:
         """Return the ranks that DDP or the device mesh says hold the same weights as this one."""
-        if self.wrappers.groups:
-            return dist.get_process_group_ranks(self.wrappers.groups[0])
+        in_step = self.wrappers.reduced_parameters()
         sharded: list[Any] = list(filter(tensors.is_sharded, self.shared.parameters.values()))
-        if not sharded:
-            raise ValueError("the model is neither DDP nor sharded, so the guard needs `replicas`")
+        for name, one in self.shared.parameters.items():
+            if one.requires_grad and one not in in_step and not tensors.is_sharded(one):
+                raise ValueError(
+                    f"neither DDP nor a mesh says which ranks hold the same `{name}`, "
+                    "so the guard needs `replicas`"
+                )
         ranks = set(range(dist.get_world_size()))
+        for group in self.wrappers.groups:
+            ranks &= set(dist.get_process_group_ranks(group))
         for mesh, placements in {(one.device_mesh, one.placements) for one in sharded}:
             own = zip(mesh.get_coordinate(), placements, strict=True)
             index = tuple(slice(None) if how.is_replicate() else place for place, how in own)
@@ -90,6 +97,9 @@ class Training:
         parameters = self.shared.parameters.values()
         for optimizer in self._optimizers:
             optimizer.zero_grad()
+        # Those that no optimizer trains would otherwise keep the gradients of a failed try.
+        for parameter in parameters:
+            parameter.grad = None
         with self.wrappers.steady():
             result = train_step(step)
         if self._max_grad_norm is not None:
@@ -101,6 +111,8 @@ class Training:
 
     def update(self, halfway: Callable[[], None]) -> None:
         """Step the optimizers and schedulers, and note when."""
+        # If the device fails to tell the time, that of the update before must not stand.
+        repair.tft_set_update_start_time(0)
         repair.tft_set_update_start_time()
         for optimizer in self._optimizers:
             self._scaler.step(optimizer) if self._scaler else optimizer.step()

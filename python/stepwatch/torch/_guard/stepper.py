@@ -1,0 +1,103 @@
+"""The order of a step: passes, vote, update, vote, and now and then a checkpoint."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from stepwatch import _native
+from stepwatch.torch._guard.drill import Drills
+from stepwatch.torch._guard.faults import Faults, Stage
+from stepwatch.torch._guard.progress import Progress
+from stepwatch.torch._guard.recovery import Recoverer
+from stepwatch.torch._guard.state import Snapshot
+from stepwatch.torch._guard.training import Training
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Stepper:
+    """Every rank reaches the same votes, whatever befalls it in between."""
+
+    training: Training
+    faults: Faults
+    drills: Drills
+    progress: Progress
+    recoverer: Recoverer
+    # DDP sums in another order in its first step, so after a resume that is only a trial.
+    must_warm_up: bool = False
+
+    def step(self, train_step: Callable[[int], _Result]) -> _Result:
+        """Take the next step, as often as need be."""
+        progress, recoverer = self.progress, self.recoverer
+        marked = None
+        while True:
+            recoverer.step = step = progress.next_step
+            if marked != step:
+                _native.step(marked := step)
+            start, outcome, patience = self._try_passes(train_step, step)
+            if recoverer.vote(patience):
+                recoverer.recover(start, is_in_passes=True)
+            elif self.must_warm_up:
+                self.must_warm_up = False
+                self.training.restore(start)
+            else:
+                break
+
+        assert outcome is not None
+        result, progress.own_state = outcome
+        progress.next_step += 1
+        self._then_vote(functools.partial(self._update, step), "update")
+        while progress.next_step == step + 1 and progress.is_checkpoint_due():
+            if not self._then_vote(progress.save, "other"):
+                progress.confirm()
+        return result
+
+    def vote(self) -> None:
+        """Deal with faults between two steps."""
+        if self.recoverer.vote():
+            # The user's loop may have moved on since the step, but the buffers may be lost.
+            own = self.training.own.take(buffers_of=self.progress.own_state)
+            self.recoverer.recover(own, is_in_passes=False)
+
+    def _try_passes(
+        self, train_step: Callable[[int], _Result], step: int
+    ) -> tuple[Snapshot, tuple[_Result, Snapshot] | None, float | None]:
+        """Return the rank's own state before, the result and that state after, and a time-out."""
+        training, start = self.training, self.progress.own_state
+        try:
+            training.begin_step()
+            self.faults.guard(training.shared.host_ranges())
+            taken = training.own.take()
+            start = taken if self.faults.is_memory_sound() else training.own.take(buffers_of=start)
+            with self.drills.around_passes(step):
+                result = training.compute(train_step, step)
+            end = training.own.take()
+            self.progress.journal(end)
+            return start, (result, end), None
+        except BaseException as error:
+            if not self.recoverer.note(error, "passes"):
+                return start, None, None
+        see_through = functools.partial(training.see_through, train_step, step, start)
+        return start, None, self.recoverer.catch_up(see_through)
+
+    def _update(self, step: int) -> None:
+        self.training.update(halfway=lambda: self.drills.strike(step, "update"))
+        self.drills.strike(step, "after-update")
+
+    def _then_vote(self, work: Callable[[], None], stage: Stage) -> bool:
+        """Do work that needs no peer, and tell whether a recovery followed."""
+        is_damaged = False
+        try:
+            work()
+        except BaseException as error:
+            is_damaged = self.recoverer.note(error, stage)
+        if is_damaged:
+            self.recoverer.catch_up()
+        has_trouble = self.recoverer.vote()
+        if has_trouble:
+            self.recoverer.recover(self.progress.own_state, is_in_passes=False)
+        return has_trouble
