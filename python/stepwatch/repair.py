@@ -146,8 +146,9 @@ class Recovery:
         faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in self.ranks)
         if self.reason is None:
             donors = sorted({donor for some in self.donors.values() for donor in some})
+            unit, name = (2**20, "MiB") if self.bytes >= 2**20 else (2**10, "KiB")
             result = (
-                f"copied {self.bytes / 2**20:,.1f} MiB from rank{'s' * (len(donors) > 1)} "
+                f"copied {self.bytes / unit:,.1f} {name} from rank{'s' * (len(donors) > 1)} "
                 f"{', '.join(map(str, donors))} over {self.transport}, and "
                 + ("redid the step" if self.outcome == "redone" else "rolled forward")
             )
@@ -161,7 +162,7 @@ class Recovery:
                 result += f"stopped with a checkpoint at step {self.checkpoint_step}"
         detail = f" [{self.detail}]" if self.detail else ""
         cost = f"{self.seconds * 1000:,.0f} ms"
-        return f"step {self.step}: {faults or 'a failure'}: {result}, in {cost}{detail}"
+        return f"step {self.step}: {faults}{': ' if faults else ''}{result}, in {cost}{detail}"
 
 
 class NeedsCheckpoint(RuntimeError):

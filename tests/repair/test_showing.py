@@ -30,7 +30,7 @@ def test_a_watched_job_keeps_its_steps_and_shows_its_recoveries(tmp_path):
     assert [(row["rank"], row["step"]) for row in report["steps"]] == [
         (rank, step) for rank in range(3) for step in range(STEPS)
     ]
-    assert report["open_ranges"] == []
+    assert (report["open_ranges"], report["warnings"]) == ([], [])
     assert (
         report["recoveries"]
         == as_json("status", tmp_path)["recoveries"]

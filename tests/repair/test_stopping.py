@@ -160,9 +160,12 @@ def test_a_killed_rank(rank, phase, step, options, tmp_path):
     check_resumes_at(step, tmp_path, **options)
 
 
-def test_a_killed_rank_and_torchruns_restart(tmp_path):
+@pytest.mark.parametrize("joiner", ["stepwatch.torch", "torch.distributed"])
+def test_a_killed_rank_and_torchruns_restart(joiner, tmp_path):
     script = Path(__file__).with_name("restarted_job.py")
-    execute([*TORCHRUN, "--max-restarts=1", script, tmp_path], env={"GLOO_SOCKET_IFNAME": "lo"})
+    execute(
+        [*TORCHRUN, "--max-restarts=1", script, tmp_path, joiner], env={"GLOO_SOCKET_IFNAME": "lo"}
+    )
     found = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(3)]
     assert found == [[digest, 3, ["process_lost"]] for digest in unfaulted()]
 
@@ -308,6 +311,23 @@ def with_a_parameter_of_its_own():
 def test_a_parameter_that_ddp_ignores_is_refused():
     with pytest.raises(AssertionError, match=r"which ranks hold the same `module\.bias`"):
         on_ranks(with_a_parameter_of_its_own, size=2)
+
+
+def update_too_early(job):
+    job.guard.step(lambda step: (job.train_step(step), job.optimizer.step()))
+
+
+def test_a_step_that_updates_before_the_vote_is_refused():
+    assert "must not step the optimizer" in str(on_ranks(train, loop=update_too_early)[0].error)
+
+
+def threads_after_a_run(folder):
+    train(checkpoint_dir=folder)
+    return threading.active_count(), signal.getsignal(signal.SIGTERM), signal.set_wakeup_fd(-1)
+
+
+def test_a_run_leaves_no_thread_or_handler_behind(tmp_path):
+    assert on_ranks(threads_after_a_run, tmp_path) == [(1, signal.SIG_DFL, -1)] * 3
 
 
 def stop_early_and_go_on():

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 import operator
+import re
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
@@ -20,7 +21,7 @@ _native: Any = torch._C
 
 _NEEDED = """
     _C._dispatch_get_all_op_names _C._dispatch_keyset_full_after
-    _C._distributed_c10d._create_work_from_future
+    _C._autograd._enable_record_function _C._distributed_c10d._create_work_from_future
     _C._distributed_c10d.Backend._get_sequence_number_for_group
     distributed.Reducer._rebuild_buckets distributed.Reducer._reset_state
     distributed.ProcessGroup._device_types distributed.ProcessGroup._get_backend
@@ -64,6 +65,24 @@ def _fsdps_in(model: torch.nn.Module) -> list[Any]:
 def job_store() -> Any:
     """Return the store that `init_process_group` was given, or made."""
     return _c10d._get_default_store()
+
+
+@contextlib.contextmanager
+def unrecorded() -> Iterator[None]:
+    """Hide this thread's calls from profilers, and from `watch`."""
+    _native._autograd._enable_record_function(False)
+    try:
+        yield
+    finally:
+        _native._autograd._enable_record_function(True)
+
+
+def forget_addresses() -> None:
+    """Remove from the store what the process groups have put there to find each other."""
+    store = job_store()
+    for key in getattr(store, "list_keys", list)():
+        if re.match(r"([^/]+//)?(cpu|cuda|npu|xpu)//", key):
+            store.delete_key(key)
 
 
 def _backends_of(group: Any) -> list[Any]:

@@ -276,6 +276,7 @@ class Recoverer:
             # A victim may not live to record it, so every rank does.
             self._publish(recovery, recovery.ranks or [-1])
             _log.error("stepwatch: %s", recovery)
+        self._team.prepare_restart()
         if self._own_exception is not None:
             raise self._own_exception
         raise NeedsCheckpoint(recovery, path) from self._last_error

@@ -61,7 +61,9 @@ class Broken(Exception):
 @contextlib.contextmanager
 def _talking() -> Iterator[None]:
     try:
-        yield
+        # Sends and receives in a step would leave its waits unknown.
+        with private.unrecorded():
+            yield
     except RuntimeError as error:
         raise Broken(str(error)) from error
 
@@ -186,6 +188,13 @@ class Team:
             reports = [pickle.loads(self._store.get(key)) for key in keys]
         self._last_read = last
         return reports
+
+    def prepare_restart(self) -> None:
+        """Keep the next processes from finding these ones' addresses in torchrun's store."""
+        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+            with contextlib.suppress(RuntimeError):
+                if self._store.add("cleaners", 1) == 1:
+                    private.forget_addresses()
 
     def send(self, data: torch.Tensor, rank: int, timeout: float) -> None:
         """Send a tensor on the host."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
@@ -23,7 +24,6 @@ class Termination:
     def __init__(self, on_signal: Callable[[], None], release: Callable[[], None]) -> None:
         global _active
         self._closed = threading.Event()
-        self._bell: int | None = None
         is_main = threading.current_thread() is threading.main_thread()
         if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
             return
@@ -32,18 +32,17 @@ class Termination:
         signal.signal(signal.SIGTERM, self._handler)
         ear, bell = os.pipe2(os.O_CLOEXEC)
         os.set_blocking(bell, False)
-        if (previous := signal.set_wakeup_fd(bell)) == -1:
-            self._bell = bell
-        else:
+        self._bell = bell
+        if (previous := signal.set_wakeup_fd(bell)) != -1:
             signal.set_wakeup_fd(previous)
-            os.close(bell)
-        threading.Thread(
+        self._listener = threading.Thread(
             target=self._listen, args=(ear, release), name="stepwatch-guard", daemon=True
-        ).start()
+        )
+        self._listener.start()
 
     def _listen(self, ear: int, release: Callable[[], None]) -> None:
         with os.fdopen(ear, "rb", buffering=0) as signals:
-            while number := signals.read(1):
+            while (number := signals.read(1)) and not self._closed.is_set():
                 if number[0] == signal.SIGTERM and not self._closed.wait(_GRACE_SECONDS):
                     release()
 
@@ -56,10 +55,13 @@ class Termination:
         _active = None
         if signal.getsignal(signal.SIGTERM) is self._handler:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if self._bell is not None:
-            if (current := signal.set_wakeup_fd(-1)) != self._bell:
-                signal.set_wakeup_fd(current)
-            os.close(self._bell)
+        if (current := signal.set_wakeup_fd(-1)) != self._bell:
+            signal.set_wakeup_fd(current)
+        with contextlib.suppress(OSError):
+            os.write(self._bell, b"\0")
+        os.close(self._bell)
+        # If it let go of a process group while the interpreter ends, the process would abort.
+        self._listener.join()
 
 
 def _leave_to_parent() -> None:

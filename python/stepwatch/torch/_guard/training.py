@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -22,6 +23,10 @@ def _listed(things: Any) -> list[Any]:
 
 def _has_base(thing: object, *names: str) -> bool:
     return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def _refuse_update(*_: object) -> None:
+    raise RuntimeError("train_step must not step the optimizer: the guard does, after the vote")
 
 
 def _surface_errors() -> None:
@@ -100,7 +105,9 @@ class Training:
         # Those that no optimizer trains would otherwise keep the gradients of a failed try.
         for parameter in parameters:
             parameter.grad = None
-        with self.wrappers.steady():
+        with self.wrappers.steady(), contextlib.ExitStack() as hooks:
+            for optimizer in self._optimizers:
+                hooks.enter_context(optimizer.register_step_pre_hook(_refuse_update))
             result = train_step(step)
         if self._max_grad_norm is not None:
             for optimizer in self._optimizers if self._scaler else ():
