@@ -143,6 +143,11 @@ class Recovery:
 
     def __str__(self) -> str:
         """Say it in one line."""
+        if self.reason == "suspect_checkpoint":
+            return (
+                f"{self.detail} may hold a memory error, and there is no earlier checkpoint: "
+                "remove SUSPECT from it to resume anyway, or move it away to start afresh"
+            )
         faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in self.ranks)
         if self.reason is None:
             donors = sorted({donor for some in self.donors.values() for donor in some})

@@ -115,6 +115,7 @@ void bind_repair(nb::module_& module) {
           "result",
           [](const HostVote& vote, double patience) { return vote.result(duration_of(patience)); },
           WithoutGil())
+      .def("has_died", &HostVote::has_died)
       .def("break_off", &HostVote::break_off);
   module.def("refill", refill_from);
   module.def("join_ranges", [](const std::vector<GuardedMemory::Range>& ranges) {

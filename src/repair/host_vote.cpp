@@ -28,6 +28,7 @@ struct alignas(64) HostVote::Seat {
   std::atomic<std::uint64_t> round;
   /// By the round's parity, since a member can be one round ahead of another.
   std::array<std::int64_t, 2> values;
+  std::atomic<bool> has_broken_off;
   // Only the first seat's are used.
   std::atomic<std::uint32_t> bell;
   std::atomic<bool> is_broken;
@@ -63,9 +64,10 @@ void HostVote::ring() const {
   syscall(SYS_futex, &seat(0).bell, FUTEX_WAKE, INT_MAX);
 }
 
-bool HostVote::is_alive(std::size_t member) const {
+bool HostVote::has_died(std::size_t member) const {
   flock lock = lock_of(member);
-  return fcntl(file_, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+  return member != member_ && fcntl(file_, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK &&
+         !seat(member).has_broken_off;
 }
 
 void HostVote::cast(std::int64_t value) {
@@ -76,6 +78,7 @@ void HostVote::cast(std::int64_t value) {
 
 void HostVote::break_off() const {
   seat(0).is_broken = true;
+  seat(member_).has_broken_off = true;
   ring();
 }
 
@@ -96,7 +99,7 @@ std::optional<std::int64_t> HostVote::result(std::chrono::nanoseconds patience) 
     if (left <= 0ns) {
       for (; member < members_; ++member) {
         // In this order, one that casts and then ends is not taken for lost.
-        if (member != member_ && !is_alive(member) && !has_cast(member)) {
+        if (has_died(member) && !has_cast(member)) {
           throw std::runtime_error("a rank on this host has ended");
         }
       }

@@ -26,13 +26,14 @@ class HostVote {
   std::optional<std::int64_t> result(std::chrono::nanoseconds patience) const;
   /// Makes every member's unfinished vote throw. For any thread.
   void break_off() const;
+  /// Whether it has ended without breaking off first.
+  bool has_died(std::size_t member) const;
 
  private:
   struct Seat;
 
   Seat& seat(std::size_t member) const;
   void ring() const;
-  bool is_alive(std::size_t member) const;
 
   std::size_t member_;
   std::size_t members_;

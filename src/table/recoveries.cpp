@@ -1,6 +1,7 @@
 #include "table/recoveries.h"
 
 #include <algorithm>
+#include <set>
 
 namespace stepwatch {
 
@@ -8,6 +9,13 @@ void keep_each_once(std::vector<Recovery>& recoveries) {
   std::ranges::stable_sort(recoveries, std::greater(), &Recovery::cost);
   std::ranges::stable_sort(recoveries, {}, &Recovery::key);
   recoveries.erase(std::ranges::unique(recoveries, {}, &Recovery::key).begin(), recoveries.end());
+  // Only the survivors on its own host know which rank was lost.
+  std::set<std::int64_t> named;
+  for (const Recovery& one : recoveries) {
+    if (one.rank) named.insert(one.number);
+  }
+  std::erase_if(recoveries,
+                [&](const Recovery& one) { return !one.rank && named.contains(one.number); });
 }
 
 Table recoveries_table(const std::vector<Recovery>& recoveries) {

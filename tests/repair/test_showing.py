@@ -30,6 +30,7 @@ def test_a_watched_job_keeps_its_steps_and_shows_its_recoveries(tmp_path):
     assert [(row["rank"], row["step"]) for row in report["steps"]] == [
         (rank, step) for rank in range(3) for step in range(STEPS)
     ]
+    assert not {1, 3} & {stall["step"] for stall in report["stalls"]}
     assert (report["open_ranges"], report["warnings"]) == ([], [])
     assert (
         report["recoveries"]
@@ -58,9 +59,7 @@ def test_a_loss_that_all_survivors_record_is_shown_once(tmp_path):
         watched, tmp_path, Strike(1, 2, "after forward", "kill"), env={"STEPWATCH_RUN_ID": "one"}
     )
     rows = as_json("status", tmp_path)["recoveries"]
-    assert [(row["step"], row["rank"], row["reason"]) for row in rows] == [
-        (2, None, "process_lost")
-    ]
+    assert [(row["step"], row["rank"], row["reason"]) for row in rows] == [(2, 1, "process_lost")]
 
 
 def test_a_process_keeps_its_latest_32_as_text(tmp_path):

@@ -157,6 +157,7 @@ def test_a_killed_rank(rank, phase, step, options, tmp_path):
     results = on_ranks(train, Strike(rank, 3, phase, "kill"), checkpoint_dir=tmp_path, **options)
     assert results.pop(rank) == -signal.SIGKILL
     assert set(reasons(results)) == {"process_lost"}
+    assert {rank: "process_lost"} in [result.error.recovery.causes for result in results]
     check_resumes_at(step, tmp_path, **options)
 
 
@@ -181,7 +182,7 @@ def lose_donor(how):
 def test_a_donor_that_is_lost_in_the_copy(how):
     _, *results = on_ranks(lose_donor, how, stopped=[0])
     assert reasons(results) == ["process_lost"] * 2
-    assert all(result.error.recovery.causes == {1: "uce"} for result in results)
+    assert [result.error.recovery.causes[1] for result in results] == ["uce"] * 2
 
 
 def fault_in_each_copy(job):
@@ -328,6 +329,14 @@ def threads_after_a_run(folder):
 
 def test_a_run_leaves_no_thread_or_handler_behind(tmp_path):
     assert on_ranks(threads_after_a_run, tmp_path) == [(1, signal.SIG_DFL, -1)] * 3
+
+
+def context_of_bug():
+    return repr(train(Strike(1, 2, "before forward", "bug")).error.__context__)
+
+
+def test_an_exception_shows_nothing_of_the_guards_own():
+    assert on_ranks(context_of_bug)[1] == "None"
 
 
 def stop_early_and_go_on():

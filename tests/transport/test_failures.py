@@ -22,6 +22,10 @@ pytestmark = pytest.mark.release_only
 
 SIZE = 32 * MIB
 
+forks = pytest.mark.skipif(
+    "LD_PRELOAD" in os.environ, reason="a sanitizer's allocator can deadlock in a forked child"
+)
+
 
 def endless(worker, direction, region, theirs):
     """A transfer that takes seconds, once it is well under way."""
@@ -35,7 +39,7 @@ def endless(worker, direction, region, theirs):
 
 
 @pytest.mark.parametrize("direction", ["read", "write"])
-@pytest.mark.parametrize("has_child", [False, True])
+@pytest.mark.parametrize("has_child", [False, pytest.param(True, marks=forks)])
 def test_a_killed_peer_is_an_error_within_a_second(worker, peer, direction, has_child):
     theirs, region = peer.offer(SIZE), worker.register(bytearray(SIZE))
     transfer = endless(worker, direction, region, theirs)
@@ -228,6 +232,7 @@ def test_closing_a_worker_cancels_its_transfers(worker, peer):
         worker.register(b"")
 
 
+@forks
 def test_a_program_may_exit_in_a_transfer_and_its_forked_child_too(worker, peer):
     peer.offer(SIZE)
     ours = worker.register(bytearray(SIZE)).descriptor

@@ -135,8 +135,16 @@ void find_fast_ranks(const PeerGroup& group, std::size_t job_ranks, Verdict& ver
   }
 }
 
-void judge_group(const PeerGroup& group, std::size_t job_ranks, Verdict& verdict) {
-  const Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
+void judge_group(const PeerGroup& group, const Job& job, Verdict& verdict) {
+  const std::size_t job_ranks = job.ranks.size();
+  Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
+  // What a recovery cost is reported as such.
+  std::set<StepId> recovered;
+  for (const JobRank& rank : job.ranks) {
+    for (const Recovery& recovery : rank.timeline.recoveries) recovered.insert(recovery.step);
+  }
+  std::erase_if(suspects.stalls,
+                [&](Spot spot) { return recovered.contains(group.steps()[spot.step]); });
   if (suspects.slow.empty()) find_fast_ranks(group, job_ranks, verdict);
   if (suspects.slow.empty() && suspects.stalls.empty()) return;
   Assessor assessor(group, suspects.slow);
@@ -227,7 +235,7 @@ Verdict judge(const Job& job) {
     const PeerGroup group(job, std::move(peers), steps.regular);
     verdict.sees_waiting &= group.sees_waiting();
     if (has_enough_steps) {
-      judge_group(group, job.ranks.size(), verdict);
+      judge_group(group, job, verdict);
     } else {
       guess_in_group(group, verdict);
     }

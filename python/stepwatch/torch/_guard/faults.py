@@ -36,12 +36,12 @@ class Report(NamedTuple):
 
     rank: int
     cause: Cause
-    age: Age
-    is_half_updated: bool
-    faults_in_step: int
-    clean_checkpoint: int
-    is_in_passes: bool
-    detail: str
+    age: Age = Age.fresh
+    is_half_updated: bool = False
+    faults_in_step: int = 0
+    clean_checkpoint: int = NO_CHECKPOINT
+    is_in_passes: bool = False
+    detail: str = ""
 
     def native(self) -> _bindings.Report:
         """Return what the plan needs."""

@@ -140,6 +140,8 @@ class Guard:
         `time` is when it happened, as by `stepwatch.repair.now()`. Without it, every replica is
         suspect.
         """
+        if isinstance(time, float):
+            raise TypeError("the time is in integer microseconds, as by stepwatch.repair.now()")
         time, address = (None if one is None else operator.index(one) for one in (time, address))
         self._faults.add(Fault(Cause.reported, time, address))
 

@@ -103,7 +103,11 @@ class Progress:
         if self._checkpoints and last is not None:
             present = {self.next_step}
             steps = self._faults.checkpoints.keys() - present | (present if and_present else set())
-            self._checkpoints.distrust(step for step in steps if step > last)
+            suspect = sorted(step for step in steps if step > last)
+            self._checkpoints.distrust(suspect)
+            for step in suspect:
+                if self._rank == 0 and self._checkpoints.has_shard(step):
+                    _log.error("stepwatch: %s is marked SUSPECT", self._checkpoints.path(step))
 
     def discard_after(self, last: int | None, *, is_resume: bool = False) -> None:
         """Put them out of the way of a job that goes on."""
@@ -124,10 +128,10 @@ class Progress:
         assert self._checkpoints
         step, is_trusted = self._checkpoints.find_latest()
         if step is not None and not is_trusted:
-            advice = (
-                f"{self._checkpoints.folder} has no other; remove SUSPECT from one to resume it"
+            path = self._checkpoints.path(step)
+            raise NeedsCheckpoint(
+                Recovery(step, {}, "stopped", 0, "suspect_checkpoint", detail=str(path))
             )
-            raise NeedsCheckpoint(Recovery(step, {}, "stopped", 0, "stale_error", detail=advice))
         return NO_CHECKPOINT if step is None else step
 
     def load(self, step: int, *, is_resume: bool = False) -> None:

@@ -7,6 +7,7 @@ import dataclasses
 import itertools
 import logging
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -68,6 +69,9 @@ class Recoverer:
             raise error
         fault = decode(error, stage)
         self._last_error = error
+        if _bindings.is_memory_fault(fault.cause):
+            # Its frames hold the activations, for which the next try needs the room.
+            traceback.clear_frames(error.__traceback__)
         if fault.cause is Cause.process_lost and stage != "update":
             raise Broken(str(error)) from error
         if fault.cause is Cause.exception:
@@ -246,6 +250,7 @@ class Recoverer:
             self._post()
         self._team.sever()
         self._reports += self._team.salvage()
+        self._reports += [Report(rank, Cause.process_lost) for rank in self._team.find_dead()]
         if self._replay_error is not None:
             _log.error(
                 "stepwatch: the step could not run again on blank weights: %r", self._replay_error
@@ -275,8 +280,14 @@ class Recoverer:
         if is_fault:
             # A victim may not live to record it, so every rank does.
             self._publish(recovery, recovery.ranks or [-1])
+        if is_fault or path:
             _log.error("stepwatch: %s", recovery)
         self._team.prepare_restart()
         if self._own_exception is not None:
-            raise self._own_exception
+            context = self._own_exception.__context__
+            try:
+                raise self._own_exception
+            finally:
+                # Raising it again would put the guard's own troubles in its traceback.
+                self._own_exception.__context__ = context
         raise NeedsCheckpoint(recovery, path) from self._last_error

@@ -83,6 +83,7 @@ class Team:
         self._last_posted = 0
         self._last_read = 0
         self._host: _bindings.HostVote | None = None
+        self._neighbours: list[int] = []
         # Those that vote over gloo.
         self._leaders = list(range(self.size))
         self._meet_on_host()
@@ -108,7 +109,7 @@ class Team:
         with contextlib.suppress(RuntimeError):
             has_met = vote is not None and vote.result(0) is not None
         if not self.greatest([not has_met])[0]:
-            self._host = vote
+            self._host, self._neighbours = vote, members
             self._leaders = sorted({host: rank for rank, host in enumerate(hosts)}.values())
 
     def greatest(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
@@ -172,6 +173,13 @@ class Team:
         finally:
             _native.range_end(waiting)
         return self._read_up_to(last, timeout or 60) if last > self._last_read else []
+
+    def find_dead(self) -> list[int]:
+        """Return the ranks of this host that have ended without a word."""
+        host = self._host
+        return [
+            rank for place, rank in enumerate(self._neighbours) if host and host.has_died(place)
+        ]
 
     def salvage(self) -> list[Any]:
         """Return what has been posted since the last vote, if the store is still there."""
