@@ -1,5 +1,7 @@
 #include "transport/server.h"
 
+#include <thread>
+
 namespace stepwatch::transport {
 
 Server::Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self)
@@ -20,11 +22,15 @@ bool Server::progress(Clock::time_point now) {
   }
   for (auto& entry : sessions_) is_busy |= entry.second.progress(now);
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.is_over(); });
+  drop_finished_farewells(now);
+  return is_busy;
+}
+
+void Server::drop_finished_farewells(Clock::time_point now) {
   farewells_.remove_if([&](Conversation& farewell) {
     return farewell.has_sent_all() || farewell.loss(now) ||
            farewell.silence(now) > kSessionSilenceLimit;
   });
-  return is_busy;
 }
 
 std::vector<int> Server::arm() {
@@ -59,6 +65,15 @@ void Server::cut_off(const std::string& cause, const Memory* memory) {
     if (!session.hang_up(cause)) dismiss(link, session.peer(), cause);
   }
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.is_over(); });
+}
+
+void Server::close() {
+  using namespace std::chrono_literals;
+  cut_off("its worker was closed");
+  for (const auto limit = Clock::now() + 500ms; !farewells_.empty() && Clock::now() < limit;) {
+    if (!port_->progress()) std::this_thread::sleep_for(100us);
+    drop_finished_farewells(Clock::now());
+  }
 }
 
 }  // namespace stepwatch::transport

@@ -25,9 +25,12 @@ class Server {
 
   /// Ends the sessions that hold `memory`, or all.
   void cut_off(const std::string& cause, const Memory* memory = nullptr);
+  /// Ends all, and gives slow peers a moment to hear of it.
+  void close();
 
  private:
   void welcome(std::uint64_t link, const Hello& hello);
+  void drop_finished_farewells(Clock::time_point now);
   void dismiss(std::uint64_t link, const Peer& peer, const std::string& cause);
 
   Fabric& fabric_;

@@ -81,7 +81,7 @@ void Traffic::close() {
     entry.second.close();
   }
   links_.clear();
-  server_.cut_off("its worker was closed");
+  server_.close();
 }
 
 }  // namespace stepwatch::transport

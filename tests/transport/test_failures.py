@@ -222,6 +222,19 @@ def test_a_closed_worker_is_lost(worker, peer, when):
         worker.wait(transfer or worker.read(theirs, region), 5)
 
 
+def test_a_slow_reader_hears_that_the_worker_was_closed(worker, peer):
+    ours = worker.register(bytearray(SIZE)).descriptor
+    peer.offer(SIZE)
+    peer("transfer = worker.read(ours, [region] * 500); None", ours=ours)
+    time.sleep(0.1)
+    peer.stop()
+    threading.Timer(0.1, peer.resume).start()
+    time.sleep(0.02)
+    worker.close()
+    with pytest.raises(PeerLostError):
+        peer("worker.wait(transfer, 5)")
+
+
 def test_closing_a_worker_cancels_its_transfers(worker, peer):
     theirs, region = peer.offer(SIZE), worker.register(bytearray(SIZE))
     transfer = endless(worker, "read", region, theirs)
