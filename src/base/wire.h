@@ -41,7 +41,7 @@ class Writer {
   template <class... Types>
   void put(const std::variant<Types...>& choice) {
     put(static_cast<std::uint8_t>(choice.index()));
-    std::visit([this](const auto& value) { put(value); }, choice);
+    std::visit([&](const auto& value) { put(value); }, choice);
   }
   template <Struct T>
   void put(const T& value) {
