@@ -32,6 +32,10 @@ if(STEPWATCH_RECORDER_ONLY)
   return()
 endif()
 
+# The layers, and what they fetch, go into a Python module as well as the executable.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 include(cmake/Dependencies.cmake)
 stepwatch_precompile_headers()
 stepwatch_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE pcre2 utf8proc)
@@ -42,9 +46,12 @@ stepwatch_layer(import PUBLIC profile PRIVATE format sqlite json simdjson ZLIB::
 stepwatch_layer(table PUBLIC base)
 stepwatch_layer(analyze PUBLIC profile table)
 stepwatch_layer(msprof PUBLIC analyze)
-stepwatch_layer(output PUBLIC table PRIVATE sqlite json)
-stepwatch_layer(app PUBLIC base PRIVATE format import analyze msprof output)
-stepwatch_embed(output notebook/cluster_display.py notebook/mstx_sum.ipynb notebook/tables.ipynb)
+stepwatch_layer(output PUBLIC profile table PRIVATE format sqlite json ZLIB::ZLIB)
+stepwatch_layer(app PUBLIC table PRIVATE format import analyze msprof output)
+stepwatch_embed(stepwatch_output output notebook/cluster_display.py notebook/mstx_sum.ipynb notebook/tables.ipynb)
+file(GLOB page_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/output"
+  src/output/html/*.html src/output/html/*.css src/output/html/*.js)
+stepwatch_embed(stepwatch_output output ${page_sources})
 
 include(cmake/Transport.cmake)
 file(GLOB repair_sources CONFIGURE_DEPENDS src/repair/*.cpp)
@@ -58,11 +65,16 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(stepwatch ${cli_sources})
 stepwatch_include_layers(stepwatch PRIVATE cli)
+stepwatch_embed(stepwatch cli completion.bash completion.zsh)
 target_compile_definitions(stepwatch PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepwatch PRIVATE stepwatch_options stepwatch_app CLI11::CLI11)
 set_source_files_properties(src/app/run.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}")
 install(TARGETS stepwatch DESTINATION "${executable_destination}" COMPONENT stepwatch)
+install(FILES src/cli/completion.bash RENAME stepwatch
+  DESTINATION "${root}${share}/bash-completion/completions" COMPONENT stepwatch)
+install(FILES src/cli/completion.zsh RENAME _stepwatch
+  DESTINATION "${root}${share}/zsh/site-functions" COMPONENT stepwatch)
 add_dependencies(product stepwatch)
 
 if(STEPWATCH_TESTS)

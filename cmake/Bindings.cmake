@@ -1,17 +1,26 @@
-# stepwatch._bindings: all that Python calls but the recorder, which has a leaner module of its own.
+# All that Python calls but the recorder, which has a leaner module of its own.
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
-nanobind_add_module(_bindings NB_SUPPRESS_WARNINGS ${binding_sources})
-stepwatch_include_layers(_bindings PRIVATE bindings)
-target_link_libraries(_bindings PRIVATE stepwatch_options stepwatch_repair)
+# Makes src/<folder> the module stepwatch._<folder>. Further arguments are what it links.
+function(stepwatch_python_module folder)
+  set(target _${folder})
+  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+  # Modules of one domain share state, which those with different C++ runtimes must not.
+  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS NB_DOMAIN stepwatch_${folder} ${sources})
+  stepwatch_include_layers(${target} PRIVATE ${folder})
+  target_link_libraries(${target} PRIVATE stepwatch_options ${ARGN})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN")
+  add_dependencies(product ${target})
+  if(SKBUILD)
+    install(TARGETS ${target} DESTINATION stepwatch COMPONENT stepwatch)
+  else()
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+  endif()
+endfunction()
+
+# This one goes into training jobs, and so needs no other library.
+stepwatch_python_module(bindings stepwatch_repair)
 target_link_options(_bindings PRIVATE ${own_runtime})
-set_target_properties(_bindings PROPERTIES INSTALL_RPATH "$ORIGIN")
-add_dependencies(product _bindings)
-if(SKBUILD)
-  install(TARGETS _bindings DESTINATION stepwatch COMPONENT stepwatch)
-else()
-  set_target_properties(_bindings PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
-endif()
+stepwatch_python_module(reports stepwatch_app)

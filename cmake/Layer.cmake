@@ -59,8 +59,8 @@ function(stepwatch_layer folder)
   endforeach()
 endfunction()
 
-# Turns each text file under src/<folder> into a string literal: #include "<file>.inc".
-function(stepwatch_embed folder)
+# Turns each text file under src/<folder> into a string literal for `target`: #include "<file>.inc".
+function(stepwatch_embed target folder)
   set(root "${PROJECT_BINARY_DIR}/embedded/${folder}")
   foreach(name IN LISTS ARGN)
     set(source "${PROJECT_SOURCE_DIR}/src/${folder}/${name}")
@@ -68,5 +68,5 @@ function(stepwatch_embed folder)
     file(READ "${source}" text)
     file(CONFIGURE OUTPUT "${root}/${name}.inc" CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   endforeach()
-  target_include_directories(stepwatch_${folder} PRIVATE "${root}")
+  target_include_directories(${target} PRIVATE "${root}")
 endfunction()

@@ -10,11 +10,9 @@ else()
   endif()
 endif()
 
-# Makes `target` of sources that go into shared libraries, and so cannot use the precompiled header.
+# Makes `target` of sources that must need no other library, unlike the precompiled header.
 function(stepwatch_shareable target kind)
   add_library(${target} ${kind} ${ARGN})
-  set_target_properties(${target} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${target} PUBLIC include)
   stepwatch_include_layers(${target} PRIVATE base)
   target_link_libraries(${target} PRIVATE stepwatch_options fmt::fmt-header-only)

@@ -8,13 +8,16 @@
         with sw.range("forward"):
             ...
 
-The `stepwatch` executable, which is installed with this package, reads the recordings.
-`python -m stepwatch` runs it where the environment's `bin` folder is not on the path.
+    print(sw.summary("runs/today"))
+
+The `stepwatch` executable is installed with this package. `python -m stepwatch` runs it where the
+environment's `bin` folder is not on the path.
 """
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
+from stepwatch._errors import Error, InputError, LostInputWarning, OutputError, UsageError
 from stepwatch._levels import Level, Subscription, level, set_level, subscribe
 from stepwatch._native import (
     __version__,
@@ -43,7 +46,27 @@ from stepwatch._native import (
 from stepwatch._session import start, stop
 from stepwatch._streams import Stream
 
+if TYPE_CHECKING:
+    from stepwatch import mstx as mstx
+    from stepwatch import npu_utils as npu_utils
+    from stepwatch import repair as repair
+    from stepwatch import torch as torch
+    from stepwatch import transport as transport
+    from stepwatch._commands import compare, summary
+    from stepwatch._results import Comparison, Report
+    from stepwatch._table import Table
+
 __all__ = [
+    "Comparison",
+    "Error",
+    "InputError",
+    "LostInputWarning",
+    "OutputError",
+    "Report",
+    "Table",
+    "UsageError",
+    "compare",
+    "summary",
     "Level",
     "Stream",
     "Subscription",
@@ -77,8 +100,25 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Import a submodule on first use, so that importing this package never imports PyTorch."""
-    if name in ("mstx", "npu_utils", "repair", "torch", "transport"):
-        return importlib.import_module(f"stepwatch.{name}")
-    raise AttributeError(f"module 'stepwatch' has no attribute {name!r}")
+# These are imported on first use, so that a job that only records loads neither PyTorch nor the
+# libraries that reading needs.
+_SUBMODULES = ("mstx", "npu_utils", "repair", "torch", "transport")
+_HOMES = {
+    "summary": "_commands",
+    "compare": "_commands",
+    "Report": "_results",
+    "Comparison": "_results",
+    "Table": "_table",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"stepwatch.{name}")
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"stepwatch.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'stepwatch' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_HOMES]

@@ -55,22 +55,25 @@ class Lister {
       if (range != nullptr && !id.group)
         id = {id.operation, range->id.group, range->id.group_size, range->id.sequence};
       add(task.device, launch != nullptr ? steps_->id_at(launch->host.start) : std::nullopt,
-          task.name, id);
+          task.name, id, i);
     }
   }
 
   /// Beside a device, only ranges that last as long as their collective say anything.
   void add_host_ranges() {
-    for (const HostCollective& range : profile_->host_collectives) {
+    are_on_host_ = true;
+    for (std::size_t i = 0; i < profile_->host_collectives.size(); ++i) {
+      const HostCollective& range = profile_->host_collectives[i];
       if (!profile_->tasks.empty() && !is_blocking_range(profile_->names[range.name])) continue;
-      add(range.host, steps_->id_at(range.host.start), range.name, range.id);
+      add(range.host, steps_->id_at(range.host.start), range.name, range.id, i);
     }
   }
 
   std::vector<Collective>& found() { return found_; }
 
  private:
-  void add(Interval time, std::optional<StepId> step, NameId name, const CollectiveId& id) {
+  void add(Interval time, std::optional<StepId> step, NameId name, const CollectiveId& id,
+           std::size_t origin) {
     const StringPool& names = profile_->names;
     const NameId operation = id.operation.value_or(name);
     const auto [entry, is_new] =
@@ -79,11 +82,12 @@ class Lister {
       // PyTorch calls a batch of sends and receives "coalesced".
       const bool is_batch = names[operation].ends_with("coalesced") &&
                             names[name].find("SendRecv") != std::string_view::npos;
-      kinds_->push_back({std::string(id.group ? names[*id.group] : ""),
-                         std::string(names[operation]), id.group_size,
-                         is_batch || is_point_to_point(names[operation])});
+      kinds_->push_back(
+          {std::string(id.group ? names[*id.group] : ""), std::string(names[operation]),
+           id.group_size, is_batch || is_point_to_point(names[operation]),
+           are_on_host_ && is_collective_range(names[name]) && !is_blocking_range(names[name])});
     }
-    found_.push_back({time, step, id.sequence, entry->second});
+    found_.push_back({time, step, id.sequence, entry->second, static_cast<std::uint32_t>(origin)});
   }
 
   const Profile* profile_;
@@ -93,6 +97,7 @@ class Lister {
            std::uint32_t>
       indices_;
   std::vector<Collective> found_;
+  bool are_on_host_ = false;
 };
 
 }  // namespace

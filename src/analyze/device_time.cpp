@@ -80,7 +80,7 @@ std::optional<DeviceTime> LaunchedTasks::launched_in(ThreadIndex thread, Interva
   const Entry& last = *(end - 1);
   if (last.overlaps_so_far == first->overlaps_so_far) {
     const auto after_first = static_cast<Nanos>(last.duration_so_far - first->duration_so_far);
-    return DeviceTime{last.device.end - first->device.start, first->device.length() + after_first};
+    return DeviceTime{{first->device.start, last.device.end}, first->device.length() + after_first};
   }
   scratch_.clear();
   Interval extent = first->device;
@@ -88,7 +88,7 @@ std::optional<DeviceTime> LaunchedTasks::launched_in(ThreadIndex thread, Interva
     scratch_.push_back(entry->device);
     extent = hull(extent, entry->device);
   }
-  return DeviceTime{extent.length(), union_length(scratch_)};
+  return DeviceTime{extent, union_length(scratch_)};
 }
 
 }  // namespace stepwatch

@@ -12,7 +12,7 @@ namespace stepwatch {
 
 struct DeviceTime {
   /// From the first start to the last end.
-  Nanos extent = 0;
+  Interval extent;
   /// The length of the union.
   Nanos busy = 0;
 };

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "analyze/breakdown.h"
 #include "analyze/collectives.h"
 #include "analyze/device_time.h"
+#include "analyze/memory.h"
+#include "analyze/memory_curves.h"
 #include "analyze/range_tally.h"
 #include "profile/collective_names.h"
 #include "profile/mark_pairs.h"
@@ -18,6 +21,14 @@ namespace {
 void merge_from(Distribution& total, Distribution part, Rank rank) {
   part.attribute_to(rank);
   total.merge(part);
+}
+
+template <class Key>
+void add_times(std::map<Key, Nanos>& totals, const std::map<Key, Nanos>& parts) {
+  for (const auto& [key, time] : parts) {
+    Nanos& total = totals[key];
+    total = saturating_add(total, time);
+  }
 }
 
 class Digester {
@@ -64,17 +75,9 @@ class Digester {
 
   /// Moves pairs of marks to the ranges, and counts the other marks.
   void add_marks() {
-    PairedMarks paired = pair_marks(std::move(profile_.marks), profile_.names);
-    for (Range& range : paired.ranges) {
-      for (std::optional<Nanos>* time : {&range.framework_ns, &range.marker_ns}) {
-        if (time->value_or(0) >= 0) continue;
-        time->reset();
-        warnings_->add(Problem::kNegativeDuration, profile_.names[range.label.name]);
-      }
-      profile_.ranges.push_back(range);
-    }
-    for (const OpenRange& range : paired.open_ranges) profile_.open_ranges.push_back(range);
-    for (const Mark& mark : paired.unpaired) {
+    for (const OpenRange& range : resolve_pairs(profile_, *warnings_))
+      profile_.open_ranges.push_back(range);
+    for (const Mark& mark : std::exchange(profile_.marks, {})) {
       if (!is_selected(mark.host)) continue;
       ++digest_.totals.marks[name_of(mark.label)];
       const std::string_view name = profile_.names[mark.label.name];
@@ -86,9 +89,14 @@ class Digester {
     RangeTally tally(steps_, *selection_, digest_.timeline.collectives);
     add_held_ranges(tally);
     std::map<std::pair<NameId, NameId>, std::int64_t> marks;
+    MemoryCurves curves;
+    const MemorySink add_memory = watch_memory(profile_, [&](const MemoryEvent& level) {
+      if (is_selected(level.time)) curves.add(level);
+    });
     profile_.read_bulk([&](const Batch& batch) {
       tally.add(batch.ranges);
-      for (const ReportedLaunch& launch : batch.launches) add_launch(launch);
+      add_memory(batch.memory);
+      for (const Launch& launch : batch.launches) add_launch(launch);
       for (const Mark& mark : batch.marks) {
         if (is_selected(mark.host)) ++marks[{mark.label.domain, mark.label.name}];
       }
@@ -96,7 +104,11 @@ class Digester {
     for (const auto& [name, count] : marks) {
       digest_.totals.marks[name_of({name.first, name.second})] += count;
     }
+    digest_.timeline.memory = curves.finish(profile_);
     digest_.timeline.cells = tally.take_cells();
+    for (const auto& [inner, outer, time] : tally.nesting()) {
+      digest_.totals.nesting[{name_of(inner), name_of(outer)}] = time;
+    }
     for (auto& [label, times] : tally.take_totals()) {
       digest_.legend.ranges.push_back(name_of(label));
       digest_.totals.ranges.emplace(name_of(label), std::move(times));
@@ -116,8 +128,10 @@ class Digester {
       const Range& range = profile_.ranges[i];
       const auto all = tasks.launched_in(range.label.thread, range.host);
       const auto own = work ? work->launched_in(range.label.thread, range.host) : all;
-      tally.add({range, self[i], launches.time_in(range.label.thread, range.host)}, all,
-                own.value_or(DeviceTime{}).busy);
+      NestedRange nested{range, self[i], launches.time_in(range.label.thread, range.host)};
+      if (nesting.parent[i] != Nesting::kNoParent)
+        nested.parent = profile_.ranges[nesting.parent[i]].label;
+      tally.add(nested, all, own.value_or(DeviceTime{}).busy);
     }
   }
 
@@ -158,16 +172,15 @@ class Digester {
     }
   }
 
-  void add_launch(const ReportedLaunch& launch) {
-    if (!is_selected(launch.host.start)) return;
-    launches_[launch.name].add(launch.host.length());
-    if (launch.details) launch_shapes_[{launch.name, *launch.details}].add(launch.host.length());
+  void add_launch(const Launch& launch) {
+    if (!launch.name || !is_selected(launch.host.start)) return;
+    launches_[*launch.name].add(launch.host.length());
+    if (launch.details != kNoDetails)
+      launch_shapes_[{*launch.name, launch.details}].add(launch.host.length());
   }
 
   void add_launches() {
-    for (const Launch& launch : profile_.launches) {
-      if (launch.name) add_launch({launch.host, *launch.name});
-    }
+    for (const Launch& launch : profile_.launches) add_launch(launch);
     NameTotals& totals = digest_.totals;
     for (auto& [name, times] : launches_) {
       totals.launches.emplace(profile_.names[name], std::move(times).finish());
@@ -188,7 +201,7 @@ class Digester {
   Warnings* warnings_;
   Digest digest_;
   std::unordered_map<NameId, DistributionBuilder> launches_;
-  std::map<std::pair<NameId, std::uint32_t>, DistributionBuilder> launch_shapes_;
+  std::map<std::pair<NameId, DetailsIndex>, DistributionBuilder> launch_shapes_;
 };
 
 }  // namespace
@@ -200,10 +213,8 @@ void NameTotals::merge(NameTotals other, Rank rank) {
     });
   }
   for (const auto& [name, count] : other.marks) marks[name] += count;
-  for (const auto& [key, time] : other.kernels_by_step) {
-    Nanos& total = kernels_by_step[key];
-    total = saturating_add(total, time);
-  }
+  add_times(nesting, other.nesting);
+  add_times(kernels_by_step, other.kernels_by_step);
   for (auto& [name, times] : other.kernels) merge_from(kernels[name], std::move(times), rank);
   for (auto& [name, times] : other.launches) merge_from(launches[name], std::move(times), rank);
   for (auto& [shape, times] : other.launch_shapes) {

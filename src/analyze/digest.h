@@ -16,6 +16,8 @@ namespace stepwatch {
 /// Figures by name, over any number of steps and ranks.
 struct NameTotals {
   std::map<QualifiedName, RangeTimes<Distribution>> ranges;
+  /// The host time that the first name spent directly inside the second.
+  std::map<std::pair<QualifiedName, QualifiedName>, Nanos> nesting;
   std::map<QualifiedName, std::int64_t> marks;
   std::map<std::pair<std::string, TaskKind>, Distribution> kernels;
   std::map<std::string, Distribution> launches;

@@ -111,6 +111,7 @@ Job assemble_job(NameTotals totals, std::vector<Window> windows) {
     move_to_end(part.cells, rank.timeline.cells);
     move_to_end(part.open_ranges, rank.timeline.open_ranges);
     move_to_end(part.recoveries, rank.timeline.recoveries);
+    move_to_end(part.memory, rank.timeline.memory);
     move_to_end(part.collectives, rank.timeline.collectives);
   }
   for (JobRank& rank : job.ranks) put_in_order(rank.timeline);

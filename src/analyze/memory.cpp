@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <tuple>
 
 #include "profile/step_index.h"
@@ -22,6 +23,8 @@ class Gauge {
     step_peak_ = std::max(step_peak_, regions_);
     if (!peak_ || regions_ > peak_->bytes) peak_ = {regions_, event.time, step, event.range};
   }
+
+  Bytes level(bool is_heap) const { return is_heap ? heaps_ : regions_; }
 
   void leave_unreleased(Bytes bytes) { unreleased_ = saturating_add(unreleased_, bytes); }
 
@@ -64,7 +67,8 @@ class Gauge {
 
 class Ledger {
  public:
-  explicit Ledger(const Profile& profile) : profile_(&profile), steps_(profile.steps) {
+  explicit Ledger(const Profile& profile, std::function<void(const MemoryEvent&)> on_level = {})
+      : profile_(&profile), on_level_(std::move(on_level)), steps_(profile.steps) {
     for (const Step& step : steps_.steps()) {
       if (step.is_finished) unseen_steps_.push_back(step);
     }
@@ -98,7 +102,7 @@ class Ledger {
   }
 
  private:
-  using PoolKey = std::pair<std::optional<std::int32_t>, NameId>;
+  using PoolKey = std::pair<std::optional<std::int64_t>, NameId>;
   /// By process, then whether it is a heap, domain and address.
   using BlockKey = std::tuple<std::uint32_t, bool, NameId, std::uint64_t>;
   using Origin = std::tuple<PoolKey, bool, NameId, std::optional<NameId>, std::optional<StepId>>;
@@ -134,7 +138,15 @@ class Ledger {
     event.is_heap = block.is_heap;
     const auto step = steps_.id_at(now.time);
     total_.change(event, bytes, step);
-    pools_[{block.device, block.domain}].change(event, bytes, step);
+    Gauge& pool = pools_[{block.device, block.domain}];
+    pool.change(event, bytes, step);
+    if (!on_level_ || bytes == 0 || now.action == MemoryEvent::Action::kEndProcess) return;
+    on_level_({.time = now.time,
+               .action = MemoryEvent::Action::kUsage,
+               .is_heap = block.is_heap,
+               .domain = block.domain,
+               .device = block.device,
+               .bytes = pool.level(block.is_heap)});
   }
 
   void add_block(const MemoryEvent& event) {
@@ -170,7 +182,7 @@ class Ledger {
 
   /// A peak that differs from the last one was reached since then, if only for a moment.
   void set_usage(const MemoryEvent& event) {
-    MemoryEvent& last = usages_[{event.process, {event.device, event.domain}}];
+    MemoryEvent& last = usages_[{event.process, {event.device, event.domain}, event.is_heap}];
     const Bytes highest = event.peak != last.peak ? std::max(event.peak, event.bytes) : event.bytes;
     change(event, event, highest - last.bytes);
     change(event, event, event.bytes - highest);
@@ -179,8 +191,9 @@ class Ledger {
 
   void end_process(const MemoryEvent& event) {
     std::erase_if(usages_, [&](const auto& usage) {
-      if (usage.first.first == event.process) change(usage.second, event, -usage.second.bytes);
-      return usage.first.first == event.process;
+      const MemoryEvent& last = usage.second;
+      if (last.process == event.process) change(last, event, -last.bytes);
+      return last.process == event.process;
     });
     auto entry = blocks_.lower_bound({event.process, false, NameId{}, 0});
     for (; entry != blocks_.end() && std::get<0>(entry->first) == event.process;
@@ -210,6 +223,7 @@ class Ledger {
   }
 
   const Profile* profile_;
+  std::function<void(const MemoryEvent&)> on_level_;
   StepIndex steps_;
   std::vector<Step> unseen_steps_;  // Latest first.
   bool is_in_step_ = false;
@@ -217,7 +231,7 @@ class Ledger {
   std::map<PoolKey, Gauge> pools_;
   /// An address that has been released keeps its entry, which tells a second release.
   std::map<BlockKey, std::vector<MemoryEvent>> blocks_;
-  std::map<std::pair<std::uint32_t, PoolKey>, MemoryEvent> usages_;
+  std::map<std::tuple<std::uint32_t, PoolKey, bool>, MemoryEvent> usages_;
   std::map<Origin, Unreleased> unreleased_;
   RankMemory result_;
 };
@@ -230,6 +244,14 @@ RankMemory follow_memory(Profile profile) {
     for (const MemoryEvent& event : batch.memory) ledger.add(event);
   });
   return ledger.conclude();
+}
+
+MemorySink watch_memory(const Profile& profile, std::function<void(const MemoryEvent&)> on_level) {
+  MemorySink sink = [ledger = std::make_shared<Ledger>(profile, std::move(on_level))](auto events) {
+    for (const MemoryEvent& event : events) ledger->add(event);
+  };
+  sink(profile.memory);
+  return sink;
 }
 
 }  // namespace stepwatch

@@ -43,6 +43,11 @@ void RangeTally::open_cell(std::uint32_t index) {
   cells_.push_back({{step_id_, index}});
 }
 
+void RangeTally::move_inside(std::uint32_t index, const Label& outer) {
+  names_[index].outer = outer;
+  names_[index].time_in_outer = &insides_[{index, outer.domain, outer.name}];
+}
+
 [[gnu::always_inline]] inline void RangeTally::count(const NestedRange& nested,
                                                      std::optional<DeviceTime> launched,
                                                      Nanos device_work) {
@@ -57,6 +62,13 @@ void RangeTally::open_cell(std::uint32_t index) {
   }
   Name& name = names_[index];
   if (name.visit != visit_) open_cell(index);
+  if (const auto& outer = nested.parent) {
+    if (name.time_in_outer == nullptr || name.outer.name != outer->name ||
+        name.outer.domain != outer->domain) {
+      move_inside(index, *outer);
+    }
+    *name.time_in_outer = saturating_add(*name.time_in_outer, range.host.length());
+  }
   RangeTimes<DistributionBuilder>& totals = name.times;
   RangeCell& cell = cells_[name.cell];
   const auto add_time = [](DistributionBuilder& total, std::optional<Nanos>& sum, Nanos time) {
@@ -70,7 +82,7 @@ void RangeTally::open_cell(std::uint32_t index) {
   if (nested.launching > 0) add_time(totals.launch, sums.launch, nested.launching);
   if (range.framework_ns) add_time(totals.framework, sums.framework, *range.framework_ns);
   if (launched) {
-    add_time(totals.device, sums.device, range.marker_ns.value_or(launched->extent));
+    add_time(totals.device, sums.device, range.marker_ns.value_or(launched->extent.length()));
     add_time(totals.device_busy, sums.device_busy, launched->busy);
     cell.device_work = saturating_add(cell.device_work, device_work);
   } else if (range.marker_ns) {
@@ -91,6 +103,15 @@ void RangeTally::add(std::span<const NestedRange> ranges) {
   for (const NestedRange& range : ranges) count(range, std::nullopt, 0);
 }
 
+std::vector<RangeTally::Inside> RangeTally::nesting() const {
+  std::vector<Inside> all;
+  for (const auto& [key, time] : insides_) {
+    const auto [index, domain, name] = key;
+    all.push_back({names_[index].label, {domain, name}, time});
+  }
+  return all;
+}
+
 std::vector<RangeCell> RangeTally::take_cells() {
   put_in_order(cells_);
   return std::move(cells_);
@@ -98,10 +119,10 @@ std::vector<RangeCell> RangeTally::take_cells() {
 
 std::vector<std::pair<Label, RangeTimes<Distribution>>> RangeTally::take_totals() {
   std::vector<std::pair<Label, RangeTimes<Distribution>>> totals;
-  for (auto& [label, cell, visit, times] : names_) {
-    auto& [host, self, framework, device, busy, launch] = times;
+  for (Name& name : names_) {
+    auto& [host, self, framework, device, busy, launch] = name.times;
     totals.push_back(
-        {label,
+        {name.label,
          {std::move(host).finish(), std::move(self).finish(), std::move(framework).finish(),
           std::move(device).finish(), std::move(busy).finish(), std::move(launch).finish()}});
   }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -27,6 +29,14 @@ class RangeTally {
   /// Ranges that launched nothing.
   void add(std::span<const NestedRange> ranges);
 
+  /// The host time that one name spent directly inside another.
+  struct Inside {
+    Label inner;
+    Label outer;
+    Nanos time = 0;
+  };
+  std::vector<Inside> nesting() const;
+
   /// In the order of step and name. A cell's range is an index into the totals.
   std::vector<RangeCell> take_cells();
   std::vector<std::pair<Label, RangeTimes<Distribution>>> take_totals();
@@ -40,12 +50,16 @@ class RangeTally {
     std::uint32_t cell = kNone;
     std::uint64_t visit = 0;
     RangeTimes<DistributionBuilder> times;
+    /// The range that it was inside last, and the entry of insides_ for that.
+    Label outer;
+    Nanos* time_in_outer = nullptr;
   };
 
   void count(const NestedRange& nested, std::optional<DeviceTime> launched, Nanos device_work);
   void move_to_step_at(Nanos time);
   std::uint32_t find_name(const Label& label);
   void open_cell(std::uint32_t index);
+  void move_inside(std::uint32_t index, const Label& outer);
 
   const StepIndex* steps_;
   const Selection* selection_;
@@ -63,6 +77,8 @@ class RangeTally {
   std::vector<std::uint32_t> recent_names_;
   std::unordered_map<std::uint64_t, std::uint32_t> name_indices_;
   std::vector<RangeCell> cells_;
+  /// By an index into names_, and the domain and name of the outer range.
+  std::map<std::tuple<std::uint32_t, NameId, NameId>, Nanos> insides_;
 };
 
 }  // namespace stepwatch

@@ -1,10 +1,14 @@
 #include "analyze/summary.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <functional>
+#include <set>
 
+#include "analyze/range_tree.h"
 #include "analyze/verdict/judge.h"
+#include "analyze/verdict/peer_group.h"
 
 namespace stepwatch {
 namespace {
@@ -50,14 +54,49 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
 }
 
+std::vector<StepId> steps_of(const Peers& peers) {
+  std::set<StepId> steps;
+  for (const JobRank* rank : peers) {
+    for (const StepFigures& figures : rank->timeline.steps) {
+      if (const auto step = figures.step) steps.insert(*step);
+    }
+  }
+  return {steps.begin(), steps.end()};
+}
+
+/// For each rank, its work in each of its steps.
+std::vector<std::vector<std::optional<Nanos>>> measure_work(const Job& job,
+                                                            const Verdict& verdict) {
+  const std::vector<std::size_t> group_of = verdict.groups_of(job.ranks);
+  std::vector<Peers> groups(verdict.peer_groups.size() + 1);
+  for (std::size_t i = 0; i < job.ranks.size(); ++i) groups[group_of[i]].push_back(&job.ranks[i]);
+  std::vector<std::vector<std::optional<Nanos>>> work(job.ranks.size());
+  for (Peers& peers : groups) {
+    const std::vector<StepId> steps = steps_of(peers);
+    const PeerGroup group(job, std::move(peers), steps);
+    for (std::size_t peer = 0; peer < group.size(); ++peer) {
+      auto& of_rank = work[&group.peer(peer) - job.ranks.data()];
+      for (const Spot spot : group.spots_of(peer)) {
+        const double time = group.work()[peer][spot.step];
+        of_rank.push_back(std::isnan(time) ? std::nullopt
+                                           : std::optional(to_nanos(std::max(0.0, time))));
+      }
+    }
+  }
+  return work;
+}
+
 /// `places` says where in the report each of the job's ranges is listed, if it is.
-RankReport report_rank(JobRank rank, const std::vector<std::optional<std::uint32_t>>& places,
+RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
+                       const std::vector<std::optional<std::uint32_t>>& places,
                        const NameFilter& filter) {
-  RankReport report{
-      .rank = rank.rank, .sources = std::move(rank.sources), .format = rank.origin.format};
+  RankReport report{.rank = rank.rank,
+                    .sources = std::move(rank.sources),
+                    .format = rank.origin.format,
+                    .memory = std::move(rank.timeline.memory)};
   for (const StepFigures& figures : rank.timeline.steps) {
     if (const auto step = figures.step)
-      report.steps.push_back({*step, figures.start, figures.times});
+      report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
     report.total.add(figures.times);
   }
   std::vector<StepRangeRow>& rows = report.step_ranges;
@@ -80,15 +119,23 @@ bool NameFilter::admits(const QualifiedName& name) const {
 
 Report summarise(Job job, const NameFilter& filter) {
   Report report{.world_size = job.world_size, .verdict = judge(job)};
+  const auto work = measure_work(job, report.verdict);
+  const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
   add_names(std::move(job.totals), filter, report);
   const std::vector<QualifiedName>& names = job.legend.ranges;
   std::vector<std::optional<std::uint32_t>> places(names.size());
   for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
     places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
   }
+  for (std::size_t range = 0; range < names.size(); ++range) {
+    std::optional<std::uint32_t> parent = parents[range];
+    while (parent && !places[*parent]) parent = parents[*parent];
+    if (const auto place = places[range]; place && parent)
+      report.ranges[*place].parent = places[*parent];
+  }
   for (JobRank& rank : job.ranks) {
     std::ranges::move(rank.timeline.recoveries, std::back_inserter(report.recoveries));
-    report.ranks.push_back(report_rank(std::move(rank), places, filter));
+    report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
   }
   keep_each_once(report.recoveries);
   return report;

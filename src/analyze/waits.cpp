@@ -7,21 +7,13 @@
 #include <span>
 #include <tuple>
 
+#include "base/interruption.h"
 #include "base/interval_set.h"
 #include "base/text.h"
 #include "profile/collective_names.h"
 
 namespace stepwatch {
 namespace {
-
-/// Collectives with one key match by their order: a single one if they have a sequence number,
-/// else all of one kind in one step.
-using SeriesKey = std::tuple<std::uint32_t, std::optional<std::int64_t>, std::optional<StepId>>;
-
-SeriesKey key_of(const Collective& collective) {
-  return {collective.kind, collective.sequence,
-          collective.sequence ? std::nullopt : collective.step};
-}
 
 /// The member that waited least, and so came last.
 struct Shortest {
@@ -56,17 +48,6 @@ struct Tally {
   bool has_lone_collective = false;
 };
 
-template <class Visit>
-void for_each_series(std::span<const Collective> sorted, Visit visit) {
-  while (!sorted.empty()) {
-    const SeriesKey key = key_of(sorted.front());
-    const auto differs = [&](const Collective& other) { return key_of(other) != key; };
-    const std::size_t length = std::ranges::find_if(sorted, differs) - sorted.begin();
-    visit(key, sorted.first(length));
-    sorted = sorted.subspan(length);
-  }
-}
-
 class Matcher {
  public:
   Matcher(Job& job, bool lacks_ranks, Warnings& warnings)
@@ -77,8 +58,9 @@ class Matcher {
 
   void run() {
     for (JobRank& rank : job_->ranks) {
+      check_interruption();
       std::vector<Collective>& collectives = rank.timeline.collectives;
-      std::ranges::stable_sort(collectives, {}, key_of);
+      std::ranges::stable_sort(collectives, {}, &Collective::series);
       for_each_series(collectives, [&](const SeriesKey& key, std::span<const Collective> members) {
         series_[key].add(rank.rank, members);
       });
@@ -86,6 +68,7 @@ class Matcher {
     for (const auto& [key, series] : series_)
       warn_about(job_->legend.collectives[std::get<0>(key)], series);
     for (JobRank& rank : job_->ranks) {
+      check_interruption();
       std::map<std::optional<StepId>, Tally> tallies;
       for_each_series(rank.timeline.collectives, [&](const SeriesKey& key, auto collectives) {
         add_series(series_[key], collectives, rank, tallies);

@@ -196,6 +196,8 @@ std::vector<Path> run_recipes(const ClusterOptions& options, Warnings& warnings)
 
 }  // namespace
 
+std::vector<std::string> recipe_names() { return msprof::recipe_names(); }
+
 ExitStatus run_cluster(const ClusterOptions& options) {
   std::vector<Path> files;
   const Outcome outcome =

@@ -28,6 +28,8 @@ struct ClusterOptions {
   std::vector<std::string> unknown_options;
 };
 
+std::vector<std::string> recipe_names();
+
 ExitStatus run_cluster(const ClusterOptions& options);
 
 }  // namespace stepwatch::app

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "output/console.h"
 
 namespace stepwatch::app {
@@ -15,6 +16,8 @@ Outcome run_command(const std::function<void(Warnings&)>& command) {
     if (warnings.lost_input()) outcome.status = ExitStatus::kInputLost;
   } catch (const UsageError& error) {
     outcome = {.status = ExitStatus::kWrongUsage, .error = error.what()};
+  } catch (const Interrupted&) {
+    return {.status = ExitStatus::kNothingUsable};
   } catch (const std::bad_alloc&) {
     outcome = {.status = ExitStatus::kNothingUsable, .error = "out of memory"};
   } catch (const std::exception& error) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "app/command.h"
 #include "app/options.h"
+#include "app/result.h"
 
 namespace stepwatch::app {
 
@@ -18,6 +20,8 @@ struct CompareOptions {
   Filters filters;
   Presentation presentation;
 };
+
+std::unique_ptr<Result> make_comparison(const CompareOptions& options, Warnings& warnings);
 
 ExitStatus run_compare(const CompareOptions& options);
 

@@ -1,7 +1,5 @@
 #include "app/load_job.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <mutex>
 
@@ -11,37 +9,15 @@
 #include "import/discover.h"
 
 namespace stepwatch::app {
-namespace {
 
-void check_steps(const Selection& selection, const std::vector<Loaded<Digest>>& loaded,
-                 const std::string& where, Warnings& warnings) {
-  if (selection.is_everything()) return;
-  std::vector<StepId> selected;
-  std::optional<Interval> known;
-  for (const auto& [capture, digest] : loaded) {
-    for (const StepFigures& figures : digest.timeline.steps)
-      selected.push_back(figures.step.value_or(0));
-    if (const auto steps = capture.steps) known = hull(known, *steps);
-  }
-  if (!known) throw Error(where, "there are no steps to select from");
-  if (selected.empty()) {
-    throw Error(where, fmt::format("none of the steps asked for is there; they run from {} to {}",
-                                   known->start, known->end));
-  }
-  if (const std::string absent = selection.absent_from(selected); !absent.empty()) {
-    warnings.add(Problem::kNothingSelected, "step " + absent);
-  }
-}
-
-}  // namespace
-
-Job load_job(const JobRequest& request, Warnings& warnings) {
+Job load_job(const JobRequest& request, std::vector<Path>& inputs, Warnings& warnings) {
   const Filters& filters = request.filters;
   const DigestOptions options{Selection::parse(filters.steps), request.with_kernels_by_step};
   LoadOptions load{.parts = {Part::kAnnotations, Part::kActivity},
                    .as_range = Patterns(filters.as_range),
                    .ranks = Selection::parse(filters.ranks),
                    .jobs = filters.jobs};
+  if (request.with_memory) load.parts.add({Part::kMemory});
   const std::string where = describe(request.paths);
   Loader loader(discover_run(request.paths, {filters.run}, warnings), where, std::move(load),
                 warnings);
@@ -58,15 +34,17 @@ Job load_job(const JobRequest& request, Warnings& warnings) {
     if (capture.rank) totals.merge(std::exchange(digest.totals, {}), *capture.rank);
     return digest;
   });
-  loader.check_not_an_input(request.output);
+  std::ranges::copy(loader.inputs(), std::back_inserter(inputs));
   check_windows(captures_of(loaded), warnings);
   check_one_run(captures_of(loaded), warnings);
-  if (!has_content) {
-    throw Error(
-        where,
-        "there are no steps, ranges or kernels; --as-range REGEX counts operators as ranges");
+  if (!has_content) throw nothing_to_show(where);
+  std::set<StepId> selected;
+  for (const auto& [capture, digest] : loaded) {
+    for (const StepFigures& figures : digest.timeline.steps)
+      selected.insert(figures.step.value_or(0));
   }
-  check_steps(options.steps, loaded, where, warnings);
+  check_steps(options.steps, {selected.begin(), selected.end()}, captures_of(loaded), where,
+              warnings);
 
   std::ranges::stable_sort(loaded, {}, [](const Loaded<Digest>& one) {
     return std::pair(one.capture.steps, one.capture.time);

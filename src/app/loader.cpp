@@ -17,8 +17,41 @@ std::string describe(const std::vector<Path>& paths) {
   return paths.size() == 1 ? first : fmt::format("{} and {} more", first, paths.size() - 1);
 }
 
+Error nothing_to_show(const std::string& where) {
+  return {where,
+          "there are no steps, ranges or kernels; --as-range REGEX counts operators as ranges"};
+}
+
 void check_not_a_recording(const Path& output) {
   if (is_recording(output)) throw UsageError(output, "is a recording, and would be overwritten");
+}
+
+void check_not_an_input(const Path& output, std::span<const Path> inputs) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(output, ignored)) return;
+  check_not_a_recording(output);
+  for (const Path& input : inputs) {
+    if (std::filesystem::equivalent(output, input, ignored)) {
+      throw UsageError(output, "is one of the inputs, and would be overwritten");
+    }
+  }
+}
+
+void check_steps(const Selection& selection, const std::vector<StepId>& selected,
+                 std::span<Capture* const> captures, const std::string& where, Warnings& warnings) {
+  if (selection.is_everything()) return;
+  std::optional<Interval> known;
+  for (const Capture* capture : captures) {
+    if (const auto steps = capture->steps) known = hull(known, *steps);
+  }
+  if (!known) throw Error(where, "there are no steps to select from");
+  if (selected.empty()) {
+    throw Error(where, fmt::format("none of the steps asked for is there; they run from {} to {}",
+                                   known->start, known->end));
+  }
+  if (const std::string absent = selection.absent_from(selected); !absent.empty()) {
+    warnings.add(Problem::kNothingSelected, "step " + absent);
+  }
 }
 
 Loader::Loader(std::vector<Source> sources, std::string where, LoadOptions options,
@@ -74,7 +107,7 @@ bool Loader::wants(File& file, Rank rank) const {
   } else if (options_.ranks.contains(rank)) {
     return true;
   }
-  file.unread_rank = rank;
+  file.unread_ranks.insert(rank);
   return false;
 }
 
@@ -107,11 +140,13 @@ void Loader::read_file(std::size_t index, ReadRequest request, const Consumer& c
 
   const auto give_up = [&](const Error& error) {
     file.warnings.add(Problem::kUnreadableFile, error.what());
-    file.unread_rank = rank_of(file, source.stated_rank);
+    if (const auto rank = rank_of(file, source.stated_rank)) file.unread_ranks.insert(*rank);
   };
   try {
     read_source(source, request, take, about_events);
-    if (!file.unread_rank) file.warnings.merge(about_events, source.path.string());
+    if (file.unread_ranks.empty() || !file.captures.empty() || file.unread_ranks.size() > 1) {
+      file.warnings.merge(about_events, source.path.string());
+    }
   } catch (const NotAProfile& error) {
     file.is_profile = false;
     if (source.is_explicit) file.warnings.add(Problem::kSkippedFile, error.what());
@@ -131,7 +166,7 @@ void Loader::finish() {
   std::set<Rank> unread;
   for (File& file : files_) {
     warnings_->merge(file.warnings);
-    if (file.unread_rank) unread.insert(*file.unread_rank);
+    unread.merge(file.unread_ranks);
     for (Capture& capture : file.captures) captures.push_back(&capture);
   }
   number_unranked(captures, unread, *warnings_);
@@ -161,16 +196,13 @@ void Loader::finish() {
   }
 }
 
-void Loader::check_not_an_input(const Path& output) const {
-  std::error_code ignored;
-  if (!std::filesystem::exists(output, ignored)) return;
-  check_not_a_recording(output);
+std::vector<Path> Loader::inputs() const {
+  std::vector<Path> paths;
   for (const File& file : files_) {
-    const bool is_input = file.is_profile && file.source.size > 0;
-    if (is_input && std::filesystem::equivalent(output, file.source.path, ignored)) {
-      throw UsageError(output, "is one of the inputs, and would be overwritten");
-    }
+    if (file.is_profile && file.source.size > 0)
+      paths.push_back(std::filesystem::absolute(file.source.path));
   }
+  return paths;
 }
 
 }  // namespace stepwatch::app

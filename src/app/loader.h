@@ -18,8 +18,13 @@ namespace stepwatch::app {
 /// For a message about where input was looked for.
 std::string describe(const std::vector<Path>& paths);
 
+/// For profiles that were read, but have nothing in them.
+Error nothing_to_show(const std::string& where);
+
 /// Throws UsageError if writing to `output` would overwrite a recording, of whichever run.
 void check_not_a_recording(const Path& output);
+/// The same for a recording or one of `inputs`.
+void check_not_an_input(const Path& output, std::span<const Path> inputs);
 
 struct LoadOptions {
   Parts parts;
@@ -66,8 +71,8 @@ class Loader {
   /// Whether some rank was not selected, or could not be read.
   bool left_ranks_out() const { return left_ranks_out_; }
 
-  /// Throws UsageError if writing to `output` would overwrite a profile.
-  void check_not_an_input(const Path& output) const;
+  /// The files that are profiles, whether they were used or not.
+  std::vector<Path> inputs() const;
 
  private:
   using Consumer = std::function<void(std::size_t, Profile&&, const Capture&, Warnings&)>;
@@ -75,8 +80,8 @@ class Loader {
   struct File {
     Source source;
     std::vector<Capture> captures;
-    /// The rank of a file that was left unread or could not be read.
-    std::optional<Rank> unread_rank;
+    /// Those that were left unread or could not be read.
+    std::set<Rank> unread_ranks;
     bool is_profile = true;
     Warnings warnings;
   };
@@ -96,6 +101,10 @@ class Loader {
   std::map<Rank, const Source*> database_of_rank_;
   std::set<Path> database_folders_;
 };
+
+/// Throws Error if `selection` leaves none of the captures' steps, of which it leaves `selected`.
+void check_steps(const Selection& selection, const std::vector<StepId>& selected,
+                 std::span<Capture* const> captures, const std::string& where, Warnings& warnings);
 
 template <class Digest>
 std::vector<Capture*> captures_of(std::vector<Loaded<Digest>>& loaded) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -25,8 +27,13 @@ struct Presentation {
   std::string format;
   Path output;
   std::size_t top = 10;
+  /// The result is kept, and may be asked for in any format later.
+  bool is_open_ended = false;
 
   std::string chosen_format() const;
+  bool needs_charts() const { return is_open_ended || chosen_format() == "html"; }
+  /// Throws UsageError unless it is one of these, and has a file to go to if it needs one.
+  void check_format(std::initializer_list<std::string_view> known) const;
 };
 
 /// The options of the commands that read nothing but recordings.

@@ -10,6 +10,7 @@ namespace stepwatch::app {
 template <class Result, class MakeTables, class Render>
 void present(const Result& result, const Presentation& presentation, MakeTables make_tables,
              Render render) {
+  presentation.check_format({"text", "json"});
   write_text(presentation.output, [&](TextSink& sink) {
     if (presentation.chosen_format() == "json") return write_json(make_tables(result), sink);
     sink.write(render(result, Terminal::for_output(presentation.output), presentation.top));

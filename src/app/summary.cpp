@@ -5,10 +5,11 @@
 
 #include <algorithm>
 
+#include "analyze/charts/charts.h"
 #include "analyze/summary.h"
 #include "app/load_job.h"
-#include "base/error.h"
 #include "output/csv.h"
+#include "output/html.h"
 #include "output/json.h"
 #include "output/sqlite.h"
 #include "output/summary_text.h"
@@ -30,51 +31,68 @@ void check_names(const Filters& filters, const Report& report, Warnings& warning
   }
 }
 
-Report make_report(const SummaryOptions& options, Warnings& warnings) {
-  const Filters& filters = options.filters;
-  const NameFilter names{filters.domains, Patterns(filters.names)};
-  const JobRequest request{
-      .paths = options.paths, .filters = filters, .output = options.presentation.output};
-  Report report = summarise(load_job(request, warnings), names);
-  check_names(filters, report, warnings);
-  report.warnings = warnings.list();
-  return report;
-}
+class Summary final : public Result {
+ public:
+  Summary(std::vector<Path> inputs, Report report)
+      : Result(std::move(inputs)), report_(std::move(report)) {}
 
-void write_report(const Report& report, const Presentation& presentation) {
-  const std::string format = presentation.chosen_format();
-  const Path& output = presentation.output;
-  std::vector<Table> tables = overview_tables(report);
-  if (format == "text") {
-    const std::string text = render_summary(report, Terminal::for_output(output), presentation.top);
-    write_text(output, [&](TextSink& sink) { sink.write(text); });
-  } else if (format == "json") {
-    write_text(output, [&](TextSink& sink) { write_json(tables, sink); });
-  } else if (format == "csv" && output.empty()) {
-    write_text({},
-               [&](TextSink& sink) { write_csv(ranges_table(report), CsvText::kDefused, sink); });
-  } else {
-    tables.push_back(step_ranges_table(report));
-    if (format == "sqlite") return write_sqlite(tables, output);
+  std::vector<Table> tables() const override {
+    std::vector<Table> all = overview_tables(report_);
+    all.push_back(step_ranges_table(report_));
+    return all;
+  }
+
+  void render(const Presentation& presentation, const Terminal& terminal,
+              TextSink& sink) const override {
+    const std::string format = presentation.chosen_format();
+    if (format == "json") return write_json(overview_tables(report_), sink);
+    if (format == "csv") return write_csv(ranges_table(report_), CsvText::kDefused, sink);
+    if (format == "html") return write_summary_page({&report_, make_charts(report_, 1)}, sink);
+    sink.write(render_summary(report_, terminal, presentation.top));
+  }
+
+  void write(const Presentation& presentation) const override {
+    check_format(presentation);
+    const std::string format = presentation.chosen_format();
+    const Path& output = presentation.output;
+    if (format == "sqlite") return write_sqlite(tables(), output);
+    if (format != "csv" || output.empty()) return Result::write(presentation);
     make_folder(output);
-    for (const Table& table : tables) {
+    for (const Table& table : tables()) {
       write_text(output / (table.name + ".csv"),
                  [&](TextSink& sink) { write_csv(table, CsvText::kDefused, sink); });
     }
   }
-}
+
+  static void check_format(const Presentation& presentation) {
+    presentation.check_format({"text", "json", "csv", "sqlite", "html"});
+  }
+
+ private:
+  Report report_;
+};
 
 }  // namespace
 
+std::unique_ptr<Result> make_summary(const SummaryOptions& options, Warnings& warnings) {
+  const Presentation& presentation = options.presentation;
+  Summary::check_format(presentation);
+  const Filters& filters = options.filters;
+  const NameFilter names{filters.domains, Patterns(filters.names)};
+  const JobRequest request{
+      .paths = options.paths, .filters = filters, .with_memory = presentation.needs_charts()};
+  std::vector<Path> inputs;
+  Report report = summarise(load_job(request, inputs, warnings), names);
+  check_names(filters, report, warnings);
+  report.warnings = warnings.list();
+  return std::make_unique<Summary>(std::move(inputs), std::move(report));
+}
+
 ExitStatus run_summary(const SummaryOptions& options) {
-  const auto command = [&](Warnings& warnings) {
-    const Presentation& presentation = options.presentation;
-    if (presentation.chosen_format() == "sqlite" && presentation.output.empty()) {
-      throw UsageError("--format sqlite needs a file to write: add -o FILE");
-    }
-    write_report(make_report(options, warnings), presentation);
-  };
-  return run_command(command).status;
+  return run_command([&](Warnings& warnings) {
+           make_summary(options, warnings)->save(options.presentation);
+         })
+      .status;
 }
 
 }  // namespace stepwatch::app

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "app/command.h"
 #include "app/options.h"
+#include "app/result.h"
 
 namespace stepwatch::app {
 
@@ -12,6 +14,8 @@ struct SummaryOptions {
   Filters filters;
   Presentation presentation;
 };
+
+std::unique_ptr<Result> make_summary(const SummaryOptions& options, Warnings& warnings);
 
 ExitStatus run_summary(const SummaryOptions& options);
 

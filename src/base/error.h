@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cerrno>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace stepwatch {
 
@@ -14,6 +16,12 @@ class Error : public std::runtime_error {
   Error(const std::filesystem::path& file, std::string_view cause)
       : std::runtime_error(file.string().append(": ").append(cause)) {}
 };
+
+/// "FILE: cannot ACTION: CAUSE".
+inline Error failure_to(std::string_view action, const std::filesystem::path& file,
+                        std::error_code cause = {errno, std::generic_category()}) {
+  return {file, std::string("cannot ").append(action).append(": ").append(cause.message())};
+}
 
 /// The request is wrong whatever the input holds.
 class UsageError : public Error {

@@ -30,38 +30,22 @@ class InputFile {
 /// The first `most` bytes of a file.
 std::string read_start(const Path& path, std::size_t most);
 
-/// Buffered text on its way to a file or a standard stream. Failures throw Error.
+/// Text on its way to a file, a standard stream or a string. Failures throw Error.
 class TextSink {
  public:
-  TextSink(std::FILE* file, Path name) : file_(file), name_(std::move(name)) {}
+  explicit TextSink(std::function<void(std::string_view)> take) : take_(std::move(take)) {}
 
   void write(std::string_view text);
-  void flush();
 
  private:
-  std::FILE* file_;
-  Path name_;
+  std::function<void(std::string_view)> take_;
 };
 
-/// A file that appears whole or not at all: write to `temporary()`, then `commit()`.
-class PendingFile {
- public:
-  explicit PendingFile(const Path& destination);
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
-  ~PendingFile();
-
-  const Path& temporary() const { return temporary_; }
-  void commit();
-
- private:
-  Path destination_;
-  Path temporary_;
-};
-
-/// Writes a file through PendingFile; a pipe or device is written directly, and an empty path
+/// Writes a file through PendingOutput; a pipe or device is written directly, and an empty path
 /// means standard output.
 void write_text(const Path& destination, const std::function<void(TextSink&)>& write);
+
+std::string collect_text(const std::function<void(TextSink&)>& write);
 
 /// Creates a folder and its parents, unless it exists.
 void make_folder(const Path& folder);

@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/interruption.h"
+
 namespace stepwatch {
 namespace {
 
@@ -24,9 +26,13 @@ void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
-  const auto drain = [&] {
+  const auto drain = [&, flag = Interruptible::current()] {
+    const Interruptible scope(flag);
     try {
-      for (std::size_t i = next++; i < count && !failed; i = next++) work(i);
+      for (std::size_t i = next++; i < count && !failed; i = next++) {
+        check_interruption();
+        work(i);
+      }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }

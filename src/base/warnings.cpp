@@ -95,6 +95,9 @@ Description describe(Problem problem) {
               "more, where `stepwatch summary` judges from two up"};
     case kUnevenGroup:
       return {"uneven_group", "a group gives no votes, since its members ran different operators"};
+    case kUnalignedClock:
+      return {"unaligned_clock",
+              "ranks share no collective with the first, and keep the time of their own clock"};
     case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};
     case kIgnoredAnnotation:
       return {"ignored_annotation",

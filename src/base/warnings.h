@@ -46,6 +46,8 @@ enum class Problem : std::uint8_t {
   kUnmatchedCollective,
   kMissingMembers,
   kInconclusive,
+  // Exports.
+  kUnalignedClock,
   // Habits of msprof-analyze that are kept.
   kNoRecipeData,
   kIgnoredAnnotation,

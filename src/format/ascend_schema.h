@@ -17,12 +17,16 @@ constexpr std::int64_t kPushPop = 1;
 constexpr std::int64_t kStartEnd = 2;
 constexpr std::int64_t kMarkerEx = 3;
 
-/// PYTORCH_API.type.
+/// CANN_API.type and PYTORCH_API.type.
+constexpr std::int64_t kApiRuntime = 5000;
 constexpr std::int64_t kApiOperator = 50001;
 constexpr std::int64_t kApiMstx = 50004;
 
 /// The halves of a globalTid.
 constexpr std::int64_t process_of(std::int64_t global_thread) { return global_thread >> 32; }
 constexpr std::int64_t thread_of(std::int64_t global_thread) { return global_thread & 0xFFFF'FFFF; }
+constexpr std::int64_t global_thread(std::int64_t process, std::int64_t thread) {
+  return (process & 0x7FFF'FFFF) << 32 | thread_of(thread);
+}
 
 }  // namespace stepwatch::ascend

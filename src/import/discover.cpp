@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/text.h"
 #include "import/naming.h"
 #include "import/recording/process_file.h"
@@ -57,6 +58,7 @@ class Walker {
   }
 
   void visit(const Path& path, bool is_explicit) {
+    check_interruption();
     try {
       struct stat status = {};
       if (::stat(path.c_str(), &status) != 0) {

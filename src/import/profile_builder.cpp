@@ -1,5 +1,6 @@
 #include "import/profile_builder.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -86,7 +87,21 @@ void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view nam
   }
 }
 
+void ProfileBuilder::add_memory(const MemorySample& sample, std::optional<std::int64_t> in_use,
+                                std::optional<std::int64_t> reserved) {
+  for (const auto& [bytes, is_heap] : {std::pair(in_use, false), std::pair(reserved, true)}) {
+    if (!bytes || *bytes < 0) continue;
+    profile_.memory.push_back({.time = sample.time,
+                               .action = MemoryEvent::Action::kUsage,
+                               .is_heap = is_heap,
+                               .domain = sample.domain,
+                               .device = sample.device,
+                               .bytes = *bytes});
+  }
+}
+
 Profile ProfileBuilder::finish() {
+  std::ranges::stable_sort(profile_.memory, {}, &MemoryEvent::time);
   if (profile_.steps.empty()) {
     profile_.steps = std::move(operator_steps_);
   } else {

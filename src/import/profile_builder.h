@@ -42,6 +42,16 @@ class ProfileBuilder {
   void add_operator(const OperatorRole& role, std::string_view name, ThreadIndex thread,
                     Interval host);
 
+  struct MemorySample {
+    Nanos time = 0;
+    NameId domain{};
+    /// Empty for the host.
+    std::optional<std::int64_t> device;
+  };
+  /// What an allocator has handed out and reserved in all, as far as known.
+  void add_memory(const MemorySample& sample, std::optional<std::int64_t> in_use,
+                  std::optional<std::int64_t> reserved);
+
   /// Steps and built-in ranges found among operators count only where the format had no better
   /// place for them.
   Profile finish();

@@ -9,9 +9,9 @@ namespace stepwatch {
 
 void read_source(const Source& source, const ReadRequest& request, const ProfileSink& sink,
                  Warnings& warnings) {
-  auto read = trace_json::read;
-  if (source.container == Container::kDatabase) read = ascend_db::read;
-  if (source.container == Container::kRecording) read = recording::read;
+  if (source.container == Container::kJson)
+    return trace_json::read(source, request, sink, warnings);
+  const auto read = source.container == Container::kDatabase ? ascend_db::read : recording::read;
   if (std::optional<Profile> profile = read(source, request, warnings)) sink(std::move(*profile));
 }
 

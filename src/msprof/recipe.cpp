@@ -1,6 +1,7 @@
 #include "msprof/recipe.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -10,16 +11,19 @@
 namespace stepwatch::msprof {
 namespace {
 
-const Recipe& find_recipe(std::string_view name) {
+const auto& all_recipes() {
   static const std::array recipes = {mstx_sum(),  cluster_time_summary(),
                                      slow_rank(), compute_op_sum(),
                                      hccl_sum(),  cann_api_sum()};
-  std::string names;
-  for (const Recipe& recipe : recipes) {
+  return recipes;
+}
+
+const Recipe& find_recipe(std::string_view name) {
+  for (const Recipe& recipe : all_recipes()) {
     if (recipe.name == name) return recipe;
-    names.append(names.empty() ? "" : ", ").append(recipe.name);
   }
-  throw UsageError(fmt::format("there is no recipe '{}'; choose with -m from: {}", name, names));
+  throw UsageError(fmt::format("there is no recipe '{}'; choose with -m from: {}", name,
+                               fmt::join(recipe_names(), ", ")));
 }
 
 Cell scaled(const Cell& cell, CsvUnit unit) {
@@ -29,6 +33,12 @@ Cell scaled(const Cell& cell, CsvUnit unit) {
 }
 
 }  // namespace
+
+std::vector<std::string> recipe_names() {
+  std::vector<std::string> names;
+  for (const Recipe& recipe : all_recipes()) names.emplace_back(recipe.name);
+  return names;
+}
 
 std::vector<const Recipe*> find_recipes(std::string_view names) {
   std::vector<const Recipe*> recipes;

@@ -66,6 +66,8 @@ struct Recipe {
   Result (*reduce)(std::vector<OfRank<std::any>>, const Options&, Warnings&) = nullptr;
 };
 
+std::vector<std::string> recipe_names();
+
 /// The recipes in a list such as `mstx_sum,hccl_sum`. An unknown name throws a UsageError that
 /// lists the known ones.
 std::vector<const Recipe*> find_recipes(std::string_view names);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/selection.h"
 #include "base/text.h"
@@ -86,20 +87,30 @@ void add_changes(Page& page, std::string_view title, const char* noun, std::vect
 
 }  // namespace
 
-std::string render_comparison(const Comparison& comparison, const Terminal& terminal,
-                              std::size_t top) {
-  Page page(terminal);
-  page.add_paragraph(headline(comparison), Emphasis::kHeading);
+std::vector<Statement> put_in_words(const Comparison& comparison) {
+  std::vector<Statement> statements = {{headline(comparison)}};
   if (const auto limit = comparison.limit) {
-    page.add_paragraph(fmt::format("The check against a limit of {:g}% {}.", 100 * *limit,
-                                   comparison.is_regression ? "fails" : "passes"),
-                       comparison.is_regression ? Emphasis::kError : Emphasis::kNone);
+    statements.front().evidence =
+        fmt::format("The check against a limit of {:g}% {}.", 100 * *limit,
+                    comparison.is_regression ? "fails" : "passes");
   }
   // An average over many ranks hides a single slow one.
   for (const auto* run : {&comparison.before, &comparison.after}) {
     if (run->verdict.stragglers.empty()) continue;
-    page.add_paragraph(fmt::format("In {}: {}", run == &comparison.before ? "BASE" : "NEW",
-                                   put_in_words(run->verdict, 1).front().claim));
+    statements.push_back({fmt::format("In {}: {}", run == &comparison.before ? "BASE" : "NEW",
+                                      put_in_words(run->verdict, 1).front().claim)});
+  }
+  return statements;
+}
+
+std::string render_comparison(const Comparison& comparison, const Terminal& terminal,
+                              std::size_t top) {
+  Page page(terminal);
+  Emphasis emphasis = Emphasis::kHeading;
+  for (const auto& [claim, check] : put_in_words(comparison)) {
+    page.add_paragraph(claim, std::exchange(emphasis, Emphasis::kNone));
+    if (!check.empty())
+      page.add_paragraph(check, comparison.is_regression ? Emphasis::kError : Emphasis::kNone);
   }
   page.add_blank_line();
   page.add_paragraph(describe("BASE", comparison.before));

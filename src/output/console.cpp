@@ -37,8 +37,9 @@ void print_error(std::string_view message) { print_labelled("error:", Emphasis::
 
 void print_note(std::string_view message) { emit(to_printable(message) + '\n'); }
 
-ProgressBar::ProgressBar(std::uintmax_t total_bytes)
+ProgressBar::ProgressBar(std::uintmax_t total_bytes, std::string_view activity)
     : terminal_(Terminal::detect(STDERR_FILENO)),
+      activity_(activity),
       total_(std::max<std::uintmax_t>(total_bytes, 1)),
       next_draw_(Clock::now() + 300ms) {}
 
@@ -53,8 +54,8 @@ void ProgressBar::advance(std::uintmax_t bytes) {
   if (Clock::now() < next_draw_) return;
   next_draw_ = Clock::now() + 100ms;
   const std::size_t length = std::min<std::size_t>(terminal_.width - 17, 40);
-  emit(fmt::format("\rReading [{:<{}}] {:3}%", std::string(length * done_ / total_, '#'), length,
-                   100 * done_ / total_));
+  emit(fmt::format("\r{} [{:<{}}] {:3}%", activity_, std::string(length * done_ / total_, '#'),
+                   length, 100 * done_ / total_));
   is_drawn_ = true;
 }
 

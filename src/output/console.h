@@ -19,7 +19,8 @@ void print_note(std::string_view message);
 /// A bar that appears on a terminal once the work has taken a moment, and leaves no trace.
 class ProgressBar {
  public:
-  explicit ProgressBar(std::uintmax_t total_bytes);
+  /// `activity` is a word of seven letters.
+  explicit ProgressBar(std::uintmax_t total_bytes, std::string_view activity = "Reading");
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
@@ -31,6 +32,7 @@ class ProgressBar {
   using Clock = std::chrono::steady_clock;
 
   Terminal terminal_;
+  std::string_view activity_;
   std::uintmax_t total_;
   std::mutex mutex_;
   std::uintmax_t done_ = 0;

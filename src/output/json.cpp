@@ -60,6 +60,8 @@ void write_json(std::span<const Table> tables, TextSink& sink) {
   sink.write("}\n");
 }
 
+std::string json_string(std::string_view text) { return dump(text); }
+
 void write_agent_status(int code, std::string_view error, std::span<const Path> files,
                         std::span<const Warning> warnings, TextSink& sink) {
   Json message = {{"files", Json::array()}, {"warnings", Json::array()}};

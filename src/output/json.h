@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/file.h"
@@ -11,6 +12,9 @@ namespace stepwatch {
 
 /// Writes `{"schema": 1, "<table>": [rows], ...}` with one row to a line.
 void write_json(std::span<const Table> tables, TextSink& sink);
+
+/// `text` as a JSON string, with its quotes.
+std::string json_string(std::string_view text);
 
 /// The one-line status object of msprof-analyze's --agent. `error` is empty on success.
 void write_agent_status(int code, std::string_view error, std::span<const Path> files,

@@ -46,7 +46,7 @@ class SummaryText {
 
   std::string render() {
     add_verdict();
-    add_sources();
+    page_.add_paragraph(describe_sources(*report_));
     add_recoveries(page_, report_->recoveries, top_);
     add_steps();
     add_breakdown();
@@ -129,28 +129,6 @@ class SummaryText {
     page_.add_section("Breakdown", remark, grid);
   }
 
-  void add_sources() {
-    std::vector<Rank> ranks;
-    std::vector<std::string_view> files;
-    std::set<std::string_view> formats;
-    for (const RankReport& rank : report_->ranks) {
-      ranks.push_back(rank.rank);
-      files.insert(files.end(), rank.sources.begin(), rank.sources.end());
-      formats.insert(rank.format);
-    }
-    std::vector<StepId> steps;
-    for (const auto& [id, times] : steps_) steps.push_back(id);
-    const bool is_part = report_->world_size > std::ssize(ranks);
-    page_.add_paragraph(fmt::format(
-        "Read {} ({}{}) and {} from {} ({})", counted(ranks.size(), "rank"), format_ids(ranks),
-        is_part ? fmt::format(" of {}", report_->world_size.value_or(0)) : "",
-        steps.empty() ? "no steps"
-                      : fmt::format("{} ({})", counted(steps.size(), "step"), format_ids(steps)),
-        files.size() == 1 ? std::string(files.front())
-                          : fmt::format("{} files in {}", files.size(), common_folder(files)),
-        fmt::join(formats, ", ")));
-  }
-
   void add_steps() {
     if (steps_.empty()) return;
     std::vector<std::pair<StepId, const Distribution*>> rows;
@@ -192,7 +170,7 @@ class SummaryText {
                {"device", 6},
                {"busy", 1},
                {"launching", 8}});
-    for (const auto& [name, times] : shown(report_->ranges)) {
+    for (const auto& [name, times, parent] : shown(report_->ranges)) {
       grid.add_row({name.display(), format_count(times.host.count()), total_cell(times.host),
                     total_cell(times.self), duration_cell(times.host.mean()),
                     duration_cell(times.host.quantile(0.99)), duration_cell(times.host.max()),
@@ -282,6 +260,30 @@ class SummaryText {
 };
 
 }  // namespace
+
+std::string describe_sources(const Report& report) {
+  std::vector<Rank> ranks;
+  std::vector<std::string_view> files;
+  std::set<std::string_view> formats;
+  std::set<StepId> ids;
+  for (const RankReport& rank : report.ranks) {
+    ranks.push_back(rank.rank);
+    files.insert(files.end(), rank.sources.begin(), rank.sources.end());
+    formats.insert(rank.format);
+    for (const StepRow& step : rank.steps) ids.insert(step.step);
+  }
+  files.erase(std::ranges::unique(files).begin(), files.end());
+  const std::vector<StepId> steps(ids.begin(), ids.end());
+  const bool is_part = report.world_size > std::ssize(ranks);
+  return fmt::format(
+      "Read {} ({}{}) and {} from {} ({})", counted(ranks.size(), "rank"), format_ids(ranks),
+      is_part ? fmt::format(" of {}", report.world_size.value_or(0)) : "",
+      steps.empty() ? "no steps"
+                    : fmt::format("{} ({})", counted(steps.size(), "step"), format_ids(steps)),
+      files.size() == 1 ? std::string(files.front())
+                        : fmt::format("{} files in {}", files.size(), common_folder(files)),
+      fmt::join(formats, ", "));
+}
 
 std::string render_summary(const Report& report, const Terminal& terminal, std::size_t top) {
   return SummaryText(report, terminal, top).render();

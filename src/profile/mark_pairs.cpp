@@ -58,4 +58,18 @@ PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names) {
   return result;
 }
 
+std::vector<OpenRange> resolve_pairs(Profile& profile, Warnings& warnings) {
+  PairedMarks paired = pair_marks(std::move(profile.marks), profile.names);
+  for (Range& range : paired.ranges) {
+    for (std::optional<Nanos>* time : {&range.framework_ns, &range.marker_ns}) {
+      if (time->value_or(0) >= 0) continue;
+      time->reset();
+      warnings.add(Problem::kNegativeDuration, profile.names[range.label.name]);
+    }
+    profile.ranges.push_back(range);
+  }
+  profile.marks = std::move(paired.unpaired);
+  return std::move(paired.open_ranges);
+}
+
 }  // namespace stepwatch

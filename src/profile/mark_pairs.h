@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/warnings.h"
 #include "profile/profile.h"
 
 namespace stepwatch {
@@ -21,6 +22,10 @@ struct PairedMarks {
 
 /// Matches `X_start` with `X_stop` on each thread, innermost first. Adds the names X to `names`.
 PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names);
+
+/// Moves the profile's pairs to its ranges, and leaves it the other marks. A negative time between
+/// a pair is counted, and becomes unknown. Returns the ranges that were never stopped.
+std::vector<OpenRange> resolve_pairs(Profile& profile, Warnings& warnings);
 
 /// Whether a mark of this name expects a partner.
 bool is_pair_half(std::string_view name);

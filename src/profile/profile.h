@@ -72,23 +72,36 @@ struct Mark {
   std::optional<Nanos> device;
 };
 
-/// A host call that put at least one task on a device.
+/// An index into Profile::launch_details.
+using DetailsIndex = std::uint32_t;
+constexpr DetailsIndex kNoDetails = std::numeric_limits<DetailsIndex>::max();
+
+/// A host call that put at least one task on a device, or that the program has reported as such.
 struct Launch {
   Interval host;
   /// Empty where the input tells when the call was made but not what it was.
   std::optional<NameId> name;
   ThreadIndex thread = 0;
+  DetailsIndex details = kNoDetails;
 
   friend bool operator==(const Launch&, const Launch&) = default;
 };
 
 enum class TaskKind : std::uint8_t { kCompute, kCommunication, kCopy };
 
+constexpr std::int32_t kNoStream = -1;
+
+constexpr std::int32_t stream_numbered(std::optional<std::int64_t> number) {
+  return number >= 0 && number <= INT32_MAX ? static_cast<std::int32_t>(number.value_or(0))
+                                            : kNoStream;
+}
+
 struct DeviceTask {
   Interval device;
   NameId name{};
   LaunchIndex launch = kNoLaunch;
   TaskKind kind = TaskKind::kCompute;
+  std::int32_t stream = kNoStream;
 };
 
 /// What a file says about a collective, beyond its name.
@@ -123,7 +136,7 @@ struct MemoryEvent {
   /// The innermost one that was open on the thread.
   std::optional<NameId> range;
   /// Empty for the host, and in a release.
-  std::optional<std::int32_t> device;
+  std::optional<std::int64_t> device;
   std::uint64_t address = 0;
   /// For a usage, all that is in use, and the most that has been.
   std::int64_t bytes = 0;
@@ -141,27 +154,22 @@ struct LaunchDetails {
   friend auto operator<=>(const LaunchDetails&, const LaunchDetails&) = default;
 };
 
-/// A launch that the program has reported. Nothing is known of its tasks.
-struct ReportedLaunch {
-  Interval host;
-  NameId name{};
-  /// An index into Profile::launch_details.
-  std::optional<std::uint32_t> details;
-};
-
 struct NestedRange {
   Range range;
   /// Empty if some of what it contained is lost.
   std::optional<Nanos> self;
   /// The time that launches inside it cover; 0 if none is known.
   Nanos launching = 0;
+  /// The innermost range that contains it.
+  std::optional<Label> parent;
 };
 
-/// Some of a profile's bulk. Marks are no parts of pairs, and memory events come in time order.
+/// Some of a profile's bulk. The ranges and launches of a thread come in the order of their ends,
+/// and memory events in that of time. Marks are no parts of pairs, and launches have no tasks.
 struct Batch {
   std::vector<NestedRange> ranges;
   std::vector<Mark> marks;
-  std::vector<ReportedLaunch> launches;
+  std::vector<Launch> launches;
   std::vector<MemoryEvent> memory;
 };
 using BatchSink = std::function<void(const Batch&)>;
@@ -202,6 +210,8 @@ struct Profile {
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
+  /// In time order.
+  std::vector<MemoryEvent> memory;
   std::vector<Recovery> recoveries;
   Supplement supplement;
   std::optional<Bulk> bulk;

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -37,6 +38,7 @@ Statement::Statement(const Database& database, sqlite3_stmt* statement)
     : database_(&database), statement_(statement, sqlite3_finalize) {}
 
 bool Statement::next() {
+  check_interruption();
   if (sqlite3_step(statement_.get()) == SQLITE_ROW) return true;
   database_->check(sqlite3_reset(statement_.get()));
   return false;

@@ -78,6 +78,19 @@ struct RankMemory {
   std::vector<Unreleased> unreleased;
 };
 
+/// The level of a pool over time, thinned out so that its highs and lows remain.
+struct MemoryCurve {
+  struct Point {
+    /// By the host's clock.
+    Nanos time = 0;
+    Bytes bytes = 0;
+  };
+
+  MemoryPool pool;
+  bool is_heap = false;
+  std::vector<Point> points;
+};
+
 /// The result of `memory`.
 struct MemoryReport {
   std::vector<RankMemory> ranks;

@@ -54,19 +54,14 @@ Table ranks_table(const Report& report) {
 }
 
 Table steps_table(const Report& report) {
-  return per_rank_table("steps", with_breakdown({{"step"}, {"start_ns"}}), report.ranks,
-                        &RankReport::steps, [](const StepRow& step, Row& row) {
+  std::vector<Column> columns = with_breakdown({{"step"}, {"start_ns"}});
+  columns.push_back({"work_ns"});
+  return per_rank_table("steps", std::move(columns), report.ranks, &RankReport::steps,
+                        [](const StepRow& step, Row& row) {
                           append(row, {step.step, step.start});
                           append_breakdown(row, step.times);
+                          row.push_back(cell(step.work));
                         });
-}
-
-Table totals_table(const Report& report) {
-  return make_table("totals", with_breakdown({{"rank"}, {"steps"}}), report.ranks,
-                    [](const RankReport& rank, Row& row) {
-                      append(row, {rank.rank, std::ssize(rank.steps)});
-                      append_breakdown(row, rank.total);
-                    });
 }
 
 Table marks_table(const Report& report) {
@@ -130,16 +125,28 @@ void Breakdown::add(const Breakdown& other) {
   wait = wait && other.wait ? std::optional(saturating_add(*wait, *other.wait)) : std::nullopt;
 }
 
+Table totals_table(const Report& report) {
+  return make_table("totals", with_breakdown({{"rank"}, {"steps"}}), report.ranks,
+                    [](const RankReport& rank, Row& row) {
+                      append(row, {rank.rank, std::ssize(rank.steps)});
+                      append_breakdown(row, rank.total);
+                    });
+}
+
 Table ranges_table(const Report& report) {
-  return make_table("ranges",
-                    with_distributions({{"domain", kText}, {"name", kText}, {"count"}},
-                                       {"host_ns", "self_ns", "framework_ns", "device_ns",
-                                        "device_busy_ns", "launch_ns"}),
-                    report.ranges, [](const RangeRow& range, Row& row) {
+  std::vector<Column> columns = with_distributions(
+      {{"domain", kText}, {"name", kText}, {"count"}},
+      {"host_ns", "self_ns", "framework_ns", "device_ns", "device_busy_ns", "launch_ns"});
+  columns.insert(columns.end(), {{"domain", kText, "parent"}, {"name", kText, "parent"}});
+  return make_table("ranges", std::move(columns), report.ranges,
+                    [&report](const RangeRow& range, Row& row) {
                       const auto& [host, self, framework, device, busy, launch] = range.times;
                       append(row, {range.name.domain, range.name.name, host.count()});
                       for (const auto* times : {&host, &self, &framework, &device, &busy, &launch})
                         append_times(row, *times);
+                      if (!range.parent) return append(row, {Null(), Null()});
+                      const QualifiedName& parent = report.ranges[*range.parent].name;
+                      append(row, {parent.domain, parent.name});
                     });
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/warnings.h"
 #include "table/distribution.h"
+#include "table/memory.h"
 #include "table/names.h"
 #include "table/recoveries.h"
 #include "table/table.h"
@@ -54,6 +55,8 @@ struct StepRow {
   StepId step = 0;
   Nanos start = 0;
   Breakdown times;
+  /// As the verdict sees it.
+  std::optional<Nanos> work;
 };
 
 /// The totals of one range in one step of one rank.
@@ -81,11 +84,15 @@ struct RankReport {
   Breakdown total{.wait = 0};
   std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;
+  /// Only on request.
+  std::vector<MemoryCurve> memory;
 };
 
 struct RangeRow {
   QualifiedName name;
   RangeTimes<Distribution> times;
+  /// The innermost listed range that it usually lies in, as an index into the ranges.
+  std::optional<std::uint32_t> parent;
 };
 
 struct MarkRow {
@@ -138,6 +145,7 @@ struct Report {
 
 /// The tables of the JSON form, in its order.
 std::vector<Table> overview_tables(const Report& report);
+Table totals_table(const Report& report);
 Table ranges_table(const Report& report);
 /// The step x range x rank table.
 Table step_ranges_table(const Report& report);

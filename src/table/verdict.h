@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -98,6 +99,19 @@ struct Verdict {
   std::optional<Culprit> stall_culprit;
   Nanos stall_excess_per_step = 0;
   double stall_share_of_step = 0;
+
+  /// For each of `ranks`, which are in order, the place of its peer group. Those in none get the
+  /// place after the last.
+  template <class OfRank>
+  std::vector<std::size_t> groups_of(const std::vector<OfRank>& ranks) const {
+    std::vector<std::size_t> places(ranks.size(), peer_groups.size());
+    for (std::size_t place = 0; place < peer_groups.size(); ++place) {
+      for (const Rank rank : peer_groups[place]) {
+        places[std::ranges::lower_bound(ranks, rank, {}, &OfRank::rank) - ranks.begin()] = place;
+      }
+    }
+    return places;
+  }
 };
 
 /// A sentence of the verdict, and what backs it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/interruption.h"
 #include "profile/collective_names.h"
 
 namespace stepwatch {
@@ -77,6 +78,7 @@ template <class Time>
 PeerTimes PeerGroup::tabulate(Time time) const {
   PeerTimes times(size(), std::vector(steps_.size(), kUnknown));
   for (std::size_t peer = 0; peer < size(); ++peer) {
+    check_interruption();
     for (const Spot spot : spots_of(peer)) times[peer][spot.step] = time(spot);
   }
   return times;

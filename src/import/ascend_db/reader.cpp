@@ -71,7 +71,6 @@ class Importer {
         parts_(request.parts),
         builder_(request.as_range),
         cells_(database, builder_, warnings),
-
         launches_(builder_.profile()) {}
 
   Profile run() {
@@ -90,6 +89,7 @@ class Importer {
       read_annotation_tasks();
       if (annotations_.has_marks()) read_framework_calls();
     }
+    if (parts_.has(Part::kMemory)) read_memory();
     annotations_.add_to(builder_.profile());
     builder_.profile().supplement = read_supplement(*database_, cells_, parts_, *warnings_);
     return builder_.finish();
@@ -130,18 +130,21 @@ class Importer {
       if (!device) return;
       const auto connection = Cells::connection(row, 2);
       const auto id = row.integer(3);
+      const std::int32_t stream = stream_numbered(row.integer(5));
       if (const NameId* kernel = id ? kernels.find(*id) : nullptr) {
-        launches_.add_task({.device = *device, .name = *kernel}, connection);
+        launches_.add_task({.device = *device, .name = *kernel, .stream = stream}, connection);
         return;
       }
       if (connection && annotations_.link_task(*connection, *device)) return;
       const auto type = cells_.string(row, 4);
       if (type && starts_with_any(cells_.text(*type), {"MEMCPY", "MEMSET"})) {
-        launches_.add_task({.device = *device, .name = *type, .kind = TaskKind::kCopy}, connection);
+        launches_.add_task(
+            {.device = *device, .name = *type, .kind = TaskKind::kCopy, .stream = stream},
+            connection);
       }
     };
-    scan(*database_, "TASK", {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?"},
-         add);
+    scan(*database_, "TASK",
+         {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?", "streamId?"}, add);
   }
 
   void read_collectives() {
@@ -213,6 +216,19 @@ class Importer {
     };
     scan(*database_, "CANN_API", {"startNs", "endNs", "connectionId?", "name", "globalTid?"},
          offer);
+  }
+
+  void read_memory() {
+    const auto add = [&](const Row& row) {
+      const auto time = Cells::time(row, 0);
+      const auto component = cells_.string(row, 1);
+      // A name such as PTA+GE stands for the sum of two others.
+      if (!time || !component || contains(cells_.text(*component), "+")) return;
+      builder_.add_memory({*time, *component, row.integer(2).value_or(0)}, row.integer(3),
+                          row.integer(4));
+    };
+    scan(*database_, "MEMORY_RECORD",
+         {"timestamp?", "component?", "deviceId?", "totalAllocated?", "totalReserved?"}, add);
   }
 
   const sqlite::Database* database_;

@@ -15,12 +15,12 @@ class AnnotationReader final : public Listener {
  public:
   AnnotationReader(const Survey& survey, const BatchSink& sink) : survey_(&survey), sink_(&sink) {}
 
-  void on_range(const Begun& begun, ThreadIndex thread, Moment end, Nanos on_thread) override {
+  void on_range(const Begun& begun, ThreadIndex thread, Moment end,
+                const OpenRanges& open) override {
     if (end.time < survey_->horizon) return;
-    const Meaning& meaning = begun.meaning;
-    auto& [range, self, launching] = batch_.ranges.emplace_back();
-    range.label = {meaning.domain, begun.way == Begun::Way::kMark ? meaning.subject : meaning.name,
-                   thread};
+    auto& [range, self, launching, parent] = batch_.ranges.emplace_back();
+    range.label = begun.label(thread);
+    if (const Begun* outer = open.parent_of(begun)) parent = outer->label(thread);
     range.host = {begun.start, end.time};
     if (begun.marker != 0) {
       range.marker_ns = survey_->device_time_between(begun.marker, end.marker);
@@ -29,6 +29,7 @@ class AnnotationReader final : public Listener {
     if (begun.start >= survey_->horizon) {
       self = std::max<Nanos>(0, range.host.length() - begun.in_children);
     }
+    Nanos on_thread = open.launching_in(begun);
     if (survey_->autograd_launches.length() > 0 && thread == survey_->step_thread) {
       on_thread = saturating_add(on_thread, survey_->autograd_launches.overlap(range.host));
     }
@@ -36,7 +37,7 @@ class AnnotationReader final : public Listener {
     if (batch_.ranges.size() == kBatchSize) flush();
   }
 
-  void on_launch(const ReportedLaunch& launch, ThreadIndex /*thread*/) override {
+  void on_launch(const Launch& launch) override {
     if (launch.host.end < survey_->horizon) return;
     batch_.launches.push_back(launch);
     if (batch_.launches.size() == kBatchSize) flush();
@@ -94,7 +95,7 @@ class MemoryCursor final : public Listener {
         .process = process_,
         .domain = meaning.domain,
         .name = meaning.name,
-        .device = record.device >= 0 ? std::optional(record.device) : std::nullopt,
+        .device = record.device >= 0 ? std::optional<std::int64_t>(record.device) : std::nullopt,
         .address = record.address,
         .bytes = static_cast<std::int64_t>(std::min<std::uint64_t>(record.size, kMostBytes))});
     if (record.action == MemoryAction::kUsage) {

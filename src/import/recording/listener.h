@@ -20,9 +20,9 @@ struct Listener {
   /// Whether ranges that are known never to end stay among the open ones.
   static constexpr bool kNeedsUnendedRanges = false;
 
-  /// A range that has ended, and the time that the launches on its thread cover in it.
-  virtual void on_range(const Begun&, ThreadIndex, Moment /*end*/, Nanos /*launching*/) {}
-  virtual void on_launch(const ReportedLaunch&, ThreadIndex) {}
+  /// A range that has ended, while it is still among the open ones.
+  virtual void on_range(const Begun&, ThreadIndex, Moment /*end*/, const OpenRanges&) {}
+  virtual void on_launch(const Launch&) {}
   /// One whose thread, or whose data, has come to an end first.
   virtual void on_left_open(const Begun&, ThreadIndex, bool /*has_thread_ended*/) {}
   /// One whose stack was given up.

@@ -33,6 +33,10 @@ struct Begun {
   Nanos covered_until = 0;
   /// What the thread's launches had covered when it began.
   Nanos launching_before = 0;
+
+  Label label(ThreadIndex thread) const {
+    return {meaning.domain, way == Way::kMark ? meaning.subject : meaning.name, thread};
+  }
 };
 
 /// The open ranges of a thread, in the order in which they began. Searches return null for a
@@ -50,8 +54,15 @@ class OpenRanges {
     if (way == Begun::Way::kMark) ++pairs_[meaning.subject];
   }
 
-  /// The time that this thread's launches have covered so far.
-  Nanos launching() const { return launching_; }
+  /// The time that this thread's launches have covered since an open range began.
+  Nanos launching_in(const Begun& range) const { return launching_ - range.launching_before; }
+
+  /// Of a range that ends now: the one that began last before it, since all that are still open
+  /// end later.
+  const Begun* parent_of(const Begun& range) const {
+    const auto [place, back] = way_to_parent(range);
+    return back <= place ? &open_[place - back] : nullptr;
+  }
 
   /// A launch is reported when it ends, and so after those inside it, which it takes the place of.
   void add_launch(Interval time) {
@@ -98,13 +109,9 @@ class OpenRanges {
                : nullptr;
   }
 
-  /// Removes a range that has ended. Its parent is the one that began last before it, since all
-  /// that are still open end later.
+  /// Removes a range that has ended.
   [[gnu::always_inline]] void close(Begun* range, Nanos end) {
-    const auto place = static_cast<std::uint32_t>(range - open_.data());
-    std::uint32_t back = 1;
-    while (back <= place && open_[place - back].way == Begun::Way::kClosed)
-      back += open_[place - back].depth;
+    const auto [place, back] = way_to_parent(*range);
     if (back <= place) {
       Begun& parent = open_[place - back];
       parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
@@ -134,6 +141,15 @@ class OpenRanges {
   }
 
  private:
+  /// A range's place, and how far before it an open one is: further than the first, if none is.
+  std::pair<std::uint32_t, std::uint32_t> way_to_parent(const Begun& range) const {
+    const auto place = static_cast<std::uint32_t>(&range - open_.data());
+    std::uint32_t back = 1;
+    while (back <= place && open_[place - back].way == Begun::Way::kClosed)
+      back += open_[place - back].depth;
+    return {place, back};
+  }
+
   template <class Matches>
   Begun* latest(Matches matches) {
     for (Begun* range = open_.data() + open_.size(); range != open_.data();) {

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/text.h"
 
 namespace stepwatch::recording {
@@ -170,6 +171,7 @@ std::optional<ChunkEntry> ProcessFile::find_chunk(std::uint32_t index) const {
 }
 
 std::span<const Word> ProcessFile::read(const ChunkEntry& entry, Chunk& buffer) const {
+  check_interruption();
   const OpenFile file(path_);
   const std::size_t length = file.read(offset_of_chunk(entry.index) + sizeof(ChunkHeader),
                                        buffer.words.data(), entry.header.used * sizeof(Word));

@@ -182,13 +182,12 @@ class Replay {
     const Meaning& details = slots_[record.details_slot];
     if (!is_name(name)) return false;
     const Nanos start = clock_->at(record.start);
-    ReportedLaunch launch{{start, std::max(start, clock_->at(record.start + record.length))},
-                          name.name};
-    if (details.role == Role::kDetails)
-      launch.details = static_cast<std::uint32_t>(details.subject);
+    Launch launch{
+        {start, std::max(start, clock_->at(record.start + record.length))}, name.name, thread_};
+    if (details.role == Role::kDetails) launch.details = static_cast<DetailsIndex>(details.subject);
     close_due(launch.host.start);
     open_.add_launch(launch.host);
-    hearer_->on_launch(launch, thread_);
+    hearer_->on_launch(launch);
     return true;
   }
 
@@ -277,7 +276,7 @@ class Replay {
 
   [[gnu::always_inline]] bool close(Begun* range, Moment end) {
     if (range == nullptr) return false;
-    hearer_->on_range(*range, thread_, end, open_.launching() - range->launching_before);
+    hearer_->on_range(*range, thread_, end, open_);
     open_.close(range, end.time);
     return true;
   }

@@ -22,14 +22,12 @@ class Surveyor final : public Listener {
 
   void begin_lane(std::size_t lane) { lane_ = lane; }
 
-  void on_range(const Begun& range, ThreadIndex thread, Moment end, Nanos /*launching*/) override {
-    if (!note({range.start, end.time}) || range.meaning.role != Role::kCollective) return;
-    collectives_.push_back(
-        {{{range.start, end.time}, range.meaning.subject, thread}, range.marker, end.marker});
+  void on_range(const Begun& range, ThreadIndex thread, Moment end, const OpenRanges&) override {
+    note_range(range, thread, end);
   }
 
-  void on_launch(const ReportedLaunch& launch, ThreadIndex thread) override {
-    if (note(launch.host) && profile_->threads[thread].is_autograd) {
+  void on_launch(const Launch& launch) override {
+    if (note(launch.host) && profile_->threads[launch.thread].is_autograd) {
       autograd_launches_.push_back(launch.host);
     }
   }
@@ -110,13 +108,19 @@ class Surveyor final : public Listener {
     return true;
   }
 
+  void note_range(const Begun& range, ThreadIndex thread, Moment end) {
+    if (!note({range.start, end.time}) || range.meaning.role != Role::kCollective) return;
+    collectives_.push_back(
+        {{{range.start, end.time}, range.meaning.subject, thread}, range.marker, end.marker});
+  }
+
   void settle(const LeftOpen& left) {
     const Begun& range = left.range;
     Fate& fate = survey_->lanes[left.lane].fates.emplace_back(Fate{range.position});
     const auto end = foreign_ends_.find(range.id);
     if (range.way == Begun::Way::kStart && end != foreign_ends_.end()) {
       fate.end = {std::max(range.start, end->second.time), end->second.marker};
-      return on_range(range, left.thread, *fate.end, 0);
+      return note_range(range, left.thread, *fate.end);
     }
     const Label label{range.meaning.domain, range.meaning.name, left.thread};
     if (range.way == Begun::Way::kMark) {

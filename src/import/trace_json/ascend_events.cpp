@@ -106,7 +106,8 @@ void AscendEvents::finish() {
       builder_->add_operator(builder_->role_of(name), name, span.thread, span.time);
     } else if (layer == Layer::kHardware && !is_hcom(name)) {
       const TaskKind kind = is_copy(name) ? TaskKind::kCopy : TaskKind::kCompute;
-      profile.tasks.push_back({span.time, span.name, find_launch(span), kind});
+      profile.tasks.push_back({span.time, span.name, find_launch(span), kind,
+                               stream_numbered(profile.threads[span.thread].id)});
     } else if (layer == Layer::kCommunication && (span.connection || is_hcom(name))) {
       if (const std::string_view group = split_hcom(name).group; !group.empty()) {
         profile.task_collectives[profile.tasks.size()].group = profile.names.intern(group);

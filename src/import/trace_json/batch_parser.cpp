@@ -109,6 +109,7 @@ Scalar* find_field(TraceEvent& event, const char* key) {
 bool read_event(ondemand::value object, TraceEvent& event) {
   return walk_object(object, [&](const char* key, ondemand::value value) {
     if (is_key(key, "args") && value.raw_json_token().starts_with('{')) {
+      event.from_arguments = value.raw_json_token();
       return walk_object(value, [&](const char* argument, ondemand::value inner) {
         return read(inner, find_argument(event.args, argument), 2);
       });
@@ -154,6 +155,7 @@ std::size_t BatchParser::parse(std::string_view events) {
       break;
     }
     consumed = next - text.data() - 1;
+    if (!event.from_arguments.empty()) event.from_arguments = {event.from_arguments.data(), next};
     on_event_(event);
   }
   return consumed;

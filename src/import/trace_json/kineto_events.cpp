@@ -48,10 +48,25 @@ void KinetoEvents::add_span(const TraceEvent& event) {
       if (kind == TaskKind::kCommunication) {
         profile_->task_collectives[profile_->tasks.size()] = fields_->collective(event);
       }
-      launches_.add_task({.device = *device, .name = fields_->intern_name(event), .kind = *kind},
+      launches_.add_task({.device = *device,
+                          .name = fields_->intern_name(event),
+                          .kind = *kind,
+                          .stream = stream_numbered(event.thread.integer())},
                          correlation);
     }
   }
+}
+
+void KinetoEvents::add_memory(const TraceEvent& event) {
+  const auto time = parse_microseconds(event.start.text);
+  if (!time) return;
+  arguments_.load(event);
+  const bool is_on_host = arguments_.integer("Device Type") == 0;
+  builder_->add_memory({*time, profile_->names.intern("torch"),
+                        is_on_host ? std::nullopt : arguments_.integer("Device Id")},
+                       arguments_.integer("Total Allocated"),
+                       // The host's allocator reserves nothing, and says 0.
+                       is_on_host ? std::nullopt : arguments_.integer("Total Reserved"));
 }
 
 void KinetoEvents::finish() {

@@ -5,6 +5,7 @@
 
 #include "import/launch_table.h"
 #include "import/trace_json/fields.h"
+#include "import/trace_json/rare_arguments.h"
 
 namespace stepwatch::trace_json {
 
@@ -12,10 +13,15 @@ namespace stepwatch::trace_json {
 class KinetoEvents {
  public:
   KinetoEvents(ProfileBuilder& builder, Fields& fields)
-      : profile_(&builder.profile()), fields_(&fields), launches_(builder.profile()) {}
+      : builder_(&builder),
+        profile_(&builder.profile()),
+        fields_(&fields),
+        launches_(builder.profile()) {}
 
   /// Takes a span that has a category, and ignores it if it is neither a task nor a launch.
   void add_span(const TraceEvent& event);
+  /// Takes an instant named `[memory]`.
+  void add_memory(const TraceEvent& event);
   void finish();
 
  private:
@@ -27,8 +33,10 @@ class KinetoEvents {
     ThreadIndex thread;
   };
 
+  ProfileBuilder* builder_;
   Profile* profile_;
   Fields* fields_;
+  RareArguments arguments_;
   std::deque<Call> calls_;
   LaunchTable launches_;
 };

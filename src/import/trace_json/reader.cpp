@@ -3,9 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "format/timeline.h"
 #include "import/json_values.h"
 #include "import/naming.h"
 #include "import/trace_json/ascend_events.h"
+#include "import/trace_json/exported_events.h"
 #include "import/trace_json/kineto_events.h"
 #include "import/trace_json/trace_stream.h"
 
@@ -14,11 +16,15 @@ namespace {
 
 using Ending = StreamResult::Ending;
 
-/// Sends each event to the collector that knows its kind. The dialect need not be known first.
+/// Sends each event to the collector that knows its kind. The dialect need not be known first,
+/// except that of our own exports, which begin with a header.
 class Importer final : public TraceVisitor {
  public:
-  Importer(const Source& source, const ReadRequest& request, Warnings& warnings)
-      : request_(&request),
+  Importer(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+           Warnings& warnings)
+      : source_(&source),
+        request_(&request),
+        sink_(&sink),
         warnings_(&warnings),
         builder_(request.as_range),
         fields_(builder_, warnings),
@@ -29,10 +35,15 @@ class Importer final : public TraceVisitor {
 
   void on_event(const TraceEvent& event) override {
     const std::string_view phase = event.phase.text;
-    if (phase == "X") {
+    if (exported_) {
+      exported_->add(event);
+    } else if (phase == "X") {
       add_span(event);
     } else if (phase == "s" || phase == "f") {
       if (event.category.text == "async_npu") ascend_.add_flow_end(event);
+    } else if (phase == "i" || phase == "I") {
+      if (request_->parts.has(Part::kMemory) && event.name.text == "[memory]")
+        kineto_.add_memory(event);
     } else if (phase == "M") {
       if (event.name.text == "process_name") ascend_.add_process_name(event);
     } else if (phase == "B") {
@@ -46,6 +57,10 @@ class Importer final : public TraceVisitor {
     const auto value = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
     if (value.is_discarded()) {
       warnings_->add(Problem::kDamagedMetadata, key);
+      return true;
+    }
+    if (key == timeline::kHeaderKey && value.contains("timeline")) {
+      exported_.emplace(source_->path, value, *request_, *sink_, *warnings_);
       return true;
     }
     Origin& origin = builder_.profile().origin;
@@ -62,6 +77,9 @@ class Importer final : public TraceVisitor {
     }
     return true;
   }
+
+  /// Null for any other trace.
+  ExportedEvents* exported() { return exported_ ? &*exported_ : nullptr; }
 
   Profile finish() {
     kineto_.finish();
@@ -98,12 +116,15 @@ class Importer final : public TraceVisitor {
     if (may_launch) ascend_.add_operator(event, *host);
   }
 
+  const Source* source_;
   const ReadRequest* request_;
+  const ProfileSink* sink_;
   Warnings* warnings_;
   ProfileBuilder builder_;
   Fields fields_;
   KinetoEvents kineto_;
   AscendEvents ascend_;
+  std::optional<ExportedEvents> exported_;
 };
 
 /// Tells a trace that is past reading from a neighbour that never was one.
@@ -119,22 +140,27 @@ class Importer final : public TraceVisitor {
 
 }  // namespace
 
-std::optional<Profile> read(const Source& source, const ReadRequest& request, Warnings& warnings) {
-  if (source.stated_rank && !request.wants_rank(*source.stated_rank)) return std::nullopt;
+void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+          Warnings& warnings) {
+  if (source.stated_rank && !request.wants_rank(*source.stated_rank)) return;
 
   const auto text = open_text(source.path, request.on_progress);
-  Importer importer(source, request, warnings);
+  Importer importer(source, request, sink, warnings);
   StreamResult result = stream_trace(*text, request.chunk_bytes, importer, warnings);
-  if (result.ending == Ending::kStoppedByVisitor) return std::nullopt;
+  if (result.ending == Ending::kStoppedByVisitor) return;
   if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
     result = {Ending::kBroken, true, "the gzip data ends early"};
   }
 
-  Profile profile = importer.finish();
   const bool is_complete = result.ending == Ending::kComplete;
+  if (ExportedEvents* exported = importer.exported()) {
+    if (!is_complete) warnings.add(Problem::kCutShort, result.cause);
+    return exported->finish();
+  }
+  Profile profile = importer.finish();
   if (!result.is_trace || (!is_complete && profile.empty())) refuse(source, result);
   if (!is_complete) warnings.add(Problem::kCutShort, result.cause);
-  return profile;
+  sink(std::move(profile));
 }
 
 }  // namespace stepwatch::trace_json

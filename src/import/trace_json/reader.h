@@ -1,12 +1,11 @@
 #pragma once
 
-#include <optional>
-
 #include "import/reader.h"
 
 namespace stepwatch::trace_json {
 
-/// Reads a Chrome trace written by Kineto or by Ascend's profiler. Empty if its rank is not wanted.
-std::optional<Profile> read(const Source& source, const ReadRequest& request, Warnings& warnings);
+/// Reads a Chrome trace written by Kineto, by Ascend's profiler or by `export`.
+void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+          Warnings& warnings);
 
 }  // namespace stepwatch::trace_json

@@ -45,6 +45,9 @@ struct TraceEvent {
     Scalar sequence;
   } args;
 
+  /// The event's text from the start of its arguments on, for RareArguments.
+  std::string_view from_arguments;
+
   /// Empty unless both times are valid and the duration is not negative.
   std::optional<Interval> interval() const {
     const auto begin = parse_microseconds(start.text);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "format/timeline.h"
 #include "import/trace_json/batch_parser.h"
 #include "import/trace_json/framing.h"
 #include "import/trace_json/repair.h"
@@ -20,8 +21,8 @@ using Ending = StreamResult::Ending;
 using State = ValueScanner::State;
 
 constexpr std::string_view kEventsKey = "traceEvents";
-constexpr std::array<std::string_view, 4> kWantedKeys = {kEventsKey, "distributedInfo",
-                                                         "baseTimeNanoseconds", "host_name"};
+constexpr std::array<std::string_view, 5> kWantedKeys = {
+    kEventsKey, "distributedInfo", "baseTimeNanoseconds", "host_name", timeline::kHeaderKey};
 constexpr std::size_t kLookahead = 4096;
 
 /// Thrown to leave the document from any depth.

@@ -20,8 +20,8 @@ class TraceVisitor {
 
   virtual void on_event(const TraceEvent& event) = 0;
 
-  /// Gets distributedInfo, baseTimeNanoseconds and host_name, before or after the events, as JSON
-  /// text. Returns whether to read on.
+  /// Gets distributedInfo, baseTimeNanoseconds, host_name and an export's header, before or after
+  /// the events, as JSON text. Returns whether to read on.
   virtual bool on_metadata(std::string_view key, std::string_view json) = 0;
 };
 

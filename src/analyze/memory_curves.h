@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "profile/profile.h"
+#include "table/memory.h"
+
+namespace stepwatch {
+
+/// Thins any number of memory levels out to a few hundred points for each pool.
+class MemoryCurves {
+ public:
+  /// Takes usages in time order.
+  void add(const MemoryEvent& level);
+  std::vector<MemoryCurve> finish(const Profile& profile) const;
+
+ private:
+  using Point = MemoryCurve::Point;
+
+  struct Bin {
+    Point lowest;
+    Point highest;
+    Point last;
+  };
+
+  /// Bins are `1 << shift` long, and double whenever there are too many.
+  struct Curve {
+    Nanos start = 0;
+    int shift = 0;
+    std::vector<Bin> bins;
+
+    void add(const Bin& bin);
+  };
+
+  std::map<std::tuple<std::optional<std::int64_t>, NameId, bool>, Curve> curves_;
+};
+
+}  // namespace stepwatch

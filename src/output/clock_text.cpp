@@ -1,0 +1,45 @@
+#include "output/clock_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "base/selection.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace stepwatch {
+
+std::string name_of(const ClockOffset& clock) {
+  const std::string ranks =
+      fmt::format("rank{} {}", clock.ranks.size() > 1 ? "s" : "", format_ids(clock.ranks, 4));
+  return clock.host.empty() ? ranks : fmt::format("{} ({})", clock.host, ranks);
+}
+
+std::vector<std::string> describe_clocks(std::span<const ClockOffset> clocks) {
+  constexpr std::size_t kMostLines = 10;
+  std::vector<const ClockOffset*> moved;
+  for (const ClockOffset& clock : clocks) {
+    if (clock.collectives > 0) moved.push_back(&clock);
+  }
+  if (moved.empty()) return {};
+  const auto distance = [](const ClockOffset* clock) { return std::abs(clock->ahead.value_or(0)); };
+  std::ranges::stable_sort(moved, std::greater{}, distance);
+  std::vector<std::string> lines = {fmt::format(
+      "Clocks are set to that of {}, by the ends of shared collectives:", name_of(clocks.front()))};
+  for (const ClockOffset* clock : std::span(moved).first(std::min(moved.size(), kMostLines))) {
+    lines.push_back(fmt::format("  {} was {} {} (scatter {} over {})", name_of(*clock),
+                                format_duration(static_cast<double>(distance(clock))),
+                                clock->ahead < 0 ? "behind" : "ahead",
+                                format_duration(static_cast<double>(clock->scatter), 2),
+                                counted(clock->collectives, "collective")));
+  }
+  if (moved.size() > kMostLines) {
+    lines.push_back(fmt::format("  and {} more by less; the file's first line lists all",
+                                moved.size() - kMostLines));
+  }
+  return lines;
+}
+
+}  // namespace stepwatch
