@@ -133,6 +133,10 @@ std::vector<MemoryLine> chart_memory(const Report& report) {
   std::ranges::stable_sort(kinds, std::greater{},
                            [](const Peaks& peaks) { return peaks[0].first; });
   kinds.resize(std::min(kinds.size(), kMostMemoryCharts));
+  // Such as the few bytes of the scalars that a GPU job keeps on the host.
+  constexpr Bytes kNegligibleAt = 100'000;
+  while (kinds.size() > 1 && kinds.back()[0].first < kinds[0][0].first / kNegligibleAt)
+    kinds.pop_back();
 
   std::vector<MemoryLine> lines;
   for (Peaks& peaks : kinds) {

@@ -13,7 +13,7 @@ namespace stepwatch {
 namespace {
 
 // A screen has no room for more.
-constexpr std::size_t kMostRows = 256;
+constexpr std::size_t kMostRows = 128;
 constexpr std::size_t kMostColumns = 400;
 /// So many layers are kept even if that makes the bins larger.
 constexpr std::size_t kLayersBeforeBinning = 128;

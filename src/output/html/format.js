@@ -16,6 +16,8 @@ function inUnits(value, base, units) {
 }
 
 function duration(nanoseconds) {
+  const HOUR = 3600e9;
+  if (Math.abs(nanoseconds) >= 2 * HOUR) return inUnits(nanoseconds, HOUR, ['ns', 'h']);
   return inUnits(nanoseconds, 1000, ['ns', '\u00b5s', 'ms', 's']);
 }
 

@@ -1,6 +1,6 @@
 // Ranks against steps. A cell that stands for several spots shows the one that stands out most.
 
-/** From less than the peers, through the same, to more. The upper half serves absolute times. */
+/** From less than the peers, through the same, to more. The lower half serves absolute times. */
 const RAMPS = {
   light: [[24, 90, 157], [133, 182, 224], [238, 240, 243], [248, 178, 98], [168, 56, 0]],
   dark: [[122, 192, 255], [44, 98, 148], [38, 43, 52], [160, 94, 26], [255, 190, 110]],
@@ -15,7 +15,7 @@ function heatColour(share) {
 }
 
 class HeatMap {
-  static LEFT = 58;
+  static LEFT = 64;
   static BOTTOM = 22;
 
   constructor(run) {
@@ -110,7 +110,7 @@ class HeatMap {
     const sizes = spots => spots.filter(() => true).map(spot => Math.abs(this.shown(spot)));
     const ofRows = Array.from({length: rows}, (_, row) => quantile(sizes(cells.slice(row * across, (row + 1) * across)), 0.5));
     const usual = quantile(this.spots.all.map(spot => this.spots.value(spot, this.layer)), 0.5);
-    const noise = this.isRelative ? Math.max(6 * quantile(sizes(cells), 0.5), usual / 4) : 1.5 * usual;
+    const noise = this.isRelative ? Math.max(6 * quantile(sizes(cells), 0.5), usual / 10) : 1.5 * usual;
     return Math.max(noise, highest(ofRows)) || highest(sizes(cells)) || 1;
   }
 
@@ -141,7 +141,7 @@ class HeatMap {
   paintCells(context, limit) {
     this.grid.cells.forEach((spot, cell) => {
       if (!isKnown(this.shown(spot))) return;
-      context.fillStyle = heatColour(this.shown(spot) / limit);
+      context.fillStyle = heatColour((this.isRelative ? 1 : -1) * this.shown(spot) / limit);
       context.fillRect(...this.boundsOf(Math.floor(cell / this.grid.across), cell % this.grid.across));
     });
   }
@@ -177,7 +177,7 @@ class HeatMap {
   }
 
   explain(limit) {
-    const shares = this.isRelative ? [-1, -0.5, 0, 0.5, 1] : [0, 0.5, 1];
+    const shares = this.isRelative ? [-1, -0.5, 0, 0.5, 1] : [0, -0.5, -1];
     const ramp = html('span', {class: 'ramp', style: `background: linear-gradient(to right, ${shares.map(heatColour)})`});
     const ends = this.isRelative ? [duration(-limit), signed(duration, limit)] : ['0', duration(limit)];
     replace(this.key, html('span', {}, ends[0], ramp, ends[1]));
@@ -185,9 +185,9 @@ class HeatMap {
     const ranks = this.grid.ranksPerRow;
     const steps = this.grid.binsPerColumn * this.run.heat_map.steps_per_column;
     const size = [ranks > 1 && counted(ranks, 'rank'), steps > 1 && counted(steps, 'step')].filter(Boolean).join(' by ');
-    const meaning = this.layer.measure === 'work' ? 'Work is a step\u2019s time less its wait for other ranks. ' : '';
+    const meaning = this.layer.measure === 'work' ? 'Work is step time less waiting. ' : '';
     replace(this.explanation, meaning,
-            this.isRelative && 'Colour is the difference from the median of a rank\u2019s peers. ',
+            this.isRelative && 'Colour is the difference from the peers\u2019 median. ',
             size && `A cell is ${size}, and shows the one that stands out most.`);
   }
 

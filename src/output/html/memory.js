@@ -39,7 +39,8 @@ function memoryChart(curves, end) {
 
 function memorySection(run) {
   if (run.memory.length === 0) return null;
-  const kinds = Map.groupBy(run.memory, curve => [curve.is_heap, curve.device === null, curve.domain].join());
+  const inUseFirst = [...run.memory].sort((a, b) => a.is_heap - b.is_heap);
+  const kinds = Map.groupBy(inUseFirst, curve => [curve.is_heap, curve.device === null, curve.domain].join());
   const end = highest(run.memory.map(curve => curve.times.at(-1))) || 1;
   return section(
       'memory', 'Memory', null, remark('By the time since each rank\u2019s first sample.'),

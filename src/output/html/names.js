@@ -16,7 +16,8 @@ function spreadPicture(times, reach) {
 function spreadColumns(rows, side) {
   const ratio = row => row[side]?.ranks > 1 && row[side].median > 0 ? row[side].highest / row[side].median : null;
   const reach = Math.min(4, Math.max(1.25, highest(rows.map(ratio))));
-  const words = row => isKnown(ratio(row)) ? `${signed(percent, ratio(row) - 1)} rank ${row[side].highest_rank}` : UNKNOWN;
+  const excess = row => ratio(row) < 2 ? signed(percent, ratio(row) - 1) : `${ratio(row).toFixed(1)}\u00d7`;
+  const words = row => isKnown(ratio(row)) ? [excess(row), html('span', {class: 'remark'}, ` rank ${row[side].highest_rank}`)] : UNKNOWN;
   return [
     {title: 'Across ranks', style: 'picture lesser', render: row => spreadPicture(row[side], reach)},
     {title: 'Highest', style: 'words', hint: 'The highest total of a rank, over that of the median rank', value: ratio, render: words},

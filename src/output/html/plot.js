@@ -3,9 +3,9 @@
 /** About `wanted` round numbers from `low` to `high`. They are round in units of `base`. */
 function ticks(low, high, wanted, base = 1000) {
   const rough = Math.max((high - low) / wanted, 1);
-  const unit = base ** Math.floor(Math.log(rough) / Math.log(base));
+  const unit = base ** Math.floor(Math.log(Math.max(high * 1.024, 1)) / Math.log(base));
   const power = unit * 10 ** Math.floor(Math.log10(rough / unit));
-  const gap = power * [1, 2, 5, 10].find(factor => power * factor >= rough);
+  const gap = Math.round(power * [1, 2, 5, 10].find(factor => power * factor >= 0.999 * rough));
   const first = Math.ceil(low / gap);
   return Array.from({length: Math.floor(high / gap) - first + 1}, (_, i) => (first + i) * gap);
 }
@@ -20,7 +20,7 @@ function tickText(format, value) {
  */
 function plot(chart) {
   const HEIGHT = 190;
-  const MARGIN = {left: 58, right: 10, top: 18, bottom: 22};
+  const MARGIN = {left: 64, right: 10, top: 18, bottom: 22};
   const readout = html('p', {class: 'readout', 'aria-live': 'polite'});
   const cursor = svg('line', {class: 'cursor', y1: MARGIN.top, y2: HEIGHT - MARGIN.bottom});
   let toX = null;
@@ -67,7 +67,7 @@ function plot(chart) {
     const label = value => svg(
         'text', {x: toX(value), y: HEIGHT - 4, 'text-anchor': toX(value) > right - 20 ? 'end' : 'middle'},
         tickText(x.format, value));
-    replace(area, svg('svg', {width, height: HEIGHT}, ticks(y.low, y.high, 4, y.base).map(level),
+    replace(area, svg('svg', {width, height: HEIGHT}, ticks(y.low, y.high, 6, y.base).map(level),
                       ticks(x.low, x.high, width / 100).map(label), chart.marks(toX, toY)));
   });
   return html('div', {}, area, readout);

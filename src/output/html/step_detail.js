@@ -8,7 +8,7 @@ function stepDetail(spots, spot) {
   const longest = highest(rows.flatMap(({own, other}) => [own, other])) || 1;
   const hasPeer = peer !== spot;
   const bars = ({own, other}) => html(
-      'div', {class: 'track'}, own > 0 && box(0, own / longest, 'orange', hasPeer ? 'height: 7px' : ''),
+      'div', {class: 'track'}, own > 0 && box(0, own / longest, hasPeer ? 'orange' : 'blue', hasPeer ? 'height: 7px' : ''),
       hasPeer && other > 0 && box(0, other / longest, 'grey', 'top: 9px; height: 7px'));
   const columns = noun => [
     textColumn(noun, row => row.layer.title, 'name'),
@@ -22,8 +22,8 @@ function stepDetail(spots, spot) {
 
   const ofStep = rows.filter(row => !row.layer.range);
   const ofRanges = rows.filter(row => row.layer.range);
-  ofRanges.sort((a, b) => Math.abs(b.own - b.other) - Math.abs(a.own - a.other) || b.own - a.own);
-  const beside = hasPeer ? `, beside the median rank ${spots.rank(peer)}` :
+  ofRanges.sort((a, b) => (b.own - b.other) - (a.own - a.other) || b.own - a.own);
+  const beside = hasPeer ? `, beside the median rank\u00a0${spots.rank(peer)}` :
                            spots.run.totals.length > 1 ? ', which is the median rank' : '';
   const key = legend([[`Rank ${spots.rank(spot)}`, 'orange'], [`Rank ${spots.rank(peer)}`, 'grey']]);
   key.classList.add('lesser');
