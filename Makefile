@@ -27,8 +27,10 @@ build: .venv/bin/stepwatch
 
 demo: build
 	.venv/bin/stepwatch summary examples/traces
+	@.venv/bin/stepwatch summary examples/traces -o build/demo.html
+	@printf '\nThe same as a page: %s\n' "$(CURDIR)/build/demo.html"
 
-test: build sanitized programs
+test: build sanitized programs build/peers/.installed
 	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
 	STEPWATCH=build/sanitize/stepwatch .venv/bin/python -m pytest -q -m 'not release_only'
 	.venv/bin/python -m pytest -q

@@ -68,7 +68,7 @@ def test_json_has_the_documented_keys(folder):
     assert report["schema"] == 1
     assert {"ranks", "steps", "ranges", "marks", "kernels", "launches", "open_ranges"} < set(report)
     times = ["host_ns", "self_ns", "framework_ns", "device_ns", "device_busy_ns"]
-    assert list(report["ranges"][0]) == ["domain", "name", "count", *times, "launch_ns"]
+    assert list(report["ranges"][0]) == ["domain", "name", "count", *times, "launch_ns", "parent"]
     assert summary(folder, "--top", "1") == report
 
 
