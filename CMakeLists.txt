@@ -79,6 +79,7 @@ add_dependencies(product stepwatch)
 
 if(STEPWATCH_TESTS)
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/fuzz)
 endif()
 if(STEPWATCH_BENCH)
   add_subdirectory(bench)

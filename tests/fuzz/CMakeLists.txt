@@ -1,0 +1,15 @@
+# With -fsanitize=fuzzer-no-link these are fuzzers. Otherwise they replay the inputs that are kept.
+function(stepwatch_fuzz_target name)
+  add_executable(fuzz_${name} ${name}.cpp entry.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE stepwatch_options ${ARGN})
+  if(STEPWATCH_SANITIZE MATCHES "fuzzer")
+    target_compile_definitions(fuzz_${name} PRIVATE STEPWATCH_LIBFUZZER)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endif()
+  add_dependencies(fuzz_targets fuzz_${name})
+endfunction()
+
+add_custom_target(fuzz_targets)
+stepwatch_fuzz_target(selection stepwatch_base)
+stepwatch_fuzz_target(error_text stepwatch_repair)
+stepwatch_fuzz_target(descriptor stepwatch_repair)

@@ -1,0 +1,17 @@
+// The texts of exceptions, from which the guard tells a memory fault.
+
+#include <string>
+
+#include "fuzz.h"
+#include "repair/fault.h"
+
+namespace stepwatch {
+
+void fuzz(std::string_view input) {
+  const repair::Cause cause = repair::decode_exception(input);
+  require(repair::decode_error_time(input).value_or(0) >= 0);
+  // A traceback around a text never hides its fault.
+  require(repair::decode_exception("Traceback:\n" + std::string(input) + "\n") == cause);
+}
+
+}  // namespace stepwatch
