@@ -48,12 +48,15 @@ stepwatch_layer(analyze PUBLIC profile table)
 stepwatch_layer(msprof PUBLIC analyze)
 stepwatch_layer(output PUBLIC profile table PRIVATE format sqlite json ZLIB::ZLIB)
 stepwatch_layer(app PUBLIC table PRIVATE format import analyze msprof output)
+set_source_files_properties(src/app/messages.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_DEFINITIONS STEPWATCH_VERSION="${PROJECT_VERSION}")
 stepwatch_embed(stepwatch_output output notebook/cluster_display.py notebook/mstx_sum.ipynb notebook/tables.ipynb)
 file(GLOB page_sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/output"
   src/output/html/*.html src/output/html/*.css src/output/html/*.js)
 stepwatch_embed(stepwatch_output output ${page_sources})
 
 include(cmake/Transport.cmake)
+target_link_libraries(stepwatch_app PRIVATE stepwatch_transport ${CMAKE_DL_LIBS})
 file(GLOB repair_sources CONFIGURE_DEPENDS src/repair/*.cpp)
 stepwatch_shareable(stepwatch_repair STATIC ${repair_sources})
 stepwatch_include_layers(stepwatch_repair PUBLIC base repair)
@@ -68,7 +71,7 @@ stepwatch_include_layers(stepwatch PRIVATE cli)
 stepwatch_embed(stepwatch cli completion.bash completion.zsh)
 target_compile_definitions(stepwatch PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepwatch PRIVATE stepwatch_options stepwatch_app CLI11::CLI11)
-set_source_files_properties(src/app/run.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+set_source_files_properties(src/app/installation.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}")
 install(TARGETS stepwatch DESTINATION "${executable_destination}" COMPONENT stepwatch)
 install(FILES src/cli/completion.bash RENAME stepwatch

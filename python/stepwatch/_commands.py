@@ -10,6 +10,7 @@ from typing import SupportsIndex, TypeVar, get_args
 from stepwatch import _reports
 from stepwatch._errors import LostInputWarning, UsageError
 from stepwatch._results import Comparison, Format, Path, Report, encode_path
+from stepwatch._spread import AnyExecutor, gather
 
 Ids = str | SupportsIndex | Iterable[SupportsIndex] | None
 Texts = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
@@ -29,6 +30,7 @@ def summary(
     top: int = 10,
     format: Format | None = None,
     output: Path | None = None,
+    executor: "AnyExecutor | None" = None,
 ) -> Report:
     """Name the slow rank, and find what each step, range and kernel cost.
 
@@ -42,6 +44,7 @@ def summary(
         jobs: Files to read at once. By default one for each processor.
         top: Rows in each section of the text.
         format, output: Also save the report, as `Report.save` does.
+        executor: A Dask client or a `concurrent.futures` executor, whose workers do the reading.
 
     Raises UsageError, InputError or OutputError, and warns with LostInputWarning. Other threads
     run meanwhile, and Ctrl-C stops it.
@@ -52,7 +55,8 @@ def summary(
         raise UsageError("no path was given")
     _check_output(format, output, top)
     filters = _filters(run, ranks, steps, domain, name, as_range, jobs)
-    return _deliver(Report(*_reports.summary(encoded, filters), top), format, output)
+    gathering = None if executor is None else gather(executor, encoded, filters, with_memory=True)
+    return _deliver(Report(*_reports.summary(encoded, filters, gathering), top), format, output)
 
 
 def compare(

@@ -77,9 +77,11 @@ bool align(Clock& clock, const Ends& reference) {
   if (leads.empty()) return false;
   const Nanos ahead = exact_median(leads);
   for (Nanos& lead : leads) lead = std::abs(lead - ahead);
-  clock.offset.ahead = ahead;
   clock.offset.collectives = std::ssize(leads);
   clock.offset.scatter = exact_median(leads);
+  // Otherwise the clocks may well agree, and moving one would only put it wrong.
+  const bool is_beyond_noise = std::abs(ahead) / 3 >= clock.offset.scatter;
+  clock.offset.ahead = is_beyond_noise ? ahead : 0;
   return true;
 }
 

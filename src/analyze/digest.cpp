@@ -7,8 +7,8 @@
 #include "analyze/breakdown.h"
 #include "analyze/collectives.h"
 #include "analyze/device_time.h"
-#include "analyze/memory.h"
 #include "analyze/memory_curves.h"
+#include "analyze/memory_levels.h"
 #include "analyze/range_tally.h"
 #include "profile/collective_names.h"
 #include "profile/mark_pairs.h"
@@ -18,17 +18,11 @@
 namespace stepwatch {
 namespace {
 
-void merge_from(Distribution& total, Distribution part, Rank rank) {
-  part.attribute_to(rank);
-  total.merge(part);
-}
-
-template <class Key>
-void add_times(std::map<Key, Nanos>& totals, const std::map<Key, Nanos>& parts) {
-  for (const auto& [key, time] : parts) {
-    Nanos& total = totals[key];
-    total = saturating_add(total, time);
-  }
+/// Moves over the entries that `totals` lacks, and adds the others with `add`.
+template <class Map, class Add>
+void merge_maps(Map& totals, Map& parts, Add add) {
+  totals.merge(parts);
+  for (const auto& [key, part] : parts) add(totals[key], part);
 }
 
 class Digester {
@@ -90,12 +84,11 @@ class Digester {
     add_held_ranges(tally);
     std::map<std::pair<NameId, NameId>, std::int64_t> marks;
     MemoryCurves curves;
-    const MemorySink add_memory = watch_memory(profile_, [&](const MemoryEvent& level) {
-      if (is_selected(level.time)) curves.add(level);
-    });
+    MemoryLevels memory(profile_, *selection_,
+                        [&](const MemoryEvent& level) { curves.add(level); });
     profile_.read_bulk([&](const Batch& batch) {
       tally.add(batch.ranges);
-      add_memory(batch.memory);
+      memory.add(batch.memory);
       for (const Launch& launch : batch.launches) add_launch(launch);
       for (const Mark& mark : batch.marks) {
         if (is_selected(mark.host)) ++marks[{mark.label.domain, mark.label.name}];
@@ -104,6 +97,7 @@ class Digester {
     for (const auto& [name, count] : marks) {
       digest_.totals.marks[name_of({name.first, name.second})] += count;
     }
+    memory.finish();
     digest_.timeline.memory = curves.finish(profile_);
     digest_.timeline.cells = tally.take_cells();
     for (const auto& [inner, outer, time] : tally.nesting()) {
@@ -206,20 +200,26 @@ class Digester {
 
 }  // namespace
 
-void NameTotals::merge(NameTotals other, Rank rank) {
-  for (const auto& [name, times] : other.ranges) {
-    ranges[name].zip(times, [rank](Distribution& total, const Distribution& part) {
-      merge_from(total, part, rank);
-    });
-  }
-  for (const auto& [name, count] : other.marks) marks[name] += count;
-  add_times(nesting, other.nesting);
-  add_times(kernels_by_step, other.kernels_by_step);
-  for (auto& [name, times] : other.kernels) merge_from(kernels[name], std::move(times), rank);
-  for (auto& [name, times] : other.launches) merge_from(launches[name], std::move(times), rank);
-  for (auto& [shape, times] : other.launch_shapes) {
-    merge_from(launch_shapes[shape], std::move(times), rank);
-  }
+void NameTotals::attribute_to(Rank rank) {
+  const auto attribute = [rank](Distribution& times, const auto&...) { times.attribute_to(rank); };
+  for (auto& [name, times] : ranges) times.zip(times, attribute);
+  for (auto& [name, times] : kernels) attribute(times);
+  for (auto& [name, times] : launches) attribute(times);
+  for (auto& [shape, times] : launch_shapes) attribute(times);
+}
+
+void NameTotals::merge(NameTotals other) {
+  const auto add = [](std::int64_t& total, std::int64_t part) {
+    total = saturating_add(total, part);
+  };
+  const auto merge = [](Distribution& total, const Distribution& part) { total.merge(part); };
+  merge_maps(ranges, other.ranges, [&](auto& total, const auto& part) { total.zip(part, merge); });
+  merge_maps(nesting, other.nesting, add);
+  merge_maps(marks, other.marks, add);
+  merge_maps(kernels, other.kernels, merge);
+  merge_maps(launches, other.launches, merge);
+  merge_maps(launch_shapes, other.launch_shapes, merge);
+  merge_maps(kernels_by_step, other.kernels_by_step, add);
 }
 
 Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {

@@ -25,8 +25,10 @@ struct NameTotals {
   /// Only on request. Ascend's numbered collectives go by the name of their operation.
   std::map<std::pair<std::string, std::optional<StepId>>, Nanos> kernels_by_step;
 
-  /// Adds the totals of one rank. The order of the calls does not matter.
-  void merge(NameTotals other, Rank rank);
+  /// Says which rank all of it came from.
+  void attribute_to(Rank rank);
+  /// The order of the calls does not matter.
+  void merge(NameTotals other);
 };
 
 /// All that is kept of a profile: figures per step and per name, and one entry per collective.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
@@ -73,6 +74,13 @@ void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
 }  // namespace
 
 const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
+  // Steps mostly have no gaps, and a search through a large job misses the cache at every turn.
+  if (step && !timeline.steps.empty()) {
+    const std::size_t place = static_cast<std::size_t>(*step) -
+                              static_cast<std::size_t>(timeline.steps.front().step.value_or(0));
+    if (place < timeline.steps.size() && timeline.steps[place].step == step)
+      return &timeline.steps[place];
+  }
   const auto found = std::ranges::lower_bound(timeline.steps, step, {}, &StepFigures::step);
   return found != timeline.steps.end() && found->step == step ? &*found : nullptr;
 }
@@ -114,6 +122,8 @@ Job assemble_job(NameTotals totals, std::vector<Window> windows) {
     move_to_end(part.memory, rank.timeline.memory);
     move_to_end(part.collectives, rank.timeline.collectives);
   }
+  if (job.legend.ranges.size() != job.totals.ranges.size())
+    throw Error("a digest lacks the totals of its ranges");
   for (JobRank& rank : job.ranks) put_in_order(rank.timeline);
   return job;
 }

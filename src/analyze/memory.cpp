@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <tuple>
 
+#include "analyze/memory_blocks.h"
 #include "profile/step_index.h"
 
 namespace stepwatch {
@@ -23,8 +23,6 @@ class Gauge {
     step_peak_ = std::max(step_peak_, regions_);
     if (!peak_ || regions_ > peak_->bytes) peak_ = {regions_, event.time, step, event.range};
   }
-
-  Bytes level(bool is_heap) const { return is_heap ? heaps_ : regions_; }
 
   void leave_unreleased(Bytes bytes) { unreleased_ = saturating_add(unreleased_, bytes); }
 
@@ -67,8 +65,11 @@ class Gauge {
 
 class Ledger {
  public:
-  explicit Ledger(const Profile& profile, std::function<void(const MemoryEvent&)> on_level = {})
-      : profile_(&profile), on_level_(std::move(on_level)), steps_(profile.steps) {
+  explicit Ledger(const Profile& profile)
+      : profile_(&profile),
+        steps_(profile.steps),
+        blocks_(std::bind_front(&Ledger::change, this),
+                std::bind_front(&Ledger::leave_unreleased, this)) {
     for (const Step& step : steps_.steps()) {
       if (step.is_finished) unseen_steps_.push_back(step);
     }
@@ -77,18 +78,16 @@ class Ledger {
 
   void add(const MemoryEvent& event) {
     advance_to(event.time);
-    switch (event.action) {
-      case MemoryEvent::Action::kRegister: return add_block(event);
-      case MemoryEvent::Action::kRelease: return release(event);
-      case MemoryEvent::Action::kUsage: return set_usage(event);
-      case MemoryEvent::Action::kEndProcess: return end_process(event);
-    }
+    blocks_.add(event);
   }
 
   RankMemory conclude() {
     advance_to(kMaxTime);
     const StringPool& names = profile_->names;
     result_.use = total_.use(names);
+    result_.double_releases = blocks_.mistakes().double_releases;
+    result_.unknown_releases = blocks_.mistakes().unknown_releases;
+    result_.double_registrations = blocks_.mistakes().double_registrations;
     for (auto& [key, gauge] : pools_) {
       const MemoryUse use = gauge.use(names);
       result_.pools.push_back({pool_of(key), use, gauge.take_steps()});
@@ -102,14 +101,7 @@ class Ledger {
   }
 
  private:
-  using PoolKey = std::pair<std::optional<std::int64_t>, NameId>;
-  /// By process, then whether it is a heap, domain and address.
-  using BlockKey = std::tuple<std::uint32_t, bool, NameId, std::uint64_t>;
   using Origin = std::tuple<PoolKey, bool, NameId, std::optional<NameId>, std::optional<StepId>>;
-
-  static BlockKey key_of(const MemoryEvent& event) {
-    return {event.process, event.is_heap, event.domain, event.address};
-  }
 
   MemoryPool pool_of(const PoolKey& key) const {
     return {key.first, std::string(profile_->names[key.second])};
@@ -132,77 +124,12 @@ class Ledger {
     }
   }
 
-  /// `block` was registered, and `now` changes its size by `bytes`.
   void change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes) {
     MemoryEvent event = now;
     event.is_heap = block.is_heap;
     const auto step = steps_.id_at(now.time);
     total_.change(event, bytes, step);
-    Gauge& pool = pools_[{block.device, block.domain}];
-    pool.change(event, bytes, step);
-    if (!on_level_ || bytes == 0 || now.action == MemoryEvent::Action::kEndProcess) return;
-    on_level_({.time = now.time,
-               .action = MemoryEvent::Action::kUsage,
-               .is_heap = block.is_heap,
-               .domain = block.domain,
-               .device = block.device,
-               .bytes = pool.level(block.is_heap)});
-  }
-
-  void add_block(const MemoryEvent& event) {
-    std::vector<MemoryEvent>& blocks = blocks_[key_of(event)];
-    const auto same = std::ranges::find(blocks, event.device, &MemoryEvent::device);
-    if (same == blocks.end()) {
-      blocks.push_back(event);
-      return change(event, event, event.bytes);
-    }
-    change(event, event, event.bytes - same->bytes);
-    if (event.is_heap) {
-      same->bytes = event.bytes;
-    } else {
-      ++result_.double_registrations;
-      *same = event;
-    }
-  }
-
-  /// A release names no device. Of several with that address, it takes the latest.
-  void release(const MemoryEvent& event) {
-    const auto known = blocks_.find(key_of(event));
-    if (known == blocks_.end()) {
-      ++result_.unknown_releases;
-    } else if (known->second.empty()) {
-      ++result_.double_releases;
-    } else {
-      const MemoryEvent block = known->second.back();
-      known->second.pop_back();
-      known->second.shrink_to_fit();
-      change(block, event, -block.bytes);
-    }
-  }
-
-  /// A peak that differs from the last one was reached since then, if only for a moment.
-  void set_usage(const MemoryEvent& event) {
-    MemoryEvent& last = usages_[{event.process, {event.device, event.domain}, event.is_heap}];
-    const Bytes highest = event.peak != last.peak ? std::max(event.peak, event.bytes) : event.bytes;
-    change(event, event, highest - last.bytes);
-    change(event, event, event.bytes - highest);
-    last = event;
-  }
-
-  void end_process(const MemoryEvent& event) {
-    std::erase_if(usages_, [&](const auto& usage) {
-      const MemoryEvent& last = usage.second;
-      if (last.process == event.process) change(last, event, -last.bytes);
-      return last.process == event.process;
-    });
-    auto entry = blocks_.lower_bound({event.process, false, NameId{}, 0});
-    for (; entry != blocks_.end() && std::get<0>(entry->first) == event.process;
-         entry = blocks_.erase(entry)) {
-      for (const MemoryEvent& block : entry->second) {
-        leave_unreleased(block);
-        change(block, event, -block.bytes);
-      }
-    }
+    pools_[{block.device, block.domain}].change(event, bytes, step);
   }
 
   void leave_unreleased(const MemoryEvent& block) {
@@ -223,15 +150,12 @@ class Ledger {
   }
 
   const Profile* profile_;
-  std::function<void(const MemoryEvent&)> on_level_;
   StepIndex steps_;
   std::vector<Step> unseen_steps_;  // Latest first.
   bool is_in_step_ = false;
   Gauge total_;
   std::map<PoolKey, Gauge> pools_;
-  /// An address that has been released keeps its entry, which tells a second release.
-  std::map<BlockKey, std::vector<MemoryEvent>> blocks_;
-  std::map<std::tuple<std::uint32_t, PoolKey, bool>, MemoryEvent> usages_;
+  MemoryBlocks blocks_;
   std::map<Origin, Unreleased> unreleased_;
   RankMemory result_;
 };
@@ -244,14 +168,6 @@ RankMemory follow_memory(Profile profile) {
     for (const MemoryEvent& event : batch.memory) ledger.add(event);
   });
   return ledger.conclude();
-}
-
-MemorySink watch_memory(const Profile& profile, std::function<void(const MemoryEvent&)> on_level) {
-  MemorySink sink = [ledger = std::make_shared<Ledger>(profile, std::move(on_level))](auto events) {
-    for (const MemoryEvent& event : events) ledger->add(event);
-  };
-  sink(profile.memory);
-  return sink;
 }
 
 }  // namespace stepwatch

@@ -7,7 +7,7 @@
 
 #include "analyze/charts/charts.h"
 #include "analyze/compare.h"
-#include "app/load_job.h"
+#include "app/job_loader.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "output/comparison_text.h"
@@ -73,9 +73,9 @@ std::unique_ptr<Result> make_comparison(const CompareOptions& options, Warnings&
   const NameFilter names{options.filters.domains, Patterns(options.filters.names)};
   std::vector<Path> inputs;
   const auto load = [&](const Path& path, const std::string& run) {
-    JobRequest request{{path}, options.filters, /*with_kernels_by_step=*/true, needs_charts};
+    JobRequest request{options.filters, /*with_kernels_by_step=*/true, needs_charts};
     request.filters.run = run;
-    return load_job(request, inputs, warnings);
+    return load_job({path}, request, inputs, warnings);
   };
   Job before = load(options.before, options.run_before);
   Job after = load(options.after, options.filters.run);

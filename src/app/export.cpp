@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "analyze/memory.h"
+#include "analyze/memory_levels.h"
 #include "app/export_plan.h"
 #include "base/text.h"
 #include "msprof/adapt.h"
@@ -13,14 +13,13 @@
 #include "output/console.h"
 #include "output/gzip.h"
 #include "output/timeline/writer.h"
-#include "profile/step_index.h"
 
 namespace stepwatch::app {
 namespace {
 
 /// Returns the ranks written.
 std::set<Rank> write_timeline(const ExportPlan& plan, const std::vector<ClockOffset>& clocks,
-                              bool has_all_steps, TextSink& sink) {
+                              TextSink& sink) {
   const Nanos start = plan.find_start(clocks);
   const std::map<Rank, Nanos> leads = leads_of(clocks);
   TimelineWriter writer(sink, clocks);
@@ -28,14 +27,13 @@ std::set<Rank> write_timeline(const ExportPlan& plan, const std::vector<ClockOff
   plan.for_each_profile([&](Profile& profile, Rank rank) {
     ranks.insert(rank);
     writer.begin(profile, rank, start + leads.at(rank));
-    const StepIndex steps(profile.steps);
-    const MemorySink add_memory = watch_memory(profile, [&](const MemoryEvent& level) {
-      if (has_all_steps || steps.containing(level.time) != nullptr) writer.add_level(level);
-    });
+    MemoryLevels memory(profile, plan.steps(),
+                        [&](const MemoryEvent& level) { writer.add_level(level); });
     profile.read_bulk([&](const Batch& batch) {
       writer.add(batch);
-      add_memory(batch.memory);
+      memory.add(batch.memory);
     });
+    memory.finish();
   });
   writer.finish();
   return ranks;
@@ -44,11 +42,8 @@ std::set<Rank> write_timeline(const ExportPlan& plan, const std::vector<ClockOff
 void export_timeline(const ExportOptions& options, Warnings& warnings) {
   ExportPlan plan(options, warnings);
   const std::vector<ClockOffset> clocks = plan.align_clocks();
-  const bool has_all_steps = Selection::parse(options.filters.steps).is_everything();
   std::set<Rank> ranks;
-  const auto write = [&](TextSink& sink) {
-    ranks = write_timeline(plan, clocks, has_all_steps, sink);
-  };
+  const auto write = [&](TextSink& sink) { ranks = write_timeline(plan, clocks, sink); };
   write_text(options.output, [&](TextSink& sink) {
     ascii_lowercase(options.output.extension().string()) == ".gz" ? write_gzip(sink, write)
                                                                   : write(sink);
@@ -61,7 +56,24 @@ void export_timeline(const ExportOptions& options, Warnings& warnings) {
   }
 }
 
+/// A database would take the place of its source in whatever reads that folder later.
+void check_is_apart(const ExportOptions& options) {
+  std::error_code ignored;
+  const Path output =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(options.output), ignored);
+  for (const Path& path : options.paths) {
+    const Path input = std::filesystem::canonical(path, ignored);
+    if (std::filesystem::is_directory(input, ignored) &&
+        std::ranges::mismatch(input, output).in1 == input.end()) {
+      throw UsageError(
+          options.output,
+          fmt::format("is inside the input {}, and would be read with it", path.string()));
+    }
+  }
+}
+
 void export_databases(const ExportOptions& options, Warnings& warnings) {
+  check_is_apart(options);
   const ExportPlan plan(options, warnings);
   ascend_db::Writer writer(options.output);
   std::set<Rank> ranks;
@@ -72,8 +84,8 @@ void export_databases(const ExportOptions& options, Warnings& warnings) {
     writer.add(profile, rank, on_device);
   });
   writer.finish();
-  print_note(
-      fmt::format("Wrote {} to {}.", counted(ranks.size(), "rank"), options.output.string()));
+  print_note(fmt::format("Wrote {} to {}, as Ascend databases.", counted(ranks.size(), "rank"),
+                         options.output.string()));
 }
 
 }  // namespace

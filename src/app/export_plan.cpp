@@ -12,6 +12,9 @@
 namespace stepwatch::app {
 namespace {
 
+/// Ends the second reading of a file, before any damage that ended the first.
+struct AllTaken : std::exception {};
+
 /// Viewers drop what lies before zero, so every kind of event counts.
 std::optional<Nanos> first_time_in(Profile& profile, bool with_memory) {
   std::optional<Nanos> first;
@@ -33,21 +36,11 @@ std::optional<Nanos> first_time_in(Profile& profile, bool with_memory) {
   return first;
 }
 
-LoadOptions choose_what_to_read(const ExportOptions& options) {
-  const Filters& filters = options.filters;
-  LoadOptions load{.parts = {Part::kAnnotations, Part::kActivity},
-                   .as_range = Patterns(filters.as_range),
-                   .ranks = Selection::parse(filters.ranks),
-                   .jobs = filters.jobs};
-  if (options.target == "perfetto") load.parts.add({Part::kMemory});
-  return load;
-}
-
 }  // namespace
 
 ExportPlan::ExportPlan(const ExportOptions& options, Warnings& warnings)
     : steps_(Selection::parse(options.filters.steps)),
-      load_(choose_what_to_read(options)),
+      load_(reading_options(options.filters, options.target == "perfetto")),
       loader_(discover_run(options.paths, {options.filters.run}, warnings), describe(options.paths),
               load_, warnings),
       loaded_(loader_.load([this](Profile profile, const Capture&, Warnings& about_file) {
@@ -106,7 +99,7 @@ Nanos ExportPlan::find_start(const std::vector<ClockOffset>& clocks) const {
 
 void ExportPlan::for_each_profile(const std::function<void(Profile&, Rank)>& visit) const {
   std::vector<const Source*> sources;
-  std::map<const Source*, std::set<Rank>> ranks_of;
+  std::map<const Source*, std::multiset<Rank>> ranks_of;
   std::uintmax_t total_bytes = 0;
   for (const auto& [capture, outline] : loaded_) {
     if (!ranks_of.contains(capture.source)) {
@@ -121,15 +114,21 @@ void ExportPlan::for_each_profile(const std::function<void(Profile&, Rank)>& vis
                             .on_progress = [&](std::uintmax_t bytes) { progress.advance(bytes); }};
   Warnings already_known;
   for (const Source* source : sources) {
-    const std::set<Rank>& ranks = ranks_of[source];
+    std::multiset<Rank>& ranks = ranks_of[source];
     const auto take = [&](Profile&& profile) {
-      const Rank rank = profile.origin.rank.value_or(*ranks.begin());
-      if (!ranks.contains(rank)) return;
+      const auto expected = profile.origin.rank ? ranks.find(*profile.origin.rank) : ranks.begin();
+      if (expected == ranks.end()) return;
+      const Rank rank = ranks.extract(expected).value();
       prepare(profile, already_known);
-      if (!steps_.is_everything() && profile.steps.empty()) return;
-      visit(profile, rank);
+      if (steps_.is_everything() || !profile.steps.empty()) visit(profile, rank);
+      if (ranks.empty()) throw AllTaken();
     };
-    read_source(*source, request, take, already_known);
+    try {
+      read_source(*source, request, take, already_known);
+    } catch (const AllTaken&) {
+      continue;
+    }
+    throw Error(source->path, "has changed while it was being exported");
   }
 }
 

@@ -17,6 +17,8 @@ class ExportPlan {
   /// Throws Error if the files are of several runs or hold nothing that was asked for.
   ExportPlan(const ExportOptions& options, Warnings& warnings);
 
+  const Selection& steps() const { return steps_; }
+
   /// Can be called once.
   std::vector<ClockOffset> align_clocks();
   /// When the first event of any rank begins, with each clock set back by its offset.

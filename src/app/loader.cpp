@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <new>
 #include <system_error>
 
 #include "base/parallel.h"
@@ -15,6 +14,15 @@ namespace stepwatch::app {
 std::string describe(const std::vector<Path>& paths) {
   const std::string first = paths.front().string();
   return paths.size() == 1 ? first : fmt::format("{} and {} more", first, paths.size() - 1);
+}
+
+LoadOptions reading_options(const Filters& filters, bool with_memory) {
+  LoadOptions options{.parts = {Part::kAnnotations, Part::kActivity},
+                      .as_range = Patterns(filters.as_range),
+                      .ranks = Selection::parse(filters.ranks),
+                      .jobs = filters.jobs};
+  if (with_memory) options.parts.add({Part::kMemory});
+  return options;
 }
 
 Error nothing_to_show(const std::string& where) {
@@ -60,114 +68,49 @@ Loader::Loader(std::vector<Source> sources, std::string where, LoadOptions optio
   for (Source& source : sources) files_.push_back({.source = std::move(source)});
 }
 
+std::uintmax_t Loader::total_bytes() const {
+  std::uintmax_t total = 0;
+  for (const File& file : files_) total += file.source.size;
+  return total;
+}
+
 void Loader::read_all(const Consumer& consume) {
-  std::uintmax_t total_bytes = 0;
-  for (const File& file : files_) total_bytes += file.source.size;
-  ProgressBar progress(total_bytes);
-
-  // Databases go first, so that JSON is read only for the ranks that have no sound database.
-  for (const Container container :
-       {Container::kDatabase, Container::kJson, Container::kRecording}) {
-    std::vector<std::size_t> wave;
-    for (std::size_t i = 0; i < files_.size(); ++i) {
-      if (files_[i].source.container == container) wave.push_back(i);
-    }
+  ProgressBar progress(total_bytes());
+  for (std::vector<std::size_t> wave; !(wave = next_wave()).empty();) {
     parallel_for(wave.size(), options_.jobs, [&](std::size_t i) {
-      std::uintmax_t unreported = files_[wave[i]].source.size;
-      const auto report = [&](std::uintmax_t bytes) {
-        progress.advance(std::min(bytes, unreported));
-        unreported -= std::min(bytes, unreported);
-      };
-      read_file(wave[i],
-                {.parts = options_.parts, .as_range = options_.as_range, .on_progress = report},
-                consume);
-      report(unreported);
+      const auto advance = [&](std::uintmax_t bytes) { progress.advance(bytes); };
+      take(wave[i], read_file(source(wave[i]), options_, databases_, advance,
+                              std::bind_front(consume, wave[i])));
     });
-    for (const std::size_t i : container == Container::kDatabase ? wave : decltype(wave){}) {
-      for (const Capture& capture : files_[i].captures) {
-        if (capture.rank) database_of_rank_.emplace(*capture.rank, capture.source);
-        database_folders_.insert(capture.source->capture_folder);
-      }
-    }
   }
-  finish();
 }
 
-std::optional<Rank> Loader::rank_of(const File& file, std::optional<Rank> stated) const {
-  const auto named = file.source.named_rank;
-  return named && (options_.prefer_named_rank || !stated) ? named : stated;
+std::vector<std::size_t> Loader::next_wave() {
+  const int number = waves_++;
+  std::vector<std::size_t> wave;
+  for (std::size_t i = 0; i < files_.size() && number < 2; ++i) {
+    const auto& [source, outcome] = files_[i];
+    if ((source.container == Container::kDatabase) == (number == 0)) wave.push_back(i);
+    for (const Capture& capture : outcome.captures) {
+      if (capture.rank) databases_.of_rank.emplace(*capture.rank, source.path);
+      databases_.folders.insert(source.capture_folder);
+    }
+  }
+  return wave.empty() && number == 0 ? next_wave() : wave;
 }
 
-bool Loader::wants(File& file, Rank rank) const {
-  const auto database = database_of_rank_.find(rank);
-  if (database != database_of_rank_.end()) {
-    file.warnings.add(Problem::kSupersededFile,
-                      fmt::format("{} gives way to the database {}", file.source.path.string(),
-                                  database->second->path.string()));
-  } else if (options_.ranks.contains(rank)) {
-    return true;
-  }
-  file.unread_ranks.insert(rank);
-  return false;
-}
-
-void Loader::read_file(std::size_t index, ReadRequest request, const Consumer& consume) {
-  File& file = files_[index];
-  const Source& source = file.source;
-  if (!source.capture_folder.empty() && database_folders_.contains(source.capture_folder)) return;
-
-  Warnings about_events;
-  request.wants_rank = [&](Rank rank) { return wants(file, rank_of(file, rank).value_or(rank)); };
-  const auto take = [&](Profile&& profile) {
-    Capture capture = describe_capture(source, profile);
-    capture.rank = rank_of(file, profile.origin.rank);
-    if (capture.rank && !wants(file, *capture.rank)) return;
-    if (!capture.rank && profile.empty()) {
-      about_events.add(Problem::kSkippedFile, "it has no rank, steps, ranges or kernels");
-      return;
-    }
-    if (const auto stated = profile.origin.rank;
-        stated && source.named_rank.value_or(*stated) != stated) {
-      about_events.add(Problem::kRankConflict,
-                       fmt::format("its metadata says {} and its name {}; it counts as {}", *stated,
-                                   source.named_rank.value_or(0), capture.rank.value_or(0)));
-    }
-    // The base of a trace's times can come last, and then it went with the cut.
-    if (about_events.lost_input()) capture.time.reset();
-    consume(index, std::move(profile), capture, about_events);
-    file.captures.push_back(std::move(capture));
-  };
-
-  const auto give_up = [&](const Error& error) {
-    file.warnings.add(Problem::kUnreadableFile, error.what());
-    if (const auto rank = rank_of(file, source.stated_rank)) file.unread_ranks.insert(*rank);
-  };
-  try {
-    read_source(source, request, take, about_events);
-    if (file.unread_ranks.empty() || !file.captures.empty() || file.unread_ranks.size() > 1) {
-      file.warnings.merge(about_events, source.path.string());
-    }
-  } catch (const NotAProfile& error) {
-    file.is_profile = false;
-    if (source.is_explicit) file.warnings.add(Problem::kSkippedFile, error.what());
-  } catch (const UsageError&) {
-    throw;
-  } catch (const Error& error) {
-    // Nothing was lost if the rank was not asked for.
-    const auto rank = rank_of(file, source.stated_rank);
-    if (!rank || options_.ranks.contains(rank)) give_up(error);
-  } catch (const std::bad_alloc&) {
-    give_up(Error(source.path, "out of memory; fewer --jobs need less"));
-  }
+void Loader::take(std::size_t file, FileOutcome outcome) {
+  for (Capture& capture : outcome.captures) capture.source = &source(file);
+  files_[file].outcome = std::move(outcome);
 }
 
 void Loader::finish() {
   std::vector<Capture*> captures;
   std::set<Rank> unread;
-  for (File& file : files_) {
-    warnings_->merge(file.warnings);
-    unread.merge(file.unread_ranks);
-    for (Capture& capture : file.captures) captures.push_back(&capture);
+  for (auto& [source, outcome] : files_) {
+    warnings_->merge(outcome.warnings);
+    unread.merge(outcome.unread_ranks);
+    for (Capture& capture : outcome.captures) captures.push_back(&capture);
   }
   number_unranked(captures, unread, *warnings_);
 
@@ -199,7 +142,7 @@ void Loader::finish() {
 std::vector<Path> Loader::inputs() const {
   std::vector<Path> paths;
   for (const File& file : files_) {
-    if (file.is_profile && file.source.size > 0)
+    if (file.outcome.is_profile && file.source.size > 0)
       paths.push_back(std::filesystem::absolute(file.source.path));
   }
   return paths;

@@ -1,17 +1,13 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "base/selection.h"
-#include "import/captures.h"
-#include "import/reader.h"
+#include "app/file_reading.h"
+#include "app/options.h"
 
 namespace stepwatch::app {
 
@@ -26,14 +22,8 @@ void check_not_a_recording(const Path& output);
 /// The same for a recording or one of `inputs`.
 void check_not_an_input(const Path& output, std::span<const Path> inputs);
 
-struct LoadOptions {
-  Parts parts;
-  Patterns as_range;
-  Selection ranks;
-  unsigned jobs = 0;
-  /// msprof-analyze trusts a file's name over its metadata.
-  bool prefer_named_rank = false;
-};
+/// For reading all that `summary` looks at. Throws UsageError for a malformed filter.
+LoadOptions reading_options(const Filters& filters, bool with_memory);
 
 template <class Digest>
 struct Loaded {
@@ -57,16 +47,35 @@ class Loader {
     read_all([&](std::size_t file, Profile&& profile, const Capture& capture, Warnings& warnings) {
       digests[file].push_back(reduce(std::move(profile), capture, warnings));
     });
+    return collect(std::move(digests));
+  }
+
+  // The steps of `load`, for whoever has the files read elsewhere.
+
+  /// The files to read next; none once all have been. Databases go first, so that JSON is read
+  /// only for the ranks that have no sound database.
+  std::vector<std::size_t> next_wave();
+  const Databases& databases() const { return databases_; }
+  void take(std::size_t file, FileOutcome outcome);
+
+  /// `digests` has one for each capture of each file.
+  template <class Digest>
+  std::vector<Loaded<Digest>> collect(std::vector<std::vector<Digest>> digests) {
+    finish();
     std::vector<Loaded<Digest>> loaded;
     for (std::size_t file = 0; file < files_.size(); ++file) {
-      for (std::size_t batch = 0; batch < files_[file].captures.size(); ++batch) {
-        const Capture& capture = files_[file].captures[batch];
+      for (std::size_t batch = 0; batch < files_[file].outcome.captures.size(); ++batch) {
+        const Capture& capture = files_[file].outcome.captures[batch];
         if (!options_.ranks.contains(capture.rank)) continue;
         loaded.push_back({capture, std::move(digests[file][batch])});
       }
     }
     return loaded;
   }
+
+  std::size_t file_count() const { return files_.size(); }
+  const Source& source(std::size_t file) const { return files_[file].source; }
+  std::uintmax_t total_bytes() const;
 
   /// Whether some rank was not selected, or could not be read.
   bool left_ranks_out() const { return left_ranks_out_; }
@@ -79,17 +88,10 @@ class Loader {
 
   struct File {
     Source source;
-    std::vector<Capture> captures;
-    /// Those that were left unread or could not be read.
-    std::set<Rank> unread_ranks;
-    bool is_profile = true;
-    Warnings warnings;
+    FileOutcome outcome;
   };
 
   void read_all(const Consumer& consume);
-  void read_file(std::size_t index, ReadRequest request, const Consumer& consume);
-  std::optional<Rank> rank_of(const File& file, std::optional<Rank> stated) const;
-  bool wants(File& file, Rank rank) const;
   void finish();
 
   std::vector<File> files_;
@@ -97,9 +99,8 @@ class Loader {
   LoadOptions options_;
   Warnings* warnings_;
   bool left_ranks_out_ = false;
-  // The databases that were read, which JSON of the same rank or capture gives way to.
-  std::map<Rank, const Source*> database_of_rank_;
-  std::set<Path> database_folders_;
+  int waves_ = 0;
+  Databases databases_;
 };
 
 /// Throws Error if `selection` leaves none of the captures' steps, of which it leaves `selected`.

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "app/installation.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "format/environment.h"
@@ -42,20 +43,9 @@ void set_domains(const char* variable, const std::vector<std::string>& lists) {
   set(variable, lines);
 }
 
-/// Beside the executable in a build folder, and in a library folder of the same prefix after that.
-Path find_installed(const Path& name) {
-  std::error_code ignored;
-  const Path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  for (const char* place : {".", STEPWATCH_LIBRARY_FROM_EXECUTABLE, "../lib", "../lib64"}) {
-    Path path = (folder / place / name).lexically_normal();
-    if (fs::exists(path, ignored)) return path;
-  }
-  return {};
-}
-
 /// Every Python then imports our sitecustomize, which waits for torch and runs the user's own.
 void hook_into_python() {
-  const std::string folder = find_installed("stepwatch-python/sitecustomize.py").parent_path();
+  const std::string folder = find_python_hook();
   if (folder.empty() || folder.find(':') != std::string::npos) {
     return print_note("--torch has no effect: its Python hook is missing, or has ':' in its path");
   }
@@ -64,7 +54,7 @@ void hook_into_python() {
 }
 
 void inject_recorder() {
-  const Path library = find_installed("libstepwatch.so");
+  const Path library = find_recorder();
   if (library.empty()) {
     return print_note("libstepwatch.so is not installed here, so NVTX and MSTX are not recorded");
   }
@@ -106,16 +96,7 @@ ExitStatus run_recorded(const RunOptions& options) {
     if (!options.level.empty()) set(environment::kLevel, options.level);
     prepare_recording(options.folder, options.watches_torch);
   });
-  if (prepared.status != ExitStatus::kDone) return prepared.status;
-
-  std::vector<std::string> words = options.command;
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  ::execvp(words.front().c_str(), arguments.data());
-  const int error = errno;
-  print_error(Error(words.front(), std::generic_category().message(error)).what());
-  return error == ENOENT ? ExitStatus::kNotFound : ExitStatus::kCannotExecute;
+  return prepared.status == ExitStatus::kDone ? become(options.command) : prepared.status;
 }
 
 }  // namespace stepwatch::app

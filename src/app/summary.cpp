@@ -7,7 +7,7 @@
 
 #include "analyze/charts/charts.h"
 #include "analyze/summary.h"
-#include "app/load_job.h"
+#include "app/job_loader.h"
 #include "output/csv.h"
 #include "output/html.h"
 #include "output/json.h"
@@ -79,10 +79,12 @@ std::unique_ptr<Result> make_summary(const SummaryOptions& options, Warnings& wa
   Summary::check_format(presentation);
   const Filters& filters = options.filters;
   const NameFilter names{filters.domains, Patterns(filters.names)};
-  const JobRequest request{
-      .paths = options.paths, .filters = filters, .with_memory = presentation.needs_charts()};
+  const JobRequest request{.filters = filters, .with_memory = presentation.needs_charts()};
   std::vector<Path> inputs;
-  Report report = summarise(load_job(request, inputs, warnings), names);
+  Report report =
+      summarise(options.gathering != nullptr ? options.gathering->finish(inputs, warnings)
+                                             : load_job(options.paths, request, inputs, warnings),
+                names);
   check_names(filters, report, warnings);
   report.warnings = warnings.list();
   return std::make_unique<Summary>(std::move(inputs), std::move(report));

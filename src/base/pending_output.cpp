@@ -9,9 +9,9 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <vector>
 
 #include "base/error.h"
-#include "base/interruption.h"
 
 namespace stepwatch {
 namespace {
@@ -50,8 +50,10 @@ PendingOutput::PendingOutput(const fs::path& destination, Kind kind)
     check_can_replace(destination, kind);
     destination_ = fs::canonical(destination);  // Replace the file, not a link to it.
   }
-  temporary_ =
-      destination_.parent_path() / fmt::format(".stepwatch-{:08x}.tmp", std::random_device{}());
+  // A folder that is there stays, since it may be a mount point or someone's current one.
+  fills_folder_ = kind == Kind::kFolder && fs::exists(existing);
+  temporary_ = (fills_folder_ ? destination_ : destination_.parent_path()) /
+               fmt::format(".stepwatch-{:08x}.tmp", std::random_device{}());
   if (!create(temporary_, kind)) throw failure_to("write", destination);
   if (fs::exists(existing)) {
     fs::permissions(temporary_, existing.permissions() | fs::perms::owner_write, ignored);
@@ -64,11 +66,17 @@ PendingOutput::~PendingOutput() {
 }
 
 void PendingOutput::commit() {
-  check_interruption();
-  std::error_code error;
-  fs::rename(temporary_, destination_, error);
-  if (error) throw failure_to("write", destination_, error);
-  temporary_.clear();
+  const auto move = [&](const fs::path& from, const fs::path& to) {
+    std::error_code error;
+    fs::rename(from, to, error);
+    if (error) throw failure_to("write", destination_, error);
+  };
+  if (!fills_folder_) {
+    move(temporary_, destination_);
+    return temporary_.clear();
+  }
+  const std::vector<fs::path> entries(fs::directory_iterator(temporary_), {});
+  for (const fs::path& entry : entries) move(entry, destination_ / entry.filename());
 }
 
 }  // namespace stepwatch

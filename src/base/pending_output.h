@@ -10,7 +10,7 @@ class PendingOutput {
  public:
   enum class Kind : std::uint8_t { kFile, kFolder };
 
-  /// A file replaces one that is there, but a folder only an empty one. Throws Error.
+  /// A file replaces one that is there, but a folder only fills an empty one. Throws Error.
   explicit PendingOutput(const std::filesystem::path& destination, Kind kind = Kind::kFile);
   PendingOutput(const PendingOutput&) = delete;
   PendingOutput& operator=(const PendingOutput&) = delete;
@@ -32,6 +32,7 @@ class PendingOutput {
   } count_;
   std::filesystem::path destination_;
   std::filesystem::path temporary_;
+  bool fills_folder_ = false;
 };
 
 }  // namespace stepwatch

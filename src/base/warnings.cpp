@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/numbers.h"
+
 namespace stepwatch {
 namespace {
 
@@ -144,6 +146,21 @@ void Warnings::merge(const Warnings& other, std::string_view context) {
     }
     tallies_[problem].has_more_examples |= tally.has_more_examples;
   }
+}
+
+void Warnings::erase_text(std::string_view text) {
+  for (auto& [problem, tally] : tallies_) {
+    for (std::string& example : tally.examples) {
+      for (auto at = example.find(text); at != std::string::npos; at = example.find(text, at))
+        example.erase(at, text.size());
+    }
+  }
+}
+
+bool Warnings::is_sound() const {
+  return std::ranges::all_of(tallies_, [](const auto& entry) {
+    return entry.first <= Problem::kUnknownOption && is_count(entry.second.count);
+  });
 }
 
 bool Warnings::lost_input() const {

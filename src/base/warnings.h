@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace stepwatch {
@@ -57,7 +58,7 @@ enum class Problem : std::uint8_t {
   kMisleadingUnit,
   kUnevenGroup,
   kNoVotes,
-  kUnknownOption,
+  kUnknownOption,  // The last, as is_sound knows.
 };
 
 struct Warning {
@@ -76,14 +77,25 @@ class Warnings {
 
   void forget(Problem problem) { tallies_.erase(problem); }
 
+  /// Takes `text` out of every example.
+  void erase_text(std::string_view text);
+
   bool lost_input() const;
   std::vector<Warning> list() const;
+
+  static auto fields(auto& self) { return std::tie(self.tallies_); }
+  /// For what came from another process.
+  bool is_sound() const;
 
  private:
   struct Tally {
     std::int64_t count = 0;
     std::vector<std::string> examples;
     bool has_more_examples = false;
+
+    static auto fields(auto& self) {
+      return std::tie(self.count, self.examples, self.has_more_examples);
+    }
   };
   std::map<Problem, Tally> tallies_;
 };

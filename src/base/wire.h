@@ -1,8 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <filesystem>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -10,28 +14,71 @@
 #include <variant>
 #include <vector>
 
+#include "base/members.h"
+
 /// Values as bytes, for messages between processes. A struct takes part by listing its members:
 ///   static auto fields(auto& self) { return std::tie(self.first, self.second); }
+/// or, if all are to go, by a specialisation of kMembers.
 namespace stepwatch::wire {
 
 static_assert(std::endian::native == std::endian::little);
 
 template <class T>
+constexpr int kMembers = 0;
+template <class First, class Second>
+inline constexpr int kMembers<std::pair<First, Second>> = 2;
+
+template <class T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 template <class T>
-concept Struct = requires(T& value) { T::fields(value); };
+concept ListsFields = requires(T& value) { T::fields(value); };
+template <class T>
+concept Struct = ListsFields<T> || (kMembers<T> > 0);
+
+template <class T>
+auto fields_of(T& value) {
+  using Plain = std::remove_const_t<T>;
+  if constexpr (ListsFields<Plain>) {
+    return Plain::fields(value);
+  } else {
+    return tie_members<kMembers<Plain>>(value);
+  }
+}
+
+/// Short ones take a byte for each seven bits that they need, with the sign in the lowest.
+enum class Integers : std::uint8_t { kFixed, kShort };
 
 class Writer {
  public:
-  void put(Scalar auto value) { bytes_.append(reinterpret_cast<char*>(&value), sizeof value); }
+  explicit Writer(Integers integers = Integers::kFixed) : integers_(integers) {}
+
+  void put(Scalar auto value) {
+    if (sizeof value == 1 || integers_ == Integers::kFixed) {
+      bytes_.append(reinterpret_cast<char*>(&value), sizeof value);
+      return;
+    }
+    const auto whole = static_cast<std::int64_t>(value);
+    std::uint64_t rest =
+        static_cast<std::uint64_t>(whole) << 1 ^ static_cast<std::uint64_t>(whole >> 63);
+    for (; rest >= 0x80; rest >>= 7) bytes_ += static_cast<char>(rest | 0x80);
+    bytes_ += static_cast<char>(rest);
+  }
   void put(const std::string& text) {
     put(static_cast<std::uint32_t>(text.size()));
     bytes_ += text;
   }
+  void put(const std::filesystem::path& path) { put(path.native()); }
   template <class T>
   void put(const std::vector<T>& list) {
-    put(static_cast<std::uint32_t>(list.size()));
-    for (const T& item : list) put(item);
+    put_all(list);
+  }
+  template <class T>
+  void put(const std::set<T>& set) {
+    put_all(set);
+  }
+  template <class Key, class Value>
+  void put(const std::map<Key, Value>& map) {
+    put_all(map);
   }
   template <class T>
   void put(const std::optional<T>& value) {
@@ -45,21 +92,32 @@ class Writer {
   }
   template <Struct T>
   void put(const T& value) {
-    std::apply([&](const auto&... field) { (put(field), ...); }, T::fields(value));
+    std::apply([&](const auto&... field) { (put(field), ...); }, fields_of(value));
   }
 
   std::string take() { return std::move(bytes_); }
 
  private:
+  void put_all(const auto& items) {
+    put(static_cast<std::uint32_t>(items.size()));
+    for (const auto& item : items) put(item);
+  }
+
+  Integers integers_;
   std::string bytes_;
 };
 
 /// Each `get` is false if the bytes do not hold such a value.
 class Reader {
  public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+  explicit Reader(std::string_view bytes, Integers integers = Integers::kFixed)
+      : integers_(integers), rest_(bytes) {}
 
-  bool get(Scalar auto& value) {
+  template <Scalar T>
+  bool get(T& value) {
+    if constexpr (sizeof value > 1) {
+      if (integers_ == Integers::kShort) return get_short(value);
+    }
     if (rest_.size() < sizeof value) return false;
     rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
     rest_.remove_prefix(sizeof value);
@@ -78,14 +136,23 @@ class Reader {
     rest_.remove_prefix(size);
     return true;
   }
+  bool get(std::filesystem::path& path) {
+    std::string text;
+    const bool is_there = get(text);
+    path = std::move(text);
+    return is_there;
+  }
   template <class T>
   bool get(std::vector<T>& list) {
-    std::uint32_t count = 0;
-    if (!get(count)) return false;
-    while (list.size() < count) {
-      if (!get(list.emplace_back())) return false;
-    }
-    return true;
+    return get_all<T>(list);
+  }
+  template <class T>
+  bool get(std::set<T>& set) {
+    return get_all<T>(set);
+  }
+  template <class Key, class Value>
+  bool get(std::map<Key, Value>& map) {
+    return get_all<std::pair<Key, Value>>(map);
   }
   template <class T>
   bool get(std::optional<T>& value) {
@@ -100,12 +167,43 @@ class Reader {
   }
   template <Struct T>
   bool get(T& value) {
-    return std::apply([&](auto&... field) { return (get(field) && ...); }, T::fields(value));
+    return std::apply([&](auto&... field) { return (get(field) && ...); }, fields_of(value));
   }
 
   bool is_at_end() const { return rest_.empty(); }
 
  private:
+  template <class T>
+  bool get_short(T& value) {
+    std::uint64_t bits = 0;
+    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
+      const auto byte = static_cast<std::uint8_t>(rest_.front());
+      rest_.remove_prefix(1);
+      bits |= std::uint64_t{byte & 0x7FU} << shift;
+      if (byte >= 0x80) continue;
+      const auto whole = static_cast<std::int64_t>(bits >> 1 ^ -(bits & 1));
+      value = static_cast<T>(whole);
+      return static_cast<std::int64_t>(value) == whole;
+    }
+    return false;
+  }
+
+  template <class Item>
+  bool get_all(auto& items) {
+    std::uint32_t count = 0;
+    if (!get(count) || count > rest_.size()) return false;
+    // Room for no more than a few times the bytes that are left, whatever the count claims.
+    if constexpr (requires { items.reserve(0); })
+      items.reserve(std::min<std::size_t>(count, 16 * rest_.size() / sizeof(Item)));
+    for (; count > 0; --count) {
+      Item item{};
+      if (!get(item)) return false;
+      items.insert(items.end(), std::move(item));
+    }
+    return true;
+  }
+
+  Integers integers_;
   std::string_view rest_;
 };
 

@@ -99,7 +99,7 @@ void refill_from(transport::Worker& worker, const std::vector<const transport::R
     Offer& offer = offers.emplace_back();
     for (const nb::bytes& descriptor : descriptors) offer.emplace_back(view_of(descriptor));
   }
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   refill(worker, regions, offers, duration_of(timeout));
 }
 

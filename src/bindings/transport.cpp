@@ -74,7 +74,7 @@ Transfer start(Worker& worker, const std::vector<GivenPiece>& given, bool is_wri
   for (const auto& [local, remote, local_offset, remote_offset, size] : given) {
     pieces.push_back({local, view_of(remote), local_offset, remote_offset, size});
   }
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   return is_write ? worker.write(pieces, Verify{verify}) : worker.read(pieces, Verify{verify});
 }
 
@@ -84,14 +84,14 @@ void sit_out(const std::vector<Transfer>& transfers, Duration timeout) {
   for (const Transfer& transfer : transfers) {
     while (!transfer.is_over() && Clock::now() < deadline) {
       {
-        const nb::gil_scoped_release release;
+        const ReleasedGil release;
         transfer.is_over(
             std::min<Duration>(deadline - Clock::now(), std::chrono::milliseconds(50)));
       }
       if (PyErr_CheckSignals() == 0) continue;
       nb::python_error interruption;
       {
-        const nb::gil_scoped_release release;
+        const ReleasedGil release;
         Worker::wait(transfers, {}, [](std::size_t, const Error&) { return true; });
       }
       throw std::move(interruption);
@@ -101,7 +101,7 @@ void sit_out(const std::vector<Transfer>& transfers, Duration timeout) {
 
 void wait(const std::vector<Transfer>& transfers, double timeout, nb::handle forgive) {
   sit_out(transfers, duration_of(timeout));
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   Worker::wait(transfers, {}, [&](std::size_t index, const Error& error) {
     const nb::gil_scoped_acquire gil;
     return nb::cast<bool>(forgive(index, exception_for(error)));
@@ -127,7 +127,7 @@ void bind_worker(nb::module_& module) {
       .def("__init__",
            [](Worker* self, std::string transport, std::vector<std::string> interfaces,
               std::uintptr_t staging, std::size_t staging_size) {
-             const nb::gil_scoped_release release;
+             const ReleasedGil release;
              new (self) Worker(
                  {std::move(transport), std::move(interfaces), span_at(staging, staging_size)});
            })
@@ -135,7 +135,7 @@ void bind_worker(nb::module_& module) {
       .def("connection",
            [](Worker& self, const nb::bytes& descriptor, double timeout) {
              const std::string_view bytes = view_of(descriptor);
-             const nb::gil_scoped_release release;
+             const ReleasedGil release;
              const auto [transport, devices, reason] = self.connection(bytes, duration_of(timeout));
              return std::tuple(transport, devices, reason);
            })
@@ -153,7 +153,7 @@ void bind_worker(nb::module_& module) {
              nb::handle to_device, std::string kind) {
             DeviceAccess access{copier<std::byte>(to_host), copier<const std::byte>(to_device),
                                 std::move(kind)};
-            const nb::gil_scoped_release release;
+            const ReleasedGil release;
             return self.register_device(std::bit_cast<void*>(address), size, std::move(access));
           },
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())

@@ -11,9 +11,11 @@
 #include "app/cluster.h"
 #include "app/compare.h"
 #include "app/control.h"
+#include "app/doctor.h"
 #include "app/export.h"
 #include "app/memory.h"
 #include "app/run.h"
+#include "app/scheduler.h"
 #include "app/status.h"
 #include "app/summary.h"
 #include "base/error.h"
@@ -83,7 +85,7 @@ void add_paths(CLI::App& command, std::vector<Path>& paths) {
       ->type_name("");
 }
 
-CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options) {
+CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options, std::string& scheduler) {
   CLI::App& command = *program.add_subcommand(
       "summary", "Name the slow rank, and show what each step, range and kernel cost");
   add_paths(command, options.paths);
@@ -91,6 +93,11 @@ CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options) {
                    "The file to write; for CSV, a folder");
   add_run_choice(command, "--run", options.filters.run, "Of recordings, this run");
   add_filters(command, options.filters);
+  command
+      .add_option(
+          "--scheduler", scheduler,
+          "Read on the workers of this Dask scheduler, or of the one in this scheduler file")
+      ->type_name("ADDRESS");
   command.footer(
       "Examples:\n  stepwatch summary runs/today --steps 10-20 --format json\n"
       "  stepwatch summary runs/today -o report.html");
@@ -130,6 +137,16 @@ CLI::App* add_export(CLI::App& program, app::ExportOptions& options) {
   command.footer(
       "Examples:\n  stepwatch export runs/today --ranks 0-3 --steps 10-12 -o timeline.json.gz\n"
       "  stepwatch export runs/today --to ascend-db -o profiles");
+  return &command;
+}
+
+CLI::App* add_doctor(CLI::App& program, app::DoctorOptions& options) {
+  CLI::App& command = *program.add_subcommand(
+      "doctor", "Show what works on this machine, and what to do about the rest");
+  command.add_option("DIR", options.folder, "Where recordings would go [default: here]")
+      ->type_name("");
+  add_choice(command, "--format", options.presentation.format, {"text", "json"}, "[default: text]");
+  command.footer("Example:\n  stepwatch doctor runs");
   return &command;
 }
 
@@ -267,13 +284,16 @@ ExitStatus run(int argc, char** argv) {
   const CLI::App* control = add_control(program, control_options);
   const CLI::App* status = add_inspection(
       program, "status", "Show where each rank is now, or was when it died", inspect_options);
-  const CLI::App* summary = add_summary(program, summary_options);
+  std::string scheduler;
+  const CLI::App* summary = add_summary(program, summary_options, scheduler);
   const CLI::App* memory = add_inspection(
       program, "memory", "Show the peaks, growth and leaks of recorded memory", inspect_options);
   const CLI::App* compare = add_compare(program, compare_options);
   app::ExportOptions export_options;
   const CLI::App* exporting = add_export(program, export_options);
   const CLI::App* cluster = add_cluster(program, cluster_options);
+  app::DoctorOptions doctor_options;
+  const CLI::App* doctor = add_doctor(program, doctor_options);
   std::string shell;
   const CLI::App* completion = add_completion(program, shell);
   program.footer(
@@ -300,7 +320,9 @@ ExitStatus run(int argc, char** argv) {
     command.insert(command.end(), recorded_command.begin(), recorded_command.end());
     return app::run_recorded(run_options);
   }
+  if (!scheduler.empty()) return app::run_summary_on(scheduler, summary_options);
   const TidyExit tidy;
+  if (doctor->parsed()) return app::run_doctor(doctor_options);
   if (completion->parsed()) return print(completion_script(shell));
   if (exporting->parsed()) return app::run_export(export_options);
   if (control->parsed()) return app::run_control(control_options);

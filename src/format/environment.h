@@ -22,6 +22,7 @@ namespace stepwatch::environment {
 constexpr const char* kFolder = "STEPWATCH_DIR";
 constexpr const char* kRunId = "STEPWATCH_RUN_ID";
 constexpr const char* kMaxSize = "STEPWATCH_MAX_SIZE";
+constexpr const char* kClock = "STEPWATCH_CLOCK";
 constexpr const char* kLevel = "STEPWATCH_LEVEL";
 /// One name to a line.
 constexpr const char* kDomainInclude = "STEPWATCH_DOMAIN_INCLUDE";

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <tuple>
 
 #include "base/warnings.h"
 #include "import/source.h"
@@ -20,6 +21,10 @@ struct Capture {
   std::optional<Interval> time;
   /// The first and last step number.
   std::optional<Interval> steps;
+
+  static auto fields(auto& self) {
+    return std::tie(self.origin, self.rank, self.process, self.time, self.steps);
+  }
 };
 
 /// Leaves the rank to the caller.

@@ -92,9 +92,7 @@ class Walker {
       if (!name_of(entry->path()).starts_with('.')) entries.push_back(entry->path());
     }
     if (error) throw Error(folder, error.message());
-    std::ranges::sort(entries, [](const Path& a, const Path& b) {
-      return ::strverscmp(a.c_str(), b.c_str()) < 0;
-    });
+    std::ranges::sort(entries, comes_naturally_before);
     return entries;
   }
 
@@ -158,15 +156,22 @@ class Walker {
 
 }  // namespace
 
+bool comes_naturally_before(const Path& a, const Path& b) {
+  return ::strverscmp(a.c_str(), b.c_str()) < 0;
+}
+
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings) {
   Walker walker(warnings);
   for (const Path& path : paths) walker.visit(path, true);
-  return walker.take();
+  std::vector<Source> sources = walker.take();
+  if (sources.size() == 1) sources.front().is_alone = true;
+  return sources;
 }
 
 std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,
                                  Warnings& warnings) {
   std::vector<Source> sources = discover(paths, warnings);
+  recording::read_headers(sources, warnings);
   recording::choose_run(sources, choice.id, choice.keeps_silent, warnings);
   return sources;
 }

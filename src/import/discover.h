@@ -9,8 +9,11 @@
 
 namespace stepwatch {
 
-/// Lists the files among and below `paths` that may hold a profile, each once, in natural order
-/// (worker2 before worker10). Hidden entries are passed over unless named in `paths`.
+/// worker2 before worker10.
+bool comes_naturally_before(const Path& a, const Path& b);
+
+/// Lists the files among and below `paths` that may hold a profile, each once, in natural order.
+/// Hidden entries are passed over unless named in `paths`.
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings);
 
 struct RunChoice {

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/ids.h"
+#include "base/time.h"
 
 namespace stepwatch {
 
@@ -15,6 +16,20 @@ enum class Container : std::uint8_t { kDatabase, kJson, kRecording };
 /// The tool whose naming convention an Ascend database follows.
 enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
 
+/// What the header of a recording says about its process.
+struct RecordedProcess {
+  std::string run;
+  std::string host;
+  std::int64_t id = 0;
+  /// With the host and the id, this tells a copy of the file.
+  Nanos created = 0;
+  Interval life;
+  std::optional<Rank> rank;
+  std::optional<std::int64_t> world_size;
+  bool has_recorded = false;
+  bool has_failed = false;
+};
+
 /// A file that may hold a profile, with what its name and surroundings say about it.
 struct Source {
   Path path;
@@ -22,6 +37,8 @@ struct Source {
   std::uintmax_t size = 0;
   /// The user named this file, not a folder above it.
   bool is_explicit = false;
+  /// Nothing else was found.
+  bool is_alone = false;
 
   Producer producer = Producer::kUnknown;
   /// From a metadata file nearby, or a recording's header.
@@ -40,6 +57,10 @@ struct Source {
 
   /// The recordings of the rank's later processes, which `size` includes.
   std::vector<Path> more_paths;
+  /// Of a recording, until its run is chosen.
+  std::optional<RecordedProcess> recorded;
+  /// Sources of one place can be read by the same machines.
+  std::uint32_t place = 0;
 
   std::vector<Path> all_paths() const {
     std::vector<Path> paths = {path};

@@ -29,9 +29,12 @@ std::vector<std::string> describe_clocks(std::span<const ClockOffset> clocks) {
   std::vector<std::string> lines = {fmt::format(
       "Clocks are set to that of {}, by the ends of shared collectives:", name_of(clocks.front()))};
   for (const ClockOffset* clock : std::span(moved).first(std::min(moved.size(), kMostLines))) {
-    lines.push_back(fmt::format("  {} was {} {} (scatter {} over {})", name_of(*clock),
-                                format_duration(static_cast<double>(distance(clock))),
-                                clock->ahead < 0 ? "behind" : "ahead",
+    const std::string state =
+        distance(clock) == 0
+            ? "agrees with it"
+            : fmt::format("was {} {}", format_duration(static_cast<double>(distance(clock))),
+                          clock->ahead < 0 ? "behind" : "ahead");
+    lines.push_back(fmt::format("  {} {} (scatter {} over {})", name_of(*clock), state,
                                 format_duration(static_cast<double>(clock->scatter), 2),
                                 counted(clock->collectives, "collective")));
   }

@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/ids.h"
@@ -185,7 +184,7 @@ struct Bulk {
 /// What a file says about where it comes from.
 struct Origin {
   /// The name that reports give the file's format.
-  std::string_view format;
+  std::string format;
   std::optional<Rank> rank;
   std::optional<std::int64_t> world_size;
   std::string host;

@@ -3,25 +3,14 @@
 #include <limits>
 #include <string>
 
+#include "base/machine.h"
 #include "format/environment.h"
-#include "record/host.h"
 
 namespace stepwatch::record {
-namespace {
-
-/// The kernel watches the counter, and takes it off this list if it drifts or differs by core.
-bool is_counter_stable() {
-  const std::string sources =
-      ' ' + read_small_file("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-  return sources.find(" tsc ") != std::string::npos ||
-         sources.find(" arch_sys_counter ") != std::string::npos;
-}
-
-}  // namespace
 
 void choose_clock() {
   static const bool is_usable =
-      environment::get("STEPWATCH_CLOCK") != "monotonic" && is_counter_stable();
+      environment::get(environment::kClock) != "monotonic" && is_cycle_counter_stable();
   activity::set(activity::kCycleCounter, is_usable);
 }
 

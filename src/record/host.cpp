@@ -102,15 +102,6 @@ bool is_host_gone() {
          ::stat("/proc/self/cwd", &status) != 0 && errno == ENOENT;
 }
 
-std::string read_small_file(const char* path) {
-  std::string text(4096, '\0');
-  const int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return {};
-  text.resize(std::max<ssize_t>(0, ::read(descriptor, text.data(), text.size())));
-  ::close(descriptor);
-  return text;
-}
-
 void throw_errno(const std::string& what) {
   throw std::system_error(errno, std::generic_category(), what);
 }

@@ -57,9 +57,6 @@ void start_thread(const char* name, std::function<void()> work);
 /// Whether every thread of the host has ended, so that only ours keep the process alive.
 bool is_host_gone();
 
-/// The start of a small file such as those in /proc; empty if it cannot be read.
-std::string read_small_file(const char* path);
-
 [[noreturn]] void throw_errno(const std::string& what);
 
 /// A file that stays clear of the host's descriptors. Failures throw std::system_error.

@@ -2,16 +2,14 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <sys/ioctl.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <system_error>
 
+#include "base/machine.h"
 #include "format/environment.h"
 
 namespace stepwatch::record {
@@ -45,18 +43,6 @@ OwnFile create(const fs::path& folder, const fs::path& path, const recording::He
 }
 
 }  // namespace
-
-bool is_safe_to_map(const std::string& folder) {
-  constexpr std::array<std::uint32_t, 7> kSafe = {
-      EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,
-      TMPFS_MAGIC,      RAMFS_MAGIC,     OVERLAYFS_SUPER_MAGIC};
-  struct statfs system = {};
-  fs::path existing = folder;
-  while (::statfs(existing.c_str(), &system) != 0 && existing.has_relative_path()) {
-    existing = existing.parent_path();
-  }
-  return std::ranges::count(kSafe, static_cast<std::uint32_t>(system.f_type)) > 0;
-}
 
 std::string choose_path(const std::string& folder, const recording::Header& header) {
   std::string name = header.identity.run.data();

@@ -8,10 +8,6 @@
 /// Where a recording's file goes, and how it comes to be. Failures throw std::system_error.
 namespace stepwatch::record {
 
-/// Whether reserved space in `folder`, which need not exist, can be mapped without the risk of a
-/// stall on the network or of SIGBUS on a full copy-on-write disk.
-bool is_safe_to_map(const std::string& folder);
-
 /// A path in `folder` that no other recording has.
 std::string choose_path(const std::string& folder, const recording::Header& header);
 

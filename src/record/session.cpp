@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/machine.h"
 #include "record/mirror.h"
 #include "record/names.h"
 #include "record/placement.h"
@@ -38,8 +39,7 @@ std::unique_ptr<recording::Header> make_header(const Settings& settings,
   identity.process = ::getpid();
   fill(identity.run, settings.run);
   ::gethostname(identity.host.data(), identity.host.size() - 1);
-  const std::string boot = read_small_file("/proc/sys/kernel/random/boot_id");
-  fill(identity.boot, boot.substr(0, boot.find('\n')));
+  fill(identity.boot, read_system_file("/proc/sys/kernel/random/boot_id"));
   fill(identity.program, program_invocation_short_name);
   return header;
 }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/numbers.h"
+
 namespace stepwatch {
 
 Nanos Distribution::middle_of(std::uint32_t bucket) {
@@ -34,6 +36,13 @@ void Distribution::merge(const Distribution& other) {
   count_ += other.count_;
   sum_ = saturating_add(sum_, other.sum_);
   for (const Bucket& bucket : other.buckets_) add_to_bucket(bucket.index, bucket.count);
+}
+
+bool Distribution::is_sound() const {
+  return is_count(count_) && sum_ >= 0 && 0 <= min_ && min_ <= max_ && is_valid_time(max_ / 2) &&
+         std::ranges::all_of(buckets_, [&](const Bucket& bucket) {
+           return is_count(bucket.count) && bucket.index <= bucket_of(max_);
+         });
 }
 
 void Distribution::add_to_bucket(std::uint32_t index, std::int64_t count) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "base/ids.h"
@@ -36,6 +37,12 @@ class Distribution {
   Nanos quantile(double fraction) const;
 
   friend bool operator==(const Distribution&, const Distribution&) = default;
+  static auto fields(auto& self) {
+    return std::tie(self.count_, self.sum_, self.min_, self.max_, self.min_rank_, self.max_rank_,
+                    self.buckets_);
+  }
+  /// For one that came from another process.
+  bool is_sound() const;
 
  private:
   friend class DistributionBuilder;
@@ -44,6 +51,7 @@ class Distribution {
     std::int64_t count = 0;
     std::uint32_t index = 0;
     friend bool operator==(const Bucket&, const Bucket&) = default;
+    static auto fields(auto& self) { return std::tie(self.count, self.index); }
   };
 
   /// Each doubling is split into 128 buckets, so a bucket's middle is within 1/256 of its values.

@@ -78,7 +78,7 @@ struct RankReport {
   Rank rank = 0;
   /// One file for each capture window, earliest first.
   std::vector<std::string> sources;
-  std::string_view format;
+  std::string format;
   std::vector<StepRow> steps;
   /// Over those steps or, without steps, over the whole profile.
   Breakdown total{.wait = 0};

@@ -13,8 +13,8 @@
 #include <cstring>
 #include <utility>
 
+#include "base/machine.h"
 #include "stepwatch/transport.hpp"
-#include "transport/system_file.h"
 
 namespace stepwatch::transport {
 

@@ -11,7 +11,7 @@
 #include <random>
 #include <sstream>
 
-#include "transport/system_file.h"
+#include "base/machine.h"
 
 namespace stepwatch::transport {
 namespace {

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/text.h"
 #include "format/environment.h"
 #include "import/recording/process_file.h"
@@ -80,33 +81,25 @@ std::vector<Run> find_runs(std::vector<Source> recordings, bool keeps_silent, Wa
   std::map<std::string, Run> by_id;
   std::map<std::tuple<std::string, std::int64_t, Nanos>, Path> seen;
   for (Source& source : recordings) {
-    try {
-      const auto header = read_header(source.path);
-      const ProcessFile file(source.path, *header);
-      const bool has_recorded = file.progress().lanes > 0;
-      if (!has_recorded && file.progress().state == State::kFailed) {
-        warnings.add(Problem::kRecordingFailed,
-                     Error(source.path, "before its first event").what());
-      }
-      if (!has_recorded && !keeps_silent) continue;
-      const auto [original, is_new] = seen.try_emplace(
-          {file.host(), file.identity().process, header->first_anchor.wall}, source.path);
-      if (!is_new) {
-        warnings.add(
-            Problem::kSupersededFile,
-            fmt::format("{} is a copy of {}", source.path.string(), original->second.string()));
-        continue;
-      }
-      const Interval life = file.clock().lifetime();
-      Run& run = by_id[file.run()];
-      run.ids = {file.run()};
-      run.time = hull(run.time, life);
-      if (const auto rank = file.rank()) run.ranks.insert(*rank);
-      if (file.rank() && !run.world_size) run.world_size = file.world_size();
-      run.members.push_back({std::move(source), file.rank(), life.start, has_recorded});
-    } catch (const Error& error) {
-      warnings.add(Problem::kUnreadableFile, error.what());
+    const RecordedProcess process = source.recorded.value_or(RecordedProcess());
+    if (!process.has_recorded && process.has_failed) {
+      warnings.add(Problem::kRecordingFailed, Error(source.path, "before its first event").what());
     }
+    if (!process.has_recorded && !keeps_silent) continue;
+    const auto [original, is_new] =
+        seen.try_emplace({process.host, process.id, process.created}, source.path);
+    if (!is_new) {
+      warnings.add(Problem::kSupersededFile, fmt::format("{} is a copy of {}", source.path.string(),
+                                                         original->second.string()));
+      continue;
+    }
+    Run& run = by_id[process.run];
+    run.ids = {process.run};
+    run.time = hull(run.time, process.life);
+    if (process.rank) run.ranks.insert(*process.rank);
+    if (process.rank && !run.world_size) run.world_size = process.world_size;
+    run.members.push_back(
+        {std::move(source), process.rank, process.life.start, process.has_recorded});
   }
   std::vector<Run> runs;
   for (auto& [id, run] : by_id) runs.push_back(std::move(run));
@@ -145,6 +138,31 @@ Run& choose(std::vector<Run>& runs, std::string_view wanted, Warnings& warnings)
 
 }  // namespace
 
+void read_headers(std::vector<Source>& sources, Warnings& warnings) {
+  for (Source& source : sources) {
+    if (source.container != Container::kRecording) continue;
+    check_interruption();
+    try {
+      const auto header = read_header(source.path);
+      const ProcessFile file(source.path, *header);
+      source.recorded = {file.run(),
+                         file.host(),
+                         file.identity().process,
+                         header->first_anchor.wall,
+                         file.clock().lifetime(),
+                         file.rank(),
+                         file.world_size(),
+                         file.progress().lanes > 0,
+                         file.progress().state == State::kFailed};
+    } catch (const Error& error) {
+      warnings.add(Problem::kUnreadableFile, error.what());
+    }
+  }
+  std::erase_if(sources, [](const Source& one) {
+    return one.container == Container::kRecording && !one.recorded;
+  });
+}
+
 void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keeps_silent,
                 Warnings& warnings) {
   const auto others = std::ranges::stable_partition(
@@ -166,14 +184,17 @@ void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keep
       if (!member.has_recorded) continue;
       warnings.add(Problem::kSkippedFile,
                    Error(member.source.path, "its process has no rank, and others have").what());
-    } else if (const Rank rank = member.rank.value_or(0); std::exchange(previous, rank) == rank) {
+    } else if (const Rank rank = member.rank.value_or(0);
+               std::exchange(previous, rank) == rank &&
+               sources.back().place == member.source.place) {
       sources.back().more_paths.push_back(member.source.path);
       sources.back().size += member.source.size;
     } else {
       sources.push_back({.path = member.source.path,
                          .container = Container::kRecording,
                          .size = member.source.size,
-                         .stated_rank = rank});
+                         .stated_rank = rank,
+                         .place = member.source.place});
     }
   }
 }

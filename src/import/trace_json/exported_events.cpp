@@ -59,6 +59,13 @@ void ExportedEvents::begin_section(const TraceEvent& event) {
       .world_size = world_size >= 0 ? world_size : std::nullopt,
       .host = std::string(arguments_.text("host").value_or("")),
       .time_base = std::clamp(base, -kMaxTime, kMaxTime)};
+  // A recording without steps lasts from its first event to its last, even if those are not shown.
+  const auto first = arguments_.integer("first_ns");
+  const auto length = duration("length_ns");
+  if (first && length && is_valid_time(*first) && is_valid_time(*first + *length)) {
+    section_->builder.profile().bulk = {{*first, *first + *length},
+                                        [](Profile&, const BatchSink&) {}};
+  }
 }
 
 void ExportedEvents::add_track(const TraceEvent& event, Section& section) {

@@ -60,6 +60,8 @@ class Importer final : public TraceVisitor {
       return true;
     }
     if (key == timeline::kHeaderKey && value.contains("timeline")) {
+      if (!source_->is_explicit && !source_->is_alone)
+        throw NotAProfile(source_->path, "an export, beside other files");
       exported_.emplace(source_->path, value, *request_, *sink_, *warnings_);
       return true;
     }

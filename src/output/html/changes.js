@@ -32,7 +32,8 @@ function rangeChangesSection(comparison, base, run) {
   const rows = new Map(comparison.ranges.map(range => [keyOf(range), {...range}]));
   // The new run's tree comes last, and so decides for the names that both have.
   for (const range of [...rangeTree(base), ...rangeTree(run)]) {
-    if (rows.has(keyOf(range))) rows.get(keyOf(range)).parent = range.parent && rows.get(keyOf(range.parent));
+    const [row, parent] = [rows.get(keyOf(range)), range.parent && rows.get(keyOf(range.parent))];
+    if (row && row !== parent) row.parent = parent;
   }
   const all = [...rows.values()];
   const columns = side => changeColumns('Range', all, row => side === 'host' ? row : row.device);

@@ -1,5 +1,7 @@
 #include "output/html/page_tables.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -19,6 +21,14 @@ constexpr std::size_t kMostStatements = 5;
 constexpr std::size_t kLongestName = 300;
 constexpr std::size_t kLongestMessage = 4000;
 
+/// Texts that differ only in what is left out stay different.
+std::string shorten(const std::string& text, std::size_t longest) {
+  const std::string shorter = abbreviate(text, longest);
+  return shorter == text
+             ? text
+             : fmt::format("{} #{:06x}", shorter, std::hash<std::string>()(text) & 0xFF'FFFF);
+}
+
 /// Keeps the first rows of a table, and makes its texts short and fit to show.
 Table for_page(Table table, std::size_t most_rows = kMostListed,
                std::size_t longest = kLongestName) {
@@ -30,7 +40,7 @@ Table for_page(Table table, std::size_t most_rows = kMostListed,
       std::vector<std::string> texts(row.size());
       for (std::size_t i = 0; i < row.size(); ++i) {
         if (const auto* text = std::get_if<std::string_view>(&row[i])) {
-          row[i] = texts[i] = abbreviate(to_printable(*text), longest);
+          row[i] = texts[i] = shorten(to_printable(*text), longest);
         }
       }
       sink(row);
@@ -183,7 +193,7 @@ std::optional<Table> adapt(Table table, bool with_lists) {
   if (name == "totals") return table;
   if (name == "stragglers")
     return for_page(only(std::move(table), {"rank", "range", "in_range_domain", "in_range_side"}));
-  if (is_any_of(name, {"recoveries", "stalls"})) return for_page(std::move(table));
+  if (name == "recoveries") return for_page(std::move(table), SIZE_MAX);
   if (!with_lists) return std::nullopt;
   if (name == "warnings") return for_page(std::move(table), kMostListed, kLongestMessage);
   if (is_any_of(name, {"kernels", "launches", "marks", "open_ranges"}))

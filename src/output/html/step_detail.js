@@ -10,12 +10,14 @@ function stepDetail(spots, spot) {
   const bars = ({own, other}) => html(
       'div', {class: 'track'}, own > 0 && box(0, own / longest, hasPeer ? 'orange' : 'blue', hasPeer ? 'height: 7px' : ''),
       hasPeer && other > 0 && box(0, other / longest, 'grey', 'top: 9px; height: 7px'));
+  // Unlike a time column, this offers no exact figure: a spot has only seven digits.
+  const rounded = time => duration(time);
   const columns = noun => [
     textColumn(noun, row => row.layer.title, 'name'),
     {title: '', style: 'picture lesser', render: bars},
-    timeColumn(`Rank ${spots.rank(spot)}`, row => row.own),
+    numberColumn(`Rank ${spots.rank(spot)}`, rounded, row => row.own),
     ...(hasPeer ? [
-      timeColumn(`Rank ${spots.rank(peer)}`, row => row.other),
+      numberColumn(`Rank ${spots.rank(peer)}`, rounded, row => row.other),
       numberColumn('Excess', value => signed(duration, value), row => row.own - row.other),
     ] : []),
   ];

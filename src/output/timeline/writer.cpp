@@ -51,7 +51,8 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
   profile_ = &profile;
   const Origin& origin = profile.origin;
   const bool has_host = !origin.host.empty();
-  events_.move_to(rank, saturating_add(origin.time_base, -zero));
+  const Nanos shift = saturating_add(origin.time_base, -zero);
+  events_.move_to(rank, shift);
   tracks_.begin(profile, rank);
   events_.metadata("process_name", 0)
       .text("name", fmt::format("rank {}{}{}", rank, has_host ? " on " : "", origin.host))
@@ -60,6 +61,11 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
       .text("host", has_host ? std::optional<std::string_view>(origin.host) : std::nullopt)
       // As text, since a double cannot hold it.
       .text("zero_ns", std::to_string(zero));
+  if (profile.bulk && profile.steps.empty()) {
+    const Interval extent = profile.bulk->extent;
+    events_.number("first_ns", saturating_add(extent.start, shift))
+        .number("length_ns", extent.length());
+  }
   events_.metadata("process_sort_index", 0).number("sort_index", rank);
 
   add_steps();

@@ -1,0 +1,49 @@
+"""`stepwatch summary --scheduler`. The executable has checked the options, and passes them on."""
+
+import argparse
+import os
+import signal
+import sys
+from pathlib import Path
+
+from distributed import Client
+
+from stepwatch import Error, _reports
+from stepwatch._spread import gather
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
+    for name in ("scheduler", "format", "run", "ranks", "steps"):
+        parser.add_argument(f"--{name}")
+    for name in ("top", "jobs"):
+        parser.add_argument(f"--{name}", type=int)
+    for name in ("domain", "name", "as_range"):
+        parser.add_argument(f"--{name}", action="append", default=[])
+    parser.add_argument("--output", type=os.fsencode)
+    parser.add_argument("--path", type=os.fsencode, action="append")
+    return parser.parse_args()
+
+
+def _connect(scheduler: str) -> Client:
+    where = "scheduler_file" if Path(scheduler).is_file() else "address"
+    try:
+        return Client(**{where: scheduler}, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise Error(f"{scheduler}: {error}") from error
+
+
+def main() -> None:
+    given = _parse()
+    filters = _reports.Filters(
+        given.run, given.ranks, given.steps, given.domain, given.name, given.as_range, given.jobs
+    )
+    presentation = _reports.Presentation(given.format, given.output, given.top)
+    try:
+        with _connect(given.scheduler) as client:
+            gathering = gather(client, given.path, filters, presentation.needs_charts())
+        sys.exit(_reports.run_summary(given.path, filters, presentation, gathering))
+    except Error as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

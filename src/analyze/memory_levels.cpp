@@ -1,0 +1,55 @@
+#include "analyze/memory_levels.h"
+
+#include <algorithm>
+
+namespace stepwatch {
+
+MemoryLevels::MemoryLevels(const Profile& profile, const Selection& steps,
+                           std::function<void(const MemoryEvent&)> on_level)
+    : on_level_(std::move(on_level)),
+      blocks_(std::bind_front(&MemoryLevels::change, this)),
+      last_activity_(profile.bulk ? profile.bulk->extent.end : kMaxTime) {
+  if (steps.is_everything()) shown_until_ = INT64_MAX;
+  for (const Step& step : profile.steps) {
+    if (!steps.is_everything() && steps.contains(step.id)) ahead_.push_back(step.host);
+  }
+  std::ranges::sort(ahead_, std::greater{});
+  add(profile.memory);
+}
+
+void MemoryLevels::add(std::span<const MemoryEvent> events) {
+  for (const MemoryEvent& event : events) {
+    advance_to(event.time);
+    // That all is given back in the end says nothing.
+    if (event.action != MemoryEvent::Action::kEndProcess || event.time < last_activity_)
+      blocks_.add(event);
+  }
+}
+
+void MemoryLevels::change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes) {
+  const auto [entry, is_new] = levels_.try_emplace({{block.device, block.domain}, block.is_heap});
+  entry->second = std::max<Bytes>(0, saturating_add(entry->second, bytes));
+  if (bytes != 0 && now.time < shown_until_) report(entry->first, now.time, entry->second);
+}
+
+void MemoryLevels::advance_to(Nanos time) {
+  for (; !ahead_.empty() && ahead_.back().start <= time; ahead_.pop_back()) {
+    const auto [start, end] = ahead_.back();
+    for (auto level = levels_.begin(); start > shown_until_ && level != levels_.end(); ++level) {
+      if (level->second > 0) report(level->first, start, level->second);
+    }
+    shown_until_ = std::max(shown_until_, end);
+  }
+}
+
+void MemoryLevels::report(const Key& key, Nanos time, Bytes level) const {
+  const auto& [pool, is_heap] = key;
+  on_level_({.time = time,
+             .action = MemoryEvent::Action::kUsage,
+             .is_heap = is_heap,
+             .domain = pool.second,
+             .device = pool.first,
+             .bytes = level});
+}
+
+}  // namespace stepwatch

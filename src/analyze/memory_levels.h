@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "analyze/memory_blocks.h"
+#include "base/selection.h"
+
+namespace stepwatch {
+
+/// Turns memory events into usages: one for each change of a pool's level within the selected
+/// steps, and one for each pool where a stretch of them begins.
+class MemoryLevels {
+ public:
+  /// Takes the events that `profile` holds at once.
+  MemoryLevels(const Profile& profile, const Selection& steps,
+               std::function<void(const MemoryEvent&)> on_level);
+  MemoryLevels(const MemoryLevels&) = delete;
+  MemoryLevels& operator=(const MemoryLevels&) = delete;
+  ~MemoryLevels() = default;
+
+  void add(std::span<const MemoryEvent> events);
+  void finish() { advance_to(kMaxTime); }
+
+ private:
+  using Key = std::pair<PoolKey, bool>;
+
+  void change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes);
+  void advance_to(Nanos time);
+  void report(const Key& key, Nanos time, Bytes level) const;
+
+  std::function<void(const MemoryEvent&)> on_level_;
+  MemoryBlocks blocks_;
+  std::map<Key, Bytes> levels_;
+  /// The selected steps that have not begun, latest first, and the end of those that have.
+  std::vector<Interval> ahead_;
+  Nanos shown_until_ = INT64_MIN;
+  Nanos last_activity_ = 0;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,123 @@
+#include "app/messages.h"
+
+#include <fmt/format.h>
+
+#include "analyze/digest_check.h"
+#include "base/wire.h"
+
+namespace stepwatch::wire {
+
+// A change to any of these types needs a new kVersion, and one to their number of members does not
+// compile until it is made here too.
+// clang-format off
+template <> constexpr int kMembers<app::Listing> = 2;
+template <> constexpr int kMembers<Source> = 16;
+template <> constexpr int kMembers<RecordedProcess> = 9;
+template <> constexpr int kMembers<app::Order> = 3;
+template <> constexpr int kMembers<app::Order::File> = 2;
+template <> constexpr int kMembers<app::JobRequest> = 3;
+template <> constexpr int kMembers<app::Filters> = 7;
+template <> constexpr int kMembers<app::Databases> = 2;
+template <> constexpr int kMembers<app::Share> = 3;
+template <> constexpr int kMembers<app::Share::File> = 3;
+template <> constexpr int kMembers<app::FileOutcome> = 4;
+template <> constexpr int kMembers<Origin> = 5;
+template <> constexpr int kMembers<Interval> = 2;
+template <> constexpr int kMembers<Digest> = 3;
+template <> constexpr int kMembers<NameTotals> = 7;
+template <> constexpr int kMembers<QualifiedName> = 2;
+template <> constexpr int kMembers<LaunchShape> = 5;
+template <class Time> constexpr int kMembers<RangeTimes<Time>> = 6;
+template <> constexpr int kMembers<Legend> = 2;
+template <> constexpr int kMembers<CollectiveKind> = 5;
+template <> constexpr int kMembers<Timeline> = 6;
+template <> constexpr int kMembers<StepFigures> = 9;
+template <> constexpr int kMembers<Breakdown> = 6;
+template <> constexpr int kMembers<RangeCell> = 4;
+template <> constexpr int kMembers<StepRangeRow> = 4;
+template <> constexpr int kMembers<OpenRangeRow> = 3;
+template <> constexpr int kMembers<Collective> = 5;
+template <> constexpr int kMembers<Recovery> = 8;
+template <> constexpr int kMembers<MemoryCurve> = 3;
+template <> constexpr int kMembers<MemoryCurve::Point> = 2;
+template <> constexpr int kMembers<MemoryPool> = 2;
+// clang-format on
+
+}  // namespace stepwatch::wire
+
+namespace stepwatch::app {
+namespace {
+
+/// The release is part of it, since one that reads a file differently makes other digests.
+constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 1";
+
+std::string pack(const auto& message) {
+  wire::Writer writer(wire::Integers::kShort);
+  writer.put(std::string(kVersion));
+  writer.put(message);
+  return writer.take();
+}
+
+template <class Message, class Check>
+Message unpack(std::string_view bytes, Check is_sound) {
+  wire::Reader reader(bytes, wire::Integers::kShort);
+  std::string version;
+  if (reader.get(version) && version != kVersion && version.starts_with("stepwatch ")) {
+    throw Error(fmt::format("a worker and its client differ: one runs {}, and the other {}",
+                            version, kVersion));
+  }
+  Message message;
+  if (version != kVersion || !reader.get(message) || !reader.is_at_end() || !is_sound(message)) {
+    throw Error("a message between a worker and its client is damaged");
+  }
+  return message;
+}
+
+bool is_sound(const Source& source) {
+  const auto is_time = [](Nanos time) { return is_valid_time(time); };
+  const auto& process = source.recorded;
+  return source.container <= Container::kRecording && source.producer <= Producer::kMsmonitor &&
+         (!process || (is_time(process->life.start) && is_time(process->life.end) &&
+                       process->rank.value_or(0) >= 0));
+}
+
+bool is_sound(const Share::File& file) {
+  const auto has_rank_and_base = [](const Capture& capture) {
+    return capture.rank.value_or(0) >= 0 && capture.origin.world_size.value_or(0) >= 0 &&
+           is_valid_time(capture.origin.time_base);
+  };
+  const auto& [captures, unread_ranks, is_profile, warnings] = file.outcome;
+  return captures.size() == file.digests.size() && warnings.is_sound() &&
+         (unread_ranks.empty() || *unread_ranks.begin() >= 0) &&
+         std::ranges::all_of(captures, has_rank_and_base) &&
+         std::ranges::all_of(file.digests,
+                             [](const Digest& one) { return stepwatch::is_sound(one); });
+}
+
+constexpr auto kIsSound = [](const auto& part) { return is_sound(part); };
+
+}  // namespace
+
+std::string encode(const Listing& listing) { return pack(listing); }
+std::string encode(const Order& order) { return pack(order); }
+std::string encode(const Share& share) { return pack(share); }
+
+Listing decode_listing(std::string_view bytes) {
+  return unpack<Listing>(bytes, [](const Listing& listing) {
+    return listing.warnings.is_sound() && std::ranges::all_of(listing.sources, kIsSound);
+  });
+}
+
+Order decode_order(std::string_view bytes) {
+  return unpack<Order>(bytes, [](const Order& order) {
+    return std::ranges::all_of(order.files, kIsSound, &Order::File::source);
+  });
+}
+
+Share decode_share(std::string_view bytes) {
+  return unpack<Share>(bytes, [](const Share& share) {
+    return stepwatch::is_sound(share.totals) && std::ranges::all_of(share.files, kIsSound);
+  });
+}
+
+}  // namespace stepwatch::app
