@@ -5,6 +5,8 @@ JOBS ?= $(shell nproc)
 # new warning, and GCC's optimiser warns falsely inside std::string.
 WERROR ?= OFF
 SEED ?= 1
+FUZZ ?= $(notdir $(wildcard tests/fuzz/inputs/*))
+FUZZ_SECONDS ?= 600
 
 MAKEFLAGS += --no-builtin-rules
 BIN := $(CURDIR)/.venv/bin
@@ -12,6 +14,8 @@ export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PIP := .venv/bin/python -m pip --quiet
+PIP_BUILD := --no-build-isolation --no-deps --config-settings=build-dir=build/release \
+  --config-settings=cmake.define.STEPWATCH_BENCH=ON --config-settings=build.targets=product
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 RECORDER_ONLY := -DSTEPWATCH_RECORDER_ONLY=ON -DSTEPWATCH_TESTS=ON
 NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13/include)"
@@ -19,7 +23,7 @@ NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo test soak lint format bench clean sanitized programs
+.PHONY: build demo test soak fuzz wheel check-packages lint format bench clean sanitized programs
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -37,6 +41,27 @@ test: build sanitized programs build/peers/.installed
 
 soak: build .venv/.test
 	STEPWATCH_SOAK=$(SEED) .venv/bin/python -m pytest -q tests/repair -k soak
+
+fuzz: .venv/.test
+	tools/system_packages.sh fuzz
+	$(CONFIGURE) -S . -B build/fuzz -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1 -DSTEPWATCH_TESTS=ON \
+	  -DSTEPWATCH_SANITIZE=fuzzer-no-link,address,undefined,float-cast-overflow
+	cmake --build build/fuzz --target fuzz_targets
+	for target in $(FUZZ); do \
+	  mkdir -p build/fuzz/corpus/$$target && \
+	  build/fuzz/tests/fuzz/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=8192 \
+	    -close_fd_mask=3 -artifact_prefix=tests/fuzz/inputs/$$target/ \
+	    build/fuzz/corpus/$$target tests/fuzz/inputs/$$target || exit 1; \
+	done
+
+wheel: .venv/.wheel
+	rm -rf build/wheel
+	$(PIP) wheel $(PIP_BUILD) --wheel-dir build/wheel .
+	.venv/bin/python tools/repair_wheel.py build/wheel/*.whl dist
+
+check-packages: wheel
+	.venv/bin/python tools/check_packages.py "$$(ls -t dist/*.whl | head -1)"
 
 lint: sanitized .venv/.lint
 	clang-format-22 --dry-run --Werror $(CXX_FILES)
@@ -56,14 +81,11 @@ bench: build .venv/.test build/peers/.installed
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
 
 .venv/bin/stepwatch: .venv/.build $(PRODUCT)
 	@echo "Building stepwatch. The first time, this takes a few minutes."
-	$(PIP) install --no-build-isolation --no-deps --force-reinstall \
-	  --config-settings=build-dir=build/release \
-	  --config-settings=cmake.define.STEPWATCH_BENCH=ON \
-	  --config-settings=build.targets=product .
+	$(PIP) install $(PIP_BUILD) --force-reinstall .
 	touch $@
 
 sanitized: .venv/.test
@@ -97,6 +119,10 @@ programs: build .venv/.test
 
 .venv/.lint: requirements/lint.txt | .venv/.build
 	tools/system_packages.sh lint
+	$(PIP) install -r $<
+	touch $@
+
+.venv/.wheel: requirements/wheel.txt | .venv/.build
 	$(PIP) install -r $<
 	touch $@
 

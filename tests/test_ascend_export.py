@@ -77,6 +77,30 @@ def test_our_summary_of_it_has_the_same_totals(tmp_path, make):
     assert (after["marks"], after["stragglers"]) == (before["marks"], before["stragglers"])
 
 
+def test_a_rank_that_msprof_analyze_would_fail_on_is_named(tmp_path):
+    for rank, launched in enumerate((6, 50)):
+        write_trace(
+            tmp_path / f"job/{rank}.json", [*simple_events(), *kernel("k", launched, 60, 1)], rank
+        )
+    warning = run(
+        "export", tmp_path / "job", "--to=ascend-db", "-o", tmp_path / "db"
+    ).stderr.splitlines()[-1]
+    assert (warning.startswith("warning [unlinked_ranges]:"), warning.endswith(": rank 1")) == (
+        True,
+        True,
+    )
+
+
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path):
+    (tmp_path / "db").mkdir()
+    before = (tmp_path / "db").stat().st_ino
+    folder = export(tmp_path, write_trace(tmp_path / "t.json", simple_events()))
+    assert (folder.stat().st_ino, [path.name for path in folder.iterdir()]) == (
+        before,
+        ["rank0_0_ascend_pt"],
+    )
+
+
 def test_windows_go_into_one_database_and_selections_hold(tmp_path):
     for rank in (0, 1):
         write_trace(tmp_path / f"job/a{rank}.json", simple_events(), rank)

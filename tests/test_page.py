@@ -165,6 +165,16 @@ def test_the_map_shows_any_figure_and_slow_is_orange_on_both_themes(show, tmp_pa
         assert page.inner_text("#heat-map .readout").endswith(": 2.00 ms (0 ns)")
 
 
+def test_a_range_of_few_steps_is_pale_if_balanced_and_warm_up_is_pointed_out(show, tmp_path):
+    def delay(_, number):
+        return {1: {"data": 90_000}, 5: {"save": 2000}}.get(number)
+
+    with show(write_job(tmp_path / "job", delay, noise=0.01)) as page:
+        page.select_option("select", label="save")
+        assert quantity(page.inner_text("#heat-map .legend").split("+")[1]) > 190_000
+        assert "includes warm-up and stub steps (1)" in page.inner_text("#breakdown")
+
+
 def test_ranges_are_a_tree_that_sorts_folds_and_searches(show, tmp_path):
     with show(write_job(tmp_path / "job", slow([1], "mlp", 600), collective=None)) as page:
         assert column(page, "#ranges", "Range") == [
@@ -280,11 +290,17 @@ def test_memory_in_a_trace_is_drawn(show, tmp_path):
         args = {"Device Type": 1, "Device Id": 0, "Total Allocated": in_use, "Total Reserved": 8192}
         return {"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": time, "args": args}
 
-    events = [step(1, 0, 100), step(2, 100, 100), sample(150, 1024), sample(50, 2048)]
+    events = [
+        step(1, 0, 100),
+        step(2, 100, 100),
+        sample(150, 1024),
+        sample(50, 2048),
+        sample(10, 4096),
+    ]
     with show(write_trace(tmp_path / "t.json", events)) as page:
-        assert re.findall(r"Peak of (\S+)", page.inner_text("#memory")) == ["2.00", "8.00"]
+        assert re.findall(r"Peak of (\S+)", page.inner_text("#memory")) == ["4.00", "8.00"]
     with show(tmp_path / "t.json", "--steps", "2") as page:
-        assert re.findall(r"Peak of (\S+)", page.inner_text("#memory")) == ["1.00"]
+        assert re.findall(r"Peak of (\S+)", page.inner_text("#memory")) == ["2.00", "8.00"]
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
@@ -312,9 +328,18 @@ def test_a_comparison_shows_the_changes_and_each_run(show, tmp_path):
             for name, row in changes.items()
         }
         assert "Rank 3 is slow" in page.inner_text("#runs")
+        page.select_option("select", label="data")
         page.locator("#runs").get_by_role("button", name="Base").click()
+        assert page.locator("option:checked").inner_text() == "data"
         assert "Rank 3 is slow" not in page.inner_text("#runs")
         assert picked(page).startswith("Rank ")
+
+
+def test_long_names_that_differ_only_in_the_middle_stay_apart(show, tmp_path):
+    events = [annotation("a" * 200 + str(i) + "z" * 200, i, 10 - 2 * i) for i in range(2)]
+    path = write_trace(tmp_path / "t.json", events)
+    with show(path, path, command="compare") as page:
+        assert len(set(column(page, "#ranges", "Range"))) == 2
 
 
 @pytest.mark.parametrize("width", [320, 390, 768])

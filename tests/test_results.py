@@ -145,20 +145,35 @@ def test_compare_is_that_of_the_command(job, tmp_path):
 
 @pytest.mark.release_only
 def test_other_threads_run_and_ctrl_c_stops_the_reading(tmp_path):
-    # It inflates to 125 GiB of white space, which would take minutes.
     script = """
         import gzip, signal
-        member = gzip.compress(b" " * (1 << 26), 9)
+        member = gzip.compress(b" " * (1 << 26), 1)
         with open(sys.argv[1], "wb") as file:
-            file.write(gzip.compress(b'{"traceEvents": [') + member * 2000)
+            file.write(gzip.compress(b'{"traceEvents": [') + member * 300)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             sw.summary(sys.argv[1])
         except KeyboardInterrupt:
-            print(len(os.listdir("/proc/self/task")) <= 2)
+            read = int(open("/proc/self/io").readline().split()[1])
+            print(read < os.path.getsize(sys.argv[1]) / 2)
         """
     assert python(script, tmp_path / "endless.json.gz", timeout=30).stdout == "True\n"
+
+
+@pytest.mark.release_only
+def test_python_exits_quietly_while_a_daemon_thread_reads(job):
+    script = """
+        import collections, itertools
+        class Slow:
+            def __del__(self, sleep=time.sleep): sleep(0.2)
+        keeps_python_exiting = Slow()
+        for_ever = map(sw.summary, itertools.repeat(sys.argv[1]))
+        threading.Thread(target=collections.deque, args=[for_ever, 0], daemon=True).start()
+        del for_ever
+        time.sleep(0.1)
+        """
+    assert python(script, job).stderr == ""
 
 
 @pytest.mark.release_only

@@ -115,9 +115,46 @@ def test_a_recording_comes_back_with_every_figure(tmp_path, options):
     record(tmp_path / "run", EVERYTHING)
     timeline = assert_round_trip(tmp_path, tmp_path / "run", *options)
     assert [event["args"]["bytes"] for event in events(timeline, ph="C")] == (
-        [200] if options else [100, 200, 300]
+        [100, 200] if options else [100, 200, 300]
     )
     assert any(name.endswith("overlapping 1") for name in track_names(timeline).values())
+
+
+def test_a_recording_without_steps_keeps_its_length(tmp_path):
+    record(tmp_path / "run", "sw.mark('a'); time.sleep(0.01); sw.region_register(8, 8)")
+    assert_round_trip(tmp_path, tmp_path / "run")
+
+
+def test_memory_of_a_process_that_has_ended_leaves_the_counter(tmp_path):
+    script = """
+        sw.step(); sw.region_register(8, 1)
+        if os.fork() == 0:
+            sw.region_register(16, 10); os._exit(0)
+        os.wait(); time.sleep(0.05); sw.step(); sw.step()
+        """
+    record(tmp_path / "run", script)
+    assert [e["args"]["bytes"] for e in events(export(tmp_path, tmp_path / "run"), ph="C")] == [
+        1,
+        11,
+        1,
+    ]
+
+
+def test_an_export_beside_its_source_is_not_taken_for_input(tmp_path):
+    job = write_job(tmp_path)
+    before = summary(job)
+    for _ in range(2):
+        run("export", job, "-o", job / "timeline.json.gz")
+    assert summary(job) == before
+    assert (
+        "inside the input"
+        in run("export", job, "--to=ascend-db", "-o", job / "db", status=2).stderr
+    )
+
+
+def test_clocks_that_differ_by_no_more_than_the_noise_are_left(tmp_path):
+    clocks = export(tmp_path, ROOT / "examples/traces")["stepwatch"]["clocks"]
+    assert [(clock["ahead_ns"], clock["collectives"]) for clock in clocks[1:]] == [(0, 10)] * 3
 
 
 def test_an_export_of_an_export_is_the_same(tmp_path):
@@ -236,6 +273,9 @@ def test_a_timeline_that_is_saved_again_cut_shuffled_or_newer(tmp_path):
     path.write_text(text[: len(text) * 6 // 10])
     cut = summary(path, status=3)
     assert (figures(cut)["ranks"], "cut_short" in warnings_of(cut)) == ([0, 1, 2], True)
+    path.write_text(text.replace('"X","pid":3', '"X","pid":0'))
+    run("export", path, "-o", tmp_path / "rest.json", status=3)
+    assert figures(summary(tmp_path / "rest.json", status=3))["ranks"] == [0, 1, 2]
     shuffled = json.loads(text)
     shuffled["traceEvents"].sort(key=lambda event: event.get("ts", -1))
     path.write_text(json.dumps(shuffled))
@@ -267,6 +307,10 @@ def test_a_damaged_rank_is_named_and_the_others_are_exported(tmp_path):
     write_trace(tmp_path / "job/rank0.json", [annotation("a", 0, 1)])
     (tmp_path / "job/rank1.json").write_text("")
     assert len(events(export(tmp_path, tmp_path / "job", status=3), cat="range")) == 1
+    assert (
+        "exported from"
+        in warnings_of(summary(tmp_path / "out.json", status=3))["cut_short"]["message"]
+    )
 
 
 @pytest.mark.release_only

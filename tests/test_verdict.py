@@ -295,6 +295,14 @@ def test_ascend_json(tmp_path):
     assert (report["ranks"][0]["format"], accused(report)) == ("ascend-json", [(1, "data")])
 
 
+def test_the_evidence_counts_only_the_steps_that_a_rank_has(tmp_path):
+    job = write_job(tmp_path, slow([2], "mlp", 3000), steps=12)
+    trace = json.loads((job / "rank2.json").read_text())
+    trace["traceEvents"] = [e for e in trace["traceEvents"] if e["ts"] < 8 * 13_500]
+    (job / "rank2.json").write_text(json.dumps(trace))
+    assert "in 8 of 8 steps" in run("summary", job).stdout
+
+
 @pytest.mark.release_only
 def test_a_quick_part_of_the_evaluation():
     drawn = [scenarios.draw(number, accuracy.SEED, most_ranks=8) for number in range(45)]

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a make target needs and the machine lacks.
-# usage: system_packages.sh build|test|lint|bench
+# usage: system_packages.sh build|test|lint|bench|fuzz
 set -eu
 
 case $1 in
@@ -11,8 +11,9 @@ case $1 in
                 qemu-user iproute2 chromium zsh"
         [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
   bench) wanted="lttng-tools ucx-utils" ;;
+  fuzz) wanted="clang-22 libclang-rt-22-dev" ;;
   lint) wanted="clang-format-22 clang-tidy-22" ;;
-  *) echo "usage: $0 build|test|lint|bench" >&2; exit 2 ;;
+  *) echo "usage: $0 build|test|lint|bench|fuzz" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then

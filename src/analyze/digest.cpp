@@ -97,8 +97,7 @@ class Digester {
     for (const auto& [name, count] : marks) {
       digest_.totals.marks[name_of({name.first, name.second})] += count;
     }
-    memory.finish();
-    digest_.timeline.memory = curves.finish(profile_);
+    digest_.timeline.memory = curves.finish(profile_, memory.finish());
     digest_.timeline.cells = tally.take_cells();
     for (const auto& [inner, outer, time] : tally.nesting()) {
       digest_.totals.nesting[{name_of(inner), name_of(outer)}] = time;

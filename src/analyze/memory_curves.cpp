@@ -36,7 +36,7 @@ void MemoryCurves::add(const MemoryEvent& level) {
   }
 }
 
-std::vector<MemoryCurve> MemoryCurves::finish(const Profile& profile) const {
+std::vector<MemoryCurve> MemoryCurves::finish(const Profile& profile, Nanos end) const {
   std::vector<MemoryCurve> finished;
   for (const auto& [key, curve] : curves_) {
     const auto [device, domain, is_heap] = key;
@@ -50,6 +50,8 @@ std::vector<MemoryCurve> MemoryCurves::finish(const Profile& profile) const {
         if (is_new) points.push_back(point);
       }
     }
+    const Point last = curve.bins.back().last;
+    if (end > last.time) points.push_back({end + profile.origin.time_base, last.bytes});
     finished.push_back({{device, std::string(profile.names[domain])}, is_heap, std::move(points)});
   }
   return finished;

@@ -16,7 +16,8 @@ class MemoryCurves {
  public:
   /// Takes usages in time order.
   void add(const MemoryEvent& level);
-  std::vector<MemoryCurve> finish(const Profile& profile) const;
+  /// Each curve goes on until `end`.
+  std::vector<MemoryCurve> finish(const Profile& profile, Nanos end) const;
 
  private:
   using Point = MemoryCurve::Point;

@@ -8,7 +8,8 @@ MemoryLevels::MemoryLevels(const Profile& profile, const Selection& steps,
                            std::function<void(const MemoryEvent&)> on_level)
     : on_level_(std::move(on_level)),
       blocks_(std::bind_front(&MemoryLevels::change, this)),
-      last_activity_(profile.bulk ? profile.bulk->extent.end : kMaxTime) {
+      last_activity_(profile.bulk ? profile.bulk->extent.end
+                                  : profile.host_extent().value_or(Interval{}).end) {
   if (steps.is_everything()) shown_until_ = INT64_MAX;
   for (const Step& step : profile.steps) {
     if (!steps.is_everything() && steps.contains(step.id)) ahead_.push_back(step.host);
@@ -24,6 +25,11 @@ void MemoryLevels::add(std::span<const MemoryEvent> events) {
     if (event.action != MemoryEvent::Action::kEndProcess || event.time < last_activity_)
       blocks_.add(event);
   }
+}
+
+Nanos MemoryLevels::finish() {
+  advance_to(kMaxTime);
+  return std::min(shown_until_, last_activity_);
 }
 
 void MemoryLevels::change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes) {

@@ -22,7 +22,8 @@ class MemoryLevels {
   ~MemoryLevels() = default;
 
   void add(std::span<const MemoryEvent> events);
-  void finish() { advance_to(kMaxTime); }
+  /// Returns until when the last levels hold.
+  Nanos finish();
 
  private:
   using Key = std::pair<PoolKey, bool>;

@@ -103,27 +103,25 @@ void keep_newest(std::vector<Loaded<Mapped>>& loaded, Warnings& warnings) {
   });
 }
 
-void write_csv_files(const Finished& finished, const Path& root, bool with_notebook,
-                     std::vector<Path>& files) {
+/// Adds the files of empty tables to `stale`, since an earlier run's would pass for this one's.
+void add_csv_files(const Finished& finished, const Path& root, bool with_notebook, FileSet& files,
+                   std::vector<Path>& stale) {
   const Path folder = root / finished.recipe->folder;
   const std::time_t now = std::time(nullptr);
   const std::string time = fmt::format("{:%Y%m%d%H%M%S}", fmt::gmtime(now));
-  const std::size_t before = files.size();
+  bool has_files = false;
   for (const msprof::ResultTable& one : finished.result.tables) {
     const Path path = folder / fmt::format(fmt::runtime(one.csv_name), fmt::arg("time", time));
     if (one.table.is_empty) {
-      std::error_code ignored;
-      std::filesystem::remove(path, ignored);  // An earlier run's would pass for this one's.
+      stale.push_back(path);
       continue;
     }
-    make_folder(folder);
-    write_text(files.emplace_back(path), [&](TextSink& sink) {
+    has_files = true;
+    files.add(path, [&](TextSink& sink) {
       write_csv(msprof::for_csv(one, finished.result.csv_unit), CsvText::kVerbatim, sink);
     });
   }
-  if (with_notebook && files.size() > before) {
-    std::ranges::copy(write_notebook(finished.recipe->name, folder), std::back_inserter(files));
-  }
+  if (with_notebook && has_files) add_notebook(finished.recipe->name, folder, files);
 }
 
 std::vector<Path> write_results(std::span<const Finished> results, const ClusterOptions& options) {
@@ -131,8 +129,13 @@ std::vector<Path> write_results(std::span<const Finished> results, const Cluster
                     "cluster_analysis_output";
   std::vector<Path> files;
   if (options.export_type != "db") {
+    FileSet pending;
+    std::vector<Path> stale;
     for (const Finished& one : results)
-      write_csv_files(one, root, options.export_type == "notebook", files);
+      add_csv_files(one, root, options.export_type == "notebook", pending, stale);
+    files = pending.commit();
+    std::error_code ignored;
+    for (const Path& path : stale) std::filesystem::remove(path, ignored);
     return files;
   }
   std::vector<Table> tables;

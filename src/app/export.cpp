@@ -19,10 +19,10 @@ namespace {
 
 /// Returns the ranks written.
 std::set<Rank> write_timeline(const ExportPlan& plan, const std::vector<ClockOffset>& clocks,
-                              TextSink& sink) {
+                              bool lost_input, TextSink& sink) {
   const Nanos start = plan.find_start(clocks);
   const std::map<Rank, Nanos> leads = leads_of(clocks);
-  TimelineWriter writer(sink, clocks);
+  TimelineWriter writer(sink, clocks, lost_input);
   std::set<Rank> ranks;
   plan.for_each_profile([&](Profile& profile, Rank rank) {
     ranks.insert(rank);
@@ -43,7 +43,9 @@ void export_timeline(const ExportOptions& options, Warnings& warnings) {
   ExportPlan plan(options, warnings);
   const std::vector<ClockOffset> clocks = plan.align_clocks();
   std::set<Rank> ranks;
-  const auto write = [&](TextSink& sink) { ranks = write_timeline(plan, clocks, sink); };
+  const auto write = [&](TextSink& sink) {
+    ranks = write_timeline(plan, clocks, warnings.lost_input(), sink);
+  };
   write_text(options.output, [&](TextSink& sink) {
     ascii_lowercase(options.output.extension().string()) == ".gz" ? write_gzip(sink, write)
                                                                   : write(sink);
@@ -81,7 +83,8 @@ void export_databases(const ExportOptions& options, Warnings& warnings) {
     ranks.insert(rank);
     const auto on_device = msprof::find_device_spans(profile);
     msprof::number_collectives(profile);
-    writer.add(profile, rank, on_device);
+    if (!writer.add(profile, rank, on_device))
+      warnings.add(Problem::kUnlinkedRanges, fmt::format("rank {}", rank));
   });
   writer.finish();
   print_note(fmt::format("Wrote {} to {}, as Ascend databases.", counted(ranks.size(), "rank"),

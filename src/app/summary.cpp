@@ -57,11 +57,12 @@ class Summary final : public Result {
     const Path& output = presentation.output;
     if (format == "sqlite") return write_sqlite(tables(), output);
     if (format != "csv" || output.empty()) return Result::write(presentation);
-    make_folder(output);
+    FileSet files;
     for (const Table& table : tables()) {
-      write_text(output / (table.name + ".csv"),
-                 [&](TextSink& sink) { write_csv(table, CsvText::kDefused, sink); });
+      files.add(output / (table.name + ".csv"),
+                [&](TextSink& sink) { write_csv(table, CsvText::kDefused, sink); });
     }
+    files.commit();
   }
 
   static void check_format(const Presentation& presentation) {

@@ -71,6 +71,32 @@ void write_text(const Path& destination, const std::function<void(TextSink&)>& w
   }
 }
 
+FileSet::FileSet() = default;
+
+FileSet::~FileSet() {
+  files_.clear();
+  // This leaves a folder with anything in it.
+  std::error_code ignored;
+  for (; !new_folders_.empty(); new_folders_.pop_back()) fs::remove(new_folders_.back(), ignored);
+}
+
+void FileSet::add(const Path& path, const std::function<void(TextSink&)>& write) {
+  std::error_code ignored;
+  Path folder;
+  for (const Path& part : path.parent_path()) {
+    if (!fs::exists(fs::symlink_status(folder /= part, ignored))) new_folders_.push_back(folder);
+  }
+  make_folder(path.parent_path());
+  write_through(files_.emplace_back(std::make_unique<PendingOutput>(path))->temporary(), path,
+                write);
+  paths_.push_back(path);
+}
+
+std::vector<Path> FileSet::commit() {
+  for (const auto& file : files_) file->commit();
+  return paths_;
+}
+
 std::string collect_text(const std::function<void(TextSink&)>& write) {
   std::string text;
   TextSink sink([&text](std::string_view part) { text += part; });

@@ -8,8 +8,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stepwatch {
+
+class PendingOutput;
 
 using Path = std::filesystem::path;
 using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
@@ -44,6 +47,25 @@ class TextSink {
 /// Writes a file through PendingOutput; a pipe or device is written directly, and an empty path
 /// means standard output.
 void write_text(const Path& destination, const std::function<void(TextSink&)>& write);
+
+/// Files that appear together or not at all, in folders that are made as they are needed.
+class FileSet {
+ public:
+  FileSet();
+  FileSet(const FileSet&) = delete;
+  FileSet& operator=(const FileSet&) = delete;
+  ~FileSet();
+
+  void add(const Path& path, const std::function<void(TextSink&)>& write);
+  /// Returns the paths.
+  std::vector<Path> commit();
+
+ private:
+  /// Outermost first.
+  std::vector<Path> new_folders_;
+  std::vector<Path> paths_;
+  std::vector<std::unique_ptr<PendingOutput>> files_;
+};
 
 std::string collect_text(const std::function<void(TextSink&)>& write);
 

@@ -100,6 +100,10 @@ Description describe(Problem problem) {
     case kUnalignedClock:
       return {"unaligned_clock",
               "ranks share no collective with the first, and keep the time of their own clock"};
+    case kUnlinkedRanges:
+      return {"unlinked_ranges",
+              "msprof-analyze's mstx_sum fails on a rank none of whose ranges launched a task; "
+              "`stepwatch cluster` does not, and --as-range can add some"};
     case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};
     case kIgnoredAnnotation:
       return {"ignored_annotation",

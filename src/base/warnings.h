@@ -49,6 +49,7 @@ enum class Problem : std::uint8_t {
   kInconclusive,
   // Exports.
   kUnalignedClock,
+  kUnlinkedRanges,
   // Habits of msprof-analyze that are kept.
   kNoRecipeData,
   kIgnoredAnnotation,

@@ -153,7 +153,7 @@ CLI::App* add_doctor(CLI::App& program, app::DoctorOptions& options) {
 CLI::App* add_completion(CLI::App& program, std::string& shell) {
   CLI::App& command = *program.add_subcommand(
       "completion", "Print a script that lets a shell complete these commands");
-  add_choice(command, "SHELL", shell, {"bash", "zsh"}, "")->required();
+  add_choice(command, "SHELL", shell, {"bash", "zsh"}, "The shell that will run it")->required();
   command.footer("Example:\n  eval \"$(stepwatch completion bash)\"");
   return &command;
 }

@@ -15,14 +15,11 @@ constexpr std::string_view kDisplayModule =
 
 }  // namespace
 
-std::vector<Path> write_notebook(std::string_view recipe, const Path& folder) {
-  const Path notebook = folder / "stats.ipynb";
-  const Path module = folder / "cluster_display.py";
-  write_text(notebook, [&](TextSink& sink) {
+void add_notebook(std::string_view recipe, const Path& folder, FileSet& files) {
+  files.add(folder / "stats.ipynb", [&](TextSink& sink) {
     sink.write(recipe == "mstx_sum" ? kMstxNotebook : kTablesNotebook);
   });
-  write_text(module, [](TextSink& sink) { sink.write(kDisplayModule); });
-  return {notebook, module};
+  files.add(folder / "cluster_display.py", [](TextSink& sink) { sink.write(kDisplayModule); });
 }
 
 }  // namespace stepwatch

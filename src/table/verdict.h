@@ -45,6 +45,8 @@ struct Straggler {
   bool is_host_slow = false;
   bool is_always_slow = true;
   std::vector<StepId> slow_steps;
+  /// Of those that were judged, how many it has.
+  std::size_t compared_steps = 0;
   std::int64_t peer_count = 0;
   /// Over all steps that were judged, slow or not.
   Nanos excess_per_step = 0;

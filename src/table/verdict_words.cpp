@@ -40,11 +40,11 @@ std::string where(const std::optional<Culprit>& culprit) {
                      *ratio < 1.095 ? 2 : 1);
 }
 
-std::string evidence_for(const Straggler& straggler, const Verdict& verdict) {
+std::string evidence_for(const Straggler& straggler) {
   std::string text =
       fmt::format("Rank {} worked longer than its {} in {} of {}.", straggler.rank,
                   straggler.peer_count == 1 ? "peer" : counted(straggler.peer_count, "peer"),
-                  straggler.slow_steps.size(), counted(verdict.judged_steps.size(), "step"));
+                  straggler.slow_steps.size(), counted(straggler.compared_steps, "step"));
   if (const auto& culprit = straggler.culprit; culprit && culprit->ratio()) {
     text += fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
                         brief(saturating_add(culprit->peers, culprit->excess)),
@@ -59,13 +59,12 @@ std::string evidence_for(const Straggler& straggler, const Verdict& verdict) {
   return text;
 }
 
-Statement accuse(std::string subject, const Straggler& worst, const Verdict& verdict,
-                 bool is_first) {
+Statement accuse(std::string subject, const Straggler& worst, bool is_first) {
   if (!worst.is_always_slow) subject += " in " + numbered("step", worst.slow_steps);
   return {fmt::format("{}: {}, which {} {}.", subject, where(worst.culprit),
                       is_first ? "costs" : "alone would cost",
                       cost(worst.excess_per_step, worst.share_of_step)),
-          evidence_for(worst, verdict)};
+          evidence_for(worst)};
 }
 
 void add_stragglers(const Verdict& verdict, std::size_t most, std::vector<Statement>& words) {
@@ -82,14 +81,16 @@ void add_stragglers(const Verdict& verdict, std::size_t most, std::vector<Statem
     } else if (one.is_host_slow) {
       hosts_named.insert(one.host);
       const std::string ranks = numbered("rank", slow_hosts[one.host]);
-      words.push_back(accuse(fmt::format("Host {} ({}) is slow", one.host, ranks), one, verdict,
-                             words.empty()));
-    } else {
       words.push_back(
-          accuse(fmt::format("Rank {} is slow", one.rank), one, verdict, words.empty()));
+          accuse(fmt::format("Host {} ({}) is slow", one.host, ranks), one, words.empty()));
+    } else {
+      words.push_back(accuse(fmt::format("Rank {} is slow", one.rank), one, words.empty()));
     }
   }
-  if (!rest.empty()) words.push_back({fmt::format("Also slow: {}.", numbered("rank", rest))});
+  if (!rest.empty()) {
+    words.push_back(
+        {fmt::format("Also slow: {} ({}).", counted(rest.size(), "more rank"), format_ids(rest))});
+  }
 }
 
 Statement describe_stalls(const Verdict& verdict) {

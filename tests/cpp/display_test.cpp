@@ -47,7 +47,7 @@ TEST(MemoryCurves, AFewHundredPointsKeepThePeakTheLowAndTheEnd) {
     level.bytes = i == 123 ? 5000 : i == 45'678 ? 1 : 1000 + random.below(1000);
     curves.add(level);
   }
-  const std::vector<MemoryCurve::Point> points = curves.finish(profile).at(0).points;
+  const std::vector<MemoryCurve::Point> points = curves.finish(profile, level.time).at(0).points;
   EXPECT_LT(points.size(), 500);
   EXPECT_TRUE(std::ranges::is_sorted(points, {}, &MemoryCurve::Point::time));
   const auto [low, peak] = std::ranges::minmax(points, {}, &MemoryCurve::Point::bytes);

@@ -47,8 +47,7 @@ void render(std::unique_ptr<app::Result> (*make)(const Options&, Warnings&),
 /// What was exported must be read again without any loss.
 void export_and_read(const app::ExportOptions& options) {
   fs::remove_all(options.output);
-  app::run_export(options);
-  if (!fs::exists(options.output)) return;
+  if (app::run_export(options) != app::ExitStatus::kDone) return;
   require(app::run_summary({{options.output}, {.jobs = 1}, {.output = scratch("summary")}}) !=
           app::ExitStatus::kInputLost);
 }

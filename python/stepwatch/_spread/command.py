@@ -1,12 +1,14 @@
 """`stepwatch summary --scheduler`. The executable has checked the options, and passes them on."""
 
 import argparse
+import json
 import os
 import signal
 import sys
 from pathlib import Path
 
 from distributed import Client
+from distributed.comm.addressing import resolve_address
 
 from stepwatch import Error, _reports
 from stepwatch._spread import gather
@@ -26,11 +28,14 @@ def _parse() -> argparse.Namespace:
 
 
 def _connect(scheduler: str) -> Client:
-    where = "scheduler_file" if Path(scheduler).is_file() else "address"
     try:
-        return Client(**{where: scheduler}, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise Error(f"{scheduler}: {error}") from error
+        if Path(scheduler).is_file():
+            scheduler = json.loads(Path(scheduler).read_bytes())["address"]
+        # A client would keep trying an address that can never work.
+        resolve_address(scheduler)
+        return Client(scheduler, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Error(f"{scheduler}: no Dask scheduler is there: {error}") from error
 
 
 def main() -> None:

@@ -48,6 +48,7 @@ class Assessor {
     Straggler straggler{.rank = rank.rank,
                         .host = rank.origin.host,
                         .is_always_slow = suspect.is_always_slow,
+                        .compared_steps = excess.of(suspect.peer).size(),
                         .peer_count = static_cast<std::int64_t>(group_->size() - 1),
                         .excess_per_step = to_nanos(per_step),
                         .share_of_step = share_of_step(per_step),

@@ -16,6 +16,9 @@ ExportedEvents::ExportedEvents(Path path, const nlohmann::json& header, const Re
     throw Error(path_, fmt::format("a timeline of version {}, which needs a later stepwatch",
                                    text_at(header, "timeline")));
   }
+  if (header.contains("lost_input") && header["lost_input"] == true) {
+    warnings.add(Problem::kCutShort, "some of what it was exported from could not be read");
+  }
 }
 
 void ExportedEvents::add(const TraceEvent& event) {

@@ -62,6 +62,8 @@ class Capture {
     if (extent_) tables_->add(kSession, {extent_->start, extent_->end});
   }
 
+  bool has_only_host_ranges() const { return has_ranges_ && !has_device_ranges_; }
+
  private:
   Nanos at(Nanos time) {
     time = saturating_add(time, profile_->origin.time_base);
@@ -105,6 +107,8 @@ class Capture {
       const Nanos start = on_device ? on_device->start : range.host.start;
       on_device = {start, saturating_add(start, *range.marker_ns)};
     }
+    has_ranges_ = true;
+    has_device_ranges_ |= on_device.has_value();
     if (on_device) add_task(*on_device, connection, "MsTx", kNoStream);
   }
 
@@ -177,27 +181,31 @@ class Capture {
   /// By NameId. Negative for those that have not been written.
   std::vector<Integer> strings_;
   std::optional<Interval> extent_;
+  bool has_ranges_ = false;
+  bool has_device_ranges_ = false;
 };
 
 }  // namespace
 
-void Writer::add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device) {
+bool Writer::add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device) {
   // msprof-analyze takes the third field from the end for the time of the capture.
-  const Path capture = fmt::format("rank{}_0_ascend_pt", rank);
+  const Path folder = fmt::format("rank{}_0_ascend_pt", rank);
   const Path file =
-      capture / "ASCEND_PROFILER_OUTPUT" / fmt::format("ascend_pytorch_profiler_{}.db", rank);
+      folder / "ASCEND_PROFILER_OUTPUT" / fmt::format("ascend_pytorch_profiler_{}.db", rank);
   const Path& root = folder_.temporary();
   const auto [ids, is_first] = ids_.try_emplace(rank);
   if (is_first) {
     make_folder(root / file.parent_path());
-    write_text(root / capture / fmt::format("profiler_info_{}.json", rank),
+    write_text(root / folder / fmt::format("profiler_info_{}.json", rank),
                [&](TextSink& sink) { sink.write(fmt::format("{{\"rank_id\": {}}}\n", rank)); });
     write_text(root / file, [](TextSink&) {});
   }
   Tables tables(root / file, name_ / file);
   if (is_first) describe_rank(tables, rank, profile.origin.host);
-  Capture(profile, tables, ids->second).write(on_device);
+  Capture capture(profile, tables, ids->second);
+  capture.write(on_device);
   tables.commit();
+  return ids->second.tasks == 0 || !capture.has_only_host_ranges();
 }
 
 }  // namespace stepwatch::ascend_db

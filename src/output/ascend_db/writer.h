@@ -27,8 +27,9 @@ class Writer {
   explicit Writer(const Path& folder)
       : name_(folder), folder_(folder, PendingOutput::Kind::kFolder) {}
 
-  /// Reads the profile's bulk. `on_device` says when each range that it holds ran there.
-  void add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device);
+  /// Reads the profile's bulk. `on_device` says when each range that it holds ran there. Returns
+  /// false if it has ranges and tasks, but no range has a task, on which msprof-analyze fails.
+  bool add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device);
   void finish() { folder_.commit(); }
 
  private:

@@ -13,7 +13,7 @@ function breakdownParts(totals) {
   const onDevice = [
     ['Compute', 'blue', row => row.compute_ns - row.overlap_ns],
     ['Both', 'sky', row => row.overlap_ns],
-    ['Communication', 'orange', row => row.communication_ns - row.overlap_ns],
+    ['Communication', 'sand', row => row.communication_ns - row.overlap_ns],
     ['Idle', 'grey', row => row.idle_ns],
   ];
   const rest = row => onDevice.reduce((left, [, , time]) => left - time(row), row.host_ns);
@@ -57,6 +57,6 @@ function breakdownSection(run) {
   return section(
       'breakdown', 'Breakdown', [legend(parts), totals.length > LIMIT && table.searchBox()],
       remark(run.about.steps > 0 ? 'The mean of each rank\u2019s steps.' : 'Of the whole profile.',
-             totals.length > 1 && ' The rank that waits least is the one that the others wait for.'),
+             totals.length > 1 && ' The rank that waits least is the one that the others wait for.', warmUpNote(run)),
       table.element);
 }

@@ -18,8 +18,8 @@ function changeColumns(noun, rows, changeOf) {
     timeColumn('Base', get('base_ns'), 'lesser'),
     timeColumn('New', get('new_ns'), 'lesser'),
     {title: '', style: 'picture minor', render: picture},
-    {...timeColumn('Change', get('change_ns')), render: row => stressed(row, signed(duration, get('change_ns')(row)))},
-    {...numberColumn('%', null, get('change')), render: row => stressed(row, share(row))},
+    {...timeColumn('Change', get('change_ns'), 'bold'), render: row => stressed(row, signed(duration, get('change_ns')(row)))},
+    {...numberColumn('%', null, get('change'), 'bold'), render: row => stressed(row, share(row))},
     timeColumn('Noise', get('noise_ns'), 'minor', 'The largest change that chance explains'),
   ];
 }

@@ -44,12 +44,19 @@ function signed(format, value) {
 }
 
 function fullName({domain, name}) {
-  return !domain || domain === 'default' ? name : `${name} [${domain}]`;
+  return (name || '(no name)') + (!domain || domain === 'default' ? '' : ` [${domain}]`);
 }
 
 /** For a list of which the page has only the first rows. */
 function leftOut(listed, total, which = 'costliest') {
   return listed < total ? ` The page has the ${count(listed)} ${which} of ${count(total)}; the JSON form has all.` : '';
+}
+
+/** For figures that count the steps which the verdict does not. */
+function warmUpNote(run) {
+  const skipped = run.verdict.skipped_steps;
+  const which = `${skipped.slice(0, 4).join(', ')}${skipped.length > 4 ? ', \u2026' : ''}`;
+  return skipped.length > 0 && ` Unlike the verdict, this includes warm-up and stub steps (${which}).`;
 }
 
 function highest(values) {

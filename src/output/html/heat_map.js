@@ -18,11 +18,12 @@ class HeatMap {
   static LEFT = 64;
   static BOTTOM = 22;
 
-  constructor(run) {
+  /** It shows the same figure as `other`, if there is one and this run has that. */
+  constructor(run, other = null) {
     this.run = run;
     this.spots = new Spots(run);
-    this.isRelative = run.totals.length > 1;
-    this.layer = this.spots.layers[0];
+    this.isRelative = run.totals.length > 1 && (other?.isRelative ?? true);
+    this.layer = this.spots.layers.find(({title}) => title === other?.layer.title) ?? this.spots.layers[0];
     this.spot = null;
 
     this.canvas = html('canvas');
@@ -58,7 +59,9 @@ class HeatMap {
       this.isRelative = scale === 'peers';
       this.draw();
     };
-    return [this.select, this.isRelative && choice('Scale', {peers: 'Against peers', absolute: 'Absolute'}, 'peers', rescale)];
+    this.select.value = this.layer.index;
+    const scales = {peers: 'Against peers', absolute: 'Absolute'};
+    return [this.select, this.run.totals.length > 1 && choice('Scale', scales, this.isRelative ? 'peers' : 'absolute', rescale)];
   }
 
   show(layer) {
@@ -109,8 +112,10 @@ class HeatMap {
     const {rows, across, cells} = this.grid;
     const sizes = spots => spots.filter(() => true).map(spot => Math.abs(this.shown(spot)));
     const ofRows = Array.from({length: rows}, (_, row) => quantile(sizes(cells.slice(row * across, (row + 1) * across)), 0.5));
-    const usual = quantile(this.spots.all.map(spot => this.spots.value(spot, this.layer)), 0.5);
-    const noise = this.isRelative ? Math.max(6 * quantile(sizes(cells), 0.5), usual / 10) : 1.5 * usual;
+    // A range that few ranks or steps have is measured by those.
+    const occurs = spot => this.spots.value(spot, this.layer) > 0;
+    const usual = quantile(this.spots.all.filter(occurs).map(spot => this.spots.value(spot, this.layer)), 0.5);
+    const noise = this.isRelative ? Math.max(6 * quantile(sizes(cells.filter(occurs)), 0.5), usual / 10) : 1.5 * usual;
     return Math.max(noise, highest(ofRows)) || highest(sizes(cells)) || 1;
   }
 
@@ -188,7 +193,8 @@ class HeatMap {
     const meaning = this.layer.measure === 'work' ? 'Work is step time less waiting. ' : '';
     replace(this.explanation, meaning,
             this.isRelative && 'Colour is the difference from the peers\u2019 median. ',
-            size && `A cell is ${size}, and shows the one that stands out most.`);
+            size && `A cell is ${size}, and shows the one that stands out most. `,
+            this.grid.cells.filter(spot => isKnown(this.shown(spot))).length < this.grid.cells.length && 'A blank is missing or unknown.');
   }
 
   /** A typical slow step of the slowest rank, or else the cell that stands out most. */

@@ -25,8 +25,9 @@ function verdictSection({statements, warnings}, isFinding, runs, sources) {
       warnings.length > 0 && remark(linkTo('warnings', caution)));
 }
 
-function makeHeatMap(run) {
-  return run.totals.length * Math.max(1, run.about.steps) > 1 && run.baselines.length > 0 ? new HeatMap(run) : null;
+function makeHeatMap(run, other = null) {
+  const hasCells = run.totals.length * Math.max(1, run.about.steps) > 1 && run.totals.some(row => row.host_ns > 0);
+  return hasCells ? new HeatMap(run, other) : null;
 }
 
 function summarySections(run) {
@@ -46,9 +47,11 @@ function summarySections(run) {
 
 function eachRunSection(runs) {
   const body = html('div');
+  let heatMap = null;
   const show = side => {
     const run = runs[side];
-    const parts = [makeHeatMap(run)?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
+    heatMap = makeHeatMap(run, heatMap);
+    const parts = [heatMap?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
     for (const part of parts) delete part.dataset.title;
     replace(body, html('p', {}, prose(run.statements[0].claim, [run])), parts);
   };

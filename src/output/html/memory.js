@@ -1,7 +1,7 @@
 // Memory over time: a chart for each kind, with a line for each of a few ranks.
 
 function levelAt(curve, time) {
-  return curve.bytes[curve.times.findLastIndex(start => start <= time)];
+  return time > curve.times.at(-1) ? null : curve.bytes[curve.times.findLastIndex(start => start <= time)];
 }
 
 /** The first of `curves` has the highest peak. */
@@ -12,7 +12,7 @@ function memoryChart(curves, end) {
       `rank ${rank}${curves.filter(curve => curve.rank === rank).length > 1 ? `, device ${device}` : ''}`;
   const stairs = (curve, toX, toY) => curve.times.flatMap((time, i) => {
     const y = toY(curve.bytes[i]);
-    return [[toX(time), y], [toX(curve.times[i + 1] ?? end), y]];
+    return [[toX(time), y], [toX(curve.times[i + 1] ?? time), y]];
   });
   const textAt = time => {
     const levels = curves.slice(1).map(curve => levelAt(curve, time)).filter(isKnown);

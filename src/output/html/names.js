@@ -60,7 +60,7 @@ function rangesSection(run, heatMap) {
   return section(
       'ranges', 'Ranges',
       [rows.some(row => row.device) && choice('Clock', {host: 'Host', device: 'Device'}, first, switchTo), table.searchBox()],
-      remark('Over all ranks and steps.', table.isTree && ' Each name stands once, under the range that holds nearly all of it.',
+      remark('Over all ranks and steps.', warmUpNote(run), table.isTree && ' Each name stands once, under the range that holds nearly all of it.',
              heatMap && ' Choose one to map it.', leftOut(rows.length, run.about.ranges)),
       table.element);
 }
@@ -74,7 +74,7 @@ function listSection(run, key, title, noun, columns, sortBy, explanation) {
 
 function statisticsColumns(run, rows, key) {
   const longest = highest(rows.map(row => row[key].sum)) || 1;
-  const colour = row => ({communication: 'orange', copy: 'grey'}[row.kind] ?? 'blue');
+  const colour = row => ({communication: 'sand', copy: 'grey'}[row.kind] ?? 'blue');
   return [
     numberColumn('Count', count, row => row.count, 'lesser'),
     timeColumn('Total', row => row[key].sum),

@@ -73,7 +73,8 @@ class SortedTable {
     if (!this.query) return null;
     const found = new Set();
     for (const row of this.rows) {
-      if (!String(this.columns[0].value(row)).toLowerCase().includes(this.query)) continue;
+      const name = this.columns[0].value(row);
+      if (isKnown(name) ? String(name) !== this.query : !name.toLowerCase().includes(this.query)) continue;
       for (let outer = row; outer; outer = outer.parent) found.add(outer);
     }
     return found;

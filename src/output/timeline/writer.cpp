@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Tracks::Kind;
 
-std::string header(std::span<const ClockOffset> clocks) {
+std::string header(std::span<const ClockOffset> clocks, bool lost_input) {
   nlohmann::ordered_json listed = nlohmann::ordered_json::array();
   for (const auto& [host, ranks, ahead, collectives, scatter] : clocks) {
     auto& clock = listed.emplace_back(nlohmann::ordered_json{{"host", nullptr},
@@ -22,7 +22,8 @@ std::string header(std::span<const ClockOffset> clocks) {
     if (ahead) clock["ahead_ns"] = *ahead;
     if (collectives > 0) clock["scatter_ns"] = scatter;
   }
-  const nlohmann::ordered_json all = {{"timeline", timeline::kVersion}, {"clocks", listed}};
+  const nlohmann::ordered_json all = {
+      {"timeline", timeline::kVersion}, {"lost_input", lost_input}, {"clocks", listed}};
   return fmt::format("\"{}\":{},", timeline::kHeaderKey,
                      all.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
 }
@@ -44,8 +45,8 @@ Tracks::Key track_of(const Step& step) {
 
 }  // namespace
 
-TimelineWriter::TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks)
-    : events_(sink, header(clocks)), tracks_(events_) {}
+TimelineWriter::TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input)
+    : events_(sink, header(clocks, lost_input)), tracks_(events_) {}
 
 void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
   profile_ = &profile;

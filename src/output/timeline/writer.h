@@ -14,7 +14,7 @@ namespace stepwatch {
 /// Streams profiles into one Chrome trace, with a process for each rank.
 class TimelineWriter {
  public:
-  TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks);
+  TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input);
 
   /// Writes all that `profile` holds but its memory. Its pairs of marks must be ranges already.
   /// `zero` is where the timeline begins, by the clock of the profile's host.

@@ -1,0 +1,238 @@
+"""Large and hostile input, under caps on memory, open files and time."""
+
+import gzip
+import json
+import os
+import resource
+import signal
+import subprocess
+import threading
+
+import pytest
+
+import make_large_job
+from jobs import write_job
+from recording import MIB, execute, files_in, needs_namespaces, record
+from support import (
+    ENVIRONMENT,
+    ROOT,
+    STEPWATCH,
+    annotation,
+    database_of,
+    kernel,
+    run,
+    simple_events,
+    step,
+    summary,
+    write_trace,
+)
+from support import execute as execute_sql
+
+GIB = 1 << 30
+# Each gets the output's name after it.
+WRITERS = [
+    ["summary", "-o"],
+    ["summary", "--format=html", "-o"],
+    ["summary", "--format=sqlite", "-o"],
+    ["summary", "--format=csv", "-o"],
+    ["export", "-o"],
+    ["export", "--to=ascend-db", "-o"],
+]
+each_writer = pytest.mark.parametrize("writer", WRITERS, ids=" ".join)
+
+
+def capped(*arguments, memory=GIB, files=256, **options):
+    def set_limits():
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+
+    return run(*arguments, "--jobs=2", preexec_fn=set_limits, timeout=120, **options)
+
+
+@pytest.mark.release_only
+def test_ten_thousand_ranks_need_few_files_and_give_a_short_text(tmp_path):
+    make_large_job.write_job(tmp_path, ranks=10_000, steps=6)
+    text = capped("summary", tmp_path).stdout
+    assert text.startswith("Rank 6666 is slow: `mlp`")
+    assert len(text.splitlines()) < 50
+
+
+@pytest.mark.release_only
+def test_five_hundred_small_ranks_fit_in_200_mib(tmp_path):
+    make_large_job.write_job(tmp_path, ranks=500, steps=50)
+    assert capped("summary", tmp_path, memory=200 * MIB).stdout.startswith("Rank 333 is slow")
+
+
+@pytest.mark.release_only
+def test_a_verdict_on_hundreds_of_slow_ranks_stays_short(tmp_path):
+    write_job(tmp_path, lambda rank, _: rank % 5 == 0 and {"mlp": 2000 + rank}, ranks=1500, steps=6)
+    verdict = capped("summary", tmp_path).stdout.split("\nRead ")[0]
+    assert len(verdict.splitlines()) < 20
+    assert "Also slow: 297 more ranks (0,5," in verdict
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    ("start", "filling", "answer"),
+    [
+        ('{"traceEvents": [', " ", "inflates"),
+        ('{"traceEvents": [{"name": "', "a", "larger than the limit"),
+        ('{"traceEvents": [', "[", "limit"),
+        ('{"a": ', "[", "deeper than the limit"),
+        ('{"a": "', "a", "inflates"),
+        (
+            '{"traceEvents": [',
+            '{"ph":"X","cat":"kernel","name":"","ts":0,"dur":0},',
+            "inflates|out of memory",
+        ),
+    ],
+)
+def test_a_gzip_bomb_is_refused(tmp_path, start, filling, answer):
+    member = gzip.compress((filling * (32 * MIB // len(filling))).encode())
+    (tmp_path / "bomb.json.gz").write_bytes(gzip.compress(start.encode()) + member * 1000)
+    result = capped(
+        "summary", tmp_path / "bomb.json.gz", "-o", tmp_path / "out", memory=GIB // 2, status=1
+    )
+    assert any(word in result.stderr for word in answer.split("|"))
+    assert os.listdir(tmp_path) == ["bomb.json.gz"]
+
+
+@pytest.mark.release_only
+@each_writer
+def test_ranges_nested_a_hundred_thousand_deep(tmp_path, writer):
+    events = [annotation(f"r{i}", i, 2 * (100_000 - i)) for i in range(100_000)]
+    capped(*writer, tmp_path / "out", write_trace(tmp_path / "t.json", events))
+
+
+@pytest.mark.release_only
+def test_a_million_distinct_names_are_summarised_or_refused_for_lack_of_memory(tmp_path):
+    record(tmp_path / "run", "for i in range(1_000_000): sw.range_push(f'r{i}'); sw.range_pop()")
+    assert "top 10 of 1,000,000" in capped("summary", tmp_path / "run", memory=3 * GIB).stdout
+    refusal = capped(
+        "summary", tmp_path / "run", "-o", tmp_path / "out", memory=200 * MIB, status=1
+    )
+    assert "out of memory" in refusal.stderr
+    assert os.listdir(tmp_path) == ["run"]
+
+
+@each_writer
+def test_times_near_the_limits_of_int64(tmp_path, writer):
+    edge = 2**62 // 1000
+    events = [step(1, -edge, edge), step(2**63 - 1, 0, edge), annotation("late", 2**63 // 1000, 1)]
+    events += [annotation("long", -edge + i, edge) for i in range(4)]
+    events += [*kernel("ncclKernel", 5, -edge, edge), *kernel("k", 6, edge - 1, 1)]
+    for rank, base in enumerate((0, 2**62 - 1)):
+        path = write_trace(tmp_path / f"job/{rank}.json", events, rank)
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"baseTimeNanoseconds": base}))
+    assert "invalid_event" in run(*writer, tmp_path / "out", tmp_path / "job").stderr
+    assert summary(tmp_path / "job")["ranges"][0]["host_ns"]["sum"] == 2**63 - 1
+
+
+def test_loops_of_links_and_fifos_are_passed_over_or_named(ascend):
+    expected = summary(ascend)["ranges"]
+    (ascend / "up").symlink_to(".")
+    (ascend / "self").symlink_to("self")
+    database = database_of(ascend, 0)
+    for name in (
+        "pipe",
+        f"{database}-wal",
+        f"{database}-journal",
+        database.parent.parent / "profiler_info.json",
+    ):
+        os.mkfifo(ascend / name)
+    assert (
+        json.loads(run("summary", ascend, "--format=json", timeout=60).stdout)["ranges"] == expected
+    )
+    os.mkfifo(ascend / "rank9.json")
+    assert "rank9.json: not a plain file" in run("summary", ascend, status=3, timeout=60).stderr
+    assert "Too many levels" in run("summary", ascend / "self", status=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["trace", "database", "recording"])
+def test_a_file_that_changes_while_it_is_read(tmp_path, ascend, kind):
+    if kind == "recording":
+        record(
+            tmp_path / "run",
+            "for _ in range(30_000): sw.step(); sw.range_push('a'); sw.range_pop()",
+        )
+    path = {
+        "trace": lambda: write_job(tmp_path / "job", ranks=1, steps=500) / "rank0.json",
+        "database": lambda: database_of(ascend, 0),
+        "recording": lambda: files_in(tmp_path / "run")[0],
+    }[kind]()
+    whole, done = path.read_bytes(), threading.Event()
+
+    def cut_and_mend():
+        with path.open("r+b", buffering=0) as file:
+            while not done.wait(0.001):
+                file.truncate(file.seek(len(whole) // 2))
+                done.wait(0.001)
+                file.write(whole[len(whole) // 2 :])
+
+    changer = threading.Thread(target=cut_and_mend)
+    changer.start()
+    try:
+        for writer in WRITERS * 2:
+            output = tmp_path / f"out{len(os.listdir(tmp_path))}"
+            result = execute([STEPWATCH, *writer, output, path], status=None)
+            assert (result.returncode, output.exists()) in [(0, True), (3, True), (1, False)], (
+                result.stderr
+            )
+    finally:
+        done.set()
+        changer.join()
+
+
+@needs_namespaces
+@each_writer
+def test_a_full_disk_leaves_nothing(tmp_path, writer):
+    job = write_job(tmp_path / "job", steps=300)
+    (disk := tmp_path / "disk").mkdir()
+    script = f"""mount -t tmpfs -o size=32k none {disk} && cd {disk}
+        head -c {32768 if writer == WRITERS[0] else 0} /dev/zero > filling
+        {STEPWATCH} {" ".join(writer)} out {job}; echo $?; ls -A"""
+    result = execute(["unshare", "-rm", "sh", "-c", script])
+    assert result.stdout.split() == ["1", "filling"]
+    assert result.stderr.startswith("error: out")
+
+
+@pytest.mark.parametrize("command", [["summary", "--format=json"], ["export", "-o", "/dev/stdout"]])
+def test_a_closed_pipe_ends_it_quietly(tmp_path, command):
+    job = write_job(tmp_path, steps=300)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([STEPWATCH, *command, job], env=ENVIRONMENT, **pipes) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGPIPE)
+
+
+def test_a_recording_is_never_readable_by_others(tmp_path):
+    record(tmp_path / "run", "sw.mark('a')", umask=0)
+    assert [path.stat().st_mode & 0o777 for path in files_in(tmp_path / "run")] == [0o640]
+
+
+def test_a_database_cannot_make_us_run_its_code(ascend):
+    script = """ALTER TABLE MSTX_EVENTS RENAME TO hidden;
+        CREATE VIEW MSTX_EVENTS AS SELECT *, load_extension('./planted') FROM hidden"""
+    execute_sql(database_of(ascend, 0), script)
+    result = run("summary", ascend, "--ranks=0", "--format=json", env={"LD_DEBUG": "files"})
+    assert json.loads(result.stdout)["ranges"] == []
+    assert "dynamically loaded" not in result.stderr
+
+
+@each_writer
+def test_names_in_the_input_never_become_paths(tmp_path, writer):
+    path = write_trace(tmp_path / "in/t.json", [*simple_events(), annotation("../../name", 1, 1)])
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"host_name": "../../host"}))
+    (tmp_path / "a/b").mkdir(parents=True)
+    before = set(tmp_path.rglob("*"))
+    run(*writer, "out", path, cwd=tmp_path / "a/b")
+    made = set(tmp_path.rglob("*")) - before
+    assert all(one.is_relative_to(tmp_path / "a/b/out") for one in made)
+    assert made
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("target", sorted(os.listdir(ROOT / "tests/fuzz/inputs")))
+def test_the_inputs_that_fuzzing_found_are_survived(target):
+    program = ROOT / f"build/sanitize/tests/fuzz/fuzz_{target}"
+    execute([program, *(ROOT / "tests/fuzz/inputs" / target).iterdir()])
