@@ -125,7 +125,7 @@ Statement describe_few_steps(const Verdict& verdict) {
                                          verdict.judged_steps.size());
   if (!verdict.likeliest) return {reason + " So far no rank stands out."};
   return accuse(fmt::format("{} A tentative guess is rank {}", reason, verdict.likeliest->rank),
-                *verdict.likeliest, verdict, true);
+                *verdict.likeliest, true);
 }
 
 Statement describe_balance(const Verdict& verdict) {

@@ -103,6 +103,8 @@ class Guard:
         worker = refill.worker_options(transport, interfaces)
 
         self._team = team = Team()
+        # Processes that were spawned without a launcher have no RANK to record as.
+        _native.set_rank(team.rank, dist.get_world_size())
         sets = _agree_on_replicas(team, replicas, training)
         worker = None if team.greatest([worker is None])[0] else worker
         writes_shard = sets[team.rank] == team.rank
