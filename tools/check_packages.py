@@ -64,7 +64,7 @@ def check_prefix(prefix: Path) -> None:
     run(CMAKE, "-S", "cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
     run(CMAKE, "--build", build)
     check_recording(prefix, build / "train")
-    (description,) = prefix.glob("lib*/**/pkgconfig/stepwatch.pc")
+    description = next(prefix.glob("lib*/**/pkgconfig/stepwatch.pc"))
     flags = run(
         "pkg-config", "--cflags", "--libs", "stepwatch", PKG_CONFIG_PATH=str(description.parent)
     )
