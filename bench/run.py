@@ -7,6 +7,7 @@ import sys
 import accuracy
 import overhead
 import resilience
+import scale
 import showing
 import speed
 from measure import WORK
@@ -21,6 +22,7 @@ BENCHMARKS = {
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,
+    "scale": scale.bench_scale,
     "page": showing.bench_page,
     "verdict": accuracy.bench_verdict,
 }

@@ -136,5 +136,9 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -1,10 +1,9 @@
 """`doctor`."""
 
 import json
-import os
 
 from recording import PROGRAMS, execute, needs_namespaces
-from support import STEPWATCH, by_name, run
+from support import STEPWATCH, by_name, names_in, run
 
 
 def checks(*arguments, **options):
@@ -28,7 +27,7 @@ def test_it_says_what_is_there_and_what_to_do_about_the_rest(tmp_path):
     ]
     assert [found[name]["status"] for name in ("recorder", "opencl", "shm")] == ["ok"] * 3
     assert all((check["status"] == "ok") == (check["advice"] is None) for check in found.values())
-    assert os.listdir(tmp_path) == []
+    assert names_in(tmp_path) == []
     assert max(map(len, run("doctor", env={"COLUMNS": "60"}).stdout.splitlines())) <= 60
 
 

@@ -20,6 +20,7 @@ from support import (
     annotation,
     database_of,
     kernel,
+    names_in,
     run,
     simple_events,
     step,
@@ -94,7 +95,7 @@ def test_a_gzip_bomb_is_refused(tmp_path, start, filling, answer):
         "summary", tmp_path / "bomb.json.gz", "-o", tmp_path / "out", memory=GIB // 2, status=1
     )
     assert any(word in result.stderr for word in answer.split("|"))
-    assert os.listdir(tmp_path) == ["bomb.json.gz"]
+    assert names_in(tmp_path) == ["bomb.json.gz"]
 
 
 @pytest.mark.release_only
@@ -112,7 +113,7 @@ def test_a_million_distinct_names_are_summarised_or_refused_for_lack_of_memory(t
         "summary", tmp_path / "run", "-o", tmp_path / "out", memory=200 * MIB, status=1
     )
     assert "out of memory" in refusal.stderr
-    assert os.listdir(tmp_path) == ["run"]
+    assert names_in(tmp_path) == ["run"]
 
 
 @each_writer
@@ -173,7 +174,7 @@ def test_a_file_that_changes_while_it_is_read(tmp_path, ascend, kind):
     changer.start()
     try:
         for writer in WRITERS * 2:
-            output = tmp_path / f"out{len(os.listdir(tmp_path))}"
+            output = tmp_path / f"out{len(names_in(tmp_path))}"
             result = execute([STEPWATCH, *writer, output, path], status=None)
             assert (result.returncode, output.exists()) in [(0, True), (3, True), (1, False)], (
                 result.stderr
@@ -232,7 +233,7 @@ def test_names_in_the_input_never_become_paths(tmp_path, writer):
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize("target", sorted(os.listdir(ROOT / "tests/fuzz/inputs")))
+@pytest.mark.parametrize("target", names_in(ROOT / "tests/fuzz/inputs"))
 def test_the_inputs_that_fuzzing_found_are_survived(target):
     program = ROOT / f"build/sanitize/tests/fuzz/fuzz_{target}"
     execute([program, *(ROOT / "tests/fuzz/inputs" / target).iterdir()])

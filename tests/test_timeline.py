@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import resource
 import signal
 import subprocess
@@ -23,6 +22,7 @@ from support import (
     figures,
     generate_ascend,
     kernel,
+    names_in,
     needs_shared,
     run,
     simple_events,
@@ -300,7 +300,7 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, target):
     assert "cannot write" in refusal("-o", tmp_path / "absent/out")
     assert "exists and is not" in refusal("-o", tmp_path / "job")
     assert f"{tmp_path}/out" in refusal("-o", tmp_path / "out", preexec_fn=limit_files)
-    assert (os.listdir(tmp_path), trace.read_bytes()) == (["job"], before)
+    assert (names_in(tmp_path), trace.read_bytes()) == (["job"], before)
 
 
 def test_a_damaged_rank_is_named_and_the_others_are_exported(tmp_path):
@@ -324,4 +324,4 @@ def test_a_signal_during_the_write_leaves_nothing(tmp_path, target, sent):
     ) as process:
         eventually(lambda: list(tmp_path.glob(".stepwatch-*")))
         process.send_signal(sent)
-    assert (process.returncode, os.listdir(tmp_path)) == (-sent, ["run"])
+    assert (process.returncode, names_in(tmp_path)) == (-sent, ["run"])

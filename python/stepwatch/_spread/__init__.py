@@ -1,8 +1,8 @@
 """Runs the map step of `summary` on an executor, and merges what comes back."""
 
-import os
 import sys
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from stepwatch import _reports
@@ -31,7 +31,7 @@ class Workers(Protocol):
 def gather(
     executor: AnyExecutor, paths: list[bytes], filters: _reports.Filters, with_memory: bool
 ) -> _reports.Gathering:
-    workers = _workers_of(executor, paths, os.getcwdb())
+    workers = _workers_of(executor, paths, bytes(Path.cwd()))
     gathering = _reports.Gathering(paths, filters, with_memory, workers.list_files())
     while errands := gathering.next_errands(_ERRANDS_PER_WORKER * workers.count()):
         gathering.take(workers.digest(errands))

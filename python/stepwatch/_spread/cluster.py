@@ -4,13 +4,15 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
 
 from stepwatch._errors import InputError
 from stepwatch._spread import tasks
 from stepwatch._spread.tasks import ElsewhereError, Identity, Place, View
+
+_Answer = TypeVar("_Answer")
 
 # For a first worker, or for one to come back to a machine that has lost its last.
 _PATIENCE_SECONDS = 120
@@ -84,7 +86,7 @@ class Cluster:
         )
 
     @staticmethod
-    def _wait_for(complaint: str, ask: Callable[[], Any]) -> Any:
+    def _wait_for(complaint: str, ask: Callable[[], _Answer]) -> _Answer:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (answer := ask()):
             if time.monotonic() > deadline:

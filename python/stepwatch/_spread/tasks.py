@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch import _reports
@@ -17,6 +18,7 @@ class View(NamedTuple):
     """What one worker sees of the paths."""
 
     machine: tuple[str, str]
+    """Its name, and what tells its file systems from all others."""
     identities: tuple[Identity, ...]
 
 
@@ -39,13 +41,14 @@ class ElsewhereError(Exception):
 def look(paths: list[bytes], base: bytes) -> View:
     def identify(path: bytes) -> Identity:
         try:
-            status = os.stat(os.path.join(base, path))  # noqa: PTH116, PTH118: pathlib takes no bytes.
+            status = Path(os.fsdecode(base), os.fsdecode(path)).stat()
         except OSError:
             return None
         return status.st_ino, status.st_ctime_ns
 
-    mounts = os.readlink("/proc/self/ns/mnt")  # noqa: PTH115: it is no path.
-    return View((socket.gethostname(), mounts), tuple(map(identify, paths)))
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+    mounts = Path("/proc/self/ns/mnt").readlink()
+    return View((socket.gethostname(), f"{boot}{mounts}"), tuple(map(identify, paths)))
 
 
 def _check(place: Place | None, base: bytes) -> None:

@@ -136,14 +136,18 @@ void find_fast_ranks(const PeerGroup& group, std::size_t job_ranks, Verdict& ver
   }
 }
 
-void judge_group(const PeerGroup& group, const Job& job, Verdict& verdict) {
-  const std::size_t job_ranks = job.ranks.size();
+std::set<StepId> recovered_steps(const Job& job) {
+  std::set<StepId> steps;
+  for (const JobRank& rank : job.ranks) {
+    for (const Recovery& recovery : rank.timeline.recoveries) steps.insert(recovery.step);
+  }
+  return steps;
+}
+
+void judge_group(const PeerGroup& group, std::size_t job_ranks, const std::set<StepId>& recovered,
+                 Verdict& verdict) {
   Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
   // What a recovery cost is reported as such.
-  std::set<StepId> recovered;
-  for (const JobRank& rank : job.ranks) {
-    for (const Recovery& recovery : rank.timeline.recoveries) recovered.insert(recovery.step);
-  }
   std::erase_if(suspects.stalls,
                 [&](Spot spot) { return recovered.contains(group.steps()[spot.step]); });
   if (suspects.slow.empty()) find_fast_ranks(group, job_ranks, verdict);
@@ -232,11 +236,12 @@ Verdict judge(const Job& job) {
 
   const std::size_t least_steps = kLeastSteps - (steps.warm_up.empty() ? 0 : 1);
   const bool has_enough_steps = steps.regular.size() >= least_steps;
+  const std::set<StepId> recovered = recovered_steps(job);
   for (Peers& peers : choose_whom_to_compare(job, has_enough_steps ? least_steps : 1, verdict)) {
     const PeerGroup group(job, std::move(peers), steps.regular);
     verdict.sees_waiting &= group.sees_waiting();
     if (has_enough_steps) {
-      judge_group(group, job, verdict);
+      judge_group(group, job.ranks.size(), recovered, verdict);
     } else {
       guess_in_group(group, verdict);
     }

@@ -1,0 +1,58 @@
+"""Many ranks, and many ranges in one."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from measure import STEPWATCH, Command, run_once, show_cost, show_figure, side_by_side
+from overhead import RECORDER, scratch
+from showing import large_job
+from stepwatch import _reports
+from stepwatch._spread import tasks
+
+RANKS = 10_000
+STEPS = 20
+ORDERS = 512
+
+
+def show_digests(job: Path, whole_s: float) -> None:
+    """Do in turn what the workers of a cluster would, and time each part."""
+    paths, base = [os.fsencode(job)], bytes(Path.cwd())
+    filters = _reports.Filters("", "all", "all", [], [], [], 1)
+    gathering = _reports.Gathering(paths, filters, False, [tasks.list_files(paths, base)])
+    shares = [tasks.digest(order, base) for _, order in gathering.next_errands(ORDERS)]
+    start = time.process_time()
+    while len(shares) > 1:
+        starts = range(0, len(shares), tasks.FAN_IN)
+        shares = [tasks.merge(*shares[i : i + tasks.FAN_IN]) for i in starts]
+    merged = time.process_time()
+    gathering.take(shares[0])
+    _reports.summary(paths, filters, gathering)
+    concluded = time.process_time()
+    show_figure("digest of a rank", len(shares[0]) / RANKS / 1000, " kB")
+    show_figure(
+        "  over its trace", len(shares[0]) / sum(f.stat().st_size for f in job.iterdir()), "x"
+    )
+    show_figure(f"merging {ORDERS} shares as a tree, CPU", merged - start, " s")
+    show_figure("  over a local summary", (merged - start) / whole_s, "x")
+    show_figure("the client's part, CPU", concluded - merged, " s")
+
+
+def bench_scale() -> None:
+    """summary of up to 10,000 ranks x 20 steps, and of 100 million ranges in one rank"""
+    sizes = (500, RANKS // 10, RANKS)
+    commands: list[Command] = [[STEPWATCH, "summary", large_job(ranks, STEPS)] for ranks in sizes]
+    few, tenth, all_ranks = costs = side_by_side(*commands, rounds=5)
+    for ranks, cost in zip(sizes, costs, strict=True):
+        show_cost(f"{ranks:,} ranks", cost)
+    show_figure("CPU at ten times the ranks", all_ranks.cpu_s / tenth.cpu_s, "x", at_most=12)
+    show_figure("peak memory of 500 ranks", few.peak_mib, " MiB", at_most=200)
+    with scratch() as folder:
+        subprocess.run([RECORDER, "write", folder, "50000"], check=True)
+        long = run_once([STEPWATCH, "summary", folder])
+    show_cost("100 million ranges in 50,000 steps", long)
+    show_figure("peak memory", long.peak_mib, " MiB", at_most=1024)
+    show_digests(large_job(RANKS, STEPS), all_ranks.cpu_s)
