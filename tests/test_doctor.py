@@ -49,6 +49,8 @@ def test_a_folder_that_cannot_be_recorded_into_fails(tmp_path):
     (tmp_path / "file").touch()
     folder = checks(tmp_path / "file/runs", status=1)["folder"]
     assert (folder["status"], "Not a directory" in folder["finding"]) == ("failed", True)
+    (tmp_path / "unmounted").symlink_to("nowhere")
+    assert checks(tmp_path / "unmounted/runs", status=1)["folder"]["status"] == "failed"
 
 
 @needs_namespaces

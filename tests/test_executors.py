@@ -21,7 +21,8 @@ from jobs import slow, write_job
 from recording import needs_namespaces, python, record
 from stepwatch import _reports
 from stepwatch._spread import cluster as spread_on_cluster
-from support import database_of, run, simple_events, summary, warnings_of, write_trace
+from stepwatch._spread.places import View, find_places
+from support import STEPWATCH, database_of, run, simple_events, summary, warnings_of, write_trace
 
 LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0}
 LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
@@ -120,6 +121,14 @@ def test_dask_gives_the_same_from_python_and_from_the_command_line(client, mixed
         local = run("summary", "profiles", *options, status=status)
         spread = run("summary", "profiles", *options, "--scheduler", scheduler, status=status)
         assert (spread.stdout, spread.stderr) == (local.stdout, local.stderr)
+    with (mixed / "summary.json").open("w") as output:
+        command = [STEPWATCH, "summary", mixed, "--format=json", "--scheduler=scheduler.json"]
+        assert (
+            b"summary.json"
+            not in subprocess.run(
+                command, stdout=output, stderr=subprocess.PIPE, check=False
+            ).stderr
+        )
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
@@ -154,18 +163,25 @@ def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind):
     assert (tmp_path / "killed").exists()
 
 
+def dask_worker(address, *flags):
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads=1", *flags]
+    return [*command, "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+
+
 @contextlib.contextmanager
-def node(address, disk, mount_point, *flags):
-    """A worker for which `disk` is at `mount_point`, as a local disk is on its node."""
-    worker = [sys.executable, "-m", "distributed.cli.dask_worker", address, *flags]
-    worker += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--nthreads", "1"]
-    script = f"mount --bind {disk} {mount_point} && exec {shlex.join(worker)}"
+def started(command):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(["unshare", "-rm", "sh", "-c", script], env=environment) as process:
+    with subprocess.Popen(command, env=environment) as process:
         try:
             yield
         finally:
             process.terminate()
+
+
+def node(address, disk, mount_point):
+    """A worker for which `disk` is at `mount_point`, as a local disk is on its node."""
+    script = f"mount --bind {disk} {mount_point} && exec {shlex.join(dask_worker(address))}"
+    return started(["unshare", "-rm", "sh", "-c", script])
 
 
 @needs_namespaces
@@ -174,11 +190,14 @@ def test_node_local_folders_are_read_where_they_are(tmp_path):
     local = write_job(tmp_path / "local", slow([4], "mlp", 3000), ranks=6)
     (tmp_path / "shared").mkdir()
     (local / "rank5.json").rename(tmp_path / "shared/rank5.json")
-    paths = [local, tmp_path / "shared"]
+    for rank, folder in enumerate((tmp_path / "shared", local)):
+        write_trace(folder / "nameless.json", simple_events(process=rank), rank=None)
+    paths = [tmp_path / "shared", local]
     expected = json.dumps(sw.summary(paths).to_dict())
     for rank in range(5):
         (tmp_path / f"disk{rank % 2}").mkdir(exist_ok=True)
-        (local / f"rank{rank}.json").rename(tmp_path / f"disk{rank % 2}/rank{rank}.json")
+        (local / f"rank{rank}.json").rename(tmp_path / f"disk{min(rank, 1)}/rank{rank}.json")
+    (local / "nameless.json").rename(tmp_path / "disk1/nameless.json")
 
     with (
         LocalCluster(n_workers=0, **LOOPBACK) as cluster,
@@ -188,10 +207,45 @@ def test_node_local_folders_are_read_where_they_are(tmp_path):
     ):
         client.wait_for_workers(2)
         assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
-        # Its work falls to the other node, which must refuse it until the nanny has a new worker.
+        # The other node cannot take over, so the work waits for the nanny's new worker.
         client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
         assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
         assert (tmp_path / "killed").exists()
+
+
+def test_a_folder_that_passes_for_two_is_read_once(mixed):
+    paths, filters = [bytes(mixed), b"absent"], _reports.Filters("", "all", "all", [], [], [], 1)
+    gathering = _reports.Gathering(paths, filters, False, [_reports.list_files(paths, b"/")] * 2)
+    while errands := gathering.next_errands(3):
+        for _, order in errands:
+            gathering.take(_reports.digest_order(order, b"/"))
+    found, _ = _reports.summary(paths, filters, gathering)
+    assert json.loads(found.render("json", 1)) == summary(mixed, "absent", status=3)
+
+
+def test_places_are_the_paths_that_the_same_workers_see():
+    seen = {"a": [(1, 1), (2, 1), None], "b": [(1, 1), (2, 2), None], "c": [(1, 1), None, None]}
+    places = find_places({name: View(name, "", tuple(one)) for name, one in seen.items()})
+    assert [(list(place.identities), place.workers) for place in places] == [
+        ([0, 2], ["a", "b", "c"]),
+        ([1], ["a"]),
+        ([1], ["b"]),
+    ]
+
+
+@pytest.mark.release_only
+def test_losing_the_last_worker_is_an_error_in_the_end(tmp_path, monkeypatch):
+    job = write_job(tmp_path / "job")
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        started(dask_worker(cluster.scheduler_address, "--no-nanny")),
+    ):
+        client.wait_for_workers(1)
+        monkeypatch.setattr(spread_on_cluster, "_PATIENCE_SECONDS", 0.3)
+        client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
+        with pytest.raises(sw.InputError, match="job: no worker is left on"):
+            sw.summary(job, executor=client)
 
 
 @pytest.mark.release_only

@@ -140,6 +140,15 @@ def test_memory_of_a_process_that_has_ended_leaves_the_counter(tmp_path):
     ]
 
 
+def test_memory_that_changed_between_the_selected_steps_is_caught_up_with(tmp_path):
+    record(
+        tmp_path / "run",
+        "sw.step(); sw.region_register(8, 64); sw.step(); sw.region_unregister(8); sw.step(); sw.step()",
+    )
+    counters = events(export(tmp_path, tmp_path / "run", "--steps", "0,2"), ph="C")
+    assert [event["args"]["bytes"] for event in counters] == [64, 0]
+
+
 def test_an_export_beside_its_source_is_not_taken_for_input(tmp_path):
     job = write_job(tmp_path)
     before = summary(job)
@@ -276,6 +285,8 @@ def test_a_timeline_that_is_saved_again_cut_shuffled_or_newer(tmp_path):
     path.write_text(text.replace('"X","pid":3', '"X","pid":0'))
     run("export", path, "-o", tmp_path / "rest.json", status=3)
     assert figures(summary(tmp_path / "rest.json", status=3))["ranks"] == [0, 1, 2]
+    path.write_text(json.dumps(dict(reversed(json.loads(text).items()))))
+    assert "no longer comes before" in run("summary", path, status=1).stderr
     shuffled = json.loads(text)
     shuffled["traceEvents"].sort(key=lambda event: event.get("ts", -1))
     path.write_text(json.dumps(shuffled))

@@ -33,29 +33,31 @@ Nanos MemoryLevels::finish() {
 }
 
 void MemoryLevels::change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes) {
-  const auto [entry, is_new] = levels_.try_emplace({{block.device, block.domain}, block.is_heap});
-  entry->second = std::max<Bytes>(0, saturating_add(entry->second, bytes));
-  if (bytes != 0 && now.time < shown_until_) report(entry->first, now.time, entry->second);
+  const Key key({block.device, block.domain}, block.is_heap);
+  Level& level = levels_[key];
+  level.now = std::max<Bytes>(0, saturating_add(level.now, bytes));
+  if (now.time < shown_until_) report(key, level, now.time);
 }
 
 void MemoryLevels::advance_to(Nanos time) {
   for (; !ahead_.empty() && ahead_.back().start <= time; ahead_.pop_back()) {
     const auto [start, end] = ahead_.back();
-    for (auto level = levels_.begin(); start > shown_until_ && level != levels_.end(); ++level) {
-      if (level->second > 0) report(level->first, start, level->second);
+    if (start > shown_until_) {
+      for (auto& [key, level] : levels_) report(key, level, start);
     }
     shown_until_ = std::max(shown_until_, end);
   }
 }
 
-void MemoryLevels::report(const Key& key, Nanos time, Bytes level) const {
+void MemoryLevels::report(const Key& key, Level& level, Nanos time) const {
+  if (std::exchange(level.reported, level.now) == level.now) return;
   const auto& [pool, is_heap] = key;
   on_level_({.time = time,
              .action = MemoryEvent::Action::kUsage,
              .is_heap = is_heap,
              .domain = pool.second,
              .device = pool.first,
-             .bytes = level});
+             .bytes = level.now});
 }
 
 }  // namespace stepwatch

@@ -11,7 +11,7 @@
 namespace stepwatch {
 
 /// Turns memory events into usages: one for each change of a pool's level within the selected
-/// steps, and one for each pool where a stretch of them begins.
+/// steps, and one where a step begins if the level has changed since.
 class MemoryLevels {
  public:
   /// Takes the events that `profile` holds at once.
@@ -28,13 +28,18 @@ class MemoryLevels {
  private:
   using Key = std::pair<PoolKey, bool>;
 
+  struct Level {
+    Bytes now = 0;
+    Bytes reported = 0;
+  };
+
   void change(const MemoryEvent& block, const MemoryEvent& now, Bytes bytes);
   void advance_to(Nanos time);
-  void report(const Key& key, Nanos time, Bytes level) const;
+  void report(const Key& key, Level& level, Nanos time) const;
 
   std::function<void(const MemoryEvent&)> on_level_;
   MemoryBlocks blocks_;
-  std::map<Key, Bytes> levels_;
+  std::map<Key, Level> levels_;
   /// The selected steps that have not begun, latest first, and the end of those that have.
   std::vector<Interval> ahead_;
   Nanos shown_until_ = INT64_MIN;

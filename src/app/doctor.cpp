@@ -140,6 +140,7 @@ std::vector<Check> examine(const Path& folder) {
 
 ExitStatus run_doctor(const DoctorOptions& options) {
   return run_command([&](Warnings&) {
+           if (options.folder.empty()) throw UsageError("the name of the folder is empty");
            const std::vector<Check> checks = examine(options.folder);
            present(checks, options.presentation, checkup_tables,
                    [](const auto& all, const Terminal& terminal, std::size_t) {

@@ -1,8 +1,12 @@
 #include "app/gathering.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
 
 #include "app/messages.h"
+#include "base/wire.h"
 #include "import/discover.h"
 #include "import/recording/runs.h"
 
@@ -12,8 +16,8 @@ namespace {
 /// Lets a worker open the client's relative paths, and speak of them as the client would.
 class Anchor {
  public:
-  // The dot tells this prefix from the start of a path that was absolute already.
-  explicit Anchor(const Path& base) : prefix_(base.string() + "/./") {}
+  // Nobody types these dots, so they tell this prefix from a path that was absolute already.
+  explicit Anchor(const Path& base) : prefix_(base.string() + "/.//./") {}
 
   void attach(Path& path) const {
     if (path.is_relative()) path = prefix_ + path.string();
@@ -27,15 +31,46 @@ class Anchor {
   std::string prefix_;
 };
 
-std::vector<Source> join_listings(std::span<const std::string_view> listings, Warnings& warnings) {
+/// Puts sources in the order in which one search would have found them.
+void sort_as_found(std::vector<Source>& sources, const std::vector<Path>& paths) {
+  std::map<Path, std::size_t> positions;
+  for (std::size_t i = 0; i < paths.size(); ++i) positions.try_emplace(paths[i] / "", i);
+  std::ranges::stable_sort(sources, comes_naturally_before, &Source::path);
+  std::multimap<std::size_t, Source> by_position;
+  for (Source& source : sources) {
+    std::size_t first = paths.size();
+    Path above;
+    for (const Path& part : source.path) {
+      const auto found = positions.find((above /= part) / "");
+      if (found != positions.end()) first = std::min(first, found->second);
+    }
+    by_position.emplace(first, std::move(source));
+  }
+  sources.clear();
+  for (auto& [position, source] : by_position) sources.push_back(std::move(source));
+}
+
+/// Machines that share a folder may each have listed it.
+std::vector<Source> join_listings(std::span<const std::string_view> listings,
+                                  const std::vector<Path>& paths, Warnings& warnings) {
   std::vector<Source> sources;
+  std::set<std::tuple<Path, std::uint64_t, std::uint64_t>> known_files;
+  std::set<std::string> known_warnings;
   for (std::uint32_t place = 0; place < listings.size(); ++place) {
     Listing listing = decode_listing(listings[place]);
-    warnings.merge(listing.warnings);
-    for (Source& source : listing.sources) sources.emplace_back(std::move(source)).place = place;
+    if (known_warnings.insert(wire::encode(listing.warnings)).second)
+      warnings.merge(listing.warnings);
+    for (Source& source : listing.sources) {
+      // A recording grows and changes meanwhile.
+      const auto& process = source.recorded;
+      const bool is_new =
+          process ? known_files.emplace(source.path, process->id, process->created).second
+                  : known_files.emplace(source.path, source.size, source.modified).second;
+      if (is_new) sources.emplace_back(std::move(source)).place = place;
+    }
   }
-  // As if they lay in one folder.
-  if (listings.size() > 1) std::ranges::stable_sort(sources, comes_naturally_before, &Source::path);
+  if (listings.size() > 1) sort_as_found(sources, paths);
+  settle(sources);
   return sources;
 }
 
@@ -86,7 +121,7 @@ Gathering::Gathering(const std::vector<Path>& paths, const Filters& filters, boo
     JobRequest request{.filters = filters, .with_memory = with_memory};
     // The executor already runs as many tasks as a worker has room for.
     request.filters.jobs = std::max(filters.jobs, 1U);
-    std::vector<Source> sources = join_listings(listings, warnings_);
+    std::vector<Source> sources = join_listings(listings, paths, warnings_);
     recording::choose_run(sources, filters.run, /*keeps_silent=*/false, warnings_);
     loader_ = std::make_unique<JobLoader>(paths, std::move(sources), std::move(request), warnings_);
   });

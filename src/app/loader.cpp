@@ -54,8 +54,10 @@ void check_steps(const Selection& selection, const std::vector<StepId>& selected
   }
   if (!known) throw Error(where, "there are no steps to select from");
   if (selected.empty()) {
-    throw Error(where, fmt::format("none of the steps asked for is there; they run from {} to {}",
-                                   known->start, known->end));
+    throw Error(
+        where,
+        fmt::format("none of the steps asked for is there and finished; they run from {} to {}",
+                    known->start, known->end));
   }
   if (const std::string absent = selection.absent_from(selected); !absent.empty()) {
     warnings.add(Problem::kNothingSelected, "step " + absent);

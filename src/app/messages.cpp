@@ -11,7 +11,7 @@ namespace stepwatch::wire {
 // compile until it is made here too.
 // clang-format off
 template <> constexpr int kMembers<app::Listing> = 2;
-template <> constexpr int kMembers<Source> = 16;
+template <> constexpr int kMembers<Source> = 17;
 template <> constexpr int kMembers<RecordedProcess> = 9;
 template <> constexpr int kMembers<app::Order> = 3;
 template <> constexpr int kMembers<app::Order::File> = 2;

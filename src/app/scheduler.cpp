@@ -31,7 +31,8 @@ ExitStatus run_summary_on(const std::string& scheduler, const SummaryOptions& op
   for (const std::string& domain : domains) pass("domain", domain);
   for (const std::string& name : names) pass("name", name);
   for (const std::string& name : as_range) pass("as_range", name);
-  for (const Path& path : options.paths) pass("path", path.string());
+  command.emplace_back("--");
+  command.insert(command.end(), options.paths.begin(), options.paths.end());
   return become(std::move(command));
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -34,9 +35,10 @@ inline bool is_cycle_counter_stable() {
          sources.find(" arch_sys_counter ") != std::string::npos;
 }
 
-/// `folder`, or the nearest one above it that exists.
+/// `folder`, or the nearest one above it that exists, if only as a link to nothing.
 inline std::filesystem::path nearest_existing(std::filesystem::path folder) {
-  while (::access(folder.c_str(), F_OK) != 0 && folder.has_relative_path())
+  struct stat status = {};
+  while (::lstat(folder.c_str(), &status) != 0 && folder.has_relative_path())
     folder = folder.parent_path();
   return folder;
 }

@@ -49,13 +49,7 @@ std::optional<Container> sniff(const Path& path) {
 
 class Walker {
  public:
-  explicit Walker(Warnings& warnings) : warnings_(&warnings) {
-    // After `> DIR/summary.json`, the shell has already put an empty file among the inputs.
-    struct stat output = {};
-    if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode) && output.st_size == 0) {
-      seen_.emplace(output.st_dev, output.st_ino);
-    }
-  }
+  explicit Walker(Warnings& warnings) : warnings_(&warnings) {}
 
   void visit(const Path& path, bool is_explicit) {
     check_interruption();
@@ -70,6 +64,8 @@ class Walker {
       } else if (S_ISREG(status.st_mode)) {
         visit_file({.path = path,
                     .size = static_cast<std::uintmax_t>(status.st_size),
+                    .modified = static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+                                status.st_mtim.tv_nsec,
                     .is_explicit = is_explicit});
       } else {
         throw Error(path, "not a plain file or a folder");
@@ -164,8 +160,17 @@ std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings) {
   Walker walker(warnings);
   for (const Path& path : paths) walker.visit(path, true);
   std::vector<Source> sources = walker.take();
-  if (sources.size() == 1) sources.front().is_alone = true;
+  settle(sources);
   return sources;
+}
+
+void settle(std::vector<Source>& sources) {
+  // After `> DIR/summary.json`, the shell has already put an empty file among the inputs.
+  std::erase_if(sources, [](const Source& source) {
+    std::error_code ignored;
+    return source.size == 0 && fs::equivalent(source.path, "/proc/self/fd/1", ignored);
+  });
+  for (Source& source : sources) source.is_alone = sources.size() == 1;
 }
 
 std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,

@@ -16,6 +16,9 @@ bool comes_naturally_before(const Path& a, const Path& b);
 /// Hidden entries are passed over unless named in `paths`.
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings);
 
+/// The last step of `discover`, for sources that several calls of it have found.
+void settle(std::vector<Source>& sources);
+
 struct RunChoice {
   /// An id, or a part that only one has. Empty for the latest run.
   std::string_view id;

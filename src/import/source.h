@@ -35,6 +35,8 @@ struct Source {
   Path path;
   Container container = Container::kJson;
   std::uintmax_t size = 0;
+  /// With the path and the size, this tells one file that two machines have listed.
+  std::uint64_t modified = 0;
   /// The user named this file, not a folder above it.
   bool is_explicit = false;
   /// Nothing else was found.

@@ -19,7 +19,7 @@ std::string with_version(std::string_view body) {
 
 void summarise_share(const std::string& share) {
   const std::string listing =
-      app::encode(app::Listing{std::vector<Source>(4, {.path = "trace.json"})});
+      app::encode(app::Listing{{{.path = "a"}, {.path = "b"}, {.path = "c"}, {.path = "d"}}});
   const std::vector<std::string_view> listings = {listing};
   app::Gathering gathering({"job"}, {}, /*with_memory=*/true, listings);
   require(!gathering.next_errands(1).empty());

@@ -1,37 +1,47 @@
 """A Dask cluster, whose workers may each see different files, and may come and go."""
 
+import asyncio
+import contextlib
 import os
 import time
-from collections import defaultdict
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, KilledWorker, wait
 
 from stepwatch._errors import InputError
 from stepwatch._spread import tasks
-from stepwatch._spread.tasks import ElsewhereError, Identity, Place, View
-
-_Answer = TypeVar("_Answer")
+from stepwatch._spread.places import Place, View, find_places, look
 
 # For a first worker, or for one to come back to a machine that has lost its last.
 _PATIENCE_SECONDS = 120
+# For one that died before it could say what it sees, which may have been nothing of its own.
+_SHORT_PATIENCE_SECONDS = 20
+# A task may run on this many workers: enough to even out the load, and few to send along.
+_CHOICES = 8
 
 
 class Cluster:
     def __init__(self, client: Client, paths: list[bytes], base: bytes) -> None:
         self._client: Any = client  # Most of it has no types.
+        self._paths = paths
         self._base = base
-        views = self._wait_for("the cluster has no worker", lambda: self._look(paths))
-        self._places = _find_places(paths, views)
-        self._workers = [self._workers_at(place) for place in self._places]
+        self._views: dict[str, View] = {}
+        expected = len(client.nthreads())  # type: ignore[no-untyped-call]
+        if not self._look_until(lambda: bool(self._views), _PATIENCE_SECONDS):
+            raise InputError(f"the cluster has no worker, and none came in {_PATIENCE_SECONDS} s")
+        if not self._look_until(lambda: len(self._views) >= expected, _SHORT_PATIENCE_SECONDS):
+            message = "a worker was lost at the start, and files that only it saw are left out"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+        self._places = find_places(self._views)
 
     def count(self) -> int:
         return max(1, sum(self._client.nthreads().values()))
 
     def list_files(self) -> list[bytes]:
-        errands = [(index, place.paths) for index, place in enumerate(self._places)]
-        return self._run(tasks.list_files, errands, list)
+        paths = ([self._paths[index] for index in place.identities] for place in self._places)
+        return self._run(tasks.list_files, list(enumerate(paths)), list)
 
     def digest(self, errands: list[tuple[int, bytes]]) -> bytes:
         return self._run(tasks.digest, errands, self._merge)[0]
@@ -48,70 +58,76 @@ class Cluster:
         errands: Sequence[tuple[int, object]],
         reduce: Callable[[list[Any]], list[Any]],
     ) -> list[bytes]:
-        """Dask redoes what a lost worker had done, but elsewhere if the place has no other."""
-
-        def submit(place: int, what: object) -> Any:
-            where = {"workers": self._workers[place], "allow_other_workers": True, "pure": False}
-            return self._client.submit(task, what, self._base, self._places[place], **where)
-
-        futures = [submit(*errand) for errand in errands]
+        """Dask redoes what a lost worker had done, unless the task has no other to run on."""
+        futures: dict[int, Any] = {}
+        allowed: dict[int, set[str]] = {}
+        stranded = list(range(len(errands)))
         try:
             while True:
-                try:
-                    results: list[bytes] = self._client.gather(reduce(futures))
-                except ElsewhereError:
-                    self._workers = [self._workers_at(place) for place in self._places]
-                    for i, future in enumerate(futures):
-                        if future.status != "finished":
-                            futures[i] = submit(*errands[i])
-                else:
-                    return results
+                for i in stranded:
+                    place, what = errands[i]
+                    workers = self._places[place].workers
+                    allowed[i] = {workers[(i + j) % len(workers)] for j in range(_CHOICES)}
+                    where = {"workers": sorted(allowed[i]), "pure": False}
+                    futures[i] = self._client.submit(task, what, self._base, **where)
+                results = reduce(list(futures.values()))
+                if not (stranded := self._watch(results, futures, allowed)):
+                    gathered: list[bytes] = self._client.gather(results)
+                    return gathered
+                self._client.cancel([futures[i] for i in stranded])
+                self._find_workers(
+                    [self._places[place] for place in {errands[i][0] for i in stranded}]
+                )
         except KilledWorker as error:
             raise InputError(f"workers keep dying, perhaps for lack of memory: {error}") from error
         finally:
-            self._client.cancel(futures)
+            self._client.cancel(list(futures.values()))
 
-    def _look(self, paths: list[bytes]) -> dict[str, View]:
-        answers = self._client.run(tasks.look, paths, self._base, on_error="return")
-        for worker, answer in answers.items():
-            if isinstance(answer, ImportError):
-                raise InputError(f"the worker {worker} cannot import stepwatch: {answer}")
-        return {worker: view for worker, view in sorted(answers.items()) if isinstance(view, View)}
+    def _watch(
+        self, results: list[Any], futures: dict[int, Any], allowed: dict[int, set[str]]
+    ) -> list[int]:
+        """Wait for the results, or else return the tasks that have no worker left."""
+        while True:
+            with contextlib.suppress(TimeoutError, asyncio.TimeoutError), self._client.as_current():
+                wait(results, timeout=0.5)  # type: ignore[no-untyped-call]
+                return []
+            live = set(self._client.nthreads())
+            stranded = [
+                i for i, future in futures.items() if not future.done() and not allowed[i] & live
+            ]
+            if stranded:
+                return stranded
 
-    def _workers_at(self, place: Place) -> list[str]:
-        hosts = ", ".join(sorted({host for host, _ in place.machines})[:4])
-        return self._wait_for(
-            f"{os.fsdecode(place.paths[0])}: no worker is left on {hosts}",
-            lambda: [w for w, view in self._look(place.paths).items() if place.is_seen_in(view)],
-        )
+    def _find_workers(self, places: list[Place]) -> None:
+        def have_workers() -> bool:
+            for place in places:
+                place.workers = [w for w, view in self._views.items() if place.is_seen_in(view)]
+            return all(place.workers for place in places)
 
-    @staticmethod
-    def _wait_for(complaint: str, ask: Callable[[], _Answer]) -> _Answer:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (answer := ask()):
+        if not self._look_until(have_workers, _PATIENCE_SECONDS):
+            place = next(place for place in places if not place.workers)
+            path = os.fsdecode(self._paths[min(place.identities)])
+            hosts = ", ".join(sorted({host for host, _ in place.machines})[:4])
+            raise InputError(
+                f"{path}: no worker is left on {hosts}, and none came in {_PATIENCE_SECONDS} s"
+            )
+
+    def _look_until(self, is_enough: Callable[[], bool], seconds: float) -> bool:
+        """Keep `_views` to the workers that are there, asking only those that are new."""
+        deadline = time.monotonic() + seconds
+        while True:
+            live = sorted(self._client.nthreads())
+            new = [worker for worker in live if worker not in self._views]
+            asked = {"workers": new, "on_error": "return"}
+            answers = self._views | (
+                self._client.run(look, self._paths, self._base, **asked) if new else {}
+            )
+            for worker in new:
+                if isinstance(error := answers.get(worker), ImportError):
+                    raise InputError(f"the worker {worker} cannot import stepwatch: {error}")
+            self._views = {w: answers[w] for w in live if isinstance(answers.get(w), View)}
+            if is_enough():
+                return True
             if time.monotonic() > deadline:
-                raise InputError(f"{complaint}, and none came in {_PATIENCE_SECONDS} s")
+                return False
             time.sleep(0.2)
-        return answer
-
-
-def _find_places(paths: list[bytes], views: dict[str, View]) -> list[Place]:
-    """Each file or folder that some worker sees is in one place, with those that the same see."""
-    seen_by: dict[frozenset[str], list[tuple[bytes, Identity]]] = defaultdict(list)
-    for index, path in enumerate(paths):
-        workers: dict[Identity, set[str]] = defaultdict(set)
-        for worker, view in views.items():
-            workers[view.identities[index]].add(worker)
-        # A path that is nowhere is listed all the same, for the warning.
-        if len(workers) > 1:
-            workers.pop(None, None)
-        for identity, group in workers.items():
-            seen_by[frozenset(group)].append((path, identity))
-    return [
-        Place(
-            [path for path, _ in seen],
-            tuple(identity for _, identity in seen),
-            frozenset(views[worker].machine for worker in group),
-        )
-        for group, seen in seen_by.items()
-    ]

@@ -23,13 +23,16 @@ def _parse() -> argparse.Namespace:
     for name in ("domain", "name", "as_range"):
         parser.add_argument(f"--{name}", action="append", default=[])
     parser.add_argument("--output", type=os.fsencode)
-    parser.add_argument("--path", type=os.fsencode, action="append")
-    return parser.parse_args()
+    # argparse is quadratic in the number of paths.
+    end = sys.argv.index("--")
+    given = parser.parse_args(sys.argv[1:end])
+    given.path = [os.fsencode(path) for path in sys.argv[end + 1 :]]
+    return given
 
 
 def _connect(scheduler: str) -> Client:
     try:
-        if Path(scheduler).is_file():
+        if ":" not in scheduler or Path(scheduler).is_file():
             scheduler = json.loads(Path(scheduler).read_bytes())["address"]
         # A client would keep trying an address that can never work.
         resolve_address(scheduler)
@@ -46,6 +49,8 @@ def main() -> None:
     presentation = _reports.Presentation(given.format, given.output, given.top)
     try:
         with _connect(given.scheduler) as client:
+            if not client.nthreads():
+                print("Waiting for a worker.", file=sys.stderr)
             gathering = gather(client, given.path, filters, presentation.needs_charts())
         sys.exit(_reports.run_summary(given.path, filters, presentation, gathering))
     except Error as error:

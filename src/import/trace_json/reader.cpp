@@ -35,6 +35,7 @@ class Importer final : public TraceVisitor {
 
   void on_event(const TraceEvent& event) override {
     const std::string_view phase = event.phase.text;
+    has_events_ = true;
     if (exported_) {
       exported_->add(event);
     } else if (phase == "X") {
@@ -62,6 +63,8 @@ class Importer final : public TraceVisitor {
     if (key == timeline::kHeaderKey && value.contains("timeline")) {
       if (!source_->is_explicit && !source_->is_alone)
         throw NotAProfile(source_->path, "an export, beside other files");
+      if (has_events_)
+        throw Error(source_->path, "the header of this export no longer comes before its events");
       exported_.emplace(source_->path, value, *request_, *sink_, *warnings_);
       return true;
     }
@@ -127,6 +130,7 @@ class Importer final : public TraceVisitor {
   KinetoEvents kineto_;
   AscendEvents ascend_;
   std::optional<ExportedEvents> exported_;
+  bool has_events_ = false;
 };
 
 /// Tells a trace that is past reading from a neighbour that never was one.

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "record/chore.h"
 #include "record/device/stream_clocks.h"
@@ -149,7 +150,7 @@ recording::MarkerId put_on(stepwatch_stream stream) noexcept {
     StreamClocks* clocks = user->clocks_for(stream.driver);
     const recording::MarkerId id = user->next_marker();
     if (clocks == nullptr || !clocks->put(stream.handle, id)) return 0;
-    if (stream.driver <= STEPWATCH_OPENCL) user->notice_marker();
+    if (std::cmp_less_equal(stream.driver, kLoaders.size())) user->notice_marker();
     return id;
   } catch (const std::exception&) {
     return 0;
