@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -163,6 +164,21 @@ def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind):
     assert (tmp_path / "killed").exists()
 
 
+def slow_down_and_log(log):
+    """Runs on each worker. Dask lets an idle worker steal only tasks that take a while."""
+    from stepwatch import _reports
+
+    real = _reports.digest_order
+
+    def slowly(order, base):
+        time.sleep(0.4)
+        with log.open("a") as file:
+            print(order.hex(), file=file)
+        return real(order, base)
+
+    _reports.digest_order = slowly
+
+
 def dask_worker(address, *flags):
     command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads=1", *flags]
     return [*command, "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
@@ -206,7 +222,10 @@ def test_node_local_folders_are_read_where_they_are(tmp_path):
         node(cluster.scheduler_address, tmp_path / "disk1", local),
     ):
         client.wait_for_workers(2)
+        client.run(slow_down_and_log, tmp_path / "log")
         assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
+        orders = (tmp_path / "log").read_text().split()
+        assert len(orders) == len(set(orders)) > 2
         # The other node cannot take over, so the work waits for the nanny's new worker.
         client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
         assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected

@@ -141,10 +141,12 @@ def test_memory_of_a_process_that_has_ended_leaves_the_counter(tmp_path):
 
 
 def test_memory_that_changed_between_the_selected_steps_is_caught_up_with(tmp_path):
-    record(
-        tmp_path / "run",
-        "sw.step(); sw.region_register(8, 64); sw.step(); sw.region_unregister(8); sw.step(); sw.step()",
-    )
+    script = """
+        sw.step(); sw.region_register(8, 64)
+        sw.step(); sw.region_unregister(8)
+        sw.step(); sw.step()
+        """
+    record(tmp_path / "run", script)
     counters = events(export(tmp_path, tmp_path / "run", "--steps", "0,2"), ph="C")
     assert [event["args"]["bytes"] for event in counters] == [64, 0]
 
