@@ -133,7 +133,7 @@ TEST(LaunchedTasks, BusyTimeEqualsCounting) {
     std::optional<Interval> extent;
     for (const Interval& task : inside) extent = hull(extent, task);
     ASSERT_EQ(found.value_or(DeviceTime{}).busy, count_covered(inside));
-    ASSERT_EQ(found.value_or(DeviceTime{}).extent, extent.value_or(Interval{}).length());
+    ASSERT_EQ(found.value_or(DeviceTime{}).extent.length(), extent.value_or(Interval{}).length());
   }
 }
 
