@@ -43,11 +43,6 @@ void RangeTally::open_cell(std::uint32_t index) {
   cells_.push_back({{step_id_, index}});
 }
 
-void RangeTally::move_inside(std::uint32_t index, const Label& outer) {
-  names_[index].outer = outer;
-  names_[index].time_in_outer = &insides_[{index, outer.domain, outer.name}];
-}
-
 [[gnu::always_inline]] inline void RangeTally::count(const NestedRange& nested,
                                                      std::optional<DeviceTime> launched,
                                                      Nanos device_work) {
@@ -65,7 +60,8 @@ void RangeTally::move_inside(std::uint32_t index, const Label& outer) {
   if (const auto& outer = nested.parent) {
     if (name.time_in_outer == nullptr || name.outer.name != outer->name ||
         name.outer.domain != outer->domain) {
-      move_inside(index, *outer);
+      name.outer = *outer;
+      name.time_in_outer = &insides_[{index, outer->domain, outer->name}];
     }
     *name.time_in_outer = saturating_add(*name.time_in_outer, range.host.length());
   }

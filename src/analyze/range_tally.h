@@ -59,7 +59,6 @@ class RangeTally {
   void move_to_step_at(Nanos time);
   std::uint32_t find_name(const Label& label);
   void open_cell(std::uint32_t index);
-  void move_inside(std::uint32_t index, const Label& outer);
 
   const StepIndex* steps_;
   const Selection* selection_;

@@ -43,6 +43,11 @@ class Changes final : public Result {
   std::vector<Table> tables() const override { return comparison_tables(comparison_); }
   bool is_regression() const override { return comparison_.is_regression; }
 
+  static void check_format(const Presentation& presentation) {
+    presentation.check_format({"text", "json", "html"});
+  }
+
+ private:
   void render(const Presentation& presentation, const Terminal& terminal,
               TextSink& sink) const override {
     check_format(presentation);
@@ -54,11 +59,6 @@ class Changes final : public Result {
                           {&after_, make_charts(after_, 2)}, sink);
   }
 
-  static void check_format(const Presentation& presentation) {
-    presentation.check_format({"text", "json", "html"});
-  }
-
- private:
   Comparison comparison_;
   Report before_;
   Report after_;

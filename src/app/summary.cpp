@@ -42,15 +42,11 @@ class Summary final : public Result {
     return all;
   }
 
-  void render(const Presentation& presentation, const Terminal& terminal,
-              TextSink& sink) const override {
-    const std::string format = presentation.chosen_format();
-    if (format == "json") return write_json(overview_tables(report_), sink);
-    if (format == "csv") return write_csv(ranges_table(report_), CsvText::kDefused, sink);
-    if (format == "html") return write_summary_page({&report_, make_charts(report_, 1)}, sink);
-    sink.write(render_summary(report_, terminal, presentation.top));
+  static void check_format(const Presentation& presentation) {
+    presentation.check_format({"text", "json", "csv", "sqlite", "html"});
   }
 
+ protected:
   void write(const Presentation& presentation) const override {
     check_format(presentation);
     const std::string format = presentation.chosen_format();
@@ -65,11 +61,16 @@ class Summary final : public Result {
     files.commit();
   }
 
-  static void check_format(const Presentation& presentation) {
-    presentation.check_format({"text", "json", "csv", "sqlite", "html"});
+ private:
+  void render(const Presentation& presentation, const Terminal& terminal,
+              TextSink& sink) const override {
+    const std::string format = presentation.chosen_format();
+    if (format == "json") return write_json(overview_tables(report_), sink);
+    if (format == "csv") return write_csv(ranges_table(report_), CsvText::kDefused, sink);
+    if (format == "html") return write_summary_page({&report_, make_charts(report_, 1)}, sink);
+    sink.write(render_summary(report_, terminal, presentation.top));
   }
 
- private:
   Report report_;
 };
 

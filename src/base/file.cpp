@@ -84,7 +84,8 @@ void FileSet::add(const Path& path, const std::function<void(TextSink&)>& write)
   std::error_code ignored;
   Path folder;
   for (const Path& part : path.parent_path()) {
-    if (!fs::exists(fs::symlink_status(folder /= part, ignored))) new_folders_.push_back(folder);
+    folder /= part;
+    if (!fs::exists(fs::symlink_status(folder, ignored))) new_folders_.push_back(folder);
   }
   make_folder(path.parent_path());
   write_through(files_.emplace_back(std::make_unique<PendingOutput>(path))->temporary(), path,

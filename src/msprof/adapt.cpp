@@ -40,9 +40,9 @@ void number_collectives(Profile& profile) {
     const std::string_view operation =
         std::string_view(kind.operation).substr(0, kind.operation.find('('));
     const std::int64_t place = counts[{kind.group, operation, collective.step}]++;
+    const std::string step = collective.step ? std::to_string(*collective.step) : "";
     const std::string number = collective.sequence ? std::to_string(*collective.sequence)
-                               : collective.step   ? fmt::format("{}_{}", *collective.step, place)
-                                                   : fmt::format("_{}", place);
+                                                   : fmt::format("{}_{}", step, place);
     profile.tasks[task].name = profile.names.intern(fmt::format("{}__{}", operation, number));
     CollectiveId& id = profile.task_collectives[task];
     id.operation = profile.names.intern(operation);

@@ -60,7 +60,7 @@ void write_escaped(std::string_view text, std::string_view special,
 
 /// Without a `<`, nothing in a script element can end it or open a comment.
 void write_data(std::string_view id, std::span<const Table> tables, TextSink& sink) {
-  sink.write(std::string("<script type=\"application/json\" id=\"").append(id).append("\">"));
+  sink.write(std::string(R"(<script type="application/json" id=")").append(id).append("\">"));
   TextSink escaping([&](std::string_view text) {
     write_escaped(text, "<", [](char) { return "\\u003c"; }, sink);
   });

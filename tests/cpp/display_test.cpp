@@ -44,7 +44,8 @@ TEST(MemoryCurves, AFewHundredPointsKeepThePeakTheLowAndTheEnd) {
   MemoryCurves curves;
   for (int i = 0; i < 50'000; ++i) {
     level.time += random.below(1000);
-    level.bytes = i == 123 ? 5000 : i == 45'678 ? 1 : 1000 + random.below(1000);
+    level.bytes = i == 123 ? 5000 : 1000 + random.below(1000);
+    if (i == 45'678) level.bytes = 1;
     curves.add(level);
   }
   const std::vector<MemoryCurve::Point> points = curves.finish(profile, level.time).at(0).points;

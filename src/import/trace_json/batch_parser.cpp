@@ -155,7 +155,7 @@ std::size_t BatchParser::parse(std::string_view events) {
       break;
     }
     consumed = next - text.data() - 1;
-    if (!event.from_arguments.empty()) event.from_arguments = {event.from_arguments.data(), next};
+    if (!event.from_arguments.empty()) event.from_arguments = {&event.from_arguments.front(), next};
     on_event_(event);
   }
   return consumed;

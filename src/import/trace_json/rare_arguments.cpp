@@ -26,11 +26,11 @@ RareArguments::RareArguments() : parsed_(std::make_unique<Parsed>()) {}
 RareArguments::~RareArguments() = default;
 
 void RareArguments::load(const TraceEvent& event) {
-  const std::string_view text = event.from_arguments;
+  const std::string_view text =
+      event.from_arguments.substr(0, ValueScanner().feed(event.from_arguments));
   parsed_->is_loaded =
       !text.empty() &&
-      parsed_->parser.parse(text.data(), ValueScanner().feed(text)).get(parsed_->object) ==
-          simdjson::SUCCESS;
+      parsed_->parser.parse(text.data(), text.size()).get(parsed_->object) == simdjson::SUCCESS;
 }
 
 std::optional<std::int64_t> RareArguments::integer(std::string_view key) const {

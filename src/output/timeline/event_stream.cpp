@@ -95,7 +95,7 @@ void EventStream::begin(char phase, std::string_view name, std::int64_t track) {
 void EventStream::end() { put(std::exchange(is_in_arguments_, false) ? "}}" : "}"); }
 
 void EventStream::begin_argument(std::string_view key) {
-  put(std::exchange(is_in_arguments_, true) ? ",\"" : ",\"args\":{\"");
+  put(std::exchange(is_in_arguments_, true) ? ",\"" : R"(,"args":{")");
   put(key);
   put("\":");
 }
