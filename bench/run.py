@@ -22,9 +22,10 @@ BENCHMARKS = {
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,
-    "scale": scale.bench_scale,
-    "page": showing.bench_page,
     "verdict": accuracy.bench_verdict,
+    "page": showing.bench_page,
+    # Last, since it makes this process large, and no child's peak memory can read lower.
+    "scale": scale.bench_scale,
 }
 
 
