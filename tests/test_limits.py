@@ -76,15 +76,15 @@ def test_a_verdict_on_hundreds_of_slow_ranks_stays_short(tmp_path):
 @pytest.mark.parametrize(
     ("start", "filling", "answer"),
     [
-        ('{"traceEvents": [', " ", "inflates"),
+        ('{"traceEvents": [', " ", "no event within"),
         ('{"traceEvents": [{"name": "', "a", "larger than the limit"),
         ('{"traceEvents": [', "[", "limit"),
         ('{"a": ', "[", "deeper than the limit"),
-        ('{"a": "', "a", "inflates"),
+        ('{"a": "', "a", "no event within"),
         (
             '{"traceEvents": [',
             '{"ph":"X","cat":"kernel","name":"","ts":0,"dur":0},',
-            "inflates|out of memory",
+            "out of memory",
         ),
     ],
 )
@@ -94,7 +94,7 @@ def test_a_gzip_bomb_is_refused(tmp_path, start, filling, answer):
     result = capped(
         "summary", tmp_path / "bomb.json.gz", "-o", tmp_path / "out", memory=GIB // 2, status=1
     )
-    assert any(word in result.stderr for word in answer.split("|"))
+    assert answer in result.stderr
     assert names_in(tmp_path) == ["bomb.json.gz"]
 
 

@@ -147,7 +147,7 @@ def test_compare_is_that_of_the_command(job, tmp_path):
 def test_other_threads_run_and_ctrl_c_stops_the_reading(tmp_path):
     script = """
         import gzip, signal
-        member = gzip.compress(b" " * (1 << 26), 1)
+        member = gzip.compress(b'{"ph": "i", "name": "x"},' * 2_000_000, 1)
         with open(sys.argv[1], "wb") as file:
             file.write(gzip.compress(b'{"traceEvents": [') + member * 300)
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <zlib.h>
 
-#include <cstdint>
 #include <new>
 #include <utility>
 #include <vector>
@@ -39,31 +38,16 @@ class GzipStream final : public ByteStream {
                                        state_.msg != nullptr ? state_.msg : zError(status)));
       }
     }
-    check_ratio(buffer.size() - state_.avail_out);
     return buffer.size() - state_.avail_out;
   }
 
   bool was_cut() const override { return in_member_; }
 
  private:
-  /// Real traces shrink to about a twentieth, and one that is made to waste time to a thousandth.
-  void check_ratio(std::size_t inflated) {
-    constexpr std::uint64_t kHarmlessBytes = std::uint64_t{256} << 20;
-    constexpr std::uint64_t kHighestRatio = 256;
-    bytes_out_ += inflated;
-    if (bytes_out_ > kHarmlessBytes && bytes_out_ > kHighestRatio * bytes_in_) {
-      throw Error(
-          path_,
-          fmt::format("it inflates over {}-fold, as no trace does; if it is one, gunzip it first",
-                      kHighestRatio));
-    }
-  }
-
   bool refill() {
     if (state_.avail_in == 0) {
       state_.next_in = reinterpret_cast<Bytef*>(input_.data());
       state_.avail_in = static_cast<uInt>(compressed_->read(input_));
-      bytes_in_ += state_.avail_in;
     }
     return state_.avail_in > 0;
   }
@@ -80,8 +64,6 @@ class GzipStream final : public ByteStream {
   std::vector<char> input_ = std::vector<char>(std::size_t{64} << 10);
   z_stream state_{};
   bool in_member_ = false;
-  std::uint64_t bytes_in_ = 0;
-  std::uint64_t bytes_out_ = 0;
 };
 
 }  // namespace

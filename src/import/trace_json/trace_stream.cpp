@@ -24,6 +24,8 @@ constexpr std::string_view kEventsKey = "traceEvents";
 constexpr std::array<std::string_view, 5> kWantedKeys = {
     kEventsKey, "distributedInfo", "baseTimeNanoseconds", "host_name", timeline::kHeaderKey};
 constexpr std::size_t kLookahead = 4096;
+/// A few megabytes of gzip data can hold hours of white space.
+constexpr std::size_t kMostBytesWithoutEvent = std::size_t{1} << 30;
 
 /// Thrown to leave the document from any depth.
 struct EarlyEnd : std::exception {
@@ -66,6 +68,7 @@ class DocumentReader {
 
  private:
   void on_event(const TraceEvent& event) {
+    last_event_at_ = window_.offset();
     is_trace_ |= event.phase.is_present;
     constexpr int kPatience = 100;
     if (!is_trace_ && ++foreign_objects_ == kPatience) throw EarlyEnd(Ending::kComplete, "");
@@ -90,9 +93,17 @@ class DocumentReader {
     }
   }
 
+  void check_progress() const {
+    if (window_.offset() - last_event_at_ <= kMostBytesWithoutEvent) return;
+    throw EarlyEnd(Ending::kMalformed,
+                   fmt::format("no event within the limit of {} GiB after byte {}",
+                               kMostBytesWithoutEvent >> 30, last_event_at_));
+  }
+
   /// Skips white space and shows what follows it.
   std::optional<char> next_character() {
     while (!window_.peek(1).empty()) {
+      check_progress();
       window_.consume(window_.text().size() - trim_front(window_.text()).size());
       if (!window_.text().empty()) return window_.text().front();
     }
@@ -115,6 +126,7 @@ class DocumentReader {
   bool skip_value() {
     ValueScanner scanner;
     while (scanner.state() == State::kUnfinished) {
+      check_progress();
       if (window_.peek(1).empty()) cut_short();
       window_.consume(scanner.feed(window_.text()));
     }
@@ -180,6 +192,7 @@ class DocumentReader {
     if (was_cut) cut_short();
     warnings_->add(Problem::kDamagedMetadata, place);
     for (std::string_view text; !(text = window_.peek(kLookahead)).empty();) {
+      check_progress();
       // The damage may have swallowed the opening quote, so the closing one marks a key.
       const auto starts_here = [&](std::string_view key) {
         return text.starts_with(key) && text.substr(key.size()).starts_with('"');
@@ -266,6 +279,7 @@ class DocumentReader {
   Warnings* warnings_;
   std::size_t chunk_bytes_;
   std::size_t batch_bytes_;
+  std::uint64_t last_event_at_ = 0;
   int foreign_objects_ = 0;
   bool is_trace_ = false;
   bool has_events_ = false;
