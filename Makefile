@@ -12,6 +12,9 @@ MAKEFLAGS += --no-builtin-rules
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+export CCACHE_BASEDIR := $(CURDIR)
+# Without this, ccache passes over every file that uses the precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 PIP := .venv/bin/python -m pip --quiet
 PIP_BUILD := --no-build-isolation --no-deps --config-settings=build-dir=build/release \
@@ -23,7 +26,7 @@ NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo test soak fuzz wheel check-packages lint format bench clean sanitized programs
+.PHONY: build demo dev test soak fuzz wheel check-packages lint format bench clean sanitized programs
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -33,6 +36,13 @@ demo: build
 	.venv/bin/stepwatch summary examples/traces
 	@.venv/bin/stepwatch summary examples/traces -o build/demo.html
 	@printf '\nThe same as a page: %s\n' "$(CURDIR)/build/demo.html"
+
+# Unoptimised, and with links to the Python sources in build/dev/python, so an edit is quick to try.
+dev: .venv/.test
+	$(CONFIGURE) -S . -B build/dev -DCMAKE_BUILD_TYPE=None -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS=-fpch-preprocess -DCMAKE_LINKER_TYPE=MOLD \
+	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python $(NVIDIA_HEADERS)
+	cmake --build build/dev
 
 test: build sanitized programs build/peers/.installed
 	build/sanitize/tests/cpp/unit_tests --gtest_brief=1

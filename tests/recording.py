@@ -12,9 +12,11 @@ import pytest
 
 from support import ENVIRONMENT, ROOT, STEPWATCH, run
 
-SANITIZED = (STEPWATCH.parent / "tests/programs").is_dir()
-PROGRAMS = STEPWATCH.parent / "tests/programs" if SANITIZED else ROOT / "build/programs"
-LIBRARY = (STEPWATCH.parent if SANITIZED else STEPWATCH.parent.parent / "lib") / "libstepwatch.so"
+IN_BUILD_TREE = (STEPWATCH.parent / "tests/programs").is_dir()
+SANITIZED = b"libasan" in subprocess.check_output(["ldd", STEPWATCH])
+PROGRAMS = STEPWATCH.parent / "tests/programs" if IN_BUILD_TREE else ROOT / "build/programs"
+LIBRARY = STEPWATCH.parent / ("" if IN_BUILD_TREE else "../lib") / "libstepwatch.so"
+LIBRARY = LIBRARY.resolve()
 WRITER = PROGRAMS / "writer"
 BLOCK = 1 << 16
 MIB = 1 << 20

@@ -8,7 +8,7 @@ case $1 in
                  libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
                  libutf8proc-dev libucx-dev libxxhash-dev" ;;
   test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
-                qemu-user iproute2 chromium zsh"
+                qemu-user iproute2 chromium zsh ccache mold"
         [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
   bench) wanted="lttng-tools ucx-utils" ;;
   fuzz) wanted="clang-22 libclang-rt-22-dev" ;;
