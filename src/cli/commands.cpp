@@ -33,7 +33,7 @@ CLI::App* add_summary(CLI::App& program, app::SummaryOptions& options, std::stri
       "summary", "Name the slow rank, and show what each step, range and kernel cost");
   add_paths(command, options.paths);
   add_presentation(command, options.presentation, {"text", "json", "csv", "sqlite", "html"},
-                   "The file to write; for CSV, a folder");
+                   "The file to write; for all tables as CSV, a folder");
   add_run_choice(command, "--run", options.filters.run, "Of recordings, this run");
   add_filters(command, options.filters);
   command
@@ -110,7 +110,7 @@ ExitStatus print(std::string_view text) {
 CLI::App* add_cluster(CLI::App& program, app::ClusterOptions& options) {
   CLI::App& command =
       *program.add_subcommand("cluster", "Run recipes of msprof-analyze on Ascend databases");
-  command.allow_extras();
+  command.allow_extras();  // run_cluster refuses them, in the form that --agent asks for.
   command.option_defaults()->take_last();
   command.add_option("-d,--profiling_path", options.profiling_path, "The folder of profiles")
       ->required()
