@@ -1,6 +1,6 @@
 // Moves memory between the processes of a job, over UCX. It needs C++20 and
-// libstepwatch-transport.so. docs/transport.md has the trust model: read it before naming an
-// interface.
+// libstepwatch-transport.so. docs/transport.md has the trust model: read it before naming a
+// network transport or an interface.
 //
 //   Worker worker;
 //   Region region = worker.register_memory(std::as_writable_bytes(std::span(weights)));
@@ -63,14 +63,16 @@ struct Availability {
   std::string obstacle;              ///< Why it is not.
 };
 
-/// What a worker with these `interfaces` could use. This loads UCX, and listens nowhere.
+/// What a worker with these `interfaces` would open if it named each transport. This loads UCX, and
+/// listens nowhere.
 std::vector<Availability> available(const std::vector<std::string>& interfaces = {});
 
 struct Options {
-  /// `auto`, `shm`, `tcp`, `rdma`, or the name of any one transport of UCX.
+  /// `auto`, `shm`, `tcp`, `rdma`, or the name of any one transport of UCX. `auto` is shared
+  /// memory, and whatever runs on `interfaces`.
   std::string transport = "auto";
-  /// Such as `eth0` or `mlx5_0:1`. If none is named here or in the environment, only this host
-  /// can reach the worker.
+  /// Such as `eth0` or `mlx5_0:1`. A network that is named here or by `transport` is not
+  /// authenticated: whoever reaches the worker over it can read and write the whole process.
   std::vector<std::string> interfaces;
   /// Pinned memory of at least 8 MiB, for device memory to pass through. It must outlive the
   /// worker, which otherwise maps and locks 32 MiB on first use.
@@ -101,7 +103,8 @@ class Region {
 
   std::byte* data() const;
   std::size_t size() const;
-  /// Bytes that let a peer read the region, and write it unless it is read-only.
+  /// Bytes that let a peer read the region, and write it unless it is read-only. They hold the
+  /// worker's secret, so give them only to the job.
   std::string descriptor() const;
   /// For an arena's region, a pointer that keeps its bytes from being unmapped or handed out again.
   std::shared_ptr<std::byte> share() const;

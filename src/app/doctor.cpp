@@ -65,17 +65,18 @@ Check check_driver(const char* name, const char* library, std::string_view remed
 
 void check_transports(std::vector<Check>& checks) {
   for (const auto& [name, devices, obstacle] : transport::available()) {
+    const std::string list = fmt::format("{}", fmt::join(devices, ", "));
     if (devices.empty()) {
       const char* loss =
           name == "rdma" ? "Only repairs over RDMA need it." : "Repairs can go over gloo instead.";
       checks.push_back({name, kAbsent, fmt::format("No transport: {}.", obstacle), loss});
-    } else if (devices == std::vector<std::string>{"tcp/lo"}) {
-      checks.push_back(
-          {name, kLimited, "The transport reaches only this host, over tcp/lo.",
-           "For others, name an interface in GLOO_SOCKET_IFNAME or NCCL_SOCKET_IFNAME."});
+    } else if (name == "shm") {
+      checks.push_back({name, kFine, fmt::format("The transport uses {} within this host.", list)});
     } else {
-      checks.push_back(
-          {name, kFine, fmt::format("The transport can use {}.", fmt::join(devices, ", "))});
+      checks.push_back({name, kFine,
+                        fmt::format("It authenticates nobody, so it is closed unless a program "
+                                    "names it. transport=\"{}\" would open {}.",
+                                    name, list)});
     }
   }
 }

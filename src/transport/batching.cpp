@@ -29,7 +29,7 @@ void Batching::add(const Piece& piece, const Registry::Use& local) {
   if (is_write && !remote.is_writable)
     throw Error(Failure::kInvalid, "the peer's region is read-only");
 
-  Share& share = shares_[remote.owner.id];
+  Share& share = shares_[remote.secret];
   if (share.batches.empty()) share.peer = remote.owner;
   // Even a piece without bytes is claimed, so that a stale descriptor is always an error.
   std::size_t done = 0;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <vector>
@@ -26,12 +25,12 @@ class Batching {
   /// `local` is the piece's region. Throws if the piece is wrong.
   void add(const Piece& piece, const Registry::Use& local);
 
-  /// By peer.
-  std::map<std::uint64_t, Share>& shares() { return shares_; }
+  /// By the peer's secret.
+  std::map<Secret, Share>& shares() { return shares_; }
 
  private:
   Batch empty_;
-  std::map<std::uint64_t, Share> shares_;
+  std::map<Secret, Share> shares_;
 };
 
 }  // namespace stepwatch::transport

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/wire.h"
@@ -47,6 +48,14 @@ class Conversation {
     }
   }
 
+  /// The message or segment in `bytes`, unless it is damaged or not of this conversation.
+  template <class T>
+  std::optional<T> decode(std::string_view bytes) const {
+    std::optional<T> value = wire::decode<T>(bytes);
+    if (value && value->link != link_) value.reset();
+    return value;
+  }
+
   /// Ask only once the peer has answered.
   const Route& route() {
     if (!route_) route_ = endpoint_->route();
@@ -67,8 +76,8 @@ class Conversation {
 
   /// Tries briefly to get a last word out, and says whether it did. Over shared memory, the peer
   /// would not notice otherwise.
-  bool say_bye(std::string cause) {
-    send(0, Bye{std::move(cause)});
+  bool say_bye(Bye bye) {
+    send(0, std::move(bye));
     const auto limit = Clock::now() + std::chrono::milliseconds(2);
     while (!has_sent_all() && Clock::now() < limit) port_.progress();
     return has_sent_all();

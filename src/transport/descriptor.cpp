@@ -11,10 +11,28 @@ namespace {
 
 constexpr std::string_view kMagic = "swregion";
 /// Of descriptors and of the messages between workers.
-constexpr std::uint8_t kVersion = 1;
+constexpr std::uint8_t kVersion = 2;
 
 [[noreturn]] void reject(std::string_view cause) {
   throw Error(Failure::kBadDescriptor, fmt::format("the descriptor {}", cause));
+}
+
+/// Why UCX cannot connect the two, or nothing.
+std::string_view obstacle_between(const Peer& one, const Peer& other) {
+  const bool both_use_shm = one.reach.shared_memory && other.reach.shared_memory;
+  const bool is_local = one.process.shares_loopback_with(other.process);
+  if ((both_use_shm && one.process.shares_memory_with(other.process)) ||
+      (one.reach.loopback && other.reach.loopback && is_local) ||
+      (one.reach.network && other.reach.network)) {
+    return "";
+  }
+  if (is_local && !both_use_shm) return "the two workers have no transport in common";
+  if (is_local) {
+    return "it is in another IPC namespace, so both workers must name an interface, as in "
+           "interfaces=\"lo\", which opens their memory to every user of the host";
+  }
+  return "it is on another host or network, so both workers must name an interface, as in "
+         "interfaces=\"eth0\", which opens their memory to everyone on that network";
 }
 
 }  // namespace
@@ -27,18 +45,15 @@ void Peer::check_can_reach(const Peer& other) const {
   if (process.sees_end_of(other.process)) {
     throw Error(Failure::kPeerLost, other.process.name() + " has ended");
   }
-  const bool is_local = process.shares_loopback_with(other.process);
-  if ((reach.shared_memory && other.reach.shared_memory &&
-       process.shares_memory_with(other.process)) ||
-      (reach.loopback && other.reach.loopback && is_local) ||
-      (reach.network && other.reach.network)) {
-    return;
+  const auto refuse = [&](std::string_view cause) {
+    throw Error(Failure::kUnavailable,
+                fmt::format("{} cannot be reached: {}", other.process.name(), cause));
+  };
+  if (const std::string_view cause = obstacle_between(*this, other); !cause.empty()) refuse(cause);
+  if (ucx_sizes != other.ucx_sizes) {
+    refuse(fmt::format("UCX's sizes must be the same, but it sets [{}] and this process [{}]",
+                       other.ucx_sizes, ucx_sizes));
   }
-  throw Error(Failure::kUnavailable,
-              fmt::format("{} cannot be reached: {}", other.process.name(),
-                          is_local ? "the two workers have no transport in common"
-                                   : "it is on another host or network, so both workers must name "
-                                     "an interface"));
 }
 
 std::string Descriptor::encode() const {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "transport/process.h"
+#include "transport/secret.h"
 
 namespace stepwatch::transport {
 
@@ -26,10 +27,12 @@ struct Peer {
   Process process;
   Reach reach;
   std::string ucx_version;
+  std::string ucx_sizes;
   std::string address;
 
   static auto fields(auto& self) {
-    return std::tie(self.id, self.process, self.reach, self.ucx_version, self.address);
+    return std::tie(self.id, self.process, self.reach, self.ucx_version, self.ucx_sizes,
+                    self.address);
   }
 
   /// Throws if UCX should not even try to connect: it trusts an address blindly, and would take
@@ -40,12 +43,14 @@ struct Peer {
 /// It holds no address or key of the memory. The owner gives those out for each batch.
 struct Descriptor {
   Peer owner;
+  /// It is no part of `Peer`, which a worker also tells those whom it reads from.
+  Secret secret;
   std::uint64_t region = 0;
   std::uint64_t size = 0;
   bool is_writable = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.owner, self.region, self.size, self.is_writable);
+    return std::tie(self.owner, self.secret, self.region, self.size, self.is_writable);
   }
 
   std::string encode() const;

@@ -54,8 +54,9 @@ Engine::Engine(const Options& options)
       selection_(find_devices(), options.interfaces, process_environment),
       devices_(selection_.choose(transport_)),
       fabric_(open_fabric(devices_)),
-      self_{random_id(), Process::current(), reach_of(devices_), fabric_->version()},
-      traffic_(std::make_unique<Traffic>(fabric_, registry_, self_, options.staging,
+      self_{random_id(), Process::current(), reach_of(devices_), fabric_->version(),
+            fabric_->sizes()},
+      traffic_(std::make_unique<Traffic>(fabric_, registry_, self_, secret_, options.staging,
                                          [this] { bell_.ring(); })),
       thread_(start_thread("stepwatch-ucx", [this] { run(); })) {}
 

@@ -32,6 +32,7 @@ class Engine {
   void check_not_inherited() const;
 
   const Peer& self() const { return self_; }
+  const Secret& secret() const { return secret_; }
   const std::vector<Device>& devices() const { return devices_; }
   Connection describe(const std::vector<Device>& route, const Peer& peer) const;
   Registry& registry() { return registry_; }
@@ -75,6 +76,7 @@ class Engine {
   std::atomic<bool> has_news_ = false;
 
   Peer self_;
+  Secret secret_ = Secret::draw();
   std::unique_ptr<Traffic> traffic_;
   std::once_flag closed_;
   std::thread thread_;

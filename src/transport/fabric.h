@@ -89,6 +89,8 @@ class Fabric {
   virtual ~Fabric() = default;
 
   virtual std::string version() const = 0;
+  /// The user's settings of buffer sizes. A sender takes its own for those of its receiver.
+  virtual std::string sizes() const = 0;
   virtual std::unique_ptr<Port> open_port() = 0;
   /// `kind` is that of a DeviceAccess, or `host`. Null if UCX cannot move that kind here.
   virtual std::shared_ptr<Registration> register_memory(std::span<std::byte> bytes,

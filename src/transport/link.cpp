@@ -11,17 +11,18 @@ bool has_failed(const Batch& batch) { return batch.transfer->error().has_value()
 
 }  // namespace
 
-Link::Link(Fabric& fabric, Assistant& assistant, const Peer& self, const Peer& peer)
+Link::Link(Fabric& fabric, Assistant& assistant, const Peer& self, const Peer& peer,
+           const Secret& secret)
     : assistant_(assistant),
       port_(fabric.open_port()),
       conversation_(*port_, random_id(), self, peer) {
   port_->on_segment = [this](std::string_view header, std::span<const std::byte> bytes) {
-    const std::optional segment = wire::decode<Segment>(header);
+    const std::optional segment = conversation_.decode<Segment>(header);
     if (!segment) return;
     const auto found = flights_.find(segment->batch);
     if (found != flights_.end()) found->second.parcel->accept(*segment, bytes);
   };
-  Hello hello{peer.id, self};
+  Hello hello{peer.id, secret, self};
   hello.from.address = port_->address();
   conversation_.send(0, std::move(hello));
 }
@@ -32,17 +33,21 @@ void Link::lose(const std::string& cause) const {
 
 bool Link::progress(Clock::time_point now) {
   bool is_busy = port_->progress();
-  std::optional<std::string> farewell;
+  std::optional<Bye> farewell;
   for (const std::string& bytes : port_->take_messages()) {
-    const std::optional message = wire::decode<Message>(bytes);
+    const std::optional message = conversation_.decode<Message>(bytes);
     if (!message) continue;
     conversation_.note_message(now);
-    if (const auto* bye = std::get_if<Bye>(&message->body)) farewell = bye->cause;
+    if (const auto* bye = std::get_if<Bye>(&message->body)) farewell = *bye;
     if (!farewell) receive(*message);
     is_busy = true;
   }
   const std::uint64_t completed = conversation_.endpoint().completed();
-  if (farewell) lose(*farewell);
+  if (farewell && farewell->is_secret_wrong) {
+    throw Error(Failure::kBadDescriptor,
+                fmt::format("{}: {}", peer().process.name(), farewell->cause));
+  }
+  if (farewell) lose(farewell->cause);
   if (const std::optional cause = conversation_.loss(now)) lose(*cause);
 
   for (; is_welcome_ && !queue_.empty() && flights_.size() < kBatchesInFlight; queue_.pop_front()) {
@@ -162,7 +167,7 @@ bool Link::drop_failed() {
 }
 
 std::vector<Batch> Link::close() {
-  conversation_.say_bye("");
+  conversation_.say_bye({});
   std::vector<Batch> rest;
   for (const auto& entry : flights_) rest.push_back(entry.second.batch);
   rest.insert(rest.end(), queue_.begin(), queue_.end());

@@ -19,15 +19,16 @@ namespace stepwatch::transport {
 /// nothing is left that could touch the memory, whatever the peer still sends.
 class Link {
  public:
-  /// Throws if the peer cannot be reached.
-  Link(Fabric& fabric, Assistant& assistant, const Peer& self, const Peer& peer);
+  /// `secret` is the peer's. Throws if the peer cannot be reached.
+  Link(Fabric& fabric, Assistant& assistant, const Peer& self, const Peer& peer,
+       const Secret& secret);
 
   const Peer& peer() const { return conversation_.peer(); }
   Port& port() { return *port_; }
 
   void add(Batch batch) { queue_.push_back(std::move(batch)); }
 
-  /// True if anything happened. Throws if the peer is lost.
+  /// True if anything happened. Throws if the peer is lost, or refuses the secret.
   bool progress(Clock::time_point now);
   bool is_idle(Clock::time_point now) const;
 

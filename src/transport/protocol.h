@@ -14,6 +14,9 @@
 
 /// What a `Link` and its `Session` at the peer say to each other.
 ///
+/// A link says Hello with the owner's secret. Every later message carries the link's random number,
+/// which only these two know.
+///
 /// The owner first checks each batch, and holds its regions until the batch is released:
 ///
 ///   read    Claim ─►  ◄─ Grant   data   Release ─►
@@ -38,9 +41,10 @@ constexpr std::chrono::milliseconds kLifeCheckInterval{100};
 
 struct Hello {
   std::uint64_t to = 0;
+  Secret secret;
   /// With the address of the link's own port.
   Peer from;
-  static auto fields(auto& self) { return std::tie(self.to, self.from); }
+  static auto fields(auto& self) { return std::tie(self.to, self.secret, self.from); }
 };
 
 struct Welcome {
@@ -92,7 +96,8 @@ struct Outcome {
 
 struct Bye {
   std::string cause;
-  static auto fields(auto& self) { return std::tie(self.cause); }
+  bool is_secret_wrong = false;
+  static auto fields(auto& self) { return std::tie(self.cause, self.is_secret_wrong); }
 };
 
 /// Where the bytes that come with it belong.

@@ -41,7 +41,8 @@ std::size_t Region::size() const { return memory_->bytes.size(); }
 std::shared_ptr<std::byte> Region::share() const { return memory_->block; }
 
 std::string Region::descriptor() const {
-  return Descriptor{engine_->self(), memory_->id, size(), memory_->is_writable}.encode();
+  return Descriptor{engine_->self(), engine_->secret(), memory_->id, size(), memory_->is_writable}
+      .encode();
 }
 
 Arena::Arena(std::shared_ptr<Engine> engine, std::size_t size, const ArenaOptions& options)

@@ -84,20 +84,22 @@ std::vector<std::string> full_names(const std::vector<Device>& devices) {
 
 Selection::Selection(std::vector<Device> found, const std::vector<std::string>& interfaces,
                      const Environment& environment)
-    : found_(std::move(found)), has_own_transports_(!environment("UCX_TLS").empty()) {
+    : found_(std::move(found)), has_named_interfaces_(!interfaces.empty()) {
   for (const char* name : {"UCX_TLS", "UCX_NET_DEVICES", "UCX_SHM_DEVICES"}) {
     const std::string value = environment(name);
     if (!value.empty()) narrowed_by_ += fmt::format(" {}={}", name, value);
   }
-  if (permit_named(interfaces)) return;
-  if (!environment("UCX_NET_DEVICES").empty()) {
+  if (!narrowed_by_.empty()) narrowed_by_.insert(0, " under");
+  if (has_named_interfaces_) {
+    permit_named(interfaces);
+  } else if (!environment("UCX_NET_DEVICES").empty()) {
     for (const Device& device : found_) add_once(open_, device.name);
   } else if (!permit_like_job(environment)) {
     open_.emplace_back(kLoopback);
   }
 }
 
-bool Selection::permit_named(const std::vector<std::string>& interfaces) {
+void Selection::permit_named(const std::vector<std::string>& interfaces) {
   std::vector<std::string> known;
   for (const Device& device : found_) {
     if (is_on_network(device)) add_once(known, device.name);
@@ -110,13 +112,11 @@ bool Selection::permit_named(const std::vector<std::string>& interfaces) {
       is_known = true;
     }
     if (!is_known) {
-      throw Error(
-          Failure::kUnavailable,
-          fmt::format("UCX has no interface `{}` that is up{}{}; it has [{}]", name,
-                      narrowed_by_.empty() ? "" : " under", narrowed_by_, fmt::join(known, ", ")));
+      throw Error(Failure::kUnavailable,
+                  fmt::format("UCX has no interface `{}` that is up{}; it has [{}]", name,
+                              narrowed_by_, fmt::join(known, ", ")));
     }
   }
-  return !interfaces.empty();
 }
 
 bool Selection::permit_like_job(const Environment& environment) {
@@ -137,20 +137,28 @@ bool Selection::permit_like_job(const Environment& environment) {
   return true;
 }
 
+bool Selection::may_open(const Device& device, const std::string& transport) const {
+  if (!is_on_network(device)) return is_safe_shared_memory(device) || transport == device.transport;
+  const bool is_wanted = has_named_interfaces_ || transport != "auto";
+  return is_wanted && std::ranges::find(open_, device.name) != open_.end();
+}
+
 std::vector<Device> Selection::permitted(const std::string& transport) const {
   std::vector<Device> devices;
   for (const Device& device : found_) {
-    const bool is_open =
-        is_on_network(device)
-            ? std::ranges::find(open_, device.name) != open_.end()
-            : is_safe_shared_memory(device) || has_own_transports_ || transport == device.transport;
-    if (is_open && is_asked_for(device, transport)) devices.push_back(device);
+    if (is_asked_for(device, transport) && may_open(device, transport)) devices.push_back(device);
   }
   return devices;
 }
 
 std::string Selection::obstacle(const std::string& transport) const {
   if (!permitted(transport).empty()) return "";
+  if (transport == "auto") {
+    return fmt::format(
+        "UCX finds no System V shared memory{}, and a network opens only where `transport` or "
+        "`interfaces` names it",
+        narrowed_by_);
+  }
   std::vector<std::string> closed;
   for (const Device& device : found_) {
     if (is_asked_for(device, transport) && is_on_network(device)) add_once(closed, device.name);
@@ -158,8 +166,7 @@ std::string Selection::obstacle(const std::string& transport) const {
   if (!closed.empty()) {
     return fmt::format("none of its interfaces is named ({})", fmt::join(closed, ", "));
   }
-  return fmt::format("UCX finds no device for it{}{}", narrowed_by_.empty() ? "" : " under",
-                     narrowed_by_);
+  return fmt::format("UCX finds no device for it{}", narrowed_by_);
 }
 
 std::vector<Availability> Selection::availability() const {

@@ -27,6 +27,9 @@ Reach reach_of(const std::vector<Device>& devices);
 std::vector<std::string> full_names(const std::vector<Device>& devices);
 
 /// Which of UCX's devices a worker may open, and why not the others.
+///
+/// UCX authenticates nobody, so a network opens only if the worker's own options name it or its
+/// transport. The environment only says which devices a transport that was named is to use.
 class Selection {
  public:
   Selection(std::vector<Device> found, const std::vector<std::string>& interfaces,
@@ -40,17 +43,18 @@ class Selection {
                       bool is_on_this_host) const;
 
  private:
-  bool permit_named(const std::vector<std::string>& interfaces);
+  void permit_named(const std::vector<std::string>& interfaces);
   bool permit_like_job(const Environment& environment);
+  bool may_open(const Device& device, const std::string& transport) const;
   std::vector<Device> permitted(const std::string& transport) const;
   std::string obstacle(const std::string& transport) const;
 
   std::vector<Device> found_;
   /// Network devices by name.
   std::vector<std::string> open_;
-  /// What the user has narrowed UCX's devices by, such as `UCX_TLS=tcp`.
+  /// What the user has narrowed UCX's devices by, such as ` under UCX_TLS=tcp`.
   std::string narrowed_by_;
-  bool has_own_transports_ = false;
+  bool has_named_interfaces_ = false;
 };
 
 }  // namespace stepwatch::transport

@@ -4,11 +4,13 @@
 
 namespace stepwatch::transport {
 
-Server::Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self)
+Server::Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self,
+               const Secret& secret)
     : fabric_(fabric),
       registry_(registry),
       assistant_(assistant),
       self_(self),
+      secret_(secret),
       port_(fabric.open_port()) {}
 
 bool Server::progress(Clock::time_point now) {
@@ -40,21 +42,25 @@ std::vector<int> Server::arm() {
 }
 
 void Server::welcome(std::uint64_t link, const Hello& hello) {
+  if (hello.to != self_.id) return dismiss(link, hello.from, {"its worker was closed"});
+  if (!secret_.admits(hello.secret)) {
+    return dismiss(link, hello.from,
+                   {.cause = "the descriptor does not hold its secret", .is_secret_wrong = true});
+  }
   // A worker has one link to this one. What its last link still had under way must not land later.
   std::erase_if(sessions_, [&](auto& entry) { return entry.second.peer().id == hello.from.id; });
-  if (hello.to != self_.id) return dismiss(link, hello.from, "its worker was closed");
   try {
     self_.check_can_reach(hello.from);
     sessions_.try_emplace(link, fabric_, registry_, assistant_, link, self_, hello.from);
   } catch (const Error& error) {
-    dismiss(link, hello.from, error.what());
+    dismiss(link, hello.from, {error.what()});
   }
 }
 
-void Server::dismiss(std::uint64_t link, const Peer& peer, const std::string& cause) {
+void Server::dismiss(std::uint64_t link, const Peer& peer, Bye bye) {
   try {
     self_.check_can_reach(peer);
-    farewells_.emplace_back(*port_, link, self_, peer).say_bye(cause);
+    farewells_.emplace_back(*port_, link, self_, peer).say_bye(std::move(bye));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has gone.
   }
 }
@@ -62,7 +68,7 @@ void Server::dismiss(std::uint64_t link, const Peer& peer, const std::string& ca
 void Server::cut_off(const std::string& cause, const Memory* memory) {
   for (auto& [link, session] : sessions_) {
     if (memory != nullptr && !session.holds(*memory)) continue;
-    if (!session.hang_up(cause)) dismiss(link, session.peer(), cause);
+    if (!session.hang_up(cause)) dismiss(link, session.peer(), {cause});
   }
   std::erase_if(sessions_, [](const auto& entry) { return entry.second.is_over(); });
 }

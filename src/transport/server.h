@@ -11,10 +11,11 @@
 
 namespace stepwatch::transport {
 
-/// Listens at the worker's address, and opens a session for each link that says hello.
+/// Listens at the worker's address, and opens a session for each link that knows its secret.
 class Server {
  public:
-  Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self);
+  Server(Fabric& fabric, Registry& registry, Assistant& assistant, const Peer& self,
+         const Secret& secret);
 
   std::string address() const { return port_->address(); }
 
@@ -31,12 +32,13 @@ class Server {
  private:
   void welcome(std::uint64_t link, const Hello& hello);
   void drop_finished_farewells(Clock::time_point now);
-  void dismiss(std::uint64_t link, const Peer& peer, const std::string& cause);
+  void dismiss(std::uint64_t link, const Peer& peer, Bye bye);
 
   Fabric& fabric_;
   Registry& registry_;
   Assistant& assistant_;
   const Peer& self_;
+  Secret secret_;
   std::unique_ptr<Port> port_;
   /// By link.
   std::map<std::uint64_t, Session> sessions_;

@@ -31,7 +31,7 @@ Session::Session(Fabric& fabric, Registry& registry, Assistant& assistant, std::
       port_(fabric.open_port()),
       conversation_(*port_, link, self, peer) {
   port_->on_segment = [this](std::string_view header, std::span<const std::byte> bytes) {
-    const std::optional segment = wire::decode<Segment>(header);
+    const std::optional segment = conversation_.decode<Segment>(header);
     if (!segment) return;
     const auto found = leases_.find(segment->batch);
     if (found != leases_.end()) found->second.parcel->accept(*segment, bytes);
@@ -42,7 +42,7 @@ Session::Session(Fabric& fabric, Registry& registry, Assistant& assistant, std::
 bool Session::progress(Clock::time_point now) {
   bool is_busy = port_->progress();
   for (const std::string& bytes : port_->take_messages()) {
-    const std::optional message = wire::decode<Message>(bytes);
+    const std::optional message = conversation_.decode<Message>(bytes);
     if (!message) continue;
     conversation_.note_message(now);
     receive(*message);
@@ -71,7 +71,7 @@ bool Session::holds(const Memory& memory) const {
 
 bool Session::hang_up(std::string cause) {
   is_over_ = true;
-  return conversation_.say_bye(std::move(cause));
+  return conversation_.say_bye({std::move(cause)});
 }
 
 void Session::receive(const Message& message) {

@@ -5,26 +5,27 @@
 namespace stepwatch::transport {
 
 Traffic::Traffic(std::shared_ptr<Fabric> fabric, Registry& registry, Peer& self,
-                 std::span<std::byte> staging, std::function<void()> wake)
+                 const Secret& secret, std::span<std::byte> staging, std::function<void()> wake)
     : fabric_(std::move(fabric)),
       self_(self),
       assistant_(*fabric_, staging, std::move(wake)),
-      server_(*fabric_, registry, assistant_, self) {
+      server_(*fabric_, registry, assistant_, self, secret) {
   self.address = server_.address();
 }
 
-void Traffic::start(const Peer& peer, std::vector<Batch> batches) {
+void Traffic::start(const Peer& peer, const Secret& secret, std::vector<Batch> batches) {
   if (batches.empty()) return;
   const auto fail = [&](const Error& error) {
     for (const Batch& batch : batches) batch.transfer->fail(error);
   };
   try {
-    if (!links_.contains(peer.id)) self_.check_can_reach(peer);
+    if (!links_.contains(secret)) self_.check_can_reach(peer);
   } catch (const Error& error) {
     return fail(error);
   }
   try {
-    Link& link = links_.try_emplace(peer.id, *fabric_, assistant_, self_, peer).first->second;
+    Link& link =
+        links_.try_emplace(secret, *fabric_, assistant_, self_, peer, secret).first->second;
     for (Batch& batch : batches) link.add(std::move(batch));
   } catch (const Error& error) {
     fail({error.failure(),
@@ -57,14 +58,13 @@ std::vector<int> Traffic::arm() {
 }
 
 void Traffic::stop_failed() {
-  std::vector<std::pair<Peer, std::vector<Batch>>> unfinished;
-  for (auto& entry : links_) {
-    Link& link = entry.second;
-    if (link.drop_failed()) unfinished.emplace_back(link.peer(), link.close());
+  std::vector<std::tuple<Peer, Secret, std::vector<Batch>>> unfinished;
+  for (auto& [secret, link] : links_) {
+    if (link.drop_failed()) unfinished.emplace_back(link.peer(), secret, link.close());
   }
-  for (auto& [peer, batches] : unfinished) {
-    links_.erase(peer.id);
-    start(peer, std::move(batches));
+  for (auto& [peer, secret, batches] : unfinished) {
+    links_.erase(secret);
+    start(peer, secret, std::move(batches));
   }
 }
 

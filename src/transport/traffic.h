@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -16,10 +15,10 @@ namespace stepwatch::transport {
 class Traffic {
  public:
   /// Fills in the address of `self`.
-  Traffic(std::shared_ptr<Fabric> fabric, Registry& registry, Peer& self,
+  Traffic(std::shared_ptr<Fabric> fabric, Registry& registry, Peer& self, const Secret& secret,
           std::span<std::byte> staging, std::function<void()> wake);
 
-  void start(const Peer& peer, std::vector<Batch> batches);
+  void start(const Peer& peer, const Secret& secret, std::vector<Batch> batches);
 
   /// True if anything happened.
   bool progress(Clock::time_point now);
@@ -37,8 +36,8 @@ class Traffic {
   const Peer& self_;
   Assistant assistant_;
   Server server_;
-  /// By peer.
-  std::map<std::uint64_t, Link> links_;
+  /// By the peer's secret, so that a wrong one neither rides on a link nor breaks it.
+  std::map<Secret, Link> links_;
 };
 
 }  // namespace stepwatch::transport

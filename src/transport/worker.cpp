@@ -142,8 +142,8 @@ Transfer Worker::start(std::span<const Piece> pieces, bool is_write, Verify veri
     state->peers += (state->peers.empty() ? "" : " and ") + entry.second.peer.process.name();
   }
   const auto begin = [batching](Traffic& traffic) {
-    for (auto& entry : batching->shares()) {
-      traffic.start(entry.second.peer, std::move(entry.second.batches));
+    for (auto& [secret, share] : batching->shares()) {
+      traffic.start(share.peer, secret, std::move(share.batches));
     }
   };
   if (!engine_->post(begin)) throw_closed();

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 
 #include "base/wire.h"
 #include "random.h"
@@ -30,11 +31,23 @@ Names chosen(const std::string& transport, const Names& interfaces = {},
 }
 
 TEST(Selection, OpensOnlyThisHostUnlessAnInterfaceIsNamed) {
-  EXPECT_EQ(chosen("auto"), (Names{"sysv/memory", "tcp/lo"}));
+  EXPECT_EQ(chosen("auto"), Names{"sysv/memory"});
+  EXPECT_EQ(chosen("tcp"), Names{"tcp/lo"});
   EXPECT_EQ(chosen("auto", {"eth0"}), (Names{"sysv/memory", "tcp/eth0"}));
   EXPECT_EQ(chosen("rdma", {"mlx5_0"}), Names{"rc_verbs/mlx5_0:1"});
   EXPECT_THROW(chosen("rdma"), Error);
   EXPECT_THROW(chosen("tcp", {"eth1"}), Error);
+}
+
+TEST(Selection, OpensNothingMoreForTheVariablesOfOtherLibraries) {
+  for (const auto& [name, value] : {std::pair{"NCCL_SOCKET_IFNAME", "eth0"},
+                                    {"GLOO_SOCKET_IFNAME", "eth0"},
+                                    {"HCCL_SOCKET_IFNAME", "^lo"},
+                                    {"UCX_NET_DEVICES", "all"},
+                                    {"UCX_TLS", "all"}}) {
+    EXPECT_EQ(chosen("auto", {}, {{name, value}}), Names{"sysv/memory"}) << name;
+    EXPECT_EQ(chosen("auto", {"lo"}, {{name, value}}), (Names{"sysv/memory", "tcp/lo"})) << name;
+  }
 }
 
 TEST(Selection, TakesAPlugInsFabricByName) {
@@ -122,6 +135,55 @@ TEST(Worker, CancelsTheTransfersOfARegionThatIsDestroyed) {
   EXPECT_EQ(endless.error().value_or(Error(Failure::kInvalid, "")).failure(), Failure::kCancelled);
   EXPECT_TRUE(copy == source);
 }
+
+/// How a transfer ends. Empty if it succeeds.
+std::optional<Failure> failure_of(const Transfer& transfer) {
+  std::optional<Failure> failure;
+  Worker::wait({&transfer, 1}, 30s, [&](std::size_t, const Error& error) {
+    failure = error.failure();
+    return true;
+  });
+  return failure;
+}
+
+class WrongSecret : public testing::TestWithParam<const char*> {
+ protected:
+  using Bytes = std::vector<std::byte>;
+
+  std::string offer_with(const Secret& secret) const {
+    Descriptor descriptor = Descriptor::decode(offered.descriptor());
+    descriptor.secret = secret;
+    return descriptor.encode();
+  }
+
+  Bytes theirs = Bytes(100, std::byte{7});
+  Bytes ours = Bytes(100, std::byte{1});
+  Worker owner{{.transport = GetParam()}};
+  Worker client{{.transport = GetParam()}};
+  Region offered = owner.register_memory(std::span(theirs));
+  Region local = client.register_memory(std::span(ours));
+  Secret right = Descriptor::decode(offered.descriptor()).secret;
+};
+
+TEST_P(WrongSecret, NeitherReadsNorWrites) {
+  const Secret of_another_worker = Descriptor::decode(local.descriptor()).secret;
+  for (const Secret& wrong : {Secret{}, of_another_worker, Secret{right.high ^ 1, right.low},
+                              Secret{right.high, right.low ^ 1}}) {
+    EXPECT_EQ(failure_of(client.read(offer_with(wrong), local)), Failure::kBadDescriptor);
+    EXPECT_EQ(failure_of(client.write(local, offer_with(wrong))), Failure::kBadDescriptor);
+  }
+  EXPECT_EQ(theirs, Bytes(100, std::byte{7}));
+  EXPECT_EQ(ours, Bytes(100, std::byte{1}));
+}
+
+TEST_P(WrongSecret, NeitherUsesNorBreaksAConnectionThatStands) {
+  EXPECT_EQ(failure_of(client.read(offer_with(right), local)), std::nullopt);
+  EXPECT_EQ(failure_of(client.read(offer_with({}), local)), Failure::kBadDescriptor);
+  EXPECT_EQ(failure_of(client.read(offer_with(right), local)), std::nullopt);
+  EXPECT_EQ(ours, theirs);
+}
+
+INSTANTIATE_TEST_SUITE_P(Worker, WrongSecret, testing::Values("auto", "tcp"));
 
 }  // namespace
 }  // namespace stepwatch::transport

@@ -26,7 +26,7 @@ void check_descriptor(std::string_view bytes) {
 void fuzz(std::string_view input) {
   check_descriptor(input);
   // With its checksum, so that what lies behind that is reached.
-  const std::string sealed = "swregion\1" + std::string(input);
+  const std::string sealed = "swregion\2" + std::string(input);
   check_descriptor(sealed + wire::encode(transport::checksum(sealed)));
   if (const auto message = wire::decode<transport::Message>(input)) {
     require(wire::encode(*message) == input);

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import time
+
 import pytest
 
 from peer import Peer
@@ -45,3 +49,30 @@ def spawn():
 @pytest.fixture
 def peer(spawn, transport):
     return spawn(transport)
+
+
+@pytest.fixture
+def hosts():
+    """Prefixes that run a command on one of two hosts, which a cable `wire` joins."""
+    names = [f"stepwatch-test-{os.getpid()}-{i}" for i in range(2)]
+    if subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode != 0:
+        pytest.skip("making a network namespace needs CAP_SYS_ADMIN")
+    commands = [
+        f"netns add {names[1]}",
+        f"-n {names[0]} link add wire type veth peer name wire netns {names[1]}",
+    ]
+    for i, name in enumerate(names):
+        commands += [f"-n {name} addr add 10.77.0.{i + 1}/24 dev wire"]
+        commands += [f"-n {name} link set {device} up" for device in ("lo", "wire")]
+    try:
+        for command in commands:
+            subprocess.run(["ip", *command.split()], check=True)
+        for name in names:
+            while "state UP" not in subprocess.getoutput(f"ip -n {name} link show wire"):
+                time.sleep(0.02)
+        # Hosts share neither memory nor a table of processes.
+        apart = ["unshare", "--ipc", "--pid", "--mount-proc", "--kill-child"]
+        yield [["ip", "netns", "exec", name, *apart] for name in names]
+    finally:
+        for name in names:
+            subprocess.run(["ip", "netns", "delete", name], check=False)

@@ -5,6 +5,7 @@ import os
 import pickle
 import random
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,16 @@ def footprint():
         "threads": len(list((own / "task").iterdir())),
         "mib": int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") >> 20,
     }
+
+
+def sockets():
+    """The family and own address of each open socket."""
+    found = []
+    for link in list(Path("/proc/self/fd").iterdir()):
+        if link.is_socket():
+            with socket.socket(fileno=os.dup(int(link.name))) as one:
+                found.append((one.family, one.getsockname()))
+    return found
 
 
 class Device:

@@ -1,6 +1,5 @@
 """What a worker opens, whom it reaches, and what it leaves alone."""
 
-import os
 import re
 import subprocess
 import time
@@ -19,37 +18,10 @@ from stepwatch.transport import (
 pytestmark = pytest.mark.release_only
 
 
-def listening(peer, prefix=()):
-    table = subprocess.check_output([*prefix, "ss", "-Hltunp"], text=True).splitlines()
+def listening(peer):
+    table = subprocess.check_output(["ss", "-Hltunp"], text=True).splitlines()
     own = [line for line in table if f"pid={peer.process.pid}," in line]
     return {line.split()[4].rpartition(":")[0] for line in own}
-
-
-@pytest.fixture
-def hosts():
-    """Prefixes that run a command on one of two hosts, which a cable `wire` joins."""
-    names = [f"stepwatch-test-{os.getpid()}-{i}" for i in range(2)]
-    if subprocess.run(["ip", "netns", "add", names[0]], capture_output=True).returncode != 0:
-        pytest.skip("making a network namespace needs CAP_SYS_ADMIN")
-    commands = [
-        f"netns add {names[1]}",
-        f"-n {names[0]} link add wire type veth peer name wire netns {names[1]}",
-    ]
-    for i, name in enumerate(names):
-        commands += [f"-n {name} addr add 10.77.0.{i + 1}/24 dev wire"]
-        commands += [f"-n {name} link set {device} up" for device in ("lo", "wire")]
-    try:
-        for command in commands:
-            subprocess.run(["ip", *command.split()], check=True)
-        for name in names:
-            while "state UP" not in subprocess.getoutput(f"ip -n {name} link show wire"):
-                time.sleep(0.02)
-        # Hosts share neither memory nor a table of processes.
-        apart = ["unshare", "--ipc", "--pid", "--mount-proc", "--kill-child"]
-        yield [["ip", "netns", "exec", name, *apart] for name in names]
-    finally:
-        for name in names:
-            subprocess.run(["ip", "netns", "delete", name], check=False)
 
 
 def test_it_says_what_is_available():
@@ -67,15 +39,17 @@ def test_it_says_what_is_available():
     ("ours", "theirs", "settings", "used", "reason"),
     [
         ("auto", "auto", {}, "sysv/memory", "on this host"),
-        ("auto", "tcp", {}, "tcp/lo", "not shm: UCX cannot reach the peer by it; not rdma: "),
-        ("tcp", "auto", {}, "tcp/lo", "`tcp` was asked for"),
+        ("auto", "auto", {"UCX_TLS": "all"}, "sysv/memory", "on this host"),
+        ("auto lo", "auto lo", {}, "sysv/memory", "on this host"),
+        ("auto lo", "tcp", {}, "tcp/lo", "not shm: UCX cannot reach the peer by it; not rdma: "),
+        ("tcp", "auto lo", {}, "tcp/lo", "`tcp` was asked for"),
         ("posix", "posix", {}, "posix/memory", "`posix` was asked for"),
-        ("auto", "auto", {"UCX_TLS": "tcp"}, "tcp/lo", "not shm: .* under UCX_TLS=tcp"),
+        ("auto lo", "auto lo", {"UCX_TLS": "tcp"}, "tcp/lo", "not shm: .* under UCX_TLS=tcp"),
     ],
 )
 def test_it_says_what_a_connection_uses_and_why(spawn, ours, theirs, settings, used, reason):
-    descriptor = spawn(theirs).offer(1)
-    connection = spawn(ours, env=settings)("worker.connection(it)", it=descriptor)
+    descriptor = spawn(*theirs.split()).offer(1)
+    connection = spawn(*ours.split(), env=settings)("worker.connection(it)", it=descriptor)
     assert connection.devices == [used]
     assert connection.transport == ("tcp" if "tcp" in used else "shm")
     assert re.search(reason, connection.reason)
@@ -86,12 +60,22 @@ def test_workers_without_a_common_transport_say_so(spawn):
         worker.connection(spawn("tcp").offer(1))
 
 
+def test_workers_whose_queues_differ_in_size_are_not_connected(spawn):
+    small = {"UCX_MM_SEG_SIZE": "8k"}
+    theirs = spawn("auto", env=small).offer(MIB)
+    with Worker() as worker, pytest.raises(UnavailableError, match=r"\[UCX_MM_SEG_SIZE=8k\]"):
+        worker.connection(theirs)
+    alike = spawn("auto", env=small)
+    alike.offer(MIB, seed=1)
+    assert alike("worker.wait(worker.read(it, region), 30); data", it=theirs) == pattern(MIB)
+
+
 def test_nothing_is_loaded_or_listens_before_its_time_and_then_only_on_loopback(spawn):
     peer = spawn()
     assert "libucp" not in peer("Path('/proc/self/maps').read_text()")
     peer("available()")
     assert listening(peer) == set()
-    peer("worker = Worker(); worker.connection(worker.register(b'').descriptor)")
+    peer("worker = Worker('tcp'); worker.connection(worker.register(b'').descriptor)")
     assert listening(peer) == {"127.0.0.1"}
     peer("worker.close()")
     assert listening(peer) == set()
@@ -122,7 +106,7 @@ def test_the_users_own_settings_win(spawn):
     with pytest.raises(UnavailableError, match="under UCX_TLS=tcp"):
         spawn("shm", env={"UCX_TLS": "tcp"})
     # Ours keeps shared memory from being replaced.
-    peer = spawn("auto", env={"UCX_SYSV_ERROR_HANDLING": "n"})
+    peer = spawn("auto", "lo", env={"UCX_SYSV_ERROR_HANDLING": "n"})
     assert peer("worker.connection(worker.register(b'').descriptor).transport") == "tcp"
 
 
@@ -143,7 +127,7 @@ def test_another_host_is_reached_only_through_a_named_interface(hosts, spawn):
     "setting", ["UCX_NET_DEVICES=wire", "GLOO_SOCKET_IFNAME=wire", "HCCL_SOCKET_IFNAME=^lo"]
 )
 def test_data_crosses_between_two_hosts(hosts, spawn, setting):
-    owner = spawn("auto", prefix=hosts[0], env=dict([setting.split("=")]))
+    owner = spawn("tcp", prefix=hosts[0], env=dict([setting.split("=")]))
     other = spawn("auto", "wire", prefix=hosts[1])
     other.offer(21 * MIB, seed=1)
     connection = other("worker.connection(it)", it=owner.offer(21 * MIB))

@@ -5,7 +5,9 @@
         ...  # give region.descriptor to peers, and get theirs
         worker.wait([worker.read(peer_descriptor, into=region)], timeout=5.0)
 
-Whoever can reach a worker can read and write its whole process. By default, only this host can.
+By default a worker opens only shared memory, to its own user, and serves only peers that have one
+of its descriptors. A network opens where `transport` or `interfaces` names it, and whoever reaches
+the worker over it can read and write its whole process.
 """
 
 from stepwatch.transport._errors import (

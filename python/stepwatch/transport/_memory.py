@@ -60,7 +60,10 @@ class Region:
 
     @property
     def descriptor(self) -> bytes:
-        """Bytes that let a peer read the region, and write it unless it is read-only."""
+        """Bytes that let a peer read the region, and write it unless it is read-only.
+
+        They hold the worker's secret, so give them only to the job.
+        """
         return self._native.descriptor()
 
     @property

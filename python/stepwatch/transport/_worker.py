@@ -42,7 +42,7 @@ def _names(interfaces: str | Iterable[str]) -> list[str]:
 
 
 def available(interfaces: str | Iterable[str] = ()) -> dict[str, Availability]:
-    """Say what a worker with these interfaces could use. This listens nowhere."""
+    """Say what a worker would open if it named each transport. This listens nowhere."""
     found = _bindings.available(_names(interfaces))
     return {name: Availability(name, devices, why or None) for name, devices, why in found}
 
@@ -88,9 +88,10 @@ def _spread(**arguments: Any) -> Iterable[tuple[Any, ...]]:
 class Worker:
     """Serves its regions to peers from a thread of its own, and moves data to and from theirs.
 
-    `transport` is `auto`, `shm`, `tcp`, `rdma`, or the name of any one transport of UCX. Unless
-    `interfaces` or the environment names one, only this host can reach the worker. `staging` is
-    pinned memory of at least 8 MiB for device memory to pass through.
+    `transport` is `auto`, `shm`, `tcp`, `rdma`, or the name of any one transport of UCX. `auto`
+    is shared memory, and whatever runs on `interfaces`. A network that either argument names is
+    not authenticated: whoever reaches the worker over it can read and write the whole process.
+    `staging` is pinned memory of at least 8 MiB for device memory to pass through.
 
     It stays open until it is closed or the program ends.
     """

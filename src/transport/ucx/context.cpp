@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <set>
 #include <sstream>
@@ -32,6 +31,7 @@ std::vector<Setting> settings() {
       {"MM_", "ERROR_HANDLING", "y"},
       {"MM_", "SEG_SIZE", std::to_string(kSharedSegmentBytes)},
       {"MM_", "FIFO_SIZE", "32"},
+      {"MM_", "FIFO_ELEM_SIZE", "128"},
       {"MM_", "RX_BUFS_GROW", "64"},
       {"", "KEEPALIVE_INTERVAL", "200ms"},
       // A message never waits for its sender to do more.
@@ -43,17 +43,21 @@ std::vector<Setting> settings() {
   };
 }
 
-bool is_set_by_user(const Setting& setting) {
+/// The user's variables that take its place, each as `name=value`.
+std::vector<std::string> overrides_of(const Setting& setting) {
   std::vector<std::string_view> sections = {"", setting.section};
   if (setting.section == "MM_") sections.insert(sections.end(), {"SM_", "SYSV_", "POSIX_"});
-  return std::ranges::any_of(sections, [&](std::string_view section) {
-    return std::getenv(fmt::format("UCX_{}{}", section, setting.name).c_str()) != nullptr;
-  });
+  std::vector<std::string> overrides;
+  for (const std::string_view section : sections) {
+    const std::string name = fmt::format("UCX_{}{}", section, setting.name);
+    if (const char* value = std::getenv(name.c_str())) overrides.push_back(name + "=" + value);
+  }
+  return overrides;
 }
 
 void apply_settings(ucp_config_t* config) {
   for (const Setting& setting : settings()) {
-    if (is_set_by_user(setting)) continue;
+    if (!overrides_of(setting).empty()) continue;
     const std::string name(setting.name);
     const std::string section(setting.section);
     ucp().config_modify(config, (section + name).c_str(), setting.value.c_str());
@@ -103,6 +107,15 @@ Context open_context(const std::vector<Device>& devices) {
             const Quiet closing;
             if (birthplace.is_here()) ucp().cleanup(owned);
           }};
+}
+
+std::string sizes_set_by_user() {
+  std::vector<std::string> sizes;
+  for (const Setting& setting : settings()) {
+    if (!setting.name.ends_with("_SIZE")) continue;
+    for (std::string& size : overrides_of(setting)) sizes.push_back(std::move(size));
+  }
+  return fmt::format("{}", fmt::join(sizes, " "));
 }
 
 std::vector<Device> devices_in(const std::string& printout, std::string_view marker) {

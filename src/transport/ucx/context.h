@@ -20,6 +20,9 @@ using Context = std::shared_ptr<ucp_context>;
 /// With no devices, it has all that the user's settings allow. A context does not listen.
 Context open_context(const std::vector<Device>& devices);
 
+/// The variables by which the user has changed the sizes of segments and queues.
+std::string sizes_set_by_user();
+
 /// The words of the form `transport/device` in those lines of UCX's printout that hold `marker`.
 std::vector<Device> devices_in(const std::string& printout, std::string_view marker);
 

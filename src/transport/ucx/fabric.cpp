@@ -21,6 +21,8 @@ class UcxFabric final : public Fabric {
 
   std::string version() const override { return fmt::format("{}.{}", ucp().major, ucp().minor); }
 
+  std::string sizes() const override { return sizes_set_by_user(); }
+
   std::unique_ptr<Port> open_port() override { return ucx::open_port(context_); }
 
   std::shared_ptr<Registration> register_memory(std::span<std::byte> bytes, std::string_view kind,

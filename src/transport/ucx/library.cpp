@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "stepwatch/transport.hpp"
+#include "transport/ucx/privacy.h"
 
 namespace stepwatch::transport::ucx {
 namespace {
@@ -63,7 +64,8 @@ ucs_log_func_rc_t keep_error(const char*, unsigned, const char*, ucs_log_level_t
   if (quiet_depth == 0 || level == UCS_LOG_LEVEL_FATAL || level > UCS_LOG_LEVEL_WARN) {
     return UCS_LOG_FUNC_RC_CONTINUE;
   }
-  if (level == UCS_LOG_LEVEL_ERROR) {
+  // The first error is the cause, and the rest are what its callers make of it.
+  if (level == UCS_LOG_LEVEL_ERROR && kept_error[0] == 0) {
     (void)std::vsnprintf(kept_error.data(), kept_error.size(), format, arguments);
   }
   return is_wanted ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
@@ -98,6 +100,9 @@ std::pair<Library, std::string> load() {
   library.get_version(&library.major, &library.minor, &release);
   if (std::pair(library.major, library.minor) < std::pair(1U, 13U)) {
     return {{}, fmt::format("UCX {}.{} is older than 1.13", library.major, library.minor)};
+  }
+  if (!keep_other_users_out(handle)) {
+    return {{}, fmt::format("the shared memory of {} cannot be closed to other users", file)};
   }
   push_handler(keep_error);
   return {library, ""};

@@ -42,7 +42,7 @@ class Quiet {
   ~Quiet();
 };
 
-/// The status in words, with the last error that was kept.
+/// The status in words, with the first error that was kept.
 std::string describe(ucs_status_t status);
 
 /// Throws that UCX cannot do `what`, unless `status` is success.
