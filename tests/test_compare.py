@@ -5,7 +5,7 @@ import json
 import pytest
 
 from jobs import USUAL, slow, write_job
-from support import annotation, by_name, generate_ascend, run, warnings_of, write_trace
+from support import annotation, by_name, generate_ascend, run, step, warnings_of, write_trace
 
 EVERYONE = range(4)
 
@@ -132,3 +132,27 @@ def test_lost_input_shows_in_the_exit_status(base, tmp_path):
     (new / "rank1.json").write_text("corrupt")
     assert "rank1.json" in run("compare", base, new, status=3).stderr
     run("compare", base, tmp_path / "absent", status=1)
+
+
+@pytest.mark.parametrize(
+    ("extra", "error", "at_95", "at_99"),
+    [([0, 200], 100, 12.7062, 63.6567), ([0, 100, 200], 100 / 3**0.5, 4.30265, 9.92484)],
+    ids=["one degree of freedom", "two"],
+)
+def test_the_noise_of_a_few_steps_is_that_of_students_t(tmp_path, extra, error, at_95, at_99):
+    """Only the new run varies, so the standard error and the degrees of freedom are its own."""
+
+    def write(name, extras):
+        events = [
+            event
+            for i, more in enumerate(extras)
+            for event in (
+                step(i, 20_000 * i, 10_000 + more),
+                annotation("work", 20_000 * i, 5000 + more),
+            )
+        ]
+        return write_trace(tmp_path / name, events)
+
+    result = compare(write("base.json", [0] * len(extra)), write("new.json", extra))
+    assert result["step"]["noise_ns"] == pytest.approx(at_95 * error * 1000, rel=1e-5)
+    assert result["ranges"][0]["noise_ns"] == pytest.approx(at_99 * error * 1000, rel=1e-5)

@@ -1,6 +1,7 @@
 #include "analyze/change.h"
 
 #include <algorithm>
+#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 #include <numeric>
 
@@ -36,14 +37,12 @@ Estimate estimate(std::vector<double> values, bool trim) {
   return result;
 }
 
-/// Student's t, from the normal quantile by the first terms of its expansion in 1 / freedom.
+/// The two-sided critical value of Student's t.
 double critical_t(double confidence, double freedom) {
-  const double z = confidence > 0.97 ? 2.576 : 1.960;
-  const double z2 = z * z;
-  const double first = z * (z2 + 1) / 4;
-  const double second = z * ((5 * z2 + 16) * z2 + 3) / 96;
-  const double third = z * (((3 * z2 + 19) * z2 + 17) * z2 - 15) / 384;
-  return z + (first + (second + third / freedom) / freedom) / freedom;
+  namespace math = boost::math;
+  // A long double differs between processors, and so would the result.
+  using InDoubles = math::policies::policy<math::policies::promote_double<false>>;
+  return quantile(math::students_t_distribution<double, InDoubles>(freedom), (1 + confidence) / 2);
 }
 
 Change test(const Estimate& before, const Estimate& after, double confidence) {
