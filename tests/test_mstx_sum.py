@@ -61,6 +61,26 @@ def test_repeats_are_numbered_within_a_step_and_strays_go_to_step_0(with_events)
     assert "outside_steps" in mstx_sum(folder).stderr
 
 
+def test_strays_go_to_step_minus_1_on_all_ranks_if_any_has_a_step_0(ascend):
+    def steps_by_rank():
+        return {(row["Rank"], row["StepId"]) for row in spans(ascend)}
+
+    only_the_first = "DELETE FROM STEP_TIME WHERE id > (SELECT min(id) FROM STEP_TIME)"
+    execute(database_of(ascend, 0), f"{only_the_first}; UPDATE STEP_TIME SET id = 0")
+    execute(database_of(ascend, 1), f"{only_the_first}; UPDATE STEP_TIME SET id = 7")
+    assert steps_by_rank() == {(0, 0), (0, -1), (1, 7), (1, -1)}
+
+
+def test_names_in_csv_are_never_formulas_or_escapes(with_events):
+    folder = with_events(("=1+1", 110, 111), ("\x1b[2J", 120, 122))
+    mstx_sum(folder, "--export_type", "text")
+    tables = list((folder / OUTPUT / "MstxSum").iterdir())
+    assert [{row["Name"] for row in read_csv(path)} for path in tables] == [
+        {"'=1+1", "\\x1b[2J"}
+    ] * 4
+    assert {row["Name"] for row in spans(folder)} == {"=1+1", "\x1b[2J"}
+
+
 def test_device_times_are_exact_null_or_joined(with_events):
     late = 1_750_000_000_000_000_001
     folder = with_events(
@@ -182,14 +202,21 @@ def test_jobs_never_change_the_tables(generated, tmp_path):
 
 
 def test_msprof_flags_are_accepted(ascend):
-    result = mstx_sum(ascend, "--force", "--parallel_mode", "concurrent", "--agent", "--novel")
+    result = mstx_sum(ascend, "--force", "--parallel_mode", "concurrent", "--agent")
     status = json.loads(result.stdout)
     assert (status["status"], status["message"]["files"]) == ("success", [str(ascend / DATABASE)])
-    assert "--novel" in result.stderr
     assert (
         json.loads(mstx_sum(ascend, "--agent", "--step_id", "9", status=1).stdout)["status"]
         == "error"
     )
+
+
+@pytest.mark.parametrize("words", [["--ouput_path", "out"], ["--export-type=text"], ["out"]])
+def test_a_misspelt_option_is_refused_and_nothing_is_written(ascend, words):
+    before = snapshot(ascend)
+    assert words[0] in mstx_sum(ascend, *words, status=2).stderr
+    assert json.loads(mstx_sum(ascend, *words, "--agent", status=2).stdout)["status"] == "error"
+    assert snapshot(ascend) == before
 
 
 def test_refusals_say_what_to_do(ascend, tmp_path):

@@ -72,6 +72,14 @@ def check_table(ours, theirs):
         }
 
 
+def in_the_units_of_its_columns(row):
+    """msprof-analyze's times for slow operators are a thousandth of what their columns say."""
+    return {
+        key: float(cell) * 1000 if key.endswith(("Ns", "(Us)")) else cell
+        for key, cell in row.items()
+    }
+
+
 @needs_shared
 @pytest.mark.parametrize(
     ("source", "variant"),
@@ -98,7 +106,10 @@ def test_tables_equal_msprof_analyze(cluster, generated, tmp_path, source, varia
         assert {row["name"] for row in table("sqlite_master")} == {path.stem for path in expected}
         tables = (table(path.stem) for path in expected)
     for ours, path in zip(tables, expected, strict=True):
-        check_table(ours, read_csv(path))
+        theirs = read_csv(path)
+        if path.stem in ("SlowOpStats", "slow_op_stats"):
+            theirs = list(map(in_the_units_of_its_columns, theirs))
+        check_table(ours, theirs)
 
 
 def test_quartiles_and_deviation_of_calls_are_those_of_all_samples(cluster, generated):
@@ -124,6 +135,16 @@ def test_an_uneven_group_costs_another_group_no_votes(cluster, generated, tmp_pa
     table = cluster("slow_rank", folder)
     assert table("SlowRank") == [{"rankId": 5, "slowAffectCount": 4}]
     assert "uneven_group" in table.stderr
+
+
+def test_slow_operators_have_the_times_that_hccl_sum_gives_them(cluster, generated, tmp_path):
+    table = cluster("slow_rank,hccl_sum", generated("slow8"), "--top_num", "1000")
+    longest = {row["OpName"]: row["MaxNs"] for row in table("HcclTopOpStats")}
+    slow = table("SlowOpStats")
+    assert [row["MaxNs"] for row in slow] == [longest[row["OpName"]] for row in slow] != []
+    cluster("slow_rank", generated("slow8"), "--export_type", "text")
+    rows = read_csv(tmp_path / "cluster_analysis_output/SlowRankAnalysis/slow_op_stats.csv")
+    assert [float(row["Max(Us)"]) for row in rows] == [row["MaxNs"] / 1000 for row in slow]
 
 
 def test_no_votes_is_a_result_and_removes_the_old_one(cluster, generated):

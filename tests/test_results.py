@@ -89,6 +89,8 @@ def test_a_result_is_saved_in_any_format_but_not_over_its_input(job, tmp_path):
     assert len(read_csv(tmp_path / "tables/steps.csv")) == 40
     report.save(tmp_path / "r.html")
     assert (tmp_path / "r.html").read_text() == report.to_html()
+    with pytest.raises(sw.UsageError, match="is a profile"):
+        sw.summary(job / "rank1.json", output=job / "rank0.json")
     with pytest.raises(sw.UsageError, match="one of the inputs"):
         report.save(job / "rank0.json")
     with pytest.raises(sw.OutputError, match="absent"):

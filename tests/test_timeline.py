@@ -331,7 +331,8 @@ def test_a_damaged_rank_is_named_and_the_others_are_exported(tmp_path):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_during_the_write_leaves_nothing(tmp_path, target, sent):
     record(tmp_path / "run", "for _ in range(3_000_000): sw.range_push('a'); sw.range_pop()")
-    command = [STEPWATCH, "export", tmp_path / "run", "--to", target, "-o", tmp_path / "out.gz"]
+    output = tmp_path / ("out.gz" if target == "perfetto" else "out")
+    command = [STEPWATCH, "export", tmp_path / "run", "--to", target, "-o", output]
     with subprocess.Popen(
         command, env=ENVIRONMENT, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)
     ) as process:

@@ -2,12 +2,14 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <ctime>
 #include <map>
 #include <system_error>
 
+#include "app/destination.h"
 #include "app/loader.h"
 #include "base/numbers.h"
 #include "import/discover.h"
@@ -112,16 +114,19 @@ void add_csv_files(const Finished& finished, const Path& root, bool with_noteboo
   bool has_files = false;
   for (const msprof::ResultTable& one : finished.result.tables) {
     const Path path = folder / fmt::format(fmt::runtime(one.csv_name), fmt::arg("time", time));
+    check_is_no_profile(path);
     if (one.table.is_empty) {
       stale.push_back(path);
       continue;
     }
     has_files = true;
     files.add(path, [&](TextSink& sink) {
-      write_csv(msprof::for_csv(one, finished.result.csv_unit), CsvText::kVerbatim, sink);
+      write_csv(msprof::for_csv(one, finished.result.csv_unit), sink);
     });
   }
-  if (with_notebook && has_files) add_notebook(finished.recipe->name, folder, files);
+  if (!with_notebook || !has_files) return;
+  for (const Path& path : add_notebook(finished.recipe->name, folder, files))
+    check_is_no_profile(path);
 }
 
 std::vector<Path> write_results(std::span<const Finished> results, const ClusterOptions& options) {
@@ -143,6 +148,7 @@ std::vector<Path> write_results(std::span<const Finished> results, const Cluster
     for (const msprof::ResultTable& one : finished.result.tables) tables.push_back(one.table);
   }
   const Path database = root / "cluster_analysis.db";
+  check_is_no_profile(database);
   if (!std::ranges::all_of(tables, &Table::is_empty)) {
     make_folder(root);
     files.push_back(database);
@@ -159,9 +165,12 @@ msprof::Options recipe_options(const ClusterOptions& options) {
 }
 
 std::vector<Path> run_recipes(const ClusterOptions& options, Warnings& warnings) {
-  for (const std::string& option : options.unknown_options)
-    warnings.add(Problem::kUnknownOption, option);
   const std::vector<const msprof::Recipe*> recipes = msprof::find_recipes(options.mode);
+  if (!options.unknown_options.empty()) {
+    throw UsageError(fmt::format("these recipes do not take {} (see --help)",
+                                 fmt::join(options.unknown_options, " ")));
+  }
+  check_folder_name(options.output_path);
   const msprof::Options settings = recipe_options(options);
   const Selection ranks = Selection::parse(options.rank_list);
   LoadOptions load{.ranks = ranks, .jobs = options.jobs, .prefer_named_rank = true};

@@ -5,13 +5,13 @@
 #include <set>
 
 #include "analyze/memory_levels.h"
+#include "app/destination.h"
 #include "app/export_plan.h"
 #include "base/text.h"
 #include "msprof/adapt.h"
 #include "output/ascend_db/writer.h"
 #include "output/clock_text.h"
 #include "output/console.h"
-#include "output/gzip.h"
 #include "output/timeline/writer.h"
 
 namespace stepwatch::app {
@@ -40,15 +40,12 @@ std::set<Rank> write_timeline(const ExportPlan& plan, const std::vector<ClockOff
 }
 
 void export_timeline(const ExportOptions& options, Warnings& warnings) {
+  check_file_name(options.output, "json");
   ExportPlan plan(options, warnings);
   const std::vector<ClockOffset> clocks = plan.align_clocks();
   std::set<Rank> ranks;
-  const auto write = [&](TextSink& sink) {
+  write_as_named(options.output, [&](TextSink& sink) {
     ranks = write_timeline(plan, clocks, warnings.lost_input(), sink);
-  };
-  write_text(options.output, [&](TextSink& sink) {
-    ascii_lowercase(options.output.extension().string()) == ".gz" ? write_gzip(sink, write)
-                                                                  : write(sink);
   });
   print_note(fmt::format("Wrote {} to {}, for Perfetto or chrome://tracing.",
                          counted(ranks.size(), "rank"), options.output.string()));
@@ -75,6 +72,7 @@ void check_is_apart(const ExportOptions& options) {
 }
 
 void export_databases(const ExportOptions& options, Warnings& warnings) {
+  check_folder_name(options.output);
   check_is_apart(options);
   const ExportPlan plan(options, warnings);
   ascend_db::Writer writer(options.output);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analyze/collectives.h"
+#include "app/destination.h"
 #include "import/discover.h"
 #include "output/console.h"
 #include "profile/excerpt.h"
@@ -47,7 +48,7 @@ ExportPlan::ExportPlan(const ExportOptions& options, Warnings& warnings)
         return outline(std::move(profile), about_file);
       })) {
   const std::string where = describe(options.paths);
-  check_not_an_input(options.output, loader_.inputs());
+  check_timeline_may_replace(options.output, loader_.inputs());
   check_windows(captures_of(loaded_), warnings);
   check_one_run(captures_of(loaded_), warnings);
   std::set<StepId> selected;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <system_error>
 
 #include "base/parallel.h"
 #include "import/discover.h"
@@ -28,21 +27,6 @@ LoadOptions reading_options(const Filters& filters, bool with_memory) {
 Error nothing_to_show(const std::string& where) {
   return {where,
           "there are no steps, ranges or kernels; --as-range REGEX counts operators as ranges"};
-}
-
-void check_not_a_recording(const Path& output) {
-  if (is_recording(output)) throw UsageError(output, "is a recording, and would be overwritten");
-}
-
-void check_not_an_input(const Path& output, std::span<const Path> inputs) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(output, ignored)) return;
-  check_not_a_recording(output);
-  for (const Path& input : inputs) {
-    if (std::filesystem::equivalent(output, input, ignored)) {
-      throw UsageError(output, "is one of the inputs, and would be overwritten");
-    }
-  }
 }
 
 void check_steps(const Selection& selection, const std::vector<StepId>& selected,

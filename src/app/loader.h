@@ -17,11 +17,6 @@ std::string describe(const std::vector<Path>& paths);
 /// For profiles that were read, but have nothing in them.
 Error nothing_to_show(const std::string& where);
 
-/// Throws UsageError if writing to `output` would overwrite a recording, of whichever run.
-void check_not_a_recording(const Path& output);
-/// The same for a recording or one of `inputs`.
-void check_not_an_input(const Path& output, std::span<const Path> inputs);
-
 /// For reading all that `summary` looks at. Throws UsageError for a malformed filter.
 LoadOptions reading_options(const Filters& filters, bool with_memory);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "app/destination.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -10,10 +11,8 @@ namespace stepwatch::app {
 
 std::string Presentation::chosen_format() const {
   if (!format.empty()) return format;
-  const std::string extension = ascii_lowercase(output.extension().string());
-  if (extension == ".json") return "json";
-  if (is_any_of(extension, {".html", ".htm"})) return "html";
-  return is_any_of(extension, {".db", ".sqlite", ".sqlite3"}) ? "sqlite" : "text";
+  const std::string_view named = format_named_by(output);
+  return named.empty() ? "text" : std::string(named);
 }
 
 void Presentation::check_format(std::initializer_list<std::string_view> known) const {
@@ -24,6 +23,7 @@ void Presentation::check_format(std::initializer_list<std::string_view> known) c
   }
   if (chosen == "sqlite" && output.empty())
     throw UsageError("--format sqlite needs a file to write: add -o FILE");
+  check_file_name(output, chosen);
 }
 
 }  // namespace stepwatch::app

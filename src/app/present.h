@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/destination.h"
 #include "app/options.h"
 #include "output/json.h"
 #include "output/terminal.h"
@@ -11,7 +12,8 @@ template <class Result, class MakeTables, class Render>
 void present(const Result& result, const Presentation& presentation, MakeTables make_tables,
              Render render) {
   presentation.check_format({"text", "json"});
-  write_text(presentation.output, [&](TextSink& sink) {
+  check_may_replace(presentation.output);
+  write_as_named(presentation.output, [&](TextSink& sink) {
     if (presentation.chosen_format() == "json") return write_json(make_tables(result), sink);
     sink.write(render(result, Terminal::for_output(presentation.output), presentation.top));
   });

@@ -8,7 +8,6 @@ namespace stepwatch::app {
 
 std::vector<Source> find_recordings(const InspectOptions& options, bool keeps_silent,
                                     Warnings& warnings) {
-  check_not_a_recording(options.presentation.output);
   std::vector<Source> sources = discover_run(options.paths, {options.run, keeps_silent}, warnings);
   const bool has_profiles = std::erase_if(sources, [](const Source& source) {
                               return source.container != Container::kRecording;

@@ -1,12 +1,12 @@
 #include "app/result.h"
 
-#include "app/loader.h"
+#include "app/destination.h"
 #include "output/terminal.h"
 
 namespace stepwatch::app {
 
 void Result::save(const Presentation& presentation) const {
-  check_not_an_input(presentation.output, inputs_);
+  check_may_replace(presentation.output, inputs_);
   write(presentation);
 }
 
@@ -16,8 +16,8 @@ std::string Result::to_string(const Presentation& presentation) const {
 
 void Result::write(const Presentation& presentation) const {
   const Path& output = presentation.output;
-  write_text(output,
-             [&](TextSink& sink) { render(presentation, Terminal::for_output(output), sink); });
+  write_as_named(output,
+                 [&](TextSink& sink) { render(presentation, Terminal::for_output(output), sink); });
 }
 
 }  // namespace stepwatch::app

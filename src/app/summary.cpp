@@ -4,10 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include "analyze/charts/charts.h"
 #include "analyze/summary.h"
+#include "app/destination.h"
 #include "app/job_loader.h"
+#include "base/text.h"
 #include "output/csv.h"
 #include "output/html.h"
 #include "output/json.h"
@@ -31,6 +34,14 @@ void check_names(const Filters& filters, const Report& report, Warnings& warning
   }
 }
 
+/// Any other name for CSV is that of a folder, which gets all tables.
+bool names_one_table(const Path& output) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(output, ignored)) return false;
+  return output.empty() || output == "/dev/stdout" || std::filesystem::is_other(output, ignored) ||
+         is_any_of(ascii_lowercase(output.extension().string()), {".csv", ".gz"});
+}
+
 class Summary final : public Result {
  public:
   Summary(std::vector<Path> inputs, Report report)
@@ -52,11 +63,12 @@ class Summary final : public Result {
     const std::string format = presentation.chosen_format();
     const Path& output = presentation.output;
     if (format == "sqlite") return write_sqlite(tables(), output);
-    if (format != "csv" || output.empty()) return Result::write(presentation);
+    if (format != "csv" || names_one_table(output)) return Result::write(presentation);
     FileSet files;
     for (const Table& table : tables()) {
-      files.add(output / (table.name + ".csv"),
-                [&](TextSink& sink) { write_csv(table, CsvText::kDefused, sink); });
+      const Path file = output / (table.name + ".csv");
+      check_may_replace(file);
+      files.add(file, [&](TextSink& sink) { write_csv(table, sink); });
     }
     files.commit();
   }
@@ -66,7 +78,7 @@ class Summary final : public Result {
               TextSink& sink) const override {
     const std::string format = presentation.chosen_format();
     if (format == "json") return write_json(overview_tables(report_), sink);
-    if (format == "csv") return write_csv(ranges_table(report_), CsvText::kDefused, sink);
+    if (format == "csv") return write_csv(ranges_table(report_), sink);
     if (format == "html") return write_summary_page({&report_, make_charts(report_, 1)}, sink);
     sink.write(render_summary(report_, terminal, presentation.top));
   }

@@ -110,7 +110,9 @@ Description describe(Problem problem) {
               "mstx_sum ignores push/pop ranges, plain markers and ranges without a connection "
               "id; `stepwatch summary` includes them"};
     case kOutsideSteps:
-      return {"outside_steps", "spans outside every step are listed under step 0"};
+      return {"outside_steps",
+              "spans outside every step are listed under step 0, or under -1 where there is a real "
+              "step 0"};
     case kUnevenRepeats:
       return {"uneven_repeats",
               "ranks repeat a name a different number of times in a step, so rows with the "

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -179,12 +178,6 @@ std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& c
   recording::read_headers(sources, warnings);
   recording::choose_run(sources, choice.id, choice.keeps_silent, warnings);
   return sources;
-}
-
-bool is_recording(const Path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && ::access(path.c_str(), R_OK) == 0 &&
-         read_start(path, recording::kMagic.size()) == recording::kMagic;
 }
 
 }  // namespace stepwatch

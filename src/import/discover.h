@@ -31,6 +31,4 @@ struct RunChoice {
 std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,
                                  Warnings& warnings);
 
-bool is_recording(const Path& path);
-
 }  // namespace stepwatch

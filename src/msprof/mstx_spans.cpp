@@ -96,12 +96,13 @@ RankSpans find_spans(const Profile& profile, Window window, const Options& optio
     }
   }
 
+  result.has_step_zero = std::ranges::count(profile.steps, 0, &Step::id) > 0;
   const StepIndex steps(profile.steps);
   const auto add = [&](const Range& range, std::optional<Nanos> framework) {
     const Step* step = steps.first_touching(range.host.start);
     if (step == nullptr) warnings.add(Problem::kOutsideSteps, names[range.label.name]);
     result.spans.push_back({.name = range.label.name,
-                            .step = step != nullptr ? step->id : 0,
+                            .step = step != nullptr ? step->id : kOutsideSteps,
                             .durations = {framework, range.host.length(), range.marker_ns}});
   };
   result.spans.reserve(marks.ranges.size() + ranges.size());

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace stepwatch::msprof {
 /// The framework, CANN and device layers, in the order of the tables and columns.
 constexpr std::size_t kLayers = 3;
 constexpr std::size_t kCannLayer = 1;
+
+/// The step of a span that none contains, until the steps of all ranks are known.
+constexpr StepId kOutsideSteps = std::numeric_limits<StepId>::min();
 
 /// A range or a pair of marks.
 struct Span {
@@ -28,6 +32,7 @@ struct RankSpans {
   StringPool names;
   /// Pairs of marks in the order of their stops, then ranges in the order of their starts.
   std::vector<Span> spans;
+  bool has_step_zero = false;
 };
 
 RankSpans find_spans(const Profile& profile, Window window, const Options& options,

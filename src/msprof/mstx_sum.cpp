@@ -251,8 +251,20 @@ class Tables {
   std::vector<Nanos> samples_;
 };
 
+/// Scripts expect msprof-analyze's step 0, which will not do where any rank has a real one.
+void file_spans_outside_steps(std::vector<OfRank<RankSpans>>& ranks) {
+  const bool is_zero_taken =
+      std::ranges::any_of(ranks, [](const auto& rank) { return rank.data.has_step_zero; });
+  for (auto& rank : ranks) {
+    for (Span& span : rank.data.spans) {
+      if (span.step == kOutsideSteps) span.step = is_zero_taken ? -1 : 0;
+    }
+  }
+}
+
 Result tabulate_spans(std::vector<OfRank<RankSpans>> ranks, const Options& options,
                       Warnings& warnings) {
+  file_spans_outside_steps(ranks);
   const auto tables =
       std::make_shared<const Tables>(std::move(ranks), options.current_mstx_form, warnings);
   Result result{tables->all(), options.current_mstx_form ? CsvUnit{"(Ms)", 1e6} : CsvUnit{}};

@@ -74,13 +74,12 @@ std::optional<SlowOperator> take_votes(std::vector<Member> members, std::vector<
 }
 
 Result tabulate(std::vector<Votes> votes, std::vector<SlowOperator> operators) {
-  constexpr double kMicrosecond = 1e3;
   std::ranges::stable_sort(operators, {}, &SlowOperator::timestamp);
   std::vector<Column> columns = text_columns({"SlowRank", "OpName", "GroupName"});
   columns.push_back({"Timestamp"});
   const auto operator_row = [](const SlowOperator& slow, Row& row) {
     append(row, {slow.ranks, slow.name, slow.group, slow.timestamp});
-    append_statistics(row, slow.statistics, kMicrosecond);
+    append_statistics(row, slow.statistics);
   };
   const auto votes_row = [](const Votes& one, Row& row) { append(row, {one.rank, one.count}); };
   return {{{own_table("SlowRank", {{"rankId"}, {"slowAffectCount"}}, std::move(votes), votes_row),
@@ -115,11 +114,7 @@ Result reduce(std::vector<OfRank<std::vector<Operator>>> ranks, const Options&,
       }
     }
   }
-  if (votes.empty()) {
-    warnings.add(Problem::kNoVotes);
-  } else {
-    warnings.add(Problem::kMisleadingUnit);
-  }
+  if (votes.empty()) warnings.add(Problem::kNoVotes);
   return tabulate(std::move(votes), std::move(operators));
 }
 

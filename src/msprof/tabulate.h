@@ -32,12 +32,11 @@ inline std::vector<Column> with_statistics(std::vector<Column> before,
   return before;
 }
 
-/// Times are divided by `unit`.
-inline void append_statistics(Row& row, const Statistics& sample, double unit = 1) {
+inline void append_statistics(Row& row, const Statistics& sample) {
   row.emplace_back(sample.count);
   for (const auto& time : {sample.mean, sample.deviation, sample.min, sample.q1, sample.median,
                            sample.q3, sample.max, std::optional(sample.sum)}) {
-    row.push_back(time ? Cell(*time / unit) : Cell());
+    row.push_back(cell(time));
   }
 }
 

@@ -28,7 +28,7 @@ void append_text(std::string& line, std::string_view text, bool always_quote = f
   line += '"';
 }
 
-void append_cell(std::string& line, const Cell& cell, CsvText style) {
+void append_cell(std::string& line, const Cell& cell) {
   if (const auto* integer = std::get_if<std::int64_t>(&cell)) {
     fmt::format_to(std::back_inserter(line), FMT_COMPILE("{}"), *integer);
   } else if (const auto* real = std::get_if<double>(&cell)) {
@@ -39,7 +39,6 @@ void append_cell(std::string& line, const Cell& cell, CsvText style) {
   } else if (const auto* ids = std::get_if<IdList>(&cell)) {
     append_text(line, to_text(*ids));
   } else if (const auto* text = std::get_if<std::string_view>(&cell)) {
-    if (style == CsvText::kVerbatim) return append_text(line, *text);
     // In many countries a spreadsheet starts a new cell at a semicolon or a tab.
     append_text(line, defuse(*text), text->find_first_of(";\t") != std::string_view::npos);
   }
@@ -47,7 +46,7 @@ void append_cell(std::string& line, const Cell& cell, CsvText style) {
 
 }  // namespace
 
-void write_csv(const Table& table, CsvText text, TextSink& sink) {
+void write_csv(const Table& table, TextSink& sink) {
   std::string line;
   const auto write_line = [&] {
     line.back() = '\n';
@@ -61,7 +60,7 @@ void write_csv(const Table& table, CsvText text, TextSink& sink) {
   write_line();
   table.for_each_row([&](std::span<const Cell> cells) {
     for (const Cell& cell : cells) {
-      append_cell(line, cell, text);
+      append_cell(line, cell);
       line += ',';
     }
     write_line();

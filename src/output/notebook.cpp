@@ -15,11 +15,14 @@ constexpr std::string_view kDisplayModule =
 
 }  // namespace
 
-void add_notebook(std::string_view recipe, const Path& folder, FileSet& files) {
-  files.add(folder / "stats.ipynb", [&](TextSink& sink) {
+std::vector<Path> add_notebook(std::string_view recipe, const Path& folder, FileSet& files) {
+  const Path notebook = folder / "stats.ipynb";
+  const Path module = folder / "cluster_display.py";
+  files.add(notebook, [&](TextSink& sink) {
     sink.write(recipe == "mstx_sum" ? kMstxNotebook : kTablesNotebook);
   });
-  files.add(folder / "cluster_display.py", [](TextSink& sink) { sink.write(kDisplayModule); });
+  files.add(module, [](TextSink& sink) { sink.write(kDisplayModule); });
+  return {notebook, module};
 }
 
 }  // namespace stepwatch

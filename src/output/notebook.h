@@ -9,6 +9,6 @@ namespace stepwatch {
 
 /// Writes a notebook that plots a recipe's CSV files in `folder`, and the module that it imports.
 /// Returns the files written.
-void add_notebook(std::string_view recipe, const Path& folder, FileSet& files);
+std::vector<Path> add_notebook(std::string_view recipe, const Path& folder, FileSet& files);
 
 }  // namespace stepwatch
