@@ -16,6 +16,7 @@ import torch.distributed as dist
 from torch import nn
 
 from stepwatch.torch import Guard, init_process_group
+from stepwatch.torch._guard import updates
 
 PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
 
@@ -117,7 +118,9 @@ def overhead(folder: Path) -> None:
         return timed(lambda: [work() for _ in range(3)]) / 3
 
     for _, (name, way) in itertools.product(range(60), ways.items()):
-        plain = per_step(job.plain_step)
+        # A guard in use lets nobody else step the optimizer.
+        with updates.by_guard():
+            plain = per_step(job.plain_step)
         tell("plain", plain)
         tell(name, per_step(way) - plain)
 

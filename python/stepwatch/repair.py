@@ -111,6 +111,7 @@ _REASONS = {
     "time_unknown": "it cannot be shown to be newer than the last update",
     "stale_error": "it is older than the last update, and may have reached every replica",
     "no_healthy_replica": "no replica is healthy",
+    "replicas_differ": "ranks that should be replicas hold different state",
     "sticky_device_error": "the device needs a new process",
     "keeps_faulting": "a rank keeps faulting",
     "exception": "a rank raised an exception",

@@ -29,6 +29,7 @@ void bind_faults(nb::module_& module) {
       .value("hbm_ecc", Cause::kHbmEcc)
       .value("reported", Cause::kReported)
       .value("sticky_device_error", Cause::kStickyDeviceError)
+      .value("replicas_differ", Cause::kReplicasDiffer)
       .value("terminated", Cause::kTerminated)
       .value("exception", Cause::kException)
       .value("process_lost", Cause::kProcessLost);
@@ -68,6 +69,7 @@ void bind_plan(nb::module_& module) {
       .value("time_unknown", Reason::kTimeUnknown)
       .value("stale_error", Reason::kStaleError)
       .value("no_healthy_replica", Reason::kNoHealthyReplica)
+      .value("replicas_differ", Reason::kReplicasDiffer)
       .value("sticky_device_error", Reason::kStickyDeviceError)
       .value("keeps_faulting", Reason::kKeepsFaulting)
       .value("exception", Reason::kException)
@@ -124,8 +126,8 @@ void bind_repair(nb::module_& module) {
       joined.append(std::bit_cast<const char*>(begin), end - begin);
     return bytes_of(joined);
   });
-  module.def("checksum", [](std::uintptr_t address, std::size_t size) {
-    return transport::checksum({std::bit_cast<const std::byte*>(address), size});
+  module.def("checksum", [](std::uintptr_t address, std::size_t size, std::uint64_t seed) {
+    return transport::checksum({std::bit_cast<const std::byte*>(address), size}, seed);
   });
 }
 

@@ -21,6 +21,8 @@ enum class Cause : std::uint8_t {
   kHbmEcc,
   kReported,
   kStickyDeviceError,
+  /// Its state is not that of a replica, and nobody can tell which of them is right.
+  kReplicasDiffer,
   // These three leave memory alone.
   kTerminated,
   kException,

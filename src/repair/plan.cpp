@@ -63,6 +63,7 @@ Plan make_plan(std::span<const Report> given, const Situation& situation) {
   const std::vector<Report> reports = without_consequences(given);
   Plan plan;
   Age age = Age::kFresh;
+  bool replicas_differ = false;
   std::optional<StepId> checkpoint;
   for (const Report& report : reports) {
     Cause& cause = plan.causes.try_emplace(report.rank, report.cause).first->second;
@@ -74,6 +75,10 @@ Plan make_plan(std::span<const Report> given, const Situation& situation) {
       plan.damaged.insert(report.rank);
       lower_to(checkpoint, report.clean_checkpoint);
     }
+    if (report.cause == Cause::kReplicasDiffer) {
+      replicas_differ = true;
+      lower_to(checkpoint, report.clean_checkpoint);
+    }
     if (needs_time_test(report.cause)) {
       age = std::max(age, report.age);
       lower_to(plan.trusted_until, report.clean_checkpoint);
@@ -82,14 +87,15 @@ Plan make_plan(std::span<const Report> given, const Situation& situation) {
 
   const std::optional stop = reason_to_stop(reports, situation);
   auto donors = find_donors(plan.damaged, situation.replica_sets);
-  if (age == Age::kFresh && donors) {
+  if (age == Age::kFresh && donors && !replicas_differ) {
     plan.action = stop ? Action::kSaveAndStop : Action::kRepair;
     plan.reason = stop;
     if (!stop) plan.donors = std::move(*donors);
     return plan;
   }
   plan.reason = age == Age::kStale ? Reason::kStaleError : Reason::kTimeUnknown;
-  if (age == Age::kFresh) plan.reason = Reason::kNoHealthyReplica;
+  if (age == Age::kFresh)
+    plan.reason = donors ? Reason::kReplicasDiffer : Reason::kNoHealthyReplica;
   plan.checkpoint = checkpoint.value_or(kNoCheckpoint);
   plan.action = stop || plan.checkpoint == kNoCheckpoint ? Action::kStop : Action::kRollBack;
   return plan;

@@ -49,6 +49,7 @@ enum class Reason : std::uint8_t {
   kTimeUnknown,
   kStaleError,
   kNoHealthyReplica,
+  kReplicasDiffer,
   kStickyDeviceError,
   kKeepsFaulting,
   kException,

@@ -65,6 +65,15 @@ TEST(Plan, ExcusesAnExceptionInThePassesOnlyBesideAMemoryFault) {
   EXPECT_EQ(plan_for({{0, kException}, {1, kSigbus}}).reason, Reason::kException);
 }
 
+TEST(Plan, NeitherCopiesNorSavesReplicasThatDiffer) {
+  const Plan stopped = plan_for({{0, kReplicasDiffer}, {1, kUce}, {2, kTerminated}}, {0, 0, 0});
+  EXPECT_EQ(stopped.action, Action::kStop);
+  EXPECT_EQ(stopped.reason, Reason::kReplicasDiffer);
+  const Plan plan = plan_for({{.rank = 0, .cause = kReplicasDiffer, .clean_checkpoint = 20}});
+  EXPECT_EQ(plan.action, Action::kRollBack);
+  EXPECT_EQ(plan.checkpoint, 20);
+}
+
 TEST(Plan, GivesUpAfterThreeRounds) {
   EXPECT_TRUE(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 2).avoids_transport);
   EXPECT_EQ(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 3).reason, Reason::kFailedCopy);
@@ -77,6 +86,7 @@ void check_is_safe(const Plan& plan, const std::vector<Report>& reports,
   ASSERT_EQ(plan.reason.has_value(), plan.action != Action::kRepair);
   for (const Report& report : reports) {
     ASSERT_FALSE(uses_weights && needs_time_test(report.cause) && report.age != Age::kFresh);
+    ASSERT_FALSE(uses_weights && report.cause == kReplicasDiffer);
     if (!is_memory_fault(report.cause)) continue;
     ASSERT_TRUE(plan.damaged.contains(report.rank));
     ASSERT_EQ(plan.donors.contains(report.rank), plan.action == Action::kRepair);
@@ -102,7 +112,7 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
     std::vector<Report> reports(1 + random.below(4));
     for (Report& report : reports) {
       report = {random.below(ranks),
-                static_cast<Cause>(random.below(11)),
+                static_cast<Cause>(random.below(12)),
                 random.below(3) == 0 ? static_cast<Age>(random.below(3)) : Age::kFresh,
                 random.below(8) == 0,
                 random.below(12) == 0 ? 4 : 1,

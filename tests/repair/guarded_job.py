@@ -63,7 +63,7 @@ class Job:
             steps,
         )
         self.strikes = {one: one.times for one in strikes if one.rank == self.rank}
-        self.step, self.is_armed = None, False
+        self.step, self.is_armed, self.flipped = None, False, None
         torch.manual_seed(0)
         layers = [nn.Linear(16, 64), nn.BatchNorm1d(64), nn.Dropout(0.2), nn.Linear(64, 64)]
         self.net = nn.Sequential(*layers, nn.Tanh(), nn.Linear(64, 64), nn.Linear(64, 1))
@@ -129,6 +129,8 @@ class Job:
             if self.kind == "mixed":
                 dist.all_reduce(loss.detach())
         self.is_armed = True
+        if self.flipped is not None:
+            local(self.parameters[0].data)[0, 0], self.flipped = self.flipped, None
         return step
 
     def strike(self, phase):
@@ -181,6 +183,11 @@ class Job:
         self.guard.report_fault(repair.now() + 1, self.net[1].running_mean.data_ptr())
 
     def flip_silently(self):
+        """A wrong value for one step, which reaches all replicas through the gradients."""
+        self.flipped = local(self.parameters[0].data)[0, 0].item()
+        self.flip_for_good()
+
+    def flip_for_good(self):
         self.flipped_at = repair.now()
         local(self.parameters[0].data)[0, 0] += 1
 

@@ -361,7 +361,7 @@ def saved(tmp_path_factory):
     ("damage", "message"),
     [
         (lambda path: os.truncate(path, 1000), r"shard-0-of-1\.pt: cannot be loaded"),
-        (lambda path: torch.save({"format": 2}, path), "format 2 needs a newer stepwatch"),
+        (lambda path: torch.save({"format": 3}, path), "format 3 needs a newer stepwatch"),
         (lambda path: path.rename(path.with_name("shard-0-of-2.pt")), "this job has 1 shards"),
     ],
 )

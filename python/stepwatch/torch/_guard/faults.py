@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import json
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -11,7 +12,7 @@ import torch.distributed as dist
 
 from stepwatch import _bindings, repair
 from stepwatch._bindings import Age, Cause
-from stepwatch.torch._guard.state import OwnState
+from stepwatch.torch._guard.own_state import OwnState
 
 Stage = Literal["passes", "update", "other"]
 
@@ -47,6 +48,32 @@ class Report(NamedTuple):
         """Return what the plan needs."""
         return _bindings.Report(*self[:-1])
 
+    def encode(self) -> str:
+        """Return it as JSON, for a store that others can write to as well."""
+        return json.dumps([self.rank, self.cause.name, self.age.name, *self[3:]])
+
+    @classmethod
+    def decode(cls, data: bytes, world_size: int) -> Report:
+        """Return what `encode` was given, or raise ValueError."""
+        match json.loads(data):
+            case [
+                int(rank),
+                str(cause),
+                str(age),
+                bool(is_half_updated),
+                int(faults),
+                int(clean),
+                bool(is_in_passes),
+                str(detail),
+            ] if 0 <= rank < world_size and cause in Cause.__members__ and age in Age.__members__:
+                rest = is_half_updated, faults, clean, is_in_passes, _printable(detail)
+                return cls(rank, Cause[cause], Age[age], *rest)
+        raise ValueError("it is no report")
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
 
 def decode(error: BaseException, stage: Stage = "other") -> Fault:
     """Return what an exception stands for, or any that it hides."""
@@ -78,7 +105,7 @@ def _detail_of(fault: Fault) -> str:
     line = (
         fault.text.partition("\n")[0][:200] if fault.address is None else f"at {fault.address:#x}"
     )
-    return "".join(letter if letter.isprintable() else "?" for letter in line)
+    return _printable(line)
 
 
 class Faults:
@@ -97,6 +124,8 @@ class Faults:
         self.checkpoints: dict[int, int] = {}
         self._resumed: int | None = None
         self.doubts_buffers = False
+        # If they differ again before the next checkpoint, going back will not help.
+        self.have_replicas_differed = False
         repair._forget_update()
 
     def add(self, fault: Fault) -> None:
@@ -126,6 +155,10 @@ class Faults:
     def note_donation(self) -> None:
         """From now on, an older error of this rank has reached others."""
         self._donated_at = repair.now()
+
+    def note_checkpoint(self, step: int) -> None:
+        """Note that all ranks have saved."""
+        self.checkpoints[step], self.have_replicas_differed = repair.now(), False
 
     def note_loading(self, checkpoint: int) -> None:
         """Note that the weights are those of a checkpoint."""
@@ -159,6 +192,8 @@ class Faults:
             self.doubts_buffers |= bool(
                 fault.address and self._own_state.has_buffer_at(fault.address)
             )
+        if fault.cause is Cause.replicas_differ and self.have_replicas_differed:
+            clean = []
         latest = max(clean, default=NO_CHECKPOINT)
         return Report(
             self._rank,

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import operator
 import os
+import secrets
 import signal
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -20,39 +19,21 @@ from torch.optim.lr_scheduler import LRScheduler
 from stepwatch import _native
 from stepwatch._bindings import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
-from stepwatch.torch._guard import refill, tensors
+from stepwatch.torch._guard import refill
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.drill import Drills
-from stepwatch.torch._guard.faults import NO_CHECKPOINT, Fault, Faults
+from stepwatch.torch._guard.faults import Fault, Faults
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.recovery import Recoverer
+from stepwatch.torch._guard.replicas import Replicas, agree_on_sets
+from stepwatch.torch._guard.resuming import Resumer
+from stepwatch.torch._guard.saving import Saver
 from stepwatch.torch._guard.stepper import Stepper
 from stepwatch.torch._guard.team import Broken, Team
 from stepwatch.torch._guard.termination import Termination
 from stepwatch.torch._guard.training import Training
 
 _Result = TypeVar("_Result")
-_log = logging.getLogger("stepwatch")
-
-
-def _agree_on_replicas(team: Team, replicas: Sequence[int], training: Training) -> list[int]:
-    """Return for each rank the lowest of its replicas."""
-    shapes = [
-        (name, tensors.local(one).shape, one.dtype)
-        for name, one in training.shared.parameters.items()
-    ]
-    sets = team.gather(min(replicas, default=team.rank))
-    prints = team.gather(zlib.crc32(repr((sorted(replicas), shapes)).encode()))
-    is_wrong = sorted(replicas) != [
-        rank for rank in range(team.size) if sets[rank] == sets[team.rank]
-    ]
-    if team.greatest([is_wrong])[0] or any(
-        prints[rank] != prints[sets[rank]] for rank in range(team.size)
-    ):
-        raise ValueError(
-            "replicas must name each other and themselves, and have the same parameters"
-        )
-    return sets
 
 
 class Guard:
@@ -68,6 +49,7 @@ class Guard:
         optimizer: Optimizer | Sequence[Optimizer],
         scheduler: LRScheduler | Sequence[LRScheduler] | None = None,
         *,
+        loader: Iterable[Any] | None = None,
         scaler: torch.amp.GradScaler | None = None,
         max_grad_norm: float | None = None,
         state: Mapping[str, object] | None = None,
@@ -76,6 +58,7 @@ class Guard:
         checkpoint_dir: str | os.PathLike[str] | None = None,
         checkpoint_every: int | None = None,
         keep_checkpoints: int = 2,
+        resume_other_run: bool = False,
         reset_device: Callable[[], object] | None = None,
         transport: str = "auto",
         interfaces: str | Sequence[str] = (),
@@ -95,7 +78,9 @@ class Guard:
             max_grad_norm,
             state or {},
             replicated or {},
+            loader,
             reset_device,
+            is_saved=checkpoint_dir is not None,
         )
         if isinstance(replicas, dist.ProcessGroup):
             replicas = dist.get_process_group_ranks(replicas)
@@ -105,26 +90,30 @@ class Guard:
         self._team = team = Team()
         # Processes that were spawned without a launcher have no RANK to record as.
         _native.set_rank(team.rank, dist.get_world_size())
-        sets = _agree_on_replicas(team, replicas, training)
+        sets = agree_on_sets(team, replicas, training.shared)
         worker = None if team.greatest([worker is None])[0] else worker
         writes_shard = sets[team.rank] == team.rank
         self._faults = faults = Faults(team.rank, training.own, writes_shard=writes_shard)
         drills = Drills(
             team.rank, sets, model, training.shared, lambda: faults.add(Fault(Cause.drill))
         )
-        checkpoints = (
-            None if checkpoint_dir is None else Checkpoints(Path(checkpoint_dir), team.rank, sets)
-        )
-        self._progress = Progress(
-            team.rank, training, faults, checkpoints, checkpoint_every, keep_checkpoints
-        )
-        self._recoverer = Recoverer(team, sets, training, faults, self._progress, worker, timeout)
-        self._stepper = Stepper(training, faults, drills, self._progress, self._recoverer)
-        self._saves = checkpoints is not None
+        peers = Replicas(team, sets, timeout)
+        self._progress = progress = Progress(team.rank, training, faults)
+        saver, has_resumed = None, False
+        if checkpoint_dir is not None:
+            (run,) = team.greatest([secrets.randbits(63)])
+            folder = Checkpoints(Path(checkpoint_dir), team.rank, sets, run)
+            has_resumed = Resumer(
+                team, training, faults, progress, folder, resume_other_run
+            ).resume()
+            schedule = checkpoint_every, keep_checkpoints
+            saver = Saver(team, peers, training, faults, progress, folder, *schedule, timeout)
+        self._recoverer = Recoverer(team, peers, training, faults, progress, saver, worker, timeout)
+        self._stepper = Stepper(training, faults, drills, progress, peers, saver, self._recoverer)
+        self._stepper.must_warm_up = has_resumed and training.wrappers.will_reorder
+        self._saves = saver is not None
         self._termination: Termination | None = None
         self._is_working = self._is_closed = self._is_terminated = False
-        if self._saves:
-            self._resume()
 
     @property
     def next_step(self) -> int:
@@ -147,21 +136,22 @@ class Guard:
         time, address = (None if one is None else operator.index(one) for one in (time, address))
         self._faults.add(Fault(Cause.reported, time, address))
 
-    def run(self, train_step: Callable[[int], object], steps: int) -> None:
+    def run(self, train_step: Callable[..., object], steps: int) -> None:
         """Take steps until `steps` are done in all, those from before a restart included."""
         with self._working():
             while self.next_step < steps:
-                self._stepper.step(train_step)
+                self._stepper.step(train_step, is_own_loop=False)
         self._rest()
 
-    def step(self, train_step: Callable[[int], _Result]) -> _Result:
+    def step(self, train_step: Callable[..., _Result]) -> _Result:
         """Take the step `next_step`, and return what `train_step` returned for it.
 
-        `train_step(step)` runs the forward and backward passes, and may be called again. When this
-        returns, all ranks have updated and none knows of a fault.
+        `train_step(step)`, or with a loader `train_step(step, batch)`, runs the forward and
+        backward passes, and may be called again. When this returns, all ranks have updated and
+        none knows of a fault.
         """
         with self._working():
-            return self._stepper.step(train_step)
+            return self._stepper.step(train_step, is_own_loop=True)
 
     def vote(self) -> None:
         """Deal with any fault since the last step. That may move `next_step` back."""
@@ -190,35 +180,13 @@ class Guard:
             with self._working():
                 self._recoverer.end_with(error)
 
-    def _resume(self) -> None:
-        progress, team = self._progress, self._team
-        error: Exception | None = None
-        try:
-            found = progress.find_latest()
-        except (OSError, ValueError, NeedsCheckpoint) as raised:
-            found, error = NO_CHECKPOINT, raised
-        # Rank 0 decides, as a network file system may show the ranks different things.
-        step, has_failed = team.greatest([found if team.rank == 0 else NO_CHECKPOINT, bool(error)])
-        if not has_failed:
-            try:
-                if step != NO_CHECKPOINT:
-                    progress.load(step, is_resume=True)
-                progress.discard_after(step, is_resume=True)
-            except (OSError, ValueError) as raised:
-                error = raised
-        if team.greatest([bool(error)])[0]:
-            raise error or ValueError("another rank cannot resume from the checkpoint; it says why")
-        if step != NO_CHECKPOINT:
-            self._stepper.must_warm_up = self._training.wrappers.will_reorder
-            if team.rank == 0:
-                _log.warning("stepwatch: resuming at step %d", step)
-
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
         if self._is_closed or self._is_working:
             raise RuntimeError("the guard is closed, has stopped, or is in a step already")
         self._is_working = True
         try:
+            self._training.update_claim.hold()
             if self._saves and self._termination is None:
                 self._termination = Termination(self._on_sigterm, self._team.sever)
             try:
@@ -236,6 +204,7 @@ class Guard:
 
     def _rest(self) -> None:
         self._faults.guard([])
+        self._training.update_claim.release()
         _native.step_end()
         if self._termination is not None:
             self._termination.close()

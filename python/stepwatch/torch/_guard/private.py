@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
+import gc
 import operator
 import re
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
 _c10d: Any = dist.distributed_c10d
 _native: Any = torch._C
@@ -27,8 +28,9 @@ _NEEDED = """
     distributed.ProcessGroup._device_types distributed.ProcessGroup._get_backend
     distributed.ProcessGroup.unbox distributed.Work.boxed
     distributed.distributed_c10d._get_default_store distributed.distributed_c10d._world.pg_map
-    library.Library._destroy
+    library.Library._destroy utils.data.dataloader._BaseDataLoaderIter
 """
+_LARGEST_VARYING_CACHE = 1 << 20
 _NEEDED_OF_DDP = "reducer require_forward_param_sync _has_rebuilt_buckets"
 
 
@@ -103,15 +105,22 @@ def job_timeout() -> timedelta:
 class Buffers:
     """A model's buffers, which its modules may replace at any time."""
 
-    def __init__(self, model: torch.nn.Module, largest_cache: float = math.inf) -> None:
-        """Leave out those that are not saved with the model and have more bytes than this."""
-        self._places = {
-            f"{prefix}.{name}".lstrip("."): (module._buffers, name)
-            for prefix, module in model.named_modules()
-            for name, buffer in module._buffers.items()
-            if buffer is not None
-            and (name not in module._non_persistent_buffers_set or buffer.nbytes <= largest_cache)
-        }
+    def __init__(self, model: torch.nn.Module, *, without_caches: bool = False) -> None:
+        self._places: dict[str, tuple[dict[str, Any], str]] = {}
+        # Those that are not saved with the model, and the large ones among them, such as masks.
+        self.transient: set[str] = set()
+        self.caches: set[str] = set()
+        for prefix, module in model.named_modules():
+            for name, buffer in module._buffers.items():
+                if buffer is None:
+                    continue
+                full_name = f"{prefix}.{name}".lstrip(".")
+                if name in module._non_persistent_buffers_set:
+                    self.transient.add(full_name)
+                    if buffer.nbytes > _LARGEST_VARYING_CACHE:
+                        self.caches.add(full_name)
+                if not (without_caches and full_name in self.caches):
+                    self._places[full_name] = module._buffers, name
 
     def now(self) -> list[Any]:
         """Return them, with None for any that has been unset."""
@@ -131,6 +140,36 @@ def forget_unscaling(scaler: Any) -> None:
     """Let `unscale_` be called again without an update."""
     if scaler is not None and scaler.is_enabled():
         scaler._per_optimizer_states.clear()
+
+
+def drop_workers(loader: object) -> None:
+    """Make a DataLoader's next epoch begin with new workers, as it would in a new process."""
+    loader = getattr(loader, "base_dataloader", loader)
+    if isinstance(loader, DataLoader):
+        loader._iterator = None
+
+
+class Epoch(NamedTuple):
+    """An iterator of a DataLoader."""
+
+    batches_done: int
+    # The first number that it drew.
+    seed: int
+    sampler: object
+
+
+def open_epochs() -> list[Epoch]:
+    """Return all that this process has. This looks at every object, so it is slow."""
+    kind = torch.utils.data.dataloader._BaseDataLoaderIter
+    return [
+        Epoch(
+            one._num_yielded,
+            one._base_seed,
+            getattr(one._index_sampler, "sampler", one._index_sampler),
+        )
+        for one in gc.get_objects()
+        if issubclass(type(one), kind)
+    ]
 
 
 def count_collectives() -> dict[str, int] | None:

@@ -16,11 +16,14 @@ import torch.distributed as dist
 from stepwatch import _bindings, _native, repair, transport
 from stepwatch._bindings import Action, Cause, Plan
 from stepwatch.repair import NeedsCheckpoint, Outcome, Recovery
+from stepwatch.torch._guard.checkpoint_files import DamagedError
 from stepwatch.torch._guard.drill import DrillError
 from stepwatch.torch._guard.faults import Fault, Faults, Report, Stage, decode
+from stepwatch.torch._guard.own_state import Snapshot
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.refill import Refill
-from stepwatch.torch._guard.state import Snapshot
+from stepwatch.torch._guard.replicas import Checksums, Replicas
+from stepwatch.torch._guard.saving import Saver
 from stepwatch.torch._guard.team import Broken, Team, restart_count
 from stepwatch.torch._guard.training import Training
 
@@ -37,18 +40,20 @@ class Recoverer:
     def __init__(
         self,
         team: Team,
-        replica_sets: list[int],
+        replicas: Replicas,
         training: Training,
         faults: Faults,
         progress: Progress,
+        saver: Saver | None,
         worker: Mapping[str, Any] | None,
         timeout: float,
     ) -> None:
         self._team = team
-        self._replica_sets = replica_sets
+        self._replicas = replicas
         self._training = training
         self._faults = faults
         self._progress = progress
+        self._saver = saver
         self._worker = worker
         self._timeout = timeout
         self.step = 0
@@ -125,9 +130,21 @@ class Recoverer:
             self._reports += reports
         return bool(reports)
 
+    def find_difference(self, checksums: Checksums | None) -> bool:
+        """Compare the replicas. If they differ, all ranks have a report of it afterwards."""
+        # A rank with a fault may well differ, and says so itself at the next vote.
+        difference = self._replicas.compare(checksums if self._faults.is_memory_sound() else None)
+        if difference is None:
+            return False
+        if difference.text:
+            self._faults.add(Fault(Cause.replicas_differ, text=difference.text))
+        self.vote(self._timeout)
+        self._faults.have_replicas_differed = True
+        return True
+
     def _plan(self, round_: int, *, is_broken: bool = False) -> Plan:
         reports = [report.native() for report in self._reports]
-        return _bindings.make_plan(reports, self._replica_sets, round_, is_broken)
+        return _bindings.make_plan(reports, self._replicas.sets, round_, is_broken)
 
     def recover(self, own: Snapshot, *, is_in_passes: bool) -> None:
         """Repair or roll back, or else raise. `own` is the rank's own state to go on from."""
@@ -138,30 +155,50 @@ class Recoverer:
                 if plan.action in (Action.stop, Action.save_and_stop):
                     self._stop(plan, is_in_step=is_in_passes)
                 self._own_exception = None
-                worker = None if plan.avoids_transport else self._worker
+                worker = self._worker_for(plan)
                 refill = Refill(self._team, self._training.shared, worker, self._timeout)
                 with contextlib.closing(refill):
-                    if not self.vote(self._try(plan, refill, own, is_in_passes)):
-                        break
+                    patience, checksums = self._try(plan, refill, own, is_in_passes)
+                    has_trouble = self.vote(patience)
+                if not has_trouble and not self.find_difference(checksums):
+                    break
             self._conclude(plan, "redone" if is_in_passes else "rolled_forward", refill)
         finally:
             _native.range_end(token)
 
-    def _try(self, plan: Plan, refill: Refill, own: Snapshot, is_in_passes: bool) -> float:
-        """Carry out a plan. Return how long to wait in the vote on it."""
-        is_victim, has_fault = self._team.rank in plan.damaged, False
+    def _worker_for(self, plan: Plan) -> Mapping[str, Any] | None:
+        if self._worker is None or plan.avoids_transport:
+            return None
+        is_in_reach = self._worker["transport"] != "shm" or all(
+            self._team.is_on_one_host([victim, *donors]) for victim, donors in plan.donors.items()
+        )
+        return self._worker if is_in_reach else None
+
+    def _try(
+        self, plan: Plan, refill: Refill, own: Snapshot, is_in_passes: bool
+    ) -> tuple[float, Checksums | None]:
+        """Carry out a plan. Return how long to wait in the vote on it, and the new checksums."""
+        is_victim, has_fault, checksums = self._team.rank in plan.damaged, False, None
         try:
             if is_victim:
                 self._faults.replace_lost_pages()
             if is_in_passes:
                 self._undo_passes(own)
-            self._progress.discard_after(plan.checkpoint if plan.reason else plan.trusted_until)
-            if plan.action is Action.roll_back:
-                self._progress.load(plan.checkpoint)
-                return self._timeout
+            if self._saver:
+                self._saver.discard_after(plan.checkpoint if plan.reason else plan.trusted_until)
+                if plan.action is Action.roll_back:
+                    self._saver.go_back(plan.checkpoint)
+                    return self._timeout, None
             refill.run(plan.donors)
             if is_victim:
                 self._training.restore(own, with_buffers=not self._faults.doubts_buffers)
+            if self._replicas.has_peers:
+                checksums = self._training.shared.checksums(only_trained=True)
+        except DamagedError as error:
+            # The next plan takes the checkpoint before it.
+            _log.error("stepwatch: %s", error)
+            del self._faults.checkpoints[plan.checkpoint]
+            self._faults.add(Fault(Cause.failed_copy, text=str(error)))
         except transport.TransportError as error:
             # A copy function's exception is in the text.
             fault = decode(error)
@@ -174,9 +211,9 @@ class Recoverer:
         if has_fault:
             self.catch_up()
         if refill.has_left_peers_waiting(plan.donors):
-            return _GRACE_SECONDS
+            return _GRACE_SECONDS, None
         # A victim may first wait out a stopped donor.
-        return self._timeout * (1 if is_victim else 2)
+        return self._timeout * (1 if is_victim else 2), checksums
 
     def _undo_passes(self, step_start: Snapshot) -> None:
         self._training.wrappers.rewind()
@@ -191,7 +228,12 @@ class Recoverer:
 
     def _describe(self, plan: Plan, outcome: Outcome, seconds: float, **more: Any) -> Recovery:
         details = sorted(
-            (not _bindings.is_memory_fault(one.cause), one.rank, one.detail)
+            (
+                one.cause is not Cause.replicas_differ,
+                not _bindings.is_memory_fault(one.cause),
+                one.rank,
+                one.detail,
+            )
             for one in self._reports
             if one.detail
         )
@@ -215,6 +257,7 @@ class Recoverer:
             )
         else:
             donors = refill.choose(plan.donors)
+            self._replicas.note_repair()
             recovery = self._describe(
                 plan, outcome, nanos / 1e9, donors=donors, bytes=size, transport=refill.name
             )
@@ -265,14 +308,10 @@ class Recoverer:
         recovery = self._describe(plan, "stopped", self._elapsed())
         is_fault = recovery.reason not in ("exception", "terminated") or plan.damaged
         try:
-            if plan.action is Action.save_and_stop:
-                path = progress.save_last(
-                    recovery if is_fault else None,
-                    plan.trusted_until,
-                    is_damaged=self._team.rank in plan.damaged,
-                )
-            else:
-                progress.distrust_after(plan.trusted_until, and_present=True)
+            if self._saver and plan.action is Action.save_and_stop:
+                path = self._saver.save_last(plan, recovery if is_fault else None)
+            elif self._saver:
+                self._saver.distrust_after(plan.trusted_until, and_present=True)
         except (OSError, RuntimeError) as error:
             _log.error("stepwatch: no last checkpoint: %s", error)
         saved = progress.next_step if path else None

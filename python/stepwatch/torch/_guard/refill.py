@@ -10,17 +10,20 @@ import torch
 
 from stepwatch import _bindings, transport
 from stepwatch.torch._guard import tensors
-from stepwatch.torch._guard.state import SharedState
+from stepwatch.torch._guard.shared_state import SharedState
 from stepwatch.torch._guard.team import Team
-
-_GLOO_PIECE_BYTES = 32 << 20
 
 
 def worker_options(name: str, interfaces: str | Sequence[str]) -> dict[str, Any] | None:
-    """Return the arguments for a worker, or None if the data has to go over gloo."""
-    options: dict[str, Any] = {"transport": name, "interfaces": interfaces}
+    """Return the arguments for a worker, or None if the data has to go over gloo.
+
+    A fabric between hosts lets in whoever can reach it, so it opens only if the user names it.
+    """
+    if name == "auto" and not interfaces:
+        return {"transport": "shm"} if transport.available()["shm"] else None
     if name == "gloo" or (name == "auto" and not any(transport.available(interfaces).values())):
         return None
+    options: dict[str, Any] = {"transport": name, "interfaces": interfaces}
     if name != "auto":
         transport.Worker(**options).close()
     return options
@@ -46,13 +49,7 @@ def _register(worker: transport.Worker, memory: torch.Tensor) -> transport.Regio
 
 
 def _pieces_of(memories: Sequence[torch.Tensor]) -> Iterator[torch.Tensor]:
-    for memory in memories:
-        for start in range(0, len(memory), _GLOO_PIECE_BYTES):
-            yield memory[start : start + _GLOO_PIECE_BYTES]
-
-
-def _checksum(piece: torch.Tensor) -> int:
-    return _bindings.checksum(piece.data_ptr(), len(piece))
+    return (piece for memory in memories for piece in tensors.pieces_of(memory))
 
 
 class Refill:
@@ -119,7 +116,7 @@ class Refill:
             if not self._worker:
                 checksums = []
                 for piece in map(torch.Tensor.cpu, _pieces_of(memories)):
-                    checksums.append(_checksum(piece))
+                    checksums.append(tensors.checksum(piece))
                     self._team.send(piece, victim, self._timeout)
                 self._team.send_object(checksums, victim, self._timeout)
         self._has_talked = True
@@ -149,7 +146,7 @@ class Refill:
         checksums = []
         for piece in _pieces_of(memories):
             landing = piece if tensors.is_on_host(piece) else tensors.on_host(len(piece))
-            checksums.append(_checksum(self._team.receive(landing, donor, self._timeout)))
+            checksums.append(tensors.checksum(self._team.receive(landing, donor, self._timeout)))
             piece.copy_(landing)
         sent = self._team.receive_object(donor, self._timeout)
         self._has_talked = True

@@ -7,12 +7,11 @@ import contextlib
 import hashlib
 import itertools
 import os
-import pickle
 import secrets
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
 from stepwatch import _bindings, _native
-from stepwatch.torch._guard import private, tensors
+from stepwatch.torch._guard import plain, private, tensors
+from stepwatch.torch._guard.faults import Report
 
 _PrefixStore = dist.PrefixStore  # type: ignore[attr-defined]
 _numbers = itertools.count()
@@ -86,11 +86,12 @@ class Team:
         self._neighbours: list[int] = []
         # Those that vote over gloo.
         self._leaders = list(range(self.size))
+        self._hosts = self.gather(_host_key())
         self._meet_on_host()
         self._is_leader = self.rank in self._leaders
 
     def _meet_on_host(self) -> None:
-        hosts = self.gather(_host_key())
+        hosts = self._hosts
         members = [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
         path = (
             _SHARED_MEMORY / f"stepwatch-{self.greatest([secrets.randbits(63)])[0]:x}-{members[0]}"
@@ -151,17 +152,27 @@ class Team:
         with _talking():
             work.wait(timedelta(seconds=timeout or 0))
 
-    def gather(self, value: int) -> list[int]:
+    def gather(self, value: int, timeout: float | None = None) -> list[int]:
         """Return each rank's value, which is not negative."""
-        return self.greatest([value * (rank == self.rank) for rank in range(self.size)])
+        return self.greatest([value * (rank == self.rank) for rank in range(self.size)], timeout)
 
-    def post(self, report: object) -> None:
+    def broadcast(self, text: str, root: int) -> str:
+        """Return a short text of one rank."""
+        data = text.encode(errors="replace") if self.rank == root else b""
+        (size,) = self.greatest([len(data)])
+        return bytes(self.greatest(list(data.ljust(size, b"\0")))).decode()
+
+    def is_on_one_host(self, ranks: Iterable[int]) -> bool:
+        """Tell whether these ranks share their memory."""
+        return self._host is not None and len({self._hosts[rank] for rank in ranks}) == 1
+
+    def post(self, report: Report) -> None:
         """Leave a report for the next vote, where it is found even if this rank dies."""
         with _talking():
             self._last_posted = self._store.add("reports", 1)
-            self._store.set(str(self._last_posted), pickle.dumps(report))  # type: ignore[arg-type]
+            self._store.set(str(self._last_posted), report.encode())
 
-    def vote(self, timeout: float | None = None) -> list[Any]:
+    def vote(self, timeout: float | None = None) -> list[Report]:
         """Wait for all ranks, and return what they have posted since the last vote."""
         waiting = _native.collective_start("vote")
         try:
@@ -181,7 +192,7 @@ class Team:
             rank for place, rank in enumerate(self._neighbours) if host and host.has_died(place)
         ]
 
-    def salvage(self) -> list[Any]:
+    def salvage(self) -> list[Report]:
         """Return what has been posted since the last vote, if the store is still there."""
         try:
             with _talking():
@@ -189,13 +200,16 @@ class Team:
         except Broken:
             return []
 
-    def _read_up_to(self, last: int, timeout: float) -> list[Any]:
+    def _read_up_to(self, last: int, timeout: float) -> list[Report]:
         keys = [str(number + 1) for number in range(self._last_read, last)]
         with _talking():
             self._store.wait(keys, timedelta(seconds=timeout))
-            reports = [pickle.loads(self._store.get(key)) for key in keys]
+            found = [self._store.get(key) for key in keys]
         self._last_read = last
-        return reports
+        try:
+            return [Report.decode(data, self.size) for data in found]
+        except (ValueError, RecursionError) as error:
+            raise Broken("the job's store holds a report that no rank has written") from error
 
     def prepare_restart(self) -> None:
         """Keep the next processes from finding these ones' addresses in torchrun's store."""
@@ -216,15 +230,15 @@ class Team:
         return data
 
     def send_object(self, value: object, rank: int, timeout: float) -> None:
-        """Send what can be pickled."""
-        data = tensors.from_bytes(pickle.dumps(value))
+        """Send plain data."""
+        data = tensors.from_bytes(plain.dumps(value))
         self.send(torch.tensor([len(data)], device="cpu"), rank, timeout)
         self.send(data, rank, timeout)
 
     def receive_object(self, rank: int, timeout: float) -> Any:
         """Return what `send_object` sent."""
         size = int(self.receive(torch.tensor([0], device="cpu"), rank, timeout))
-        return pickle.loads(tensors.to_bytes(self.receive(tensors.on_host(size), rank, timeout)))
+        return plain.loads(tensors.to_bytes(self.receive(tensors.on_host(size), rank, timeout)))
 
     @contextlib.contextmanager
     def severing_after(self, seconds: float) -> Iterator[None]:

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import sys
+from collections.abc import Iterator
 
 import torch
+
+from stepwatch import _bindings
+
+_PIECE_BYTES = 32 << 20
 
 
 def is_sharded(tensor: torch.Tensor) -> bool:
@@ -53,3 +59,28 @@ def from_bytes(data: bytes) -> torch.Tensor:
     tensor = on_host(len(data))
     ctypes.memmove(tensor.data_ptr(), data, len(data))
     return tensor
+
+
+def pieces_of(memory: torch.Tensor) -> Iterator[torch.Tensor]:
+    """Cut bytes into views that are small enough to be copied to the host."""
+    return (memory[start : start + _PIECE_BYTES] for start in range(0, len(memory), _PIECE_BYTES))
+
+
+def checksum(tensor: torch.Tensor) -> int:
+    """Return the xxh3 of its elements in order."""
+    result = 0
+    for piece in pieces_of(memory_of(tensor.to_dense().contiguous())):
+        copy = piece.cpu()
+        result = _bindings.checksum(copy.data_ptr(), len(copy), result)
+    return result
+
+
+def is_finite(tensor: torch.Tensor) -> bool:
+    """Tell whether it has neither NaN nor infinity."""
+    values = tensor.to_dense()
+    values = torch.view_as_real(values) if values.is_complex() else values
+    if not values.is_floating_point() or not values.numel():
+        return True
+    # Unlike `isfinite`, this takes one pass and no memory. It does not know the types of one byte.
+    extremes = (values.float() if values.element_size() == 1 else values).aminmax()
+    return all(math.isfinite(one) for one in extremes)

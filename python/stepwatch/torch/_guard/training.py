@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -11,8 +10,11 @@ import torch.distributed as dist
 
 from stepwatch import repair
 from stepwatch.torch import _devices
-from stepwatch.torch._guard import private, tensors
-from stepwatch.torch._guard.state import OwnState, SharedState, Snapshot
+from stepwatch.torch._guard import accelerate, identity, private, tensors, updates
+from stepwatch.torch._guard.feed import Feed
+from stepwatch.torch._guard.own_loop import OwnLoop
+from stepwatch.torch._guard.own_state import OwnState, Snapshot
+from stepwatch.torch._guard.shared_state import SharedState
 
 _Result = TypeVar("_Result")
 
@@ -25,8 +27,24 @@ def _has_base(thing: object, *names: str) -> bool:
     return any(kind.__name__ in names for kind in type(thing).__mro__)
 
 
-def _refuse_update(*_: object) -> None:
-    raise RuntimeError("train_step must not step the optimizer: the guard does, after the vote")
+def _refuse_unknown(
+    model: torch.nn.Module, optimizers: Sequence[object], schedulers: Sequence[object]
+) -> None:
+    for one in optimizers:
+        if _has_base(one, "ZeroRedundancyOptimizer"):
+            raise TypeError(
+                "the guard cannot repair ZeroRedundancyOptimizer: its state has no replica"
+            )
+        if not hasattr(one, "param_groups") or _has_base(one, "AcceleratedOptimizer"):
+            raise TypeError(
+                f"the guard takes an optimizer that it can step itself, not {type(one).__name__}"
+            )
+    if any(_has_base(one, "FullyShardedDataParallel") for one in model.modules()):
+        raise TypeError("the guard takes DDP or `fully_shard`, not FullyShardedDataParallel")
+    if any(_has_base(one, "ReduceLROnPlateau") for one in schedulers):
+        raise TypeError(
+            "step ReduceLROnPlateau yourself between steps, and list it in `replicated`"
+        )
 
 
 def _surface_errors() -> None:
@@ -47,28 +65,38 @@ class Training:
         max_grad_norm: float | None,
         state: Mapping[str, object],
         replicated: Mapping[str, object],
+        loader: Iterable[Any] | None,
         reset_device: Callable[[], object] | None,
+        *,
+        is_saved: bool,
     ) -> None:
+        # These are stepped as they were given. What they hold is in what Accelerate has wrapped.
         self._optimizers, self._schedulers = _listed(optimizers), _listed(schedulers)
-        if any(_has_base(one, "ZeroRedundancyOptimizer") for one in self._optimizers):
-            raise TypeError(
-                "the guard cannot repair ZeroRedundancyOptimizer: its state has no replica"
-            )
-        if any(_has_base(one, "FullyShardedDataParallel") for one in model.modules()):
-            raise TypeError("the guard takes DDP or `fully_shard`, not FullyShardedDataParallel")
-        if any(_has_base(one, "ReduceLROnPlateau") for one in self._schedulers):
-            raise TypeError(
-                "step ReduceLROnPlateau yourself between steps, and list it in `replicated`"
-            )
+        optimizers = [accelerate.unwrap(one, "optimizer") for one in self._optimizers]
+        schedulers = [accelerate.unwrap(one, "scheduler") for one in self._schedulers]
+        _refuse_unknown(model, optimizers, schedulers)
+        self._own_scaler = scaler
+        for prepared in filter(accelerate.is_prepared, self._optimizers):
+            if prepared.scaler is not None:
+                scaler, self._own_scaler = prepared.scaler, None
         private.check(model, scaler)
         self.reset_device = reset_device or (lambda: None)
         self._scaler = scaler
         self._max_grad_norm = max_grad_norm
+        self._plain_optimizers = optimizers
+        self._accumulation = accelerate.Accumulation()
+        self._feed = None if loader is None else Feed(loader, dist.get_world_size())
+        self.has_loader = loader is not None
         self.wrappers = private.Wrappers(model)
-        ours = {f"(scheduler {number})": one for number, one in enumerate(self._schedulers)}
+        self.update_claim = updates.UpdateClaim(optimizers)
+        self.own_loop = OwnLoop(model)
+        ours = {f"(scheduler {number})": one for number, one in enumerate(schedulers)}
         ours |= {} if scaler is None else {"(scaler)": scaler}
-        self.shared = SharedState(model, self._optimizers, ours | dict(replicated))
-        self.own = OwnState(model, state)
+        self.shared = SharedState(model, optimizers, ours | dict(replicated), state)
+        ours = {"(accelerate)": self._accumulation}
+        ours |= {} if self._feed is None else {"(loader)": self._feed}
+        self.own = OwnState(model, ours | dict(state), is_saved=is_saved)
+        self.identity = identity.identify(model, optimizers, schedulers) if is_saved else None
         self._issued_before: dict[str, int] | None = None
 
     def find_replicas(self) -> list[int]:
@@ -90,27 +118,28 @@ class Training:
             ranks &= set(mesh.mesh[index].flatten().tolist())
         return sorted(ranks)
 
-    def begin_step(self) -> None:
-        """Note how far the collectives have got."""
+    def begin_step(self, step: int) -> None:
+        """Fetch the batch, and note how far the collectives have got."""
         self._issued_before = None
         self.wrappers.begin_step()
+        if self._feed:
+            self._feed.fetch(step)
         if self.wrappers.can_repeat_step:
             self._issued_before = private.count_collectives()
 
-    def compute(self, train_step: Callable[[int], _Result], step: int) -> _Result:
+    def compute(self, train_step: Callable[..., _Result], step: int) -> _Result:
         """Do all that comes before the update."""
         parameters = self.shared.parameters.values()
-        for optimizer in self._optimizers:
+        for optimizer in self._plain_optimizers:
             optimizer.zero_grad()
         # Those that no optimizer trains would otherwise keep the gradients of a failed try.
         for parameter in parameters:
             parameter.grad = None
-        with self.wrappers.steady(), contextlib.ExitStack() as hooks:
-            for optimizer in self._optimizers:
-                hooks.enter_context(optimizer.register_step_pre_hook(_refuse_update))
-            result = train_step(step)
+        with self.wrappers.steady(), self.update_claim.in_passes():
+            result = train_step(step, self._feed.batch()) if self._feed else train_step(step)
+        self._accumulation.check_is_complete()
         if self._max_grad_norm is not None:
-            for optimizer in self._optimizers if self._scaler else ():
+            for optimizer in self._plain_optimizers if self._scaler else ():
                 self._scaler.unscale_(optimizer)
             torch.nn.utils.clip_grad_norm_(parameters, self._max_grad_norm)
         _surface_errors()
@@ -121,11 +150,13 @@ class Training:
         # If the device fails to tell the time, that of the update before must not stand.
         repair.tft_set_update_start_time(0)
         repair.tft_set_update_start_time()
-        for optimizer in self._optimizers:
-            self._scaler.step(optimizer) if self._scaler else optimizer.step()
+        scaler = self._own_scaler
+        with updates.by_guard():
+            for optimizer in self._optimizers:
+                scaler.step(optimizer) if scaler else optimizer.step()
         halfway()
-        if self._scaler:
-            self._scaler.update()
+        if scaler:
+            scaler.update()
         for scheduler in self._schedulers:
             scheduler.step()
         _surface_errors()
@@ -136,7 +167,7 @@ class Training:
         self.own.restore(snapshot, with_buffers=with_buffers)
         private.forget_unscaling(self._scaler)
 
-    def see_through(self, train_step: Callable[[int], object], step: int, start: Snapshot) -> None:
+    def see_through(self, train_step: Callable[..., object], step: int, start: Snapshot) -> None:
         """Issue the rest of a failed step's collectives, with no meaning, to release the peers.
 
         Only the step knows what they are, so it runs again, and those issued already are skipped.

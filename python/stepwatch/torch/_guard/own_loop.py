@@ -1,0 +1,106 @@
+"""Watches a loop that fetches its own batches, for steps that would get the wrong data."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import torch
+
+from stepwatch.torch._guard import private, randomness, tensors, trees
+from stepwatch.torch._guard.own_state import Snapshot
+
+_ADVICE = "Pass the loader as Guard(loader=), which keeps its position and resumes this checkpoint"
+# So many gaps between steps in a row are no beginnings of epochs.
+_GAPS_OF_A_HABIT = 2
+
+
+def _generator_at(snapshot: Snapshot) -> torch.Generator:
+    return torch.Generator().set_state(tensors.from_bytes(snapshot["torch"]))
+
+
+def _has_drawn_since(snapshot: Snapshot) -> bool:
+    return bool(tensors.to_bytes(torch.get_rng_state()) != snapshot["torch"])
+
+
+def _mend_random_state(loaded: Snapshot, step: int) -> None:
+    """Undo what the loop has drawn to bring a DataLoader to the middle of an epoch."""
+    epochs = [one for one in private.open_epochs() if one.batches_done > 1]
+    if not epochs:
+        return
+    # An epoch takes this seed unless the loop has seeded it.
+    first_draw = torch.empty((), dtype=torch.int64, device="cpu")
+    seed = int(first_draw.random_(generator=_generator_at(loaded)))
+    if any(one.seed == seed and getattr(one.sampler, "generator", 0) is None for one in epochs):
+        raise RuntimeError(
+            f"step {step} is in the middle of an epoch whose order is lost, since the DataLoader "
+            f"shuffles without `generator=`. {_ADVICE}"
+        )
+    if loaded.get("gaps_with_draws", 0) < _GAPS_OF_A_HABIT:
+        randomness.restore(loaded)
+    elif torch.initial_seed() == _generator_at(loaded).initial_seed():
+        raise RuntimeError(
+            f"step {step} would not get the data that it should, since the loop draws global "
+            f"random numbers for each batch, and has drawn more to skip some. {_ADVICE}"
+        )
+
+
+class OwnLoop:
+    """The guard cannot see such a loop's data, only the random state and the model's input."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        is_container = isinstance(model, torch.nn.ModuleDict | torch.nn.ModuleList)
+        self._entries = list(model.children()) if is_container else [model]
+        # Checksums of the input of each step that follows a checkpoint.
+        self._inputs: dict[int, list[int]] = {}
+        self._repeats: int | None = None
+        self._was_loaded = False
+        # How many of the latest gaps between steps have moved the random state.
+        self.gaps_with_draws = 0
+
+    def note_loading(self, step: int) -> None:
+        """Note that the job is now at a checkpoint."""
+        self._repeats, self._was_loaded = step, True
+
+    def before_step(self, step: int, last_end: Snapshot) -> None:
+        """Take over from the loop."""
+        has_drawn = _has_drawn_since(last_end)
+        if self._was_loaded:
+            self._was_loaded, self.gaps_with_draws = False, last_end.get("gaps_with_draws", 0)
+            if has_drawn:
+                _mend_random_state(last_end, step)
+        elif step:
+            self.gaps_with_draws = self.gaps_with_draws + 1 if has_drawn else 0
+
+    @contextlib.contextmanager
+    def around_passes(self, step: int, asked: int, checkpoints: Collection[int]) -> Iterator[None]:
+        """Raise if a step after a rollback gets other data. The loop has prepared for `asked`."""
+        if self._was_loaded and (
+            self.gaps_with_draws >= _GAPS_OF_A_HABIT
+            or (step != asked and not self._inputs.get(step))
+        ):
+            raise RuntimeError(
+                f"the job went back to step {step}, "
+                f"but your loop has prepared the data of step {asked}. {_ADVICE}"
+            )
+        self._was_loaded = False
+        seen: list[list[int]] = []
+
+        def note(_module: object, *inputs: Any) -> None:
+            if not seen:
+                seen.append(list(map(trees.checksum, trees.tensors_in(inputs).values())))
+
+        with contextlib.ExitStack() as hooks:
+            for module in self._entries if step in checkpoints else ():
+                hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
+            yield
+        if not seen:
+            return
+        if step == self._repeats and self._inputs.get(step, seen[0]) != seen[0]:
+            raise RuntimeError(
+                f"the job went back to step {step}, "
+                f"and the model got other input than it had in that step. {_ADVICE}"
+            )
+        kept = {one: self._inputs[one] for one in checkpoints if one in self._inputs}
+        self._inputs = kept | {step: seen[0]}

@@ -1,0 +1,108 @@
+"""Which ranks hold the same state, and whether they really do."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from stepwatch import _bindings
+from stepwatch.torch._guard import tensors
+from stepwatch.torch._guard.shared_state import SharedState
+from stepwatch.torch._guard.team import Team
+
+# By the name of each value.
+Checksums = Mapping[str, int]
+
+
+def agree_on_sets(team: Team, replicas: Sequence[int], state: SharedState) -> list[int]:
+    """Return for each rank the lowest of its replicas."""
+    shapes = [(name, tensors.local(one).shape, one.dtype) for name, one in state.parameters.items()]
+    sets = team.gather(min(replicas, default=team.rank))
+    prints = team.gather(zlib.crc32(repr((sorted(replicas), shapes)).encode()))
+    is_wrong = sorted(replicas) != [
+        rank for rank in range(team.size) if sets[rank] == sets[team.rank]
+    ]
+    if team.greatest([is_wrong])[0] or any(
+        prints[rank] != prints[sets[rank]] for rank in range(team.size)
+    ):
+        raise ValueError(
+            "replicas must name each other and themselves, and have the same parameters"
+        )
+    return sets
+
+
+def digest(checksums: Checksums) -> int:
+    """Return one positive number for all of them."""
+    text = tensors.from_bytes(repr(sorted(checksums.items())).encode())
+    return _bindings.checksum(text.data_ptr(), len(text), 0) >> 1 or 1
+
+
+def first_difference(ours: Checksums, theirs: Checksums) -> str | None:
+    """Name a value that differs, or that only one side has."""
+    names = (name for name in (*ours, *theirs) if ours.get(name) != theirs.get(name))
+    return next(names, None)
+
+
+class Difference(NamedTuple):
+    """Two replicas that do not hold the same."""
+
+    ranks: tuple[int, int]
+    # Only these two ranks can say what differs.
+    text: str | None
+
+
+class Replicas:
+    """Compares their checksums, and keeps track of when that is due."""
+
+    def __init__(self, team: Team, sets: list[int], timeout: float) -> None:
+        self.sets = sets
+        self._team, self._timeout = team, timeout
+        self.has_peers = sets.count(sets[team.rank]) > 1
+        self._exist = len(set(sets)) < len(sets)
+        self._updates = 0
+        self._is_copied = False
+        self.is_check_due = False
+        # Whether each rank's own updates have been seen to give the same.
+        self.is_proven = not self._exist
+
+    def note_update(self) -> None:
+        """Make a check due after updates 1, 2, 4, 8 and so on, and the one that follows a repair.
+
+        The first update alone would prove little: a scaler may skip it, or its rate be 0.
+        """
+        self._updates += 1
+        self.is_check_due = self._exist and (self._is_copied or self._updates.bit_count() == 1)
+        self._is_copied = False
+
+    def note_repair(self) -> None:
+        """Note that ranks are now equal only because one was copied."""
+        self._is_copied = True
+
+    def note_agreement(self) -> None:
+        """Note that a full check has found no difference."""
+        self.is_check_due = False
+        self.is_proven |= not self._is_copied
+
+    def compare(self, checksums: Checksums | None) -> Difference | None:
+        """Look for a difference, together with all ranks. One without `checksums` is left out."""
+        if not self._exist:
+            return None
+        digests = self._team.gather(0 if checksums is None else digest(checksums), self._timeout)
+        firsts: dict[int, int] = {}
+        for rank, value in enumerate(digests):
+            if value and digests[first := firsts.setdefault(self.sets[rank], rank)] != value:
+                return Difference((first, rank), self._describe(first, rank, checksums or {}))
+        return None
+
+    def _describe(self, first: int, second: int, ours: Checksums) -> str | None:
+        team, timeout = self._team, self._timeout
+        if team.rank == second:
+            team.send_object(ours, first, timeout)
+            name = team.receive_object(first, timeout)
+        elif team.rank == first:
+            name = first_difference(ours, team.receive_object(second, timeout))
+            team.send_object(name, second, timeout)
+        else:
+            return None
+        return f"{name} differs between ranks {first} and {second}"

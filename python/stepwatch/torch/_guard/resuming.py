@@ -1,0 +1,123 @@
+"""Takes a new job to the latest checkpoint that all its ranks can use."""
+
+from __future__ import annotations
+
+import enum
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from stepwatch.repair import NeedsCheckpoint, Recovery
+from stepwatch.torch._guard import checkpoint_files, identity
+from stepwatch.torch._guard.checkpoint_files import DamagedError
+from stepwatch.torch._guard.checkpoints import Checkpoints
+from stepwatch.torch._guard.faults import NO_CHECKPOINT, Faults
+from stepwatch.torch._guard.progress import Progress
+from stepwatch.torch._guard.team import Team
+from stepwatch.torch._guard.training import Training
+
+_log = logging.getLogger("stepwatch")
+
+
+class _Outcome(enum.IntEnum):
+    DONE = 0
+    DAMAGED = 1
+    REFUSED = 2
+
+
+@dataclass
+class Resumer:
+    """It changes nothing in the folder until a checkpoint has loaded, or there is none."""
+
+    team: Team
+    training: Training
+    faults: Faults
+    progress: Progress
+    checkpoints: Checkpoints
+    takes_other_run: bool
+    _is_other_run: bool = False
+
+    def resume(self) -> bool:
+        """Tell whether there was a checkpoint. Raise if there are some, but none to resume."""
+        checkpoints, team = self.checkpoints, self.team
+        whole: list[int] = []
+        self._together(lambda: whole.extend(checkpoints.whole_steps()))
+        candidates = filter(checkpoints.is_trusted, whole)
+        damage = None
+        while (step := self._from_rank_0(next(candidates, NO_CHECKPOINT))) != NO_CHECKPOINT:
+            if not (error := self._together(lambda: self._load(step))):
+                break
+            damage = damage or error
+            self.faults.checkpoints.clear()
+        else:
+            if damage:
+                raise damage
+            if (latest := self._from_rank_0(max(whole, default=NO_CHECKPOINT))) != NO_CHECKPOINT:
+                path = str(checkpoints.path(latest))
+                raise NeedsCheckpoint(
+                    Recovery(latest, {}, "stopped", 0, "suspect_checkpoint", detail=path)
+                )
+        if step != NO_CHECKPOINT:
+            run = self._from_rank_0(checkpoints.run_of(step) or 0)
+            # Under a mark of its own, it will never remove the checkpoints that it found.
+            if not team.greatest([self._is_other_run])[0]:
+                checkpoints.run = run or checkpoints.run
+        self._together(lambda: self._make_room(step) if team.rank == 0 else None)
+        return step != NO_CHECKPOINT
+
+    def _from_rank_0(self, value: int) -> int:
+        # A network file system may show the ranks different things.
+        return self.team.greatest([value if self.team.rank == 0 else NO_CHECKPOINT])[0]
+
+    def _together(self, work: Callable[[], object]) -> Exception | None:
+        """Do it on all ranks. Return the error if one has found damage, and raise any other."""
+        outcome, error = _Outcome.DONE, None
+        try:
+            work()
+        except (OSError, ValueError) as raised:
+            is_damage = isinstance(raised, DamagedError)
+            outcome, error = _Outcome.DAMAGED if is_damage else _Outcome.REFUSED, raised
+        # The gravest outcome, and the lowest rank that had it.
+        (worst,) = self.team.greatest(
+            [outcome * self.team.size + self.team.size - 1 - self.team.rank]
+        )
+        gravest, finder = worst // self.team.size, self.team.size - 1 - worst % self.team.size
+        if gravest == _Outcome.DONE:
+            return None
+        text = self.team.broadcast(str(error), finder)
+        error = error if error and outcome == gravest else ValueError(text)
+        if gravest == _Outcome.REFUSED:
+            raise error
+        if self.team.rank == finder:
+            _log.error("stepwatch: %s", text)
+        return error
+
+    def _load(self, step: int) -> None:
+        path = self.checkpoints.shard_path(step)
+        content = checkpoint_files.read_shard(path)
+        # A model's settings may include its rank, so only the rank that wrote them compares.
+        theirs, ours = content.get("identity"), self.training.identity
+        self._is_other_run = False
+        if theirs and ours and content["writer"] == self.team.rank:
+            difference = identity.difference(ours, theirs)
+            if difference and not self.takes_other_run:
+                raise ValueError(
+                    f"{path}: it is another run's: {difference}. Give this run a checkpoint_dir "
+                    "of its own, or pass resume_other_run=True to go on from that one"
+                )
+            self._is_other_run = bool(difference) or identity.is_doubtful(ours, theirs)
+        self.progress.adopt(self.checkpoints, step, content)
+        self.progress.recoveries[:] = [Recovery(**one) for one in content["recoveries"]]
+        if self._is_other_run:
+            _log.warning(
+                "stepwatch: %s began otherwise than this run, and will be kept", path.parent
+            )
+
+    def _make_room(self, step: int) -> None:
+        self.checkpoints.set_aside_after(step)
+        if step != NO_CHECKPOINT:
+            _log.warning("stepwatch: resuming at step %d", step)
+        elif self.checkpoints.has_set_aside():
+            _log.warning(
+                "stepwatch: %s has no whole checkpoint: starting at step 0", self.checkpoints.folder
+            )

@@ -1,0 +1,52 @@
+"""Nested dicts, lists and tuples, as `state_dict` returns them."""
+
+from __future__ import annotations
+
+import copy
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+
+from stepwatch.torch._guard import tensors
+
+# The way from the root to a leaf.
+Key: TypeAlias = tuple[Any, ...]
+
+
+def map_leaves(tree: Any, change: Callable[[Key, Any], Any], key: Key = ()) -> Any:
+    """Return a tree of the same shape with each leaf changed."""
+    if isinstance(tree, dict):
+        changed = copy.copy(tree)
+        changed.update(
+            (name, map_leaves(item, change, (*key, name))) for name, item in tree.items()
+        )
+        return changed
+    if type(tree) in (list, tuple):
+        return type(tree)(
+            map_leaves(item, change, (*key, place)) for place, item in enumerate(tree)
+        )
+    return change(key, tree)
+
+
+def leaves_of(tree: Any) -> dict[Key, Any]:
+    """Return all of them."""
+    found: dict[Key, Any] = {}
+    map_leaves(tree, found.__setitem__)
+    return found
+
+
+def tensors_in(tree: Any) -> dict[Key, torch.Tensor]:
+    """Return the leaves that are tensors."""
+    return {key: leaf for key, leaf in leaves_of(tree).items() if isinstance(leaf, torch.Tensor)}
+
+
+def checksum(leaf: Any) -> int:
+    """Return a number that is the same in any process. Of an unknown class, the name counts."""
+    if isinstance(leaf, torch.Tensor):
+        return tensors.checksum(tensors.local(leaf))
+    if hasattr(leaf, "tobytes"):
+        return zlib.crc32(leaf.tobytes())
+    is_simple = isinstance(leaf, int | float | complex | str | bytes)
+    return zlib.crc32(repr(leaf if is_simple else type(leaf).__name__).encode())
