@@ -91,6 +91,8 @@ class Job:
             for layer in self.net[0], self.net[3], self.net[5]:
                 fully_shard(layer, mesh=mesh)
             return fully_shard(self.net, mesh=mesh)
+        if self.kind == "sharded":
+            return fully_shard(self.net, mesh=init_device_mesh("cpu", (2,)))
         if self.kind == "compiled":
             return torch.compile(nn.parallel.DistributedDataParallel(self.net), backend="eager")
         model = nn.parallel.DistributedDataParallel(self.net, bucket_cap_mb=0.004, **ddp)

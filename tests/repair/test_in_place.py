@@ -228,6 +228,17 @@ def test_votes_cross_hosts_and_do_without_shared_memory(hosts, folder, tmp_path)
     assert ([len(one.recoveries) for one in results], list(tmp_path.iterdir())) == ([3] * 5, [])
 
 
+def listening_between_hosts(folder):
+    opened, worker = [], transport.Worker
+    transport.Worker = lambda **options: opened.append(options) or worker(**options)
+    (recovery,) = on_hosts([1, 2, 3], folder, Strike(0, 1, "in backward")).recoveries
+    return recovery.transport, opened
+
+
+def test_between_hosts_the_copy_goes_over_the_jobs_own_group(tmp_path):
+    assert on_ranks(listening_between_hosts, tmp_path) == [("gloo", [])] * 3
+
+
 def fault_while_giving(how, job):
     describe = job.guard._training.shared.describe
 

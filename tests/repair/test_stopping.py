@@ -17,6 +17,7 @@ import torch.distributed as dist
 from guarded_job import STEPS, Job, Strike, digests, train, unfaulted
 from ranks import on_ranks
 from recording import execute
+from small_job import steps_in
 from stepwatch import repair
 from stepwatch.repair import NeedsCheckpoint
 from stepwatch.torch import Guard
@@ -34,10 +35,6 @@ TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr
 
 def reasons(results):
     return [getattr(getattr(result, "error", result), "reason", None) for result in results]
-
-
-def steps_in(folder):
-    return sorted(int(path.parent.name[5:]) for path in folder.glob("step-*/shard-0-*.pt"))
 
 
 def resume(**options):
@@ -159,6 +156,23 @@ def test_a_killed_rank(rank, phase, step, options, tmp_path):
     assert set(reasons(results)) == {"process_lost"}
     assert {rank: "process_lost"} in [result.error.recovery.causes for result in results]
     check_resumes_at(step, tmp_path, **options)
+
+
+def under_plain_fsdp(folder):
+    return train(Strike(1, 3, "after backward", "kill"), kind="sharded", checkpoint_dir=folder)
+
+
+def test_no_checkpoint_is_claimed_when_a_shard_died_with_its_only_rank(tmp_path):
+    error = on_ranks(under_plain_fsdp, tmp_path, size=2)[0].error
+    assert (error.checkpoint, steps_in(tmp_path)) == (None, [])
+    assert "stopped without a last checkpoint" in str(error)
+
+
+def test_sigterm_under_plain_fsdp_saves_every_shard(tmp_path):
+    strike, options = Strike(1, 3, "in forward", "terminate"), {"kind": "sharded", "size": 2}
+    results = on_ranks(train, strike, checkpoint_dir=tmp_path, **options)
+    assert [one.error.recovery.checkpoint_step for one in results] == [3, 3]
+    check_resumes_at(3, tmp_path, **options)
 
 
 @pytest.mark.parametrize("joiner", ["stepwatch.torch", "torch.distributed"])
@@ -401,10 +415,22 @@ def open_tiny_job(folder):
     return guard.next_step, net[0].bias.item(), momentum, net[1].num_batches_tracked.item(), seen
 
 
-def test_a_checkpoint_of_format_1_opens(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_format_opens(version, tmp_path):
     # Two steps from a bias of 0, each with a gradient of 1.
-    folder = shutil.copytree(ROOT / "tests/data/checkpoint1", tmp_path / "copy")
+    folder = shutil.copytree(ROOT / f"tests/data/checkpoint{version}", tmp_path / "copy")
     assert on_ranks(open_tiny_job, folder, size=1) == [(2, -1.25, 1.5, 2, [0, 1])]
+
+
+def continue_tiny_job(folder):
+    tiny_job(folder)[0].run(lambda _: None, 8)
+
+
+@pytest.mark.parametrize(("version", "kept"), [(1, [2, 6, 8]), (2, [6, 8])])
+def test_a_checkpoint_is_removed_only_if_it_names_its_run(version, kept, tmp_path):
+    folder = shutil.copytree(ROOT / f"tests/data/checkpoint{version}", tmp_path / "copy")
+    on_ranks(continue_tiny_job, folder, size=1)
+    assert steps_in(folder) == kept
 
 
 def refusal(options, plain=False):

@@ -101,7 +101,8 @@ def read_shard(path: Path) -> dict[str, Any]:
                 if bad := archive.testzip():
                     raise ValueError(f"the checksum of its part `{bad}` is wrong")
             # torch.load would run such an archive as TorchScript.
-            if torch.PyTorchFileReader(str(path)).has_record("constants.pkl"):
+            reader: Any = torch.PyTorchFileReader(str(path))
+            if reader.has_record("constants.pkl"):
                 raise ValueError("it holds a program")
             content: dict[str, Any] = torch.load(path, "cpu", pickle_module=plain, mmap=True)
             version = int(content["format"])

@@ -98,7 +98,9 @@ class Resumer:
         # A model's settings may include its rank, so only the rank that wrote them compares.
         theirs, ours = content.get("identity"), self.training.identity
         self._is_other_run = False
-        if theirs and ours and content["writer"] == self.team.rank:
+        writer = content.get("writer", 0)
+        compares = writer == self.team.rank if writer < self.team.size else self.faults.writes_shard
+        if theirs and ours and compares:
             difference = identity.difference(ours, theirs)
             if difference and not self.takes_other_run:
                 raise ValueError(

@@ -36,7 +36,8 @@ class Saver:
     every: int | None
     keep: int
     timeout: float
-    _has_lost_latest: bool = False
+    # One was discarded or put off, so the next is due whatever the step.
+    _is_overdue: bool = False
     _has_failed: bool = False
     _has_journal: bool = True
 
@@ -57,14 +58,15 @@ class Saver:
         step = self.progress.next_step
         if self.every is None or step in self.faults.checkpoints:
             return False
-        return self._has_lost_latest or step % self.every == 0
+        return self._is_overdue or step % self.every == 0
 
     def may_save(self, non_finite: str | None) -> bool:
         """Agree with all ranks on whether the state is fit for a checkpoint."""
         (finder,) = self.team.greatest([self.team.rank if non_finite else -1], self.timeout)
         if finder == self.team.rank:
             self._give_up(f"{non_finite} is not finite on rank {finder}")
-        self._has_lost_latest = not self.replicas.is_proven
+        if finder >= 0 or not self.replicas.is_proven:
+            self._is_overdue = finder < 0
         return finder < 0 and self.replicas.is_proven
 
     def _give_up(self, cause: object) -> None:
@@ -93,6 +95,7 @@ class Saver:
         """Let older checkpoints go if all ranks have saved, and else the parts of this one."""
         step, known = self.progress.next_step, self.faults.checkpoints
         (has_failed,) = self.team.greatest([self._has_failed], self.timeout)
+        self._is_overdue = False
         if not has_failed:
             self.faults.note_checkpoint(step)
             for old in sorted(known)[: -self.keep]:
@@ -182,7 +185,7 @@ class Saver:
             return
         known = self.faults.checkpoints
         self.faults.checkpoints = {step: known[step] for step in known if step <= last}
-        self._has_lost_latest |= len(self.faults.checkpoints) < len(known)
+        self._is_overdue |= len(self.faults.checkpoints) < len(known)
         if self.team.rank == 0:
             # The present one may have been written, and not confirmed.
             for step in {*known, self.progress.next_step}:
@@ -192,4 +195,4 @@ class Saver:
     def go_back(self, step: int) -> None:
         """Load a checkpoint that this job has written or resumed."""
         self.progress.load(self.checkpoints, step)
-        self._has_lost_latest = False
+        self._is_overdue = False

@@ -88,7 +88,7 @@ class SharedState:
     def _is_trained(self, key: Key) -> bool:
         if key[0] == "parameters":
             return bool(self.parameters[key[1]].requires_grad)
-        return key[0] == "optimizers" and key[2] == "state"
+        return bool(key[0] == "optimizers" and key[2] == "state")
 
     def _names(self, keys: Iterable[Key]) -> list[str]:
         """Return what the user would call these leaves, which is the same on all replicas."""

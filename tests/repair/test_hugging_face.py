@@ -1,0 +1,102 @@
+"""Accelerate's wrappers work under the guard, and the Trainer's own loop is refused."""
+
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from ranks import on_ranks
+from stepwatch.torch import Guard
+
+pytestmark = pytest.mark.release_only
+
+DATA = torch.rand(24, 4, generator=torch.Generator().manual_seed(0))
+
+
+def as_under_a_launcher():
+    rank, size = str(dist.get_rank()), str(dist.get_world_size())
+    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_WORLD_SIZE=size)
+    os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1")
+
+
+def accelerated(how, microbatches=3):
+    from accelerate import Accelerator
+
+    as_under_a_launcher()
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=3)
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+    optimizer = torch.optim.Adam(net.parameters(), 0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 3, 0.5)
+    model, optimizer, scheduler = accelerator.prepare(net, optimizer, scheduler)
+
+    def train_step(step):
+        for micro_step in range(microbatches):
+            with accelerator.accumulate(model):
+                accelerator.backward(model(DATA[step * 3 + micro_step] + dist.get_rank()).sum())
+
+    if how == "guarded":
+        guard = Guard(model, optimizer, scheduler)
+        guard.run(train_step, 5)
+        assert len(guard.recoveries) == 2
+    for step in range(5 if how == "plain" else 0):
+        train_step(step)
+        optimizer.step()
+        scheduler.step()
+        optimizer.zero_grad()
+    return [one.tolist() for one in net.parameters()]
+
+
+def test_accumulation_with_a_prepared_optimizer_and_scheduler_is_repaired():
+    drills = {"STEPWATCH_DRILL": "rank=1,step=1,phase=forward; rank=0,step=3,phase=update"}
+    repaired = on_ranks(accelerated, "guarded", size=2, env=drills, limit=180)
+    assert repaired == on_ranks(accelerated, "plain", size=2, limit=180)
+
+
+def test_a_step_that_ends_in_the_middle_of_an_accumulation_is_refused():
+    with pytest.raises(AssertionError, match="run all microbatches of an update within one"):
+        on_ranks(accelerated, "guarded", microbatches=1, size=2, limit=180)
+
+
+class Regression(torch.nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(x).sum()}
+
+
+def under_trainer(folder):
+    from transformers import Trainer, TrainingArguments
+
+    class GuardedTrainer(Trainer):
+        guard = None
+
+        def training_step(self, model, *arguments):
+            self.guard = self.guard or Guard(model, self.optimizer, replicas=[0])
+            return self.guard.step(lambda _: Trainer.training_step(self, model, *arguments))
+
+    as_under_a_launcher()
+    arguments = TrainingArguments(folder, max_steps=2, use_cpu=True, report_to=[])
+    trainer = GuardedTrainer(Regression(4, 1), arguments, train_dataset=[{"x": x} for x in DATA])
+    with pytest.raises(RuntimeError, match="would update the weights twice"):
+        trainer.train()
+    return [int(state["step"]) for state in trainer.optimizer.state.values()]
+
+
+@pytest.mark.slow
+def test_the_trainer_is_refused_before_it_updates_a_second_time(tmp_path):
+    assert on_ranks(under_trainer, tmp_path, size=1, limit=180) == [[1, 1]]
+
+
+def with_another_optimizer():
+    net, other = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
+    same_weights = torch.optim.SGD(net.parameters())
+    with Guard(net, torch.optim.SGD(net.parameters()), replicas=[0]) as guard:
+        guard.step(lambda _: None)
+        torch.optim.SGD(other.parameters()).step()
+        with pytest.raises(RuntimeError, match="would update the weights twice"):
+            same_weights.step()
+    return same_weights.step()
+
+
+def test_only_the_guarded_weights_are_claimed_and_only_until_the_guard_closes():
+    assert on_ranks(with_another_optimizer, size=1) == [None]
