@@ -42,7 +42,7 @@ typedef struct stepwatch_options {
   size_t size;
   /* Negative to take it from the launcher's variables. */
   int64_t rank;
-  /* The most bytes on disk, kept by dropping the oldest data. 0 for 1 GiB. */
+  /* The most bytes on disk for the rank, kept by dropping the oldest data. 0 for 1 GiB. */
   uint64_t max_size;
   /* Lists of domain names that end in a null pointer, or null. If both are given, include wins. */
   const char* const* domain_include;
@@ -58,6 +58,9 @@ typedef struct stepwatch_options {
 STEPWATCH_API int stepwatch_start(const char* folder,
                                   const stepwatch_options* options) STEPWATCH_NOEXCEPT;
 STEPWATCH_API void stepwatch_stop(void) STEPWATCH_NOEXCEPT;
+/* For a process that is about to call _exit, which runs no exit handler: without this, it cannot be
+ * told from one that was killed. Not for a signal handler, or the child of vfork. */
+STEPWATCH_API void stepwatch_before_exit(int status) STEPWATCH_NOEXCEPT;
 STEPWATCH_API int stepwatch_is_recording(void) STEPWATCH_NOEXCEPT;
 
 /* For a process that learns its rank late. A negative number leaves that value as it is. */

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 from stepwatch import _native
 from stepwatch._levels import Level, number_of
@@ -18,6 +19,8 @@ _replaced: dict[str, str | None] = {}
 # For what has to be written before a recording ends.
 before_stop: list[Callable[[], None]] = []
 
+_hears_of_exit = False
+
 
 def _names(domains: str | Iterable[str] | None) -> tuple[bytes, ...]:
     listed = [domains] if isinstance(domains, str) else domains or ()
@@ -27,6 +30,32 @@ def _names(domains: str | Iterable[str] | None) -> tuple[bytes, ...]:
 def _hand_down(variable: str, value: str) -> None:
     _replaced.setdefault(variable, os.environ.get(variable))
     os.environ[variable] = value
+
+
+def _hear_of_exit() -> None:
+    """Wrap `os._exit`, by which every process that `multiprocessing` forks ends."""
+    global _hears_of_exit
+    if _hears_of_exit or not _native.is_recording():
+        return
+    _hears_of_exit = True
+    exit_at_once = os._exit
+
+    def _exit(status: int) -> NoReturn:
+        status = operator.index(status)
+        try:
+            for call in before_stop:
+                call()
+            _native.before_exit(status)
+        finally:
+            exit_at_once(status)
+
+    # Pickle finds a function by its name.
+    _exit.__module__, _exit.__qualname__ = "os", "_exit"
+    os._exit = _exit
+
+
+_hear_of_exit()
+os.register_at_fork(after_in_child=_hear_of_exit)
 
 
 def start(
@@ -43,8 +72,9 @@ def start(
     A folder that cannot be written gives a warning and False, never an exception. A process that
     records already, as under `stepwatch run`, goes on as it is and takes only the rank.
 
-    `rank` is by default the launcher's. `max_size` bounds the file, in bytes, by dropping the
-    oldest data; by default it is 1 GiB. Of the two lists of domains, `domain_include` wins.
+    `rank` is by default the launcher's. `max_size` bounds the rank's files together, in bytes, by
+    dropping the oldest data; by default it is 1 GiB. Of the two lists of domains, `domain_include`
+    wins.
     """
     if rank is not None and operator.index(rank) < 0:
         raise ValueError(f"a rank cannot be negative, and this is {rank}")
@@ -62,6 +92,7 @@ def start(
     run = _native.run_id()
     if run is None:
         return False
+    _hear_of_exit()
     _hand_down("STEPWATCH_RUN_ID", run)
     if rank is not None:
         _hand_down("STEPWATCH_RANK", str(operator.index(rank)))

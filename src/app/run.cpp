@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "format/environment.h"
+#include "format/launch.h"
 #include "output/console.h"
 
 namespace stepwatch::app {
@@ -77,6 +78,7 @@ void prepare_recording(const Path& folder, bool watches_torch) {
     }
     set(environment::kFolder, fs::canonical(folder));
     set(environment::kRunId, environment::choose_run_id());
+    launch::begin(/*outlasts_exec=*/true);
     inject_recorder();
     if (watches_torch) hook_into_python();
   } catch (const std::exception& error) {

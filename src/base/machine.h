@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 /// Facts of this machine. All is inline, for the libraries that link nothing of ours.
@@ -41,6 +42,26 @@ inline std::filesystem::path nearest_existing(std::filesystem::path folder) {
   while (::lstat(folder.c_str(), &status) != 0 && folder.has_relative_path())
     folder = folder.parent_path();
   return folder;
+}
+
+/// In bytes.
+struct DiskSpace {
+  /// To a user other than root.
+  std::uint64_t free = 0;
+  std::uint64_t total = 0;
+};
+
+/// Empty for a file system that does not tell, such as ramfs.
+inline std::optional<DiskSpace> space_in(const struct statfs& system) {
+  if (system.f_blocks == 0) return std::nullopt;
+  const auto unit = static_cast<std::uint64_t>(system.f_frsize);
+  return DiskSpace{system.f_bavail * unit, system.f_blocks * unit};
+}
+
+/// Of the disk that `folder` is or will be on.
+inline std::optional<DiskSpace> space_at(const std::string& folder) {
+  struct statfs system = {};
+  return ::statfs(nearest_existing(folder).c_str(), &system) == 0 ? space_in(system) : std::nullopt;
 }
 
 /// Whether reserved space in `folder`, which need not exist, can be mapped without the risk of a

@@ -158,7 +158,7 @@ CLI::App* add_run(CLI::App& program, app::RunOptions& options) {
              "How much to record [default: ranges]");
   command
       .add_option("--max-size", options.max_size,
-                  "Disk space for each process, kept by dropping the oldest data [default: 1GiB]")
+                  "Disk space for each rank, kept by dropping the oldest data [default: 1GiB]")
       ->type_name("SIZE");
   add_repeatable(command, "--domain-include", options.domain_include, "NAMES",
                  "Record only these domains, like default,model");

@@ -59,6 +59,18 @@ inline std::optional<std::int64_t> world_size() {
   return number({"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"});
 }
 
+/// How often the launcher has started this job before.
+inline std::optional<std::int64_t> restarts() {
+  const auto count = number({"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"});
+  return count < INT32_MAX ? count : std::nullopt;
+}
+
+/// torchrun's name for the job. Empty if it has none.
+inline std::string_view rendezvous_id() {
+  const std::string_view id = get("TORCHELASTIC_RUN_ID");
+  return id != "none" ? id : "";
+}
+
 /// Whether `path` names some installation's copy of the recorder.
 inline bool is_recorder(std::string_view path) {
   return path.substr(path.rfind('/') + 1).starts_with("libstepwatch");
@@ -77,9 +89,7 @@ inline std::string random_suffix() {
 /// The id that the user or the launcher gave this run, or else a new one.
 inline std::string choose_run_id() {
   if (const auto given = get(kRunId); !given.empty()) return std::string(given);
-  if (const auto job = get("TORCHELASTIC_RUN_ID"); !job.empty() && job != "none") {
-    return std::string(job);
-  }
+  if (const auto job = rendezvous_id(); !job.empty()) return std::string(job);
   if (const auto job = get("SLURM_JOB_ID"); !job.empty()) {
     const auto step = get("SLURM_STEP_ID");
     return std::string("slurm-").append(job).append(step.empty() ? "" : ".").append(step);

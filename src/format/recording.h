@@ -110,6 +110,24 @@ struct RecoveryEntry {
   std::array<char, 20> reason;
 };
 
+/// Where a process comes from, which tells jobs and their attempts apart. 0 is unknown.
+struct Lineage {
+  /// The same for the processes on one host that descend from one `stepwatch run` or `start`.
+  std::uint64_t launch;
+  /// The nearest ancestor that records as the same rank.
+  std::int64_t parent;
+  /// Processes of the rank whose recordings were removed, or never begun, for want of room.
+  std::uint64_t dropped_processes;
+  /// Hashes of torchrun's run id, and of Slurm's job step or the PMIx namespace.
+  std::uint64_t rendezvous_id;
+  std::uint64_t job_step;
+  /// One more than the launcher's count of restarts.
+  std::uint32_t attempt;
+  /// Where the ranks meet. The port is stored last.
+  std::uint32_t port;
+  std::array<char, 96> address;
+};
+
 constexpr std::size_t kMostRecoveries = 32;
 constexpr std::size_t kAnchorsPerRing = 448;
 constexpr std::size_t kOpenIdSlots = 4096;
@@ -120,7 +138,8 @@ struct Header {
   Anchor first_anchor;
   /// A ring of the latest.
   std::array<RecoveryEntry, kMostRecoveries> recoveries;
-  std::array<std::byte, 240> reserved;
+  Lineage lineage;
+  std::array<std::byte, 96> reserved;
   /// Two rings, of anchors a second and half an hour apart. The newest is the heartbeat.
   std::array<Anchor, kAnchorsPerRing> recent_anchors;
   std::array<Anchor, kAnchorsPerRing> sparse_anchors;

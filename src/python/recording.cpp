@@ -43,6 +43,13 @@ PyObject* stop(PyObject* /*module*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
+PyObject* before_exit(PyObject* /*module*/, PyObject* arguments) {
+  int status = 0;
+  if (PyArg_ParseTuple(arguments, "i", &status) == 0) return nullptr;
+  without_gil([status] { stepwatch_before_exit(status); });
+  Py_RETURN_NONE;
+}
+
 PyObject* is_recording(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(stepwatch_is_recording());
 }
@@ -101,6 +108,7 @@ PyMethodDef* recording_functions() {
   static std::array list = {
       PyMethodDef{"start", start, METH_VARARGS, nullptr},
       PyMethodDef{"stop", stop, METH_NOARGS, nullptr},
+      PyMethodDef{"before_exit", before_exit, METH_VARARGS, nullptr},
       PyMethodDef{"is_recording", is_recording, METH_NOARGS,
                   "is_recording()\n--\n\nWhether this process records."},
       PyMethodDef{"run_id", run_id, METH_NOARGS,

@@ -43,6 +43,11 @@ void stepwatch_stop() noexcept {
   record::stop();
 }
 
+void stepwatch_before_exit(int status) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_before_exit, status);
+  record::note_exit(status);
+}
+
 int stepwatch_is_recording() noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_is_recording);
   return activity::has(activity::kRecording) ? 1 : 0;

@@ -43,11 +43,11 @@ void Chore::wake() {
   state_->changed.notify_all();
 }
 
-void Chore::flush(Pause limit) {
+bool Chore::flush(Pause limit) {
   std::unique_lock lock(state_->mutex);
   const std::uint64_t request = ++state_->requested;
   state_->changed.notify_all();
-  state_->changed.wait_for(lock, limit, [&] { return state_->served >= request; });
+  return state_->changed.wait_for(lock, limit, [&] { return state_->served >= request; });
 }
 
 void Chore::finish(Pause limit) {

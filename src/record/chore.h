@@ -20,8 +20,8 @@ class Chore {
 
   /// Ends the pause.
   void wake();
-  /// Waits, up to `limit`, for a round that begins after this call.
-  void flush(Pause limit);
+  /// Waits, up to `limit`, for a round that begins after this call. Returns whether it came.
+  bool flush(Pause limit);
   /// The same, and that round is the last.
   void finish(Pause limit);
 

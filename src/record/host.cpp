@@ -136,6 +136,17 @@ int OwnFile::descriptor() const {
   throw std::system_error(EBADF, std::generic_category(), "the program closed the file");
 }
 
+std::uint64_t OwnFile::size() const {
+  struct stat status = {};
+  if (::fstat(descriptor(), &status) != 0) throw_errno("cannot read");
+  return status.st_size;
+}
+
+std::optional<DiskSpace> OwnFile::space() const noexcept {
+  struct statfs system = {};
+  return is_still_ours() && ::fstatfs(descriptor_, &system) == 0 ? space_in(system) : std::nullopt;
+}
+
 void OwnFile::write_at(std::uint64_t offset, std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
     const ssize_t written =

@@ -6,10 +6,13 @@
 #include <exception>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "base/machine.h"
 
 /// Manners for a guest in another program's process.
 namespace stepwatch::record {
@@ -25,6 +28,9 @@ class Unobtrusive {
 
   /// Whether this thread is under one: the host's allocator may call back into the recorder.
   static bool is_held() noexcept;
+
+  /// Leaves the thread open to `signal` afterwards.
+  void unblock(int signal) noexcept { sigdelset(&signals_, signal); }
 
  private:
   int errno_;
@@ -72,6 +78,8 @@ class OwnFile {
   /// Throws if the host has closed it, since the number may be one of its own files by now.
   int descriptor() const;
   bool is_open() const { return descriptor_ >= 0; }
+  std::uint64_t size() const;
+  std::optional<DiskSpace> space() const noexcept;
   void write_at(std::uint64_t offset, std::span<const std::byte> bytes) const;
   void read_at(std::uint64_t offset, std::span<std::byte> bytes) const;
   void close() noexcept;

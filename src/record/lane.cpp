@@ -18,7 +18,10 @@ constinit std::atomic<RangeId> next_id_block = 0;
 RangeId range_ids_issued() noexcept { return next_id_block.load(std::memory_order_relaxed); }
 
 Lane::Lane(Storage& storage, std::uint32_t index)
-    : header_(&storage.header()), storage_(&storage), index_(index) {}
+    : header_(&storage.header()),
+      storage_(&storage),
+      window_(storage.make_window()),
+      index_(index) {}
 
 void Lane::begin_thread() noexcept {
   const Turn turn(*this);

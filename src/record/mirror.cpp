@@ -1,5 +1,6 @@
 #include "record/mirror.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,7 +28,7 @@ bool is_same_chunk(const ChunkHeader& a, const ChunkHeader& b) {
 }  // namespace
 
 ChunkHeader Mirror::copy_chunk(std::uint32_t index, Ticks begun_by) {
-  const OwnFile& file = original_->file();
+  const OwnFile& file = *original_;
   const std::uint64_t offset = recording::offset_of_chunk(index);
   const ChunkHeader old = copied_[index];
   ChunkHeader header = {};
@@ -49,25 +50,40 @@ ChunkHeader Mirror::copy_chunk(std::uint32_t index, Ticks begun_by) {
   return header;
 }
 
-void Mirror::update() {
-  // The header is read first and written last, so that it promises no more than has been copied.
-  const auto header = std::make_unique<recording::Header>();
-  read_into(*header, original_->file(), 0);
+// The header is read first and written last, so that it promises no more than has been copied.
+std::unique_ptr<recording::Header> Mirror::begin_round() {
+  auto header = std::make_unique<recording::Header>();
+  read_into(*header, *original_, 0);
   if (!copy_.is_open()) {
     auto empty = std::make_unique<recording::Header>(*header);
     empty->progress.chunks = empty->progress.lanes = 0;
     copy_ = create_recording(path_, *empty);
   }
-  const Ticks began = now();
-  const std::set<std::uint32_t> changed = original_->take_changed();
-  recording::Progress& progress = original_->header().progress;
-  if (const std::uint32_t chunks = observe(progress.chunks); chunks > chunks_) {
+  if (copy_.size() < recording::offset_of_chunk(chunks_)) throw truncation();
+  return header;
+}
+
+void Mirror::make_room(std::uint32_t chunks, Ticks dropped_until) {
+  if (chunks > chunks_) {
     chunks_ = chunks;
     const auto size = static_cast<off_t>(recording::offset_of_chunk(chunks));
     if (::ftruncate(copy_.descriptor(), size) != 0) throw_errno("cannot write");
   }
-  copy_.write_at(offsetof(recording::Header, progress.dropped_until),
-                 bytes_of(observe(progress.dropped_until)));
+  copy_.write_at(offsetof(recording::Header, progress.dropped_until), bytes_of(dropped_until));
+}
+
+void Mirror::end_round(const recording::Header& header) {
+  copy_.write_at(0, bytes_of(header));
+  // Other hosts see nothing until it has left this one's cache.
+  if (::fdatasync(copy_.descriptor()) != 0 && errno != EINVAL) throw_errno("cannot write");
+}
+
+void Mirror::update(Storage& storage) {
+  const auto header = begin_round();
+  const Ticks began = now();
+  const std::set<std::uint32_t> changed = storage.take_changed();
+  recording::Progress& progress = storage.header().progress;
+  make_room(observe(progress.chunks), observe(progress.dropped_until));
 
   std::map<std::uint32_t, ChunkHeader> copied;
   for (const std::uint32_t index : changed) {
@@ -76,9 +92,18 @@ void Mirror::update() {
   }
   copied_ = std::move(copied);
   header->progress.dropped_until = observe(progress.dropped_until);
-  copy_.write_at(0, bytes_of(*header));
-  // Other hosts see nothing until it has left this one's cache.
-  if (::fdatasync(copy_.descriptor()) != 0 && errno != EINVAL) throw_errno("cannot write");
+  end_round(*header);
+}
+
+void Mirror::finish() {
+  if (::access(path_.c_str(), F_OK) == 0) copy_ = OwnFile(path_, O_RDWR | O_NOFOLLOW);
+  const auto header = begin_round();
+  make_room(header->progress.chunks, header->progress.dropped_until);
+  for (std::uint32_t index = 0; index < chunks_; ++index) {
+    read_into(copied_[index], copy_, recording::offset_of_chunk(index));
+    copy_chunk(index, UINT64_MAX);
+  }
+  end_round(*header);
 }
 
 }  // namespace stepwatch::record

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "record/storage.h"
@@ -11,17 +12,27 @@ namespace stepwatch::record {
 /// Keeps a copy of a recording on a file system that is unsafe to map.
 class Mirror {
  public:
-  Mirror(Storage& original, std::string path) : original_(&original), path_(std::move(path)) {}
+  Mirror(const OwnFile& original, std::string path)
+      : original_(&original), path_(std::move(path)) {}
 
-  /// Copies what has changed. It may take any time. Throws std::system_error.
-  void update();
+  // These may take any time, and throw std::system_error.
+
+  /// Copies what has changed in `storage`, whose file the original is.
+  void update(Storage& storage);
+  /// Copies what is missing, for a process that has gone.
+  void finish();
 
  private:
+  /// Returns the original's header, having made the copy if there is none.
+  std::unique_ptr<recording::Header> begin_round();
+  void make_room(std::uint32_t chunks, Ticks dropped_until);
+  void end_round(const recording::Header& header);
+
   /// Returns the chunk's header as it now stands in the copy. One that began after `begun_by` has
   /// to wait, since the one before it may be missing.
   recording::ChunkHeader copy_chunk(std::uint32_t index, Ticks begun_by);
 
-  Storage* original_;
+  const OwnFile* original_;
   std::string path_;
   OwnFile copy_;
   std::uint32_t chunks_ = 0;

@@ -25,21 +25,8 @@ void overwrite_in_place(const OwnFile& file) {
   ::ioctl(file.descriptor(), FS_IOC_SETFLAGS, &flags);
 }
 
-/// Writes the header to a hidden file, and gives that the name `path` or, if it is empty, none.
-OwnFile create(const fs::path& folder, const fs::path& path, const recording::Header& header) {
-  const fs::path hidden = folder / (".stepwatch-" + std::to_string(::getpid()) + '-' +
-                                    environment::random_suffix() + ".tmp");
-  OwnFile file(hidden, O_RDWR | O_CREAT | O_EXCL);
-  try {
-    overwrite_in_place(file);
-    file.write_at(0, bytes_of(header));
-    if (!path.empty() && ::rename(hidden.c_str(), path.c_str()) != 0) throw_errno("cannot rename");
-  } catch (...) {
-    ::unlink(hidden.c_str());
-    throw;
-  }
-  if (path.empty()) ::unlink(hidden.c_str());
-  return file;
+std::string make_up_hidden_name() {
+  return ".stepwatch-" + std::to_string(::getpid()) + '-' + environment::random_suffix() + ".tmp";
 }
 
 }  // namespace
@@ -60,16 +47,26 @@ OwnFile create_recording(const std::string& path, const recording::Header& heade
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw std::system_error(error, "cannot create the folder");
-  return create(folder, path, header);
+  const fs::path hidden = folder / make_up_hidden_name();
+  OwnFile file(hidden, O_RDWR | O_CREAT | O_EXCL);
+  try {
+    overwrite_in_place(file);
+    file.write_at(0, bytes_of(header));
+    if (::rename(hidden.c_str(), path.c_str()) != 0) throw_errno("cannot rename");
+  } catch (...) {
+    ::unlink(hidden.c_str());
+    throw;
+  }
+  return file;
 }
 
-OwnFile create_local_recording(const recording::Header& header) {
+std::string choose_local_path() {
   for (const std::string& folder : {std::string(environment::get("TMPDIR")), std::string("/tmp")}) {
     if (::access(folder.c_str(), W_OK) == 0 && is_safe_to_map(folder)) {
-      return create(folder, {}, header);
+      return fs::absolute(folder) / make_up_hidden_name();
     }
   }
-  return create("/dev/shm", {}, header);
+  return "/dev/shm/" + make_up_hidden_name();
 }
 
 }  // namespace stepwatch::record

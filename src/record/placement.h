@@ -14,7 +14,7 @@ std::string choose_path(const std::string& folder, const recording::Header& head
 /// Makes the file and its folder. It appears with its header, or not at all.
 OwnFile create_recording(const std::string& path, const recording::Header& header);
 
-/// The same without a name, on local storage.
-OwnFile create_local_recording(const recording::Header& header);
+/// A path on local storage, for the original of a mirror.
+std::string choose_local_path();
 
 }  // namespace stepwatch::record

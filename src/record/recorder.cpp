@@ -10,6 +10,7 @@
 
 #include "record/control_reader.h"
 #include "record/device/timer.h"
+#include "record/keeper.h"
 #include "record/steps.h"
 #include "record/subscribers.h"
 
@@ -18,11 +19,18 @@ namespace {
 
 using recording::State;
 
+/// How long the end of a recording waits for a network file system. A process that has failed is
+/// in a hurry, perhaps because that very file system hangs.
+constexpr Chore::Pause kLongestFlush{20'000};
+constexpr Chore::Pause kLongestFlushAfterFailure{2000};
+
 /// Guarded by the control mutex, and never destroyed.
 struct Recorder {
   /// Set while the process records, even if no event has opened the session yet.
   std::optional<Settings> settings;
   std::shared_ptr<Session> session;
+  /// Those of a process that found no room in its rank, and may yet turn out to be another.
+  std::optional<Settings> crowded_out;
   /// As far as it has been followed.
   std::optional<ControlReader> control;
   LevelPlan plan;
@@ -93,6 +101,7 @@ void switch_on(Settings settings) {
   state.plan = LevelPlan(settings.level);
   state.control.emplace(settings.folder);
   state.settings = std::move(settings);
+  state.crowded_out.reset();
 }
 
 std::shared_ptr<Session> switch_off() {
@@ -128,21 +137,29 @@ void follow_control_file(const Session& session, ControlReader& reader) {
   publish(session.progress().control_offset, reader.offset());
 }
 
+Membership whole_membership() {
+  const auto& [rank, world_size] = recorder().membership;
+  return {rank ? rank : environment::rank(), world_size ? world_size : environment::world_size()};
+}
+
 /// Returns an errno value.
 int open_session(const Settings& settings, ControlReader reader) {
-  const auto& [rank, world_size] = recorder().membership;
   try {
-    recorder().session = Session::open(
-        settings,
-        {rank ? rank : environment::rank(), world_size ? world_size : environment::world_size()},
-        {.on_failure = give_up,
-         .poll = [reader = std::move(reader)](const Session& session) mutable {
-           follow_control_file(session, reader);
-           // A failure can have changed the level where no callback could be run.
-           subscribers::notify();
-         }});
+    recorder().session =
+        Session::open(settings, whole_membership(),
+                      {.on_failure = give_up,
+                       .poll = [reader = std::move(reader)](const Session& session) mutable {
+                         follow_control_file(session, reader);
+                         // A failure can have changed the level where no callback could be run.
+                         subscribers::notify();
+                       }});
     refresh();
     return 0;
+  } catch (const NoRoom& error) {
+    if (error.is_first) warn("cannot record into " + settings.folder + ": " + error.what());
+    recorder().crowded_out = settings;
+    switch_off();
+    return error.code().value();
   } catch (const std::system_error& error) {
     warn("cannot record into " + settings.folder + ": " + error.what());
     switch_off();
@@ -180,24 +197,36 @@ void wind_up(const Session& session, bool is_step_cut) noexcept {
     steps::pass({.begins_step = false, .is_cut = is_step_cut});
   }
   device::flush();
+  const Unobtrusive unobtrusive;
+  session.check();
 }
 
-/// Nothing is torn down, since other threads and later exit handlers may go on recording.
-void on_process_exit(int status, void* /*unused*/) {
-  const std::shared_ptr<Session> session = current_session();
-  if (session == nullptr) return;
-  wind_up(*session, status != 0);
-  under_control([&] { session->conclude(State::kExited, status & 0xff); });
+/// `session` may be null.
+void flush(Session* session, Chore::Pause limit) {
   const Unobtrusive unobtrusive;
-  session->flush();
+  const auto began = std::chrono::steady_clock::now();
+  if (session != nullptr) session->flush(limit);
+  const auto taken = std::chrono::steady_clock::now() - began;
+  keeper::flush(limit - std::chrono::duration_cast<Chore::Pause>(taken));
 }
 
 const Unobtrusive* during_fork = nullptr;
+
+/// They share the ledger, and may need a keeper, even if this process records nothing itself.
+void prepare_for_children(const Settings& settings) noexcept {
+  try {
+    Ledger::get();
+    if (settings.is_mirrored) keeper::start();
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+}
 
 void lock_for_fork() {
   const auto* unobtrusive = new (std::nothrow) Unobtrusive;
   control_mutex().lock();
   during_fork = unobtrusive;
+  if (const auto& settings = recorder().settings) prepare_for_children(*settings);
 }
 
 void unlock_after_fork() {
@@ -212,6 +241,8 @@ void on_fork_in_child() {
   ::pthread_setspecific(attachment_key, nullptr);
   device::forget_after_fork();
   subscribers::reset_after_fork();
+  keeper::forget_after_fork();
+  if (auto& settings = recorder().settings) settings->is_inherited = true;
   if (Recorder& state = recorder(); state.session != nullptr) {
     state.session->disown();
     std::construct_at(&state.session);
@@ -228,10 +259,13 @@ void on_fork_in_child() {
 void initialise() noexcept {
   ::pthread_key_create(&attachment_key, detach);
   ::pthread_atfork(lock_for_fork, unlock_after_fork, on_fork_in_child);
-  ::on_exit(on_process_exit, nullptr);
+  ::on_exit([](int status, void*) { note_exit(status); }, nullptr);
   under_control([] {
     if (auto settings = Settings::from_environment()) switch_on(std::move(*settings));
     refresh();
+    // A child that is spawned gives no notice, as one that is forked does.
+    const auto& settings = recorder().settings;
+    if (settings && settings->is_mirrored) prepare_for_children(*settings);
   });
 }
 
@@ -259,19 +293,38 @@ void stop() noexcept {
   change_level([&](Recorder& state) {
     session = switch_off();
     state.membership = {};
+    state.crowded_out.reset();
     if (session != nullptr) session->close(State::kStopped, 0);
   });
-  if (session == nullptr) return;
-  const Unobtrusive unobtrusive;
-  session->flush();
+  flush(session.get(), kLongestFlush);
+}
+
+// Nothing is torn down, since other threads and later exit handlers may go on recording.
+void note_exit(int status) noexcept {
+  const std::shared_ptr<Session> session = current_session();
+  if (session != nullptr) {
+    wind_up(*session, status != 0);
+    under_control([&] { session->conclude(State::kExited, status & 0xff); });
+  }
+  flush(session.get(), status == 0 ? kLongestFlush : kLongestFlushAfterFailure);
 }
 
 void set_membership(std::int64_t rank, std::int64_t world_size) noexcept {
   under_control([&] {
-    Membership& membership = recorder().membership;
-    if (rank >= 0) membership.rank = rank;
-    if (world_size > 0) membership.world_size = world_size;
-    if (recorder().session != nullptr) recorder().session->describe(membership);
+    Recorder& state = recorder();
+    const bool is_new_rank = rank >= 0 && std::exchange(state.membership.rank, rank) != rank;
+    if (world_size > 0) state.membership.world_size = world_size;
+    if (state.session != nullptr) state.session->describe(state.membership);
+    if (is_new_rank && state.crowded_out) {
+      switch_on(*state.crowded_out);
+      refresh();
+    }
+  });
+}
+
+void note_steps() noexcept {
+  under_control([] {
+    if (const auto& session = recorder().session) session->note_steps();
   });
 }
 
@@ -303,7 +356,7 @@ void advance_level_plan(bool begins_step) noexcept {
 
 Lane* attach(DomainId domain) noexcept {
   if (Unobtrusive::is_held() || (thread_lane != nullptr && thread_lane->is_busy())) return nullptr;
-  const Unobtrusive unobtrusive;
+  Unobtrusive unobtrusive;
   try {
     std::unique_lock lock(control_mutex());
     const Stamp stamp = ensure_session() == 0 ? domains::stamp_of(domain) : 0;
@@ -318,6 +371,8 @@ Lane* attach(DomainId domain) noexcept {
       old.reset(std::exchange(attachment, new Attachment{session, lane}));
       ::pthread_setspecific(attachment_key, attachment);
       thread_lane = lane;
+      // A fault kills a thread that blocks its signal, whatever handler there is.
+      if (!session->is_mirrored()) unobtrusive.unblock(SIGBUS);
     }
     lock.unlock();
     if (is_new) thread_lane->begin_thread();

@@ -12,12 +12,15 @@
 namespace stepwatch::record {
 
 /// Once, when the library is loaded. If the environment asks for a recording, the first event
-/// opens it, so a process that has nothing to say leaves no file and starts no thread.
+/// opens it, so a process that has nothing to say leaves no file and, on a local disk, starts no
+/// thread.
 void initialise() noexcept;
 
 /// Returns an errno value.
 int start(const char* folder, const stepwatch_options& options) noexcept;
 void stop() noexcept;
+/// The process is about to end with `status`.
+void note_exit(int status) noexcept;
 void set_membership(std::int64_t rank, std::int64_t world_size) noexcept;
 /// Empty while nothing records.
 std::string run_id() noexcept;
@@ -25,6 +28,8 @@ std::string run_id() noexcept;
 void set_level(Level level) noexcept;
 /// The level is never below that of Ascend's profiler.
 void set_profiler_level(Level level) noexcept;
+/// At the first step of a recording.
+void note_steps() noexcept;
 /// At a boundary between steps, while the level is to change with them.
 void advance_level_plan(bool begins_step) noexcept;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -8,20 +9,17 @@
 #include <system_error>
 #include <vector>
 
+#include "record/allowance.h"
 #include "record/chore.h"
 #include "record/lane.h"
+#include "record/membership.h"
+#include "record/mirror.h"
 #include "record/settings.h"
 
 namespace stepwatch::record {
 
-/// Who this process is in its job.
-struct Membership {
-  std::optional<std::int64_t> rank;
-  std::optional<std::int64_t> world_size;
-};
-
 /// One recording of one process. It lives until the last thread that wrote to it lets go, so no
-/// thread's memory is ever unmapped under it. All but `flush` needs the control mutex.
+/// thread's memory is ever unmapped under it. All but `check` and `flush` need the control mutex.
 class Session {
  public:
   struct Hooks {
@@ -36,8 +34,12 @@ class Session {
                                        Hooks hooks);
 
   recording::Progress& progress() const { return storage_->header().progress; }
-  bool is_mirrored() const { return storage_->header().identity.is_mirror != 0; }
-  void describe(const Membership& membership) const;
+  bool is_mirrored() const { return is_mirrored_; }
+  void describe(const Membership& membership);
+  /// At the first step.
+  void note_steps();
+  /// Fails if the file has been cut.
+  void check() const { storage_->check_windows(); }
 
   /// Null if there are too many threads.
   Lane* take_lane();
@@ -50,17 +52,33 @@ class Session {
   void conclude(recording::State state, int code);
   /// Concludes, and lets the background threads end.
   void close(recording::State state, int code);
-  /// Waits a little for a mirror to catch up.
-  void flush();
+  /// Waits, up to `limit`, for the mirror of a recording that has concluded to catch up.
+  void flush(Chore::Pause limit);
   /// In a forked child.
   void disown();
 
  private:
-  void start_chores(const std::shared_ptr<Session>& self, const std::string& mirror_path,
-                    std::function<void(const Session&)> poll);
+  OwnFile create_original(const recording::Header& header);
+  /// On the fuller disk, for a mirror.
+  std::optional<DiskSpace> space();
+  void note_space_of_copy();
+  void beat();
+  void copy_to(Mirror& mirror);
+  void start_chores(const std::shared_ptr<Session>& self, std::function<void(const Session&)> poll);
+  /// Once no keeper is needed, or there is none any more.
+  void leave_keeper();
 
+  std::string path_;
+  bool is_mirrored_ = false;
+  /// Of a mirror's local file, if it has a name for a keeper to find it by.
+  std::string original_path_;
+  /// As the thread that copies last saw it. The total is 0 if it is unknown.
+  std::atomic<std::uint64_t> free_for_copy_ = 0;
+  std::atomic<std::uint64_t> total_for_copy_ = 0;
+  std::atomic<bool> wants_space_ = false;
+  std::unique_ptr<Allowance> allowance_;
   std::unique_ptr<Storage> storage_;
-  /// Holds a lock for as long as the process lives and records, which tells `status` so.
+  /// Holds a lock for as long as the process lives and records, which tells `status` or a keeper.
   OwnFile life_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   std::vector<Lane*> idle_lanes_;

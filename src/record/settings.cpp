@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/machine.h"
+
 namespace stepwatch::record {
 namespace {
 
@@ -27,12 +29,15 @@ std::vector<std::string> list_of(const char* const* names) {
 
 Settings make_settings(std::string_view folder, std::uint64_t max_size, DomainFilter filter,
                        std::optional<control::Level> level) {
-  return {.folder = std::filesystem::absolute(folder),
+  const std::string absolute = std::filesystem::absolute(folder);
+  const std::string_view mirror = environment::get("STEPWATCH_MIRROR");
+  return {.folder = absolute,
           .run = environment::choose_run_id(),
           .max_size = max_size == 0 ? environment::kDefaultMaxSize
                                     : std::max(max_size, environment::kLeastMaxSize),
           .filter = std::move(filter),
-          .level = level.value_or(control::Level::kRanges)};
+          .level = level.value_or(control::Level::kRanges),
+          .is_mirrored = mirror.empty() ? !is_safe_to_map(absolute) : mirror != "0"};
 }
 
 }  // namespace

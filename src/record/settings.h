@@ -19,6 +19,10 @@ struct Settings {
   std::uint64_t max_size = environment::kDefaultMaxSize;
   DomainFilter filter;
   control::Level level = control::Level::kRanges;
+  /// Whether to record locally and copy, since the folder is unsafe to map.
+  bool is_mirrored = false;
+  /// From the process that this one was forked from.
+  bool is_inherited = false;
 
   /// Empty unless `stepwatch run`, or the user, has named a folder.
   static std::optional<Settings> from_environment();

@@ -22,7 +22,10 @@ void pass(const Boundary& boundary) noexcept {
     next_number = boundary.number.value_or(0);
   const std::int64_t number = boundary.begins_step ? next_number++ : kNone;
   // Opens the session, which settles the level.
-  with_lane(domains::kProcess, [](Lane&) {});
+  const bool is_first = with_lane(domains::kProcess, false, [&](Lane& lane) {
+    return boundary.begins_step && observe(lane.header().progress.step) == kNone;
+  });
+  if (is_first) note_steps();
   const bool counts_steps = activity::has(activity::kCountsSteps);
   const bool was_on = activity::level() != Level::kOff;
   const bool is_cut = was_interrupted.exchange(false) || boundary.is_cut;

@@ -14,8 +14,6 @@ using recording::kBlockBytes;
 
 constexpr std::uint32_t kNoChunk = UINT32_MAX;
 constexpr std::size_t kAnchorsPerSparseOne = 1800;
-/// MADV_POPULATE_WRITE, which older headers lack and older kernels refuse.
-constexpr int kPopulateWrite = 23;
 
 /// Writing zeros reserves the space on every file system, and reports a full disk as an error
 /// where a fault would raise SIGBUS. It also clears an old chunk without reading it back.
@@ -26,7 +24,10 @@ void reserve(const OwnFile& file, std::uint64_t offset) {
 
 }  // namespace
 
+std::system_error truncation() { return {EIO, std::generic_category(), "the file was truncated"}; }
+
 Window::~Window() {
+  cover_.lift();
   if (address_ != nullptr) ::munmap(address_, kBlockBytes);
 }
 
@@ -36,32 +37,43 @@ void* Window::show(const OwnFile& file, std::uint64_t offset) {
   void* address =
       ::mmap(old, kBlockBytes, PROT_READ | PROT_WRITE,
              MAP_SHARED | (old != nullptr ? MAP_FIXED : 0), descriptor, static_cast<off_t>(offset));
-  if (address == MAP_FAILED) throw_errno("cannot map");
+  if (address == MAP_FAILED) {
+    cover_.lift();
+    throw_errno("cannot map");
+  }
   address_ = address;
-  // Takes the faults in one go. EFAULT stands for the SIGBUS that a store would have met.
-  if (::madvise(address, kBlockBytes, kPopulateWrite) != 0 && errno == EFAULT) {
+  cover_.put_on(address);
+  if (!bus_errors::populate(address)) {
     throw std::system_error(EIO, std::generic_category(), "cannot map");
   }
   return address;
 }
 
-Storage::Storage(OwnFile file, std::uint64_t max_size,
-                 std::function<void(const std::system_error&)> on_failure)
+Storage::Storage(OwnFile file, Hooks hooks)
     : file_(std::move(file)),
       header_(static_cast<recording::Header*>(header_window_.show(file_, 0))),
-      capacity_(static_cast<std::uint32_t>(
-          std::min<std::uint64_t>(max_size / kBlockBytes - 1, kNoChunk - 1))),
-      on_failure_(std::move(on_failure)),
-      held_(most_lanes(), kNoChunk) {}
+      hooks_(std::move(hooks)),
+      held_(recording::kMostLanes, kNoChunk) {}
 
-std::uint32_t Storage::most_lanes() const {
-  return std::min<std::uint32_t>(recording::kMostLanes, capacity_);
+bool Storage::grow() {
+  if (!hooks_.may_grow()) return false;
+  ++allowed_chunks_;
+  return true;
+}
+
+bool Storage::add_lane(std::uint32_t lane) {
+  return lane < recording::kMostLanes && (lane < allowed_chunks_ || grow());
 }
 
 std::uint32_t Storage::choose_chunk(std::uint32_t lane) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  for (bool may_grow = true; may_grow && chunks_ == allowed_chunks_;) {
+    lock.unlock();
+    may_grow = grow();
+    lock.lock();
+  }
   if (held_[lane] != kNoChunk) full_.push_back({held_[lane], now()});
-  if (chunks_ < capacity_) {
+  if (chunks_ < allowed_chunks_) {
     held_[lane] = chunks_++;
   } else {
     held_[lane] = full_.front().chunk;
@@ -83,6 +95,8 @@ std::set<std::uint32_t> Storage::take_changed() {
 recording::Chunk* Storage::exchange(std::uint32_t lane, Window& window) noexcept {
   if (has_failed_) return nullptr;
   try {
+    const std::uint64_t least_size = recording::offset_of_chunk(observe(header_->progress.chunks));
+    if (is_lost_ || file_.size() < least_size) throw truncation();
     const std::uint64_t offset = recording::offset_of_chunk(choose_chunk(lane));
     reserve(file_, offset);
     return static_cast<recording::Chunk*>(window.show(file_, offset));
@@ -113,8 +127,12 @@ void Storage::add_anchor() noexcept {
   }
 }
 
+void Storage::check_windows() noexcept {
+  if (is_lost_) fail(truncation());
+}
+
 void Storage::fail(const std::system_error& error) noexcept {
-  if (!has_failed_.exchange(true)) on_failure_(error);
+  if (!has_failed_.exchange(true)) hooks_.on_failure(error);
 }
 
 }  // namespace stepwatch::record

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "format/recording.h"
+#include "record/bus_errors.h"
 #include "record/clock.h"
 #include "record/host.h"
 
@@ -25,10 +26,14 @@ T observe(T& field) noexcept {
   return std::atomic_ref(field).load(std::memory_order_acquire);
 }
 
+/// What a recording fails with when its file has been cut.
+std::system_error truncation();
+
 /// One block of a file at a time, in memory.
 class Window {
  public:
-  Window() = default;
+  /// If the file is cut under it, it sets `is_lost` and shows zeros.
+  explicit Window(std::atomic<bool>& is_lost) : cover_(is_lost) {}
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window();
@@ -38,22 +43,32 @@ class Window {
 
  private:
   void* address_ = nullptr;
+  bus_errors::Cover cover_;
 };
 
 /// The mapped file of a recording: its header, and a ring of chunks to hand out.
 class Storage {
  public:
-  /// `file` holds the header already. `on_failure` is called once, if a chunk cannot be had.
-  Storage(OwnFile file, std::uint64_t max_size,
-          std::function<void(const std::system_error&)> on_failure);
+  struct Hooks {
+    /// Asked before the file grows by a chunk other than its first.
+    std::function<bool()> may_grow;
+    /// Called once, if no more can be written.
+    std::function<void(const std::system_error&)> on_failure;
+  };
+
+  /// `file` holds the header already.
+  Storage(OwnFile file, Hooks hooks);
 
   recording::Header& header() const { return *header_; }
   const OwnFile& file() const { return file_; }
-  /// Each lane holds a chunk at all times.
-  std::uint32_t most_lanes() const;
+  Window make_window() { return Window(is_lost_); }
+
+  /// Each lane holds a chunk at all times, so this returns false if there is none for another.
+  /// Lanes are added in order.
+  bool add_lane(std::uint32_t lane);
 
   /// Takes back the chunk that `lane` had, and shows an empty one in `window`: the oldest, once
-  /// the file has its full size. Null after a failure.
+  /// the file may grow no more. Null after a failure.
   recording::Chunk* exchange(std::uint32_t lane, Window& window) noexcept;
   /// Makes the lane's new chunk visible, once its first records are whole.
   void announce(std::uint32_t lane, recording::Chunk& chunk) noexcept;
@@ -62,6 +77,8 @@ class Storage {
   std::set<std::uint32_t> take_changed();
 
   void add_anchor() noexcept;
+  /// Fails if the file has been cut under a window.
+  void check_windows() noexcept;
   void fail(const std::system_error& error) noexcept;
   /// In a forked child, which must leave the parent's file alone.
   void disown() noexcept { file_.close(); }
@@ -72,17 +89,19 @@ class Storage {
     Ticks since;
   };
 
+  bool grow();
   std::uint32_t choose_chunk(std::uint32_t lane);
 
   OwnFile file_;
-  Window header_window_;
+  std::atomic<bool> is_lost_ = false;
+  Window header_window_{is_lost_};
   recording::Header* header_;
-  std::uint32_t capacity_;
-  std::function<void(const std::system_error&)> on_failure_;
+  Hooks hooks_;
   std::atomic<bool> has_failed_ = false;
 
   std::mutex mutex_;  // Never held over a system call.
   std::uint32_t chunks_ = 0;
+  std::atomic<std::uint32_t> allowed_chunks_ = 1;
   std::deque<Full> full_;
   std::vector<std::uint32_t> held_;  // By lane.
   std::set<std::uint32_t> changed_;
