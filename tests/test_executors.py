@@ -83,7 +83,7 @@ def test_failures_are_those_of_a_local_run(ascend):
 def test_a_digest_of_another_version_or_a_damaged_one_is_refused():
     share = _reports.merge_shares([])
     with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
-        _reports.merge_shares([share.replace(b"digests 1", b"digests 9")])
+        _reports.merge_shares([share.replace(b"digests 2", b"digests 9")])
     with pytest.raises(sw.InputError, match="damaged"):
         _reports.merge_shares([share[:-1]])
 

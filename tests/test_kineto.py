@@ -127,6 +127,14 @@ def test_as_range_promotes_operators(summarise):
     assert list(by_name(summarise(events, "--as-range", "::mm$")["ranges"])) == ["aten::mm", "a"]
 
 
+def test_as_range_says_which_expression_matches_no_operator(summarise):
+    events = [span("cpu_op", "aten::mm", 0, 9), annotation("a", 0, 1)]
+    report = summarise(events, "--as-range", "mm", "--as-range", "conv")
+    assert warnings_of(report)["nothing_selected"]["message"].endswith(
+        ": operators like conv, for --as-range"
+    )
+
+
 def test_a_trace_of_only_operators_suggests_as_range(tmp_path):
     path = write_trace(tmp_path / "t.json", [span("cpu_op", "aten::mm", 0, 9)])
     assert "--as-range" in run("summary", path, status=1).stderr
@@ -164,7 +172,7 @@ def test_an_impossible_time_costs_one_event(summarise, change):
     assert warnings_of(report)["invalid_event"]["count"] == 1
 
 
-def test_a_repeated_step_is_added_up_with_a_warning(summarise):
-    report = summarise([step(1, 0, 10), step(1, 50, 10)])
-    assert [row["host_ns"] for row in report["steps"]] == [20_000]
+def test_a_repeated_step_is_its_last_occurrence_with_a_warning(summarise):
+    report = summarise([step(1, 0, 10), step(1, 50, 15)])
+    assert [row["host_ns"] for row in report["steps"]] == [15_000]
     assert "repeated_step" in warnings_of(report)

@@ -1,5 +1,6 @@
 """Reported launches, the vendor's launcher calls, and the vendor's profiler."""
 
+import itertools
 import struct
 import textwrap
 
@@ -12,6 +13,35 @@ from support import annotation, by_name, kernel, run, summary, sums, write_trace
 def shapes_of(report):
     keys = ("name", "op_type", "task_type", "blocks", "tensors", "count")
     return {tuple(row[key] for key in keys) for row in report["launch_shapes"]}
+
+
+def test_as_range_makes_ranges_of_a_recordings_launches(tmp_path):
+    script = """
+        import contextlib
+        @contextlib.contextmanager
+        def launch(name):
+            start = sw.now(); yield; sw.report_launch(name, start, sw.now())
+        for _ in range(3000):
+            sw.step()
+            with sw.range("forward"), launch("aten::linear"):
+                with launch("aten::t"): pass
+                with sw.range("kernel"), launch("aten::addmm"): pass
+    """
+    record(tmp_path / "run", script, "--level", "l0")
+    flags = ["--as-range", "linear|addmm"]
+    report = summary(tmp_path / "run", *flags)
+    chain = ["forward", "aten::linear", "kernel", "aten::addmm"]
+    assert (counts(report["ranges"]), report["warnings"]) == (dict.fromkeys(chain, 3000), [])
+    host, own = (sums(report["ranges"], time) for time in ("host_ns", "self_ns"))
+    assert host["aten::linear"] == sums(report["launches"], "host_ns")["aten::linear"]
+    for outer, inner in itertools.pairwise(chain):
+        assert by_name(report["ranges"])[inner]["parent"]["name"] == outer
+        assert own[outer] == host[outer] - host[inner]
+
+    run("export", tmp_path / "run", "-o", tmp_path / "out.json", *flags)
+    assert sums(summary(tmp_path / "out.json")["ranges"], "self_ns") == own
+    for command in (["summary"], ["export", "-o", tmp_path / "none.json"]):
+        assert "operators like conv" in run(*command, tmp_path / "run", "--as-range", "conv").stderr
 
 
 @pytest.mark.parametrize(

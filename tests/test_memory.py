@@ -98,9 +98,11 @@ def test_threads_are_read_in_time_order(tmp_path):
 
 
 def test_a_process_that_has_ended_holds_no_memory(tmp_path):
-    for _ in range(2):
-        report = memory(tmp_path, "sw.region_register(1, 8)", env={"STEPWATCH_RUN_ID": "job"})
-    (rank,) = report["ranks"]
+    script = """
+        if os.fork() != 0: os.wait()
+        sw.region_register(1, 8)
+    """
+    (rank,) = memory(tmp_path, script)["ranks"]
     assert (rank["peak"]["bytes"], rank["unreleased_bytes"]) == (8, 16)
     assert rank["double_registrations"] == 0
 

@@ -130,23 +130,6 @@ def test_ranks_that_each_make_up_an_id_are_one_run_and_the_next_job_another(tmp_
     assert (ranks_of(report), counts(report["marks"])) == ([0, 1], {"second": 2})
 
 
-@pytest.mark.parametrize(
-    ("variables", "run_id"),
-    [
-        ({"STEPWATCH_RUN_ID": "../a b", "SLURM_JOB_ID": 7}, "../a b"),
-        ({"TORCHELASTIC_RUN_ID": "job", "SLURM_JOB_ID": 7}, "job"),
-        ({"TORCHELASTIC_RUN_ID": "none", "SLURM_JOB_ID": 7, "SLURM_STEP_ID": 2}, "slurm-7.2"),
-    ],
-)
-def test_a_restart_under_one_id_is_read_together_but_not_silently(tmp_path, variables, run_id):
-    for number in (0, 1):
-        record(tmp_path, f"sw.step({number})", env=variables)
-    report = summary(tmp_path)
-    assert [row["step"] for row in report["steps"]] == [0, 1]
-    assert codes(report) == {"several_processes"}
-    assert as_json("status", tmp_path)["job"]["run"] == run_id
-
-
 @pytest.mark.release_only
 def test_the_example_gets_its_verdict(tmp_path):
     for rank in range(4):

@@ -39,8 +39,9 @@ def summary(
         ranks, steps: Only these, as `"0-3,7"`, a number, or numbers such as `range(10, 20)`.
         domain: List only ranges and marks of these domains.
         name: List only names that contain a match of one of these expressions.
-        as_range: Count operators that match as ranges.
-        run: Of recordings, the run with this id. By default the latest.
+        as_range: Count operators or launches that match as ranges.
+        run: Of recordings, the run or attempt with this id. By default the latest that is running,
+            or else the latest.
         jobs: Files to read at once. By default one for each processor.
         top: Rows in each section of the text.
         format, output: Also save the report, as `Report.save` does.

@@ -1,7 +1,5 @@
 #include "analyze/breakdown.h"
 
-#include <fmt/format.h>
-
 #include <map>
 
 #include "base/interval_set.h"
@@ -45,18 +43,15 @@ std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
 }
 
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
-                                    std::span<const Collective> collectives, Warnings& warnings) {
+                                    std::span<const Collective> collectives) {
   std::map<std::optional<StepId>, Activity> activities;
   const auto open = [&](std::optional<StepId> id, Interval host) {
-    const auto [entry, is_new] = activities.try_emplace(id);
-    StepFigures& figures = entry->second.figures;
-    if (is_new) figures = {.step = id, .start = host.start + profile.origin.time_base};
-    figures.times.host = saturating_add(figures.times.host, host.length());
-    return is_new;
+    StepFigures& figures = activities[id].figures;
+    figures = {.step = id, .start = host.start + profile.origin.time_base};
+    figures.times.host = host.length();
   };
   for (const Step& step : steps.steps()) {
-    if (step.is_finished && !open(step.id, step.host))
-      warnings.add(Problem::kRepeatedStep, fmt::format("step {}", step.id));
+    if (step.is_finished) open(step.id, step.host);
   }
   if (profile.steps.empty()) open(std::nullopt, profile.host_extent().value_or(Interval{}));
 

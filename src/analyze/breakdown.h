@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "analyze/timeline.h"
-#include "base/warnings.h"
 #include "profile/step_index.h"
 
 namespace stepwatch {
@@ -16,6 +15,6 @@ std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
 
 /// The figures of each step in order of number, all but those that need other ranks.
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
-                                    std::span<const Collective> collectives, Warnings& warnings);
+                                    std::span<const Collective> collectives);
 
 }  // namespace stepwatch

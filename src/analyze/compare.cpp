@@ -129,11 +129,13 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
     throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has",
                             old_run.steps.empty() ? "BASE" : "NEW"));
   }
-  Comparison result{.before = {.ranks = std::ssize(before.ranks),
+  Comparison result{.before = {.run = before.run,
+                               .ranks = std::ssize(before.ranks),
                                .steps = old_run.steps,
                                .skipped_steps = old_run.skipped_steps,
                                .verdict = judge(before)},
-                    .after = {.ranks = std::ssize(after.ranks),
+                    .after = {.run = after.run,
+                              .ranks = std::ssize(after.ranks),
                               .steps = new_run.steps,
                               .skipped_steps = new_run.skipped_steps,
                               .verdict = judge(after)},

@@ -1,6 +1,9 @@
 #include "analyze/digest.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -23,6 +26,20 @@ template <class Map, class Add>
 void merge_maps(Map& totals, Map& parts, Add add) {
   totals.merge(parts);
   for (const auto& [key, part] : parts) add(totals[key], part);
+}
+
+/// A number comes again after a rollback, or in a loop that counts each epoch from 0. It goes to
+/// the last step that finished, and what the others held then lies outside every step.
+void keep_latest_of_each_step(std::vector<Step>& steps, Warnings& warnings) {
+  std::ranges::stable_sort(steps, {}, [](const Step& step) {
+    return std::tuple(step.id, !step.is_finished, -step.host.start);
+  });
+  for (std::size_t i = 1; i < steps.size(); ++i) {
+    if (steps[i].id == steps[i - 1].id && steps[i].is_finished) {
+      warnings.add(Problem::kRepeatedStep, fmt::format("step {}", steps[i].id));
+    }
+  }
+  steps.erase(std::ranges::unique(steps, {}, &Step::id).begin(), steps.end());
 }
 
 class Digester {
@@ -62,7 +79,7 @@ class Digester {
     std::erase_if(timeline.collectives, [&](const Collective& collective) {
       return collective.step ? !selection_->contains(collective.step) : !profile_.steps.empty();
     });
-    timeline.steps = break_down(profile_, steps_, timeline.collectives, *warnings_);
+    timeline.steps = break_down(profile_, steps_, timeline.collectives);
     std::erase_if(timeline.steps,
                   [&](const StepFigures& one) { return !selection_->contains(one.step); });
   }
@@ -222,6 +239,7 @@ void NameTotals::merge(NameTotals other) {
 }
 
 Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {
+  keep_latest_of_each_step(profile.steps, warnings);
   return Digester(std::move(profile), options, warnings).run();
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analyze/digest.h"
+#include "base/run_label.h"
 
 namespace stepwatch {
 
@@ -34,6 +35,8 @@ struct JobRank {
 
 /// The digests of a run, merged: what `summary` and `compare` ask their questions of.
 struct Job {
+  /// Of recordings.
+  std::optional<RunLabel> run;
   std::optional<std::int64_t> world_size;
   NameTotals totals;
   /// Ranges are in name order.

@@ -35,13 +35,12 @@ std::optional<bool> is_alive(Life life) {
   return life != Life::kDead && life != Life::kExited;
 }
 
-/// The process that runs the steps, and after a restart the new one. Without steps, the eldest
-/// that lives or else the last to end, since helpers come and go within the life of their parent.
+/// Of the processes that run steps, or else of all, the eldest that lives or else the last to end,
+/// since helpers come and go within the life of their parent.
 const Whereabouts& principal_of(const RankWhereabouts& rank) {
   return *std::ranges::max_element(rank.processes, {}, [](const Whereabouts& one) {
     const bool lives = is_alive(one.life) == true;
-    if (one.step_thread) return std::tuple(true, lives, one.started);
-    return std::tuple(false, lives, lives ? -one.started : -one.silent_for);
+    return std::tuple(one.step_thread.has_value(), lives, lives ? -one.started : -one.silent_for);
   });
 }
 
@@ -188,7 +187,6 @@ JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection
     for (const Whereabouts& process : rank.processes) {
       std::ranges::copy(process.recoveries, std::back_inserter(status.recoveries));
     }
-    if (status.run.empty()) status.run = principal.run;
     status.world_size = std::max(status.world_size, principal.world_size);
 
     const Place place{principal.life, principal.code, found.step,

@@ -84,7 +84,7 @@ bool NameFilter::admits(const QualifiedName& name) const {
 }
 
 Report summarise(Job job, const NameFilter& filter) {
-  Report report{.world_size = job.world_size, .verdict = judge(job)};
+  Report report{.run = job.run, .world_size = job.world_size, .verdict = judge(job)};
   const auto work = measure_work(job, report.verdict);
   const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
   add_names(std::move(job.totals), filter, report);

@@ -74,6 +74,10 @@ class FileReader {
           fmt::format("its metadata says {} and its name {}; it counts as {}", *stated,
                       source_->named_rank.value_or(0), capture.rank.value_or(0)));
     }
+    for (const NameId name : profile.chosen_names) {
+      const std::vector<std::string> found = options_->as_range.expressions_in(profile.names[name]);
+      outcome_.matched.insert(found.begin(), found.end());
+    }
     // The base of a trace's times can come last, and then it went with the cut.
     if (about_events_.lost_input()) capture.time.reset();
     consume(std::move(profile), capture, about_events_);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "base/selection.h"
@@ -32,6 +33,8 @@ struct FileOutcome {
   std::vector<Capture> captures;
   /// Those that were left unread or could not be read.
   std::set<Rank> unread_ranks;
+  /// The expressions of `as_range` that have matched.
+  std::set<std::string> matched;
   bool is_profile = true;
   Warnings warnings;
 };

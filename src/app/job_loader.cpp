@@ -100,6 +100,9 @@ Job JobLoader::finish(std::vector<Path>& inputs) {
                        std::move(digest.legend), std::move(digest.timeline)});
   }
   Job job = assemble_job(std::move(totals_), std::move(windows));
+  for (const auto& [capture, digest] : loaded) {
+    if (!job.run) job.run = capture.source->run;
+  }
   measure_waits(job, loader_.left_ranks_out(), *warnings_);
   return job;
 }

@@ -123,6 +123,15 @@ void Loader::finish() {
   if (const std::string absent = options_.ranks.absent_from(present); !absent.empty()) {
     warnings_->add(Problem::kNothingSelected, "rank " + absent);
   }
+  for (const std::string& expression : options_.as_range.expressions()) {
+    const auto has_match = [&](const File& file) {
+      return file.outcome.matched.contains(expression);
+    };
+    if (std::ranges::none_of(files_, has_match)) {
+      warnings_->add(Problem::kNothingSelected,
+                     "operators like " + expression + ", for --as-range");
+    }
+  }
 }
 
 std::vector<Path> Loader::inputs() const {

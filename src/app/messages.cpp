@@ -11,8 +11,8 @@ namespace stepwatch::wire {
 // compile until it is made here too.
 // clang-format off
 template <> constexpr int kMembers<app::Listing> = 2;
-template <> constexpr int kMembers<Source> = 17;
-template <> constexpr int kMembers<RecordedProcess> = 9;
+template <> constexpr int kMembers<Source> = 18;
+template <> constexpr int kMembers<RunLabel> = 2;
 template <> constexpr int kMembers<app::Order> = 3;
 template <> constexpr int kMembers<app::Order::File> = 2;
 template <> constexpr int kMembers<app::JobRequest> = 3;
@@ -20,7 +20,7 @@ template <> constexpr int kMembers<app::Filters> = 7;
 template <> constexpr int kMembers<app::Databases> = 2;
 template <> constexpr int kMembers<app::Share> = 3;
 template <> constexpr int kMembers<app::Share::File> = 3;
-template <> constexpr int kMembers<app::FileOutcome> = 4;
+template <> constexpr int kMembers<app::FileOutcome> = 5;
 template <> constexpr int kMembers<Origin> = 5;
 template <> constexpr int kMembers<Interval> = 2;
 template <> constexpr int kMembers<Digest> = 3;
@@ -49,7 +49,7 @@ namespace stepwatch::app {
 namespace {
 
 /// The release is part of it, since one that reads a file differently makes other digests.
-constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 1";
+constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 2";
 
 std::string pack(const auto& message) {
   wire::Writer writer(wire::Integers::kShort);
@@ -77,8 +77,9 @@ bool is_sound(const Source& source) {
   const auto is_time = [](Nanos time) { return is_valid_time(time); };
   const auto& process = source.recorded;
   return source.container <= Container::kRecording && source.producer <= Producer::kMsmonitor &&
-         (!process || (is_time(process->life.start) && is_time(process->life.end) &&
-                       process->rank.value_or(0) >= 0));
+         (!process ||
+          (is_time(process->life.start) && is_time(process->life.end) && process->life.start >= 0 &&
+           process->life.start <= process->life.end && process->rank.value_or(0) >= 0));
 }
 
 bool is_sound(const Share::File& file) {
@@ -86,7 +87,7 @@ bool is_sound(const Share::File& file) {
     return capture.rank.value_or(0) >= 0 && capture.origin.world_size.value_or(0) >= 0 &&
            is_valid_time(capture.origin.time_base);
   };
-  const auto& [captures, unread_ranks, is_profile, warnings] = file.outcome;
+  const auto& [captures, unread_ranks, matched, is_profile, warnings] = file.outcome;
   return captures.size() == file.digests.size() && warnings.is_sound() &&
          (unread_ranks.empty() || *unread_ranks.begin() >= 0) &&
          std::ranges::all_of(captures, has_rank_and_base) &&

@@ -27,6 +27,7 @@ JobStatus make_status(const InspectOptions& options, Warnings& warnings) {
   std::erase_if(ranks, [](const RankWhereabouts& rank) { return rank.processes.empty(); });
   if (ranks.empty()) throw Error(where, "no recording could be read");
   JobStatus status = find_status(ranks, selection);
+  status.run = sources.front().run.value_or(RunLabel());
   status.warnings = warnings.list();
   return status;
 }

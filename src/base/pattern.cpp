@@ -38,6 +38,8 @@ class Patterns::Compiled {
     }
   }
 
+  const std::string& expression() const { return expression_; }
+
   bool found_in(std::string_view text) const {
     if (text == expression_) return true;
     const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> match(
@@ -62,6 +64,20 @@ Patterns::Patterns(const std::vector<std::string>& expressions) {
 
 bool Patterns::found_in(std::string_view text) const {
   return std::ranges::any_of(compiled_, [&](const auto& one) { return one->found_in(text); });
+}
+
+std::vector<std::string> Patterns::expressions() const {
+  std::vector<std::string> all;
+  for (const auto& one : compiled_) all.push_back(one->expression());
+  return all;
+}
+
+std::vector<std::string> Patterns::expressions_in(std::string_view text) const {
+  std::vector<std::string> found;
+  for (const auto& one : compiled_) {
+    if (one->found_in(text)) found.push_back(one->expression());
+  }
+  return found;
 }
 
 }  // namespace stepwatch

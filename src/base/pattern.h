@@ -20,6 +20,10 @@ class Patterns {
   /// too, so that a name with brackets in it can be pasted as it is.
   bool found_in(std::string_view text) const;
 
+  std::vector<std::string> expressions() const;
+  /// Those that are found in `text`.
+  std::vector<std::string> expressions_in(std::string_view text) const;
+
  private:
   class Compiled;
   std::vector<std::shared_ptr<const Compiled>> compiled_;

@@ -35,16 +35,17 @@ Description describe(Problem problem) {
     case kMixedRuns: return {"mixed_runs", "these files may come from different runs"};
     case kNothingSelected: return {"nothing_selected", "asked for, but not in the input"};
     case kOtherRuns:
-      return {"other_runs", "only the latest of several runs is read, unless --run names another"};
+      return {"other_runs", "one of several runs or attempts is read, and --run names another"};
     case kSeveralProcesses:
       return {"several_processes",
-              "more than one process ran steps as one rank, as after a restart, and all are read "
-              "together; separate jobs need their own folder or STEPWATCH_RUN_ID"};
+              "a process and its children ran steps as one rank, and only the steps of the one "
+              "with most are read"};
     case kUnfinished:
       return {"unfinished_recording",
               "the process is still running or was killed, and is read up to its last event"};
     case kDroppedData:
-      return {"dropped_data", "the oldest data was dropped to keep within --max-size"};
+      return {"dropped_data",
+              "the oldest data was dropped to keep within --max-size, or to leave the disk room"};
     case kRecordingFailed:
       return {"recording_failed", "the recorder had to stop before the program did"};
     case kTooManyThreads:
@@ -72,7 +73,8 @@ Description describe(Problem problem) {
     case kUnknownName:
       return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
     case kRepeatedStep:
-      return {"repeated_step", "a step number occurs twice in one rank, and its times are added"};
+      return {"repeated_step",
+              "a step number occurs more than once in a rank, and only its last step is listed"};
     case kUnmatchedMark:
       return {"unmatched_mark", "_start or _stop marks have no partner on their thread"};
     case kNegativeDuration:

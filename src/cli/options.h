@@ -43,7 +43,10 @@ inline void add_presentation(CLI::App& command, app::Presentation& presentation,
 
 inline void add_run_choice(CLI::App& command, const char* name, std::string& run,
                            const char* help) {
-  command.add_option(name, run, std::string(help) + " [default: the latest]")->type_name("ID");
+  command
+      .add_option(name, run,
+                  std::string(help) + " [default: the latest that runs, else the latest]")
+      ->type_name("ID");
 }
 
 inline void add_ranks(CLI::App& command, std::string& ranks) {
@@ -54,7 +57,7 @@ inline void add_reading(CLI::App& command, app::Filters& filters) {
   add_ranks(command, filters.ranks);
   command.add_option("--steps", filters.steps, "Only these steps, like 10-20")->type_name("LIST");
   add_repeatable(command, "--as-range", filters.as_range, "REGEX",
-                 "Count matching operators as ranges");
+                 "Count matching operators or launches as ranges");
   add_jobs(command, filters.jobs);
 }
 

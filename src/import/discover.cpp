@@ -70,6 +70,10 @@ class Walker {
         throw Error(path, "not a plain file or a folder");
       }
     } catch (const Error& error) {
+      if (!is_explicit && path.extension() == recording::kExtension &&
+          recording::has_vanished(path)) {
+        return;
+      }
       std::error_code ignored;
       if (is_explicit || is_named_like_profile(path) || fs::is_directory(path, ignored)) {
         warnings_->add(Problem::kUnreadableFile, error.what());

@@ -20,7 +20,7 @@ std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings);
 void settle(std::vector<Source>& sources);
 
 struct RunChoice {
-  /// An id, or a part that only one has. Empty for the latest run.
+  /// As `--run` gives it.
   std::string_view id;
   /// Whether a rank that has started to record counts before its first event.
   bool keeps_silent = false;

@@ -81,7 +81,9 @@ void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view nam
   if (role.step) {
     operator_steps_.push_back({*role.step, host, thread});
   } else if (role.is_chosen_range) {
-    add_range(make_range(name, thread, host));
+    const Range range = make_range(name, thread, host);
+    add_range(range);
+    profile_.chosen_names.insert(range.label.name);
   } else if (role.is_builtin_range) {
     operator_ranges_.push_back(make_range(name, thread, host));
   }

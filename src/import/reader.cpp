@@ -1,6 +1,7 @@
 #include "import/reader.h"
 
 #include "import/ascend_db/reader.h"
+#include "import/recording/process_file.h"
 #include "import/recording/reader.h"
 #include "import/recording/tail.h"
 #include "import/trace_json/reader.h"
@@ -21,7 +22,7 @@ std::vector<Whereabouts> read_whereabouts(const Source& source, Warnings& warnin
     try {
       processes.push_back(recording::read_tail(path, warnings));
     } catch (const Error& error) {
-      warnings.add(Problem::kUnreadableFile, error.what());
+      if (!recording::has_vanished(path)) warnings.add(Problem::kUnreadableFile, error.what());
     }
   }
   return processes;

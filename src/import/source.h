@@ -7,7 +7,8 @@
 
 #include "base/file.h"
 #include "base/ids.h"
-#include "base/time.h"
+#include "base/run_label.h"
+#include "import/recorded_process.h"
 
 namespace stepwatch {
 
@@ -15,20 +16,6 @@ enum class Container : std::uint8_t { kDatabase, kJson, kRecording };
 
 /// The tool whose naming convention an Ascend database follows.
 enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
-
-/// What the header of a recording says about its process.
-struct RecordedProcess {
-  std::string run;
-  std::string host;
-  std::int64_t id = 0;
-  /// With the host and the id, this tells a copy of the file.
-  Nanos created = 0;
-  Interval life;
-  std::optional<Rank> rank;
-  std::optional<std::int64_t> world_size;
-  bool has_recorded = false;
-  bool has_failed = false;
-};
 
 /// A file that may hold a profile, with what its name and surroundings say about it.
 struct Source {
@@ -61,6 +48,8 @@ struct Source {
   std::vector<Path> more_paths;
   /// Of a recording, until its run is chosen.
   std::optional<RecordedProcess> recorded;
+  /// Of a recording, from then on.
+  std::optional<RunLabel> run;
   /// Sources of one place can be read by the same machines.
   std::uint32_t place = 0;
 

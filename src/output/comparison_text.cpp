@@ -44,7 +44,9 @@ std::string describe(std::string_view role, const ComparedRun& run) {
     steps = fmt::format("{} ({})", counted(run.steps.size(), "step"), format_ids(run.steps));
   if (!run.skipped_steps.empty())
     steps += fmt::format(", without {} as warm-up or stub", format_ids(run.skipped_steps));
-  return fmt::format("{} is {}: {}, {}.", role, run.source, counted(run.ranks, "rank"), steps);
+  return fmt::format("{} is {}{}: {}, {}.", role, run.source,
+                     run.run ? ", run " + run.run->display() : "", counted(run.ranks, "rank"),
+                     steps);
 }
 
 struct Line {

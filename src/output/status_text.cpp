@@ -63,10 +63,10 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
                     std::string(rank->level), rank->host, std::to_string(rank->process)});
     }
   }
-  page.add_section(
-      "Ranks",
-      fmt::format("{}run {}", rows > top ? fmt::format("{} of {}, ", top, rows) : "", status.run),
-      grid);
+  page.add_section("Ranks",
+                   fmt::format("{}run {}", rows > top ? fmt::format("{} of {}, ", top, rows) : "",
+                               status.run.display()),
+                   grid);
   add_recoveries(page, status.recoveries, top);
   return page.take();
 }

@@ -276,13 +276,13 @@ std::string describe_sources(const Report& report) {
   const std::vector<StepId> steps(ids.begin(), ids.end());
   const bool is_part = report.world_size > std::ssize(ranks);
   return fmt::format(
-      "Read {} ({}{}) and {} from {} ({})", counted(ranks.size(), "rank"), format_ids(ranks),
+      "Read {} ({}{}) and {} from {} ({}){}", counted(ranks.size(), "rank"), format_ids(ranks),
       is_part ? fmt::format(" of {}", report.world_size.value_or(0)) : "",
       steps.empty() ? "no steps"
                     : fmt::format("{} ({})", counted(steps.size(), "step"), format_ids(steps)),
       files.size() == 1 ? std::string(files.front())
                         : fmt::format("{} files in {}", files.size(), common_folder(files)),
-      fmt::join(formats, ", "));
+      fmt::join(formats, ", "), report.run ? ", of run " + report.run->display() : "");
 }
 
 std::string render_summary(const Report& report, const Terminal& terminal, std::size_t top) {

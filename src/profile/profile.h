@@ -6,6 +6,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -200,6 +201,8 @@ struct Profile {
   std::vector<Thread> threads;
   std::vector<Step> steps;
   std::vector<Range> ranges;
+  /// The operators and launches that count as ranges on request.
+  std::set<NameId> chosen_names;
   std::vector<OpenRange> open_ranges;
   std::vector<Mark> marks;
   std::vector<Launch> launches;

@@ -38,7 +38,6 @@ struct Whereabouts {
   };
 
   std::string source;
-  std::string run;
   std::string host;
   std::string program;
   std::int64_t process = 0;

@@ -28,16 +28,20 @@ void append_change(Row& row, const Change& change) {
 }
 
 Table run_table(std::string name, const ComparedRun& run) {
-  return one_row_table(std::move(name),
-                       {{"source", kText},
-                        {"ranks"},
-                        {"steps", kIdList},
-                        {"skipped_steps", kIdList},
-                        {"verdict", kText}},
-                       [&run](const RowSink& sink) {
-                         const std::string verdict = put_in_words(run.verdict, 1).front().claim;
-                         sink(Row{run.source, run.ranks, run.steps, run.skipped_steps, verdict});
-                       });
+  return one_row_table(
+      std::move(name),
+      {{"source", kText},
+       {"ranks"},
+       {"steps", kIdList},
+       {"skipped_steps", kIdList},
+       {"verdict", kText},
+       {"run", kText},
+       {"began_ns"}},
+      [&run](const RowSink& sink) {
+        const std::string verdict = put_in_words(run.verdict, 1).front().claim;
+        sink(Row{run.source, run.ranks, run.steps, run.skipped_steps, verdict,
+                 run.run ? Cell(run.run->id) : Cell(), run.run ? Cell(run.run->began) : Cell()});
+      });
 }
 
 }  // namespace

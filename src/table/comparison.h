@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/run_label.h"
 #include "base/warnings.h"
 #include "table/names.h"
 #include "table/table.h"
@@ -46,6 +47,8 @@ struct KernelChange {
 
 struct ComparedRun {
   std::string source;
+  /// Of recordings.
+  std::optional<RunLabel> run;
   std::int64_t ranks = 0;
   /// Those compared; none for a profile without steps, which is compared whole.
   std::vector<StepId> steps;

@@ -47,9 +47,11 @@ void append_breakdown(Row& row, const Breakdown& times) {
 
 Table ranks_table(const Report& report) {
   return make_table(
-      "ranks", {{"rank"}, {"source", kText}, {"format", kText}, {"windows"}}, report.ranks,
-      [](const RankReport& rank, Row& row) {
-        append(row, {rank.rank, rank.sources.front(), rank.format, std::ssize(rank.sources)});
+      "ranks",
+      {{"rank"}, {"source", kText}, {"format", kText}, {"windows"}, {"run", kText}, {"began_ns"}},
+      report.ranks, [&run = report.run](const RankReport& rank, Row& row) {
+        append(row, {rank.rank, rank.sources.front(), rank.format, std::ssize(rank.sources),
+                     run ? Cell(run->id) : Cell(), run ? Cell(run->began) : Cell()});
       });
 }
 

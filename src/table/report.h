@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/run_label.h"
 #include "base/warnings.h"
 #include "table/distribution.h"
 #include "table/memory.h"
@@ -129,6 +130,8 @@ struct LaunchShapeRow {
 
 /// The result of `summary`. Ranks are in order, and named things costliest first.
 struct Report {
+  /// Of recordings.
+  std::optional<RunLabel> run;
   std::optional<std::int64_t> world_size;
   Verdict verdict;
   std::vector<RankReport> ranks;

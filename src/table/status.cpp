@@ -74,9 +74,9 @@ Table open_ranges_table(const JobStatus& status) {
 
 std::vector<Table> status_tables(const JobStatus& status) {
   const auto give_job = [&status](const RowSink& sink) {
-    sink(Row{status.run, cell(status.world_size)});
+    sink(Row{status.run.id, status.run.began, cell(status.world_size)});
   };
-  return {one_row_table("job", {{"run", kText}, {"world_size"}}, give_job),
+  return {one_row_table("job", {{"run", kText}, {"began_ns"}, {"world_size"}}, give_job),
           groups_table(status),
           ranks_table(status),
           open_ranges_table(status),

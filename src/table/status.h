@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/ids.h"
+#include "base/run_label.h"
 #include "base/time.h"
 #include "base/warnings.h"
 #include "table/names.h"
@@ -55,7 +56,7 @@ struct StatusGroup {
 
 /// The result of `status`. Ranks are in order, and the odd groups come first.
 struct JobStatus {
-  std::string run;
+  RunLabel run;
   std::optional<std::int64_t> world_size;
   std::vector<StatusGroup> groups;
   std::vector<RankStatus> ranks;

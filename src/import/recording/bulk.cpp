@@ -29,7 +29,8 @@ class AnnotationReader final : public Listener {
     if (begun.start >= survey_->horizon) {
       self = std::max<Nanos>(0, range.host.length() - begun.in_children);
     }
-    Nanos on_thread = open.launching_in(begun);
+    Nanos on_thread =
+        begun.way == Begun::Way::kLaunch ? range.host.length() : open.launching_in(begun);
     if (survey_->autograd_launches.length() > 0 && thread == survey_->step_thread) {
       on_thread = saturating_add(on_thread, survey_->autograd_launches.overlap(range.host));
     }
@@ -139,6 +140,7 @@ void read_annotations(const Survey& survey, Vocabulary& vocabulary, const BatchS
   bool was_overtaken = false;
   for (const Survey::Lane& lane : survey.lanes) {
     Replay replay(survey.file, vocabulary, reader, lane.fates);
+    replay.include(lane.chosen_launches);
     for (const ChunkEntry& chunk : lane.chunks) {
       const std::span<const Word> words = survey.file.read(chunk, *buffer);
       was_overtaken |= words.empty();

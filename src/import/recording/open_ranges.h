@@ -17,7 +17,7 @@ using Position = std::uint64_t;
 
 /// A range that has begun.
 struct Begun {
-  enum class Way : std::uint8_t { kPush, kStart, kMark, kClosed };
+  enum class Way : std::uint8_t { kPush, kStart, kMark, kLaunch, kClosed };
 
   Meaning meaning;
   Position position = 0;
@@ -25,7 +25,8 @@ struct Begun {
   MarkerId marker = 0;
   /// A start's id. For the others, the id that came next, which keeps the list in order.
   RangeId id = 0;
-  /// Of a push. Once it is closed: how far back an entry that may be open is.
+  /// Of a push; the number of a launch. Once it is closed: how far back an entry that may be open
+  /// is.
   std::uint32_t depth = 0;
   Way way = Way::kPush;
   /// What the ranges inside it cover, and until when.
@@ -99,6 +100,12 @@ class OpenRanges {
     if (pairs_[pair] == 0) return nullptr;
     return latest([&](const Begun& range) {
       return range.way == Begun::Way::kMark && range.meaning.subject == pair;
+    });
+  }
+
+  Begun* launched(std::uint32_t number) {
+    return latest([&](const Begun& range) {
+      return range.way == Begun::Way::kLaunch && range.depth == number;
     });
   }
 

@@ -86,6 +86,11 @@ bool has_signature(std::string_view start, const Path& path) {
   return start.starts_with(kMagic) || path.extension() == kExtension;
 }
 
+bool has_vanished(const Path& path) {
+  struct stat status = {};
+  return ::lstat(path.c_str(), &status) != 0 && errno == ENOENT;
+}
+
 std::unique_ptr<Header> read_header(const Path& path) {
   auto header = std::make_unique<Header>();
   const std::size_t length = OpenFile(path).read(0, header.get(), sizeof(Header));
@@ -111,6 +116,7 @@ ProcessFile::ProcessFile(Path path, const Header& header)
     : path_(std::move(path)),
       identity_(header.identity),
       progress_(header.progress),
+      lineage_(header.lineage),
       clock_(header) {
   if (!clock_.is_set()) throw Error(path_, "the recording's header is damaged: it has no clock");
   for (const RecoveryEntry& entry : header.recoveries) {
@@ -172,7 +178,14 @@ std::optional<ChunkEntry> ProcessFile::find_chunk(std::uint32_t index) const {
 
 std::span<const Word> ProcessFile::read(const ChunkEntry& entry, Chunk& buffer) const {
   check_interruption();
-  const OpenFile file(path_);
+  std::optional<OpenFile> opened;
+  try {
+    opened.emplace(path_);
+  } catch (const Error&) {
+    if (has_vanished(path_)) return {};
+    throw;
+  }
+  const OpenFile& file = *opened;
   const std::size_t length = file.read(offset_of_chunk(entry.index) + sizeof(ChunkHeader),
                                        buffer.words.data(), entry.header.used * sizeof(Word));
   // The writer clears a chunk's header before it touches the words.

@@ -31,6 +31,9 @@ struct ChunkIndex {
 /// Whether a file that begins with `start` is a recording, or what a cut has left of one.
 bool has_signature(std::string_view start, const Path& path);
 
+/// Whether there is no such file any more. A live rank removes those of its oldest helpers.
+bool has_vanished(const Path& path);
+
 /// Throws Error if the file has no whole header, or one of a later version.
 std::unique_ptr<Header> read_header(const Path& path);
 
@@ -45,6 +48,7 @@ class ProcessFile {
   const Path& path() const { return path_; }
   const Identity& identity() const { return identity_; }
   const Progress& progress() const { return progress_; }
+  const Lineage& lineage() const { return lineage_; }
   const Clock& clock() const { return clock_; }
 
   const std::vector<Recovery>& recoveries() const { return recoveries_; }
@@ -63,13 +67,14 @@ class ProcessFile {
   std::optional<ChunkEntry> find_chunk(std::uint32_t index) const;
 
   /// The chunk's whole words, in `buffer`: fewer if the file is cut, and none if the chunk has
-  /// been overwritten.
+  /// been overwritten or the file removed.
   std::span<const Word> read(const ChunkEntry& entry, Chunk& buffer) const;
 
  private:
   Path path_;
   Identity identity_;
   Progress progress_;
+  Lineage lineage_;
   Clock clock_;
   std::vector<Recovery> recoveries_;
 };

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <system_error>
 
+#include "base/text.h"
 #include "import/recording/bulk.h"
 
 namespace stepwatch::recording {
@@ -30,21 +32,44 @@ void warn_about_writer(const ProcessFile& file, Warnings& warnings) {
                static_cast<std::int64_t>(progress.lost_calls & (INT64_MAX >> 16)));
 }
 
-/// Helpers such as data loaders come and go, and mostly end without a word, so only the processes
-/// that run steps or, without steps, the first are looked at.
-void warn_about_lives(std::span<const Survey> surveys, Warnings& warnings) {
-  std::vector<const ProcessFile*> leaders;
+/// A child that runs steps beside its parent would cut up the parent's. The steps of the process
+/// that has most are the rank's.
+void keep_one_process_of_steps(Profile& profile, std::span<Survey> surveys, Warnings& warnings) {
+  const auto process_of = [&](std::optional<ThreadIndex> thread) {
+    return profile.threads[thread.value_or(0)].process.value_or(0);
+  };
+  std::map<std::int64_t, std::size_t> counts;
+  for (const Step& step : profile.steps) ++counts[process_of(step.thread)];
+  if (counts.size() < 2) return;
+  const std::int64_t leader =
+      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
+  std::erase_if(profile.steps, [&](const Step& step) { return process_of(step.thread) != leader; });
+  for (Survey& survey : surveys) {
+    if (process_of(survey.step_thread) != leader) survey.step_thread.reset();
+  }
+  warnings.add(Problem::kSeveralProcesses, fmt::format("process {}", leader),
+               std::ssize(counts) - 1);
+}
+
+/// Helpers such as data loaders come and go, and may be terminated, so only the process that runs
+/// the steps or, without steps, the first is looked at.
+void warn_about_life(std::span<const Survey> surveys, Warnings& warnings) {
+  const Survey* leader = &surveys.front();
   for (const Survey& survey : surveys) {
-    if (survey.step_thread) leaders.push_back(&survey.file);
+    if (survey.step_thread) leader = &survey;
   }
-  if (leaders.size() > 1) {
-    warnings.add(Problem::kSeveralProcesses,
-                 fmt::format("processes {} and {}", leaders[0]->identity().process,
-                             leaders[1]->identity().process),
-                 std::ssize(leaders) - 1);
+  if (leader->file.progress().state == State::kRecording) warnings.add(Problem::kUnfinished);
+}
+
+/// Empty if a helper's file has given way to another's since the folder was listed.
+std::optional<Survey> survey_if_there(const Path& path, bool may_vanish, Vocabulary& vocabulary,
+                                      Profile& profile, Warnings& warnings) {
+  try {
+    return survey(ProcessFile(path), vocabulary, profile, warnings);
+  } catch (const Error&) {
+    if (may_vanish && has_vanished(path)) return std::nullopt;
+    throw;
   }
-  if (leaders.empty()) leaders.push_back(&surveys.front().file);
-  if (leaders.back()->progress().state == State::kRecording) warnings.add(Problem::kUnfinished);
 }
 
 }  // namespace
@@ -54,10 +79,16 @@ std::optional<Profile> read(const Source& source, const ReadRequest& request, Wa
   Profile profile;
   const auto surveyed = std::make_shared<Surveyed>();
   surveyed->vocabulary.write_to(profile);
+  surveyed->vocabulary.choose_launches(request.as_range);
   std::optional<Interval> extent;
+  std::uint64_t dropped = 0;
   for (const Path& path : source.all_paths()) {
     Warnings found;
-    Survey one = survey(ProcessFile(path), surveyed->vocabulary, profile, found);
+    std::optional<Survey> surveyed_file =
+        survey_if_there(path, !source.more_paths.empty(), surveyed->vocabulary, profile, found);
+    dropped += surveyed_file ? surveyed_file->file.lineage().dropped_processes & INT32_MAX : 1;
+    if (!surveyed_file) continue;
+    Survey& one = *surveyed_file;
     warn_about_writer(one.file, found);
     std::ranges::copy(one.file.recoveries(), std::back_inserter(profile.recoveries));
     add_about(path, source, found, warnings);
@@ -65,8 +96,12 @@ std::optional<Profile> read(const Source& source, const ReadRequest& request, Wa
     extent = hull(extent, *one.extent);
     surveyed->surveys.push_back(std::move(one));
   }
+  if (dropped > 0) {
+    warnings.add(Problem::kDroppedData, "all of " + counted(dropped, "helper"));
+  }
   if (!extent) return std::nullopt;
-  warn_about_lives(surveyed->surveys, warnings);
+  keep_one_process_of_steps(profile, surveyed->surveys, warnings);
+  warn_about_life(surveyed->surveys, warnings);
 
   const ProcessFile& first = surveyed->surveys.front().file;
   profile.origin = {.format = "stepwatch",

@@ -3,9 +3,11 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <optional>
 #include <queue>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,14 @@ struct Fate {
   std::optional<Moment> end;
 };
 
+/// A launch that counts as a range. It is recorded at its end, so an earlier pass has to find it.
+struct ChosenLaunch {
+  Interval time;
+  Meaning meaning;
+};
+/// Each thread's in the order of their starts, outer ones first.
+using ChosenLaunches = std::map<ThreadIndex, std::vector<ChosenLaunch>>;
+
 /// Decodes the chunks of one lane, and pairs the beginnings and ends of its ranges.
 template <class Hearer>
 class Replay {
@@ -33,6 +43,11 @@ class Replay {
         vocabulary_(&vocabulary),
         hearer_(&hearer),
         fates_(fates) {}
+
+  /// Plays these as ranges too. They must outlive this.
+  void include(const ChosenLaunches& launches) {
+    for (const auto& [thread, list] : launches) launches_by_thread_[thread] = list;
+  }
 
   /// Returns whether all of the chunk was there and sound. After a gap, it takes what is open
   /// from the next chunk's repetition of it.
@@ -53,7 +68,18 @@ class Replay {
   Nanos latest() const { return latest_; }
 
  private:
-  using Due = std::pair<Nanos, const Fate*>;
+  /// The end of a range that no record of this lane ends.
+  struct Due {
+    Nanos time;
+    /// Null for a launch.
+    const Fate* fate;
+    std::uint32_t launch = 0;
+
+    /// Of launches that end together, the inner one comes first.
+    bool operator>(const Due& other) const {
+      return std::tie(time, other.launch, fate) > std::tie(other.time, launch, other.fate);
+    }
+  };
 
   /// Times are worked out first, in a loop of their own that runs in registers.
   bool decode(std::span<const Word> words) {
@@ -103,7 +129,7 @@ class Replay {
     if (kind == Kind::kGap) return true;
     const Moment now{time, marker_};
     if (marker_ != 0) marker_ = 0;
-    if (!due_.empty()) close_due(now.time);
+    if (!due_.empty() || !launches_.empty()) catch_up(now.time);
     if (kind == Kind::kPop) {
       if (depths_[operand] > 0) close(open_.pushed(operand, --depths_[operand]), now);
       return true;
@@ -185,7 +211,7 @@ class Replay {
     Launch launch{
         {start, std::max(start, clock_->at(record.start + record.length))}, name.name, thread_};
     if (details.role == Role::kDetails) launch.details = static_cast<DetailsIndex>(details.subject);
-    close_due(launch.host.start);
+    catch_up(launch.host.start);
     open_.add_launch(launch.host);
     hearer_->on_launch(launch);
     return true;
@@ -208,11 +234,12 @@ class Replay {
     end_thread(true);
     serial_ = thread.serial;
     thread_ = vocabulary_->thread(process_, thread.id, text_of(thread.name));
+    launches_ = std::exchange(launches_by_thread_[thread_], {});
   }
 
   void end_thread(bool has_ended) {
     if (!std::exchange(serial_, std::nullopt)) return;
-    close_due(kMaxTime);
+    catch_up(kMaxTime);
     open_.remove_if([&](const Begun& range) {
       hearer_->on_left_open(range, thread_, has_ended);
       return true;
@@ -250,7 +277,7 @@ class Replay {
   bool note_memory(const MemoryRecord& record) {
     if (!is_defined(record.slot)) return false;
     const Nanos time = clock_->at(record.time);
-    close_due(time);
+    catch_up(time);
     hearer_->on_memory(record, slots_[record.slot], time, open_.all());
     return true;
   }
@@ -270,7 +297,7 @@ class Replay {
     while (!fates_.empty() && fates_.front().position < position) fates_ = fates_.subspan(1);
     if (fates_.empty() || fates_.front().position != position) return true;
     const Fate& fate = fates_.front();
-    if (fate.end) due_.emplace(std::max(fate.end->time, start), &fate);
+    if (fate.end) due_.push({std::max(fate.end->time, start), &fate});
     return fate.end || Hearer::kNeedsUnendedRanges;
   }
 
@@ -282,10 +309,28 @@ class Replay {
   }
 
   void close_due(Nanos until) {
-    for (; !due_.empty() && due_.top().first <= until; due_.pop()) {
-      const auto [time, fate] = due_.top();
-      close(open_.at(fate->position), {time, fate->end.value_or(Moment{}).marker});
+    for (; !due_.empty() && due_.top().time <= until; due_.pop()) {
+      const auto [time, fate, launch] = due_.top();
+      if (fate == nullptr) {
+        close(open_.launched(launch), {time});
+      } else {
+        close(open_.at(fate->position), {time, fate->end.value_or(Moment{}).marker});
+      }
     }
+  }
+
+  /// Begins and ends what has no record at its place.
+  void catch_up(Nanos until) {
+    for (; !launches_.empty() && launches_.front().time.start <= until;
+         launches_ = launches_.subspan(1)) {
+      const auto& [time, meaning] = launches_.front();
+      close_due(time.start);
+      // It shares the position of the range before it, which a search finds first.
+      const Position position = open_.all().empty() ? 0 : open_.all().back().position;
+      open_.add(meaning, position, time.start, 0, next_id_, ++launch_count_, Begun::Way::kLaunch);
+      due_.push({time.end, nullptr, launch_count_});
+    }
+    close_due(until);
   }
 
   std::int64_t process_;
@@ -294,6 +339,10 @@ class Replay {
   Hearer* hearer_;
   std::span<const Fate> fates_;
   std::priority_queue<Due, std::vector<Due>, std::greater<>> due_;
+  std::map<ThreadIndex, std::span<const ChosenLaunch>> launches_by_thread_;
+  /// Those of this thread that have yet to begin.
+  std::span<const ChosenLaunch> launches_;
+  std::uint32_t launch_count_ = 0;
 
   std::int64_t next_sequence_ = kNone;
   bool is_resuming_ = false;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -12,128 +13,167 @@
 #include "base/error.h"
 #include "base/interruption.h"
 #include "base/text.h"
-#include "format/environment.h"
-#include "import/recording/process_file.h"
+#include "import/recording/attempts.h"
+#include "import/recording/life.h"
 
 namespace stepwatch::recording {
 namespace {
 
-/// More than the clocks of one cluster differ.
-constexpr Nanos kLongestClockSkew = 60'000'000'000;
-
-struct Member {
-  Source source;
-  std::optional<Rank> rank;
-  Nanos start = 0;
-  bool has_recorded = false;
-};
-
-struct Run {
-  /// Several, where its processes each made one up.
-  std::vector<std::string> ids;
-  std::optional<Interval> time;
-  std::set<Rank> ranks;
-  std::optional<std::int64_t> world_size;
-  std::vector<Member> members;
-
-  Interval span() const { return time.value_or(Interval{}); }
-};
-
-/// Without a launcher's id, the ranks of one job each make up their own. They are known by running
-/// at the same time, and by no rank being there twice.
-bool are_one_job(const Run& a, const Run& b, Nanos slack) {
-  const auto is_made_up = [](const Run& run) {
-    return run.ids.front().starts_with(environment::kMadeUpRun);
-  };
-  return is_made_up(a) && is_made_up(b) && b.span().start <= a.span().end + slack &&
-         (!a.ranks.empty() || !b.ranks.empty()) &&
-         (slack == 0 || (!a.ranks.empty() && !b.ranks.empty())) &&
-         (!a.world_size || !b.world_size || a.world_size == b.world_size) &&
-         std::ranges::none_of(b.ranks, [&](Rank rank) { return a.ranks.contains(rank); });
+RecordedProcess describe_process(const Path& path) {
+  const auto header = read_header(path);
+  const ProcessFile file(path, *header);
+  const Lineage& lineage = file.lineage();
+  const Interval lifetime = file.clock().lifetime();
+  const Nanos now = std::max(wall_time(), lifetime.end);
+  // A mirror has no lock, and asking for one would cost a trip to its server.
+  const bool is_locked = file.progress().state == State::kRecording &&
+                         file.identity().is_mirror == 0 && file.is_locked();
+  const Life life = find_life(file, is_locked, now - lifetime.end);
+  const bool is_alive = life == Life::kRunning || life == Life::kSuspended;
+  return {.run = file.run(),
+          .host = file.host(),
+          .id = file.identity().process,
+          .created = header->first_anchor.wall,
+          .life = {lifetime.start, is_locked ? now : lifetime.end},
+          .rank = file.rank(),
+          .world_size = file.world_size(),
+          .launch = lineage.launch,
+          .parent = lineage.parent,
+          .rendezvous = {lineage.port != 0 ? text_of(lineage.address) : "", file.host(),
+                         lineage.port, lineage.rendezvous_id, lineage.job_step, lineage.attempt},
+          .has_recorded = file.progress().lanes > 0,
+          .has_steps = file.progress().step >= 0,
+          .has_failed = file.progress().state == State::kFailed,
+          .is_alive = is_alive};
 }
 
-void absorb(Run& run, Run other) {
-  std::ranges::move(other.ids, std::back_inserter(run.ids));
-  std::ranges::move(other.members, std::back_inserter(run.members));
-  run.time = hull(run.time, other.span());
-  run.ranks.merge(other.ranks);
-  if (!run.world_size) run.world_size = other.world_size;
-}
-
-/// `runs` are in the order of their starts, and stay so.
-std::vector<Run> join(std::vector<Run> runs, Nanos slack) {
-  std::vector<Run> joined;
-  for (Run& run : runs) {
-    const auto same = std::ranges::find_if(joined.rbegin(), joined.rend(), [&](const Run& earlier) {
-      return are_one_job(earlier, run, slack);
-    });
-    if (same != joined.rend()) {
-      absorb(*same, std::move(run));
-    } else {
-      joined.push_back(std::move(run));
-    }
-  }
-  return joined;
-}
-
-/// Earliest first.
-std::vector<Run> find_runs(std::vector<Source> recordings, bool keeps_silent, Warnings& warnings) {
-  std::map<std::string, Run> by_id;
+/// Takes the recordings out of `sources`, each once.
+std::vector<Source> take_recordings(std::vector<Source>& sources, Warnings& warnings) {
+  const auto found = std::ranges::stable_partition(
+      sources, [](const Source& source) { return source.container != Container::kRecording; });
+  std::vector<Source> recordings;
   std::map<std::tuple<std::string, std::int64_t, Nanos>, Path> seen;
-  for (Source& source : recordings) {
+  for (Source& source : found) {
     const RecordedProcess process = source.recorded.value_or(RecordedProcess());
     if (!process.has_recorded && process.has_failed) {
       warnings.add(Problem::kRecordingFailed, Error(source.path, "before its first event").what());
     }
-    if (!process.has_recorded && !keeps_silent) continue;
     const auto [original, is_new] =
         seen.try_emplace({process.host, process.id, process.created}, source.path);
-    if (!is_new) {
+    if (is_new) {
+      recordings.push_back(std::move(source));
+    } else if (process.has_recorded) {
       warnings.add(Problem::kSupersededFile, fmt::format("{} is a copy of {}", source.path.string(),
                                                          original->second.string()));
-      continue;
     }
-    Run& run = by_id[process.run];
-    run.ids = {process.run};
-    run.time = hull(run.time, process.life);
-    if (process.rank) run.ranks.insert(*process.rank);
-    if (process.rank && !run.world_size) run.world_size = process.world_size;
-    run.members.push_back(
-        {std::move(source), process.rank, process.life.start, process.has_recorded});
   }
-  std::vector<Run> runs;
-  for (auto& [id, run] : by_id) runs.push_back(std::move(run));
-  std::ranges::stable_sort(runs, {}, [](const Run& run) { return run.span().start; });
-  return join(join(std::move(runs), 0), kLongestClockSkew);
+  sources.erase(found.begin(), found.end());
+  return recordings;
+}
+
+/// An attempt as the user sees it.
+struct Candidate {
+  Attempt attempt;
+  RunLabel label;
+  /// Those of all its processes.
+  std::set<std::string_view> runs;
+  bool is_alive = false;
+};
+
+using Candidates = std::vector<const Candidate*>;
+
+/// Earliest first. Names do not depend on `keeps_silent`, so they hold for every command.
+std::vector<Candidate> list_candidates(std::span<const RecordedProcess> processes,
+                                       bool keeps_silent) {
+  std::vector<Attempt> attempts = find_attempts(processes);
+  std::map<std::string, std::vector<Nanos>> starts;
+  for (const Attempt& attempt : attempts) starts[attempt.run].push_back(attempt.life.start);
+
+  std::vector<Candidate> candidates;
+  std::map<std::string, std::size_t> numbers;
+  for (Attempt& attempt : attempts) {
+    const std::vector<Nanos>& of_run = starts[attempt.run];
+    const std::size_t number = ++numbers[attempt.run];
+    Candidate candidate{
+        .label = {of_run.size() > 1 ? fmt::format("{}@{}", attempt.run, number) : attempt.run,
+                  attempt.life.start}};
+    std::erase_if(attempt.members,
+                  [&](std::size_t i) { return !processes[i].has_recorded && !keeps_silent; });
+    for (const std::size_t i : attempt.members) {
+      const RecordedProcess& process = processes[i];
+      candidate.runs.insert(process.run);
+      // A mirror seems alive for a while after a kill, but not once its successor has begun.
+      const bool is_succeeded = number < of_run.size() && process.life.end < of_run[number];
+      candidate.is_alive |=
+          process.is_alive && process.has_steps == attempt.has_steps && !is_succeeded;
+    }
+    if (attempt.members.empty()) continue;
+    candidate.attempt = std::move(attempt);
+    candidates.push_back(std::move(candidate));
+  }
+  return candidates;
 }
 
 /// Latest first.
-std::string list_ids(std::span<const Run> runs) {
+std::string list(const Candidates& candidates) {
   constexpr std::size_t kMostListed = 5;
-  std::vector<std::string_view> ids;
-  for (auto run = runs.rbegin(); run != runs.rend() && ids.size() < kMostListed; ++run) {
-    ids.emplace_back(run->ids.front());
+  std::vector<std::string> names;
+  for (const Candidate* one : candidates | std::views::reverse | std::views::take(kMostListed)) {
+    names.push_back(one->label.display());
   }
-  return fmt::format("{}{}", fmt::join(ids, ", "), runs.size() > ids.size() ? ", ..." : "");
+  return fmt::format("{}{}", fmt::join(names, ", "),
+                     candidates.size() > names.size() ? ", ..." : "");
 }
 
-Run& choose(std::vector<Run>& runs, std::string_view wanted, Warnings& warnings) {
-  if (wanted.empty()) {
-    warnings.add(Problem::kOtherRuns,
-                 fmt::format("this is {}, after {}", runs.back().ids.front(),
-                             list_ids(std::span(runs).first(runs.size() - 1))),
-                 std::ssize(runs) - 1);
-    return runs.back();
+template <class Predicate>
+Candidates those_of(Candidates candidates, Predicate holds) {
+  std::erase_if(candidates, [&](const Candidate* one) { return !holds(*one); });
+  return candidates;
+}
+
+/// One attempt, or the attempts of one run.
+Candidates find_named(const Candidates& all, std::string_view wanted) {
+  const auto is_like = [&](std::string_view id) { return contains(id, wanted); };
+  Candidates found = those_of(all, [&](const Candidate& one) { return one.label.id == wanted; });
+  if (found.empty()) {
+    found = those_of(all, [&](const Candidate& one) { return one.runs.contains(wanted); });
   }
-  std::vector<Run*> matches;
-  for (Run& run : runs) {
-    if (std::ranges::count(run.ids, wanted) > 0) return run;
-    const auto matches_part = [&](const std::string& id) { return contains(id, wanted); };
-    if (std::ranges::any_of(run.ids, matches_part)) matches.push_back(&run);
+  if (!found.empty()) return found;
+  if (contains(wanted, "@")) {
+    found = those_of(all, [&](const Candidate& one) { return one.label.id.ends_with(wanted); });
   }
-  if (matches.size() == 1) return *matches.front();
-  throw Error(fmt::format("{} run is like {}; there is {}",
-                          matches.empty() ? "no" : "more than one", wanted, list_ids(runs)));
+  if (found.empty()) {
+    found =
+        those_of(all, [&](const Candidate& one) { return std::ranges::any_of(one.runs, is_like); });
+  }
+  const auto is_of_another_run = [&](const Candidate* one) {
+    return one->attempt.run != found.front()->attempt.run;
+  };
+  if (!found.empty() && std::ranges::none_of(found, is_of_another_run)) return found;
+  throw Error(fmt::format("{} run is like {}; there is {}", found.empty() ? "no" : "more than one",
+                          wanted, list(found.empty() ? all : found)));
+}
+
+const Candidate& choose(const std::vector<Candidate>& candidates, std::string_view wanted,
+                        Warnings& warnings) {
+  Candidates left;
+  for (const Candidate& candidate : candidates) left.push_back(&candidate);
+  if (!wanted.empty()) left = find_named(left, wanted);
+  const Candidates alive = those_of(left, [](const Candidate& one) { return one.is_alive; });
+  const Candidate* chosen = alive.empty() ? left.back() : alive.back();
+  if (chosen->attempt.is_ambiguous && (wanted.empty() || left.size() > 1)) {
+    throw Error(fmt::format(
+        "several jobs recorded here at once, and nothing tells which of their ranks belong "
+        "together: {}. Name the files of one job, or read one part with --run. In future, give "
+        "each job its own folder or STEPWATCH_RUN_ID.",
+        list(those_of(left, [](const Candidate& one) { return one.attempt.is_ambiguous; }))));
+  }
+  std::erase(left, chosen);
+  warnings.add(Problem::kOtherRuns,
+               fmt::format("this is {}{}, and there is also {}", chosen->label.display(),
+                           chosen->is_alive ? ", which is running" : "", list(left)),
+               std::ssize(left));
+  return *chosen;
 }
 
 }  // namespace
@@ -143,19 +183,9 @@ void read_headers(std::vector<Source>& sources, Warnings& warnings) {
     if (source.container != Container::kRecording) continue;
     check_interruption();
     try {
-      const auto header = read_header(source.path);
-      const ProcessFile file(source.path, *header);
-      source.recorded = {file.run(),
-                         file.host(),
-                         file.identity().process,
-                         header->first_anchor.wall,
-                         file.clock().lifetime(),
-                         file.rank(),
-                         file.world_size(),
-                         file.progress().lanes > 0,
-                         file.progress().state == State::kFailed};
+      source.recorded = describe_process(source.path);
     } catch (const Error& error) {
-      warnings.add(Problem::kUnreadableFile, error.what());
+      if (!has_vanished(source.path)) warnings.add(Problem::kUnreadableFile, error.what());
     }
   }
   std::erase_if(sources, [](const Source& one) {
@@ -165,36 +195,40 @@ void read_headers(std::vector<Source>& sources, Warnings& warnings) {
 
 void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keeps_silent,
                 Warnings& warnings) {
-  const auto others = std::ranges::stable_partition(
-      sources, [](const Source& source) { return source.container != Container::kRecording; });
-  std::vector<Source> recordings(others.begin(), others.end());
-  sources.erase(others.begin(), others.end());
-  std::vector<Run> runs = find_runs(std::move(recordings), keeps_silent, warnings);
-  if (runs.empty()) {
+  const std::vector<Source> recordings = take_recordings(sources, warnings);
+  std::vector<RecordedProcess> processes;
+  for (const Source& one : recordings)
+    processes.push_back(one.recorded.value_or(RecordedProcess()));
+  const std::vector<Candidate> candidates = list_candidates(processes, keeps_silent);
+  if (candidates.empty()) {
     if (!wanted.empty()) throw Error(fmt::format("there is no recording of the run {}", wanted));
     return;
   }
 
-  Run& run = choose(runs, wanted, warnings);
-  std::ranges::stable_sort(run.members, {},
-                           [](const Member& one) { return std::pair(one.rank, one.start); });
+  const Candidate& chosen = choose(candidates, wanted, warnings);
+  std::vector<std::size_t> members = chosen.attempt.members;
+  std::ranges::stable_sort(members, {}, [&](std::size_t i) {
+    return std::pair(processes[i].rank, processes[i].life.start);
+  });
+  const bool has_ranks = processes[members.back()].rank.has_value();
   std::optional<Rank> previous;
-  for (Member& member : run.members) {
-    if (!member.rank && !run.ranks.empty()) {
-      if (!member.has_recorded) continue;
+  for (const std::size_t i : members) {
+    const Source& file = recordings[i];
+    if (!processes[i].rank && has_ranks) {
+      if (!processes[i].has_recorded) continue;
       warnings.add(Problem::kSkippedFile,
-                   Error(member.source.path, "its process has no rank, and others have").what());
-    } else if (const Rank rank = member.rank.value_or(0);
-               std::exchange(previous, rank) == rank &&
-               sources.back().place == member.source.place) {
-      sources.back().more_paths.push_back(member.source.path);
-      sources.back().size += member.source.size;
+                   Error(file.path, "its process has no rank, and others have").what());
+    } else if (const Rank rank = processes[i].rank.value_or(0);
+               std::exchange(previous, rank) == rank && sources.back().place == file.place) {
+      sources.back().more_paths.push_back(file.path);
+      sources.back().size += file.size;
     } else {
-      sources.push_back({.path = member.source.path,
+      sources.push_back({.path = file.path,
                          .container = Container::kRecording,
-                         .size = member.source.size,
+                         .size = file.size,
                          .stated_rank = rank,
-                         .place = member.source.place});
+                         .run = chosen.label,
+                         .place = file.place});
     }
   }
 }

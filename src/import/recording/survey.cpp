@@ -17,8 +17,8 @@ constexpr std::size_t kHeadStart = 16;
 
 class Surveyor final : public Listener {
  public:
-  Surveyor(Survey& survey, Profile& profile, Warnings& warnings)
-      : survey_(&survey), profile_(&profile), warnings_(&warnings) {}
+  Surveyor(Survey& survey, Vocabulary& vocabulary, Profile& profile, Warnings& warnings)
+      : survey_(&survey), vocabulary_(&vocabulary), profile_(&profile), warnings_(&warnings) {}
 
   void begin_lane(std::size_t lane) { lane_ = lane; }
 
@@ -27,8 +27,10 @@ class Surveyor final : public Listener {
   }
 
   void on_launch(const Launch& launch) override {
-    if (note(launch.host) && profile_->threads[launch.thread].is_autograd) {
-      autograd_launches_.push_back(launch.host);
+    if (!note(launch.host)) return;
+    if (profile_->threads[launch.thread].is_autograd) autograd_launches_.push_back(launch.host);
+    if (const auto meaning = vocabulary_->as_range(launch.name.value_or(NameId()))) {
+      survey_->lanes[lane_].chosen_launches[launch.thread].push_back({launch.host, *meaning});
     }
   }
 
@@ -72,7 +74,16 @@ class Surveyor final : public Listener {
       paused_at_ = survey_->file.clock().at(paused_at);
     }
     for (const LeftOpen& range : left_open_) settle(range);
-    for (Survey::Lane& lane : survey_->lanes) std::ranges::sort(lane.fates, {}, &Fate::position);
+    for (Survey::Lane& lane : survey_->lanes) {
+      std::ranges::sort(lane.fates, {}, &Fate::position);
+      for (auto& [thread, launches] : lane.chosen_launches) {
+        // Of two with the same times, the one that was reported later is the outer.
+        std::ranges::reverse(launches);
+        std::ranges::stable_sort(launches, {}, [](const ChosenLaunch& launch) {
+          return std::pair(launch.time.start, -launch.time.end);
+        });
+      }
+    }
     std::ranges::sort(survey_->device_times, {}, &DeviceTimeRecord::marker);
     add_collectives();
     survey_->autograd_launches = IntervalSet(std::move(autograd_launches_));
@@ -169,6 +180,7 @@ class Surveyor final : public Listener {
   }
 
   Survey* survey_;
+  Vocabulary* vocabulary_;
   Profile* profile_;
   Warnings* warnings_;
   std::size_t lane_ = 0;
@@ -221,7 +233,7 @@ Survey survey(ProcessFile file, Vocabulary& vocabulary, Profile& profile, Warnin
   }
   for (std::vector<ChunkEntry>& chunks : index.lanes) result.lanes.push_back({std::move(chunks)});
 
-  Surveyor surveyor(result, profile, warnings);
+  Surveyor surveyor(result, vocabulary, profile, warnings);
   const auto buffer = std::make_unique<Chunk>();
   for (std::size_t lane = 0; lane < result.lanes.size(); ++lane) {
     surveyor.begin_lane(lane);

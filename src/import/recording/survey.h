@@ -15,6 +15,7 @@ struct Survey {
   struct Lane {
     std::vector<ChunkEntry> chunks;
     std::vector<Fate> fates;
+    ChosenLaunches chosen_launches;
     bool has_memory = false;
   };
 

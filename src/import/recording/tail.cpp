@@ -1,20 +1,16 @@
 #include "import/recording/tail.h"
 
 #include <algorithm>
-#include <chrono>
 #include <memory>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "format/control.h"
+#include "import/recording/life.h"
 #include "import/recording/replay.h"
 
 namespace stepwatch::recording {
 namespace {
-
-/// Heartbeats come every second. From another host they come late, and by another clock.
-constexpr Nanos kLongestLocalSilence = 3'000'000'000;
-constexpr Nanos kLongestRemoteSilence = 15'000'000'000;
 
 struct OpenCollector final : Listener {
   void on_left_open(const Begun& range, ThreadIndex thread, bool has_thread_ended) override {
@@ -26,31 +22,6 @@ struct OpenCollector final : Listener {
 
   std::vector<std::pair<Begun, ThreadIndex>> open;
 };
-
-Nanos wall_time() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
-bool is_of_this_boot(const ProcessFile& file) {
-  const std::string boot = text_of(file.identity().boot);
-  try {
-    return !boot.empty() && read_start("/proc/sys/kernel/random/boot_id", 64).starts_with(boot);
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-Life find_life(const ProcessFile& file, bool is_locked, Nanos silence) {
-  switch (file.progress().state) {
-    case State::kStopped: return Life::kStopped;
-    case State::kFailed: return Life::kFailed;
-    case State::kExited: return is_locked ? Life::kExiting : Life::kExited;
-    default: break;
-  }
-  if (is_locked) return silence > kLongestLocalSilence ? Life::kSuspended : Life::kRunning;
-  if (file.identity().is_mirror == 0 && is_of_this_boot(file)) return Life::kDead;
-  return silence > kLongestRemoteSilence ? Life::kDead : Life::kRunning;
-}
 
 /// Returns the time of the latest event.
 Nanos play_last_chunks(const ProcessFile& file, const Header& header, Vocabulary& vocabulary,
@@ -89,7 +60,6 @@ bool try_tail(const Path& path, Whereabouts& result) {
       std::max({clock.lifetime().end, last_event, clock.at(progress.step_began)});
   const Nanos now = std::max(wall_time(), last_sign);
   result = {.source = to_valid_utf8(path.string()),
-            .run = file.run(),
             .host = file.host(),
             .program = file.program(),
             .process = file.identity().process,

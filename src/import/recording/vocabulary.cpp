@@ -37,6 +37,15 @@ Meaning Vocabulary::meaning_of(std::uint16_t domain_number, std::string_view dom
   return meaning;
 }
 
+std::optional<Meaning> Vocabulary::look_up_choice(NameId launch) {
+  const auto [choice, is_new] = choices_.try_emplace(launch);
+  if (is_new && chosen_.found_in(profile_->names[launch])) {
+    choice->second = {.domain = intern("default"), .name = launch, .role = Role::kPlain};
+    profile_->chosen_names.insert(launch);
+  }
+  return choice->second;
+}
+
 ThreadIndex Vocabulary::thread(std::int64_t process, std::int64_t id, std::string_view name) {
   const auto [entry, is_new] = threads_.try_emplace({process, id}, profile_->threads.size());
   if (is_new) {

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 
+#include "base/pattern.h"
 #include "profile/profile.h"
 
 namespace stepwatch::recording {
@@ -40,10 +43,20 @@ class Vocabulary {
   Meaning meaning_of(std::uint16_t domain_number, std::string_view domain, std::string_view name);
   ThreadIndex thread(std::int64_t process, std::int64_t id, std::string_view name);
 
+  /// Makes the launches with these names count as ranges too.
+  void choose_launches(Patterns names) { chosen_ = std::move(names); }
+  /// Empty unless a launch of this name does.
+  std::optional<Meaning> as_range(NameId launch) {
+    return chosen_.empty() ? std::nullopt : look_up_choice(launch);
+  }
+
  private:
+  std::optional<Meaning> look_up_choice(NameId launch);
   NameId intern(std::string_view text);
 
   Profile* profile_ = nullptr;
+  Patterns chosen_;
+  std::unordered_map<NameId, std::optional<Meaning>> choices_;
   /// In the order of the profile's details.
   StringPool details_;
   std::map<std::pair<std::int64_t, std::int64_t>, ThreadIndex> threads_;
