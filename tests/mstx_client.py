@@ -5,6 +5,7 @@ from ctypes import (
     CDLL,
     CFUNCTYPE,
     POINTER,
+    RTLD_GLOBAL,
     Structure,
     addressof,
     c_char_p,
@@ -78,8 +79,17 @@ class Client:
             table[0], size[0] = addressof(tables[module]), len(tables[module])
             return 0
 
-        assert CDLL(os.environ["MSTX_INJECTION_PATH"]).InitInjectionMstx(get_table) == 0
+        # Without the variable, it looks among the global symbols.
+        assert CDLL(os.environ.get("MSTX_INJECTION_PATH")).InitInjectionMstx(get_table) == 0
 
     def __getattr__(self, name):
         module, slot, *signature = CALLS[name]
         return CFUNCTYPE(*signature)(self.slots[module][slot])
+
+
+def load_cann():
+    """Loads the stand-in for libprofapi.so. Returns a function that starts MSPTI, which prints."""
+    programs = os.environ["PROGRAMS"]
+    profapi = CDLL(f"{programs}/profapi/libprofapi.so", RTLD_GLOBAL)
+    mspti = CDLL(f"{programs}/cann_mspti/libmspti.so")
+    return lambda: profapi.ProfRegisterMstxFunc(mspti.fake_attach, 1)

@@ -19,10 +19,14 @@ from support import ROOT, summary, sums
 TOOL = PROGRAMS / "tool/libtool.so"
 
 
-def with_mstx(folder, script, **variables):
+def with_mstx(folder, script, *flags, **variables):
+    """Without a folder, it is not recorded."""
     prelude = f"sys.path.append({str(ROOT / 'tests')!r})\n"
     prelude += "from ctypes import *\nfrom mstx_client import *\n"
-    record(folder, prelude + textwrap.dedent(script), env=variables)
+    script, variables = prelude + textwrap.dedent(script), variables | {"PROGRAMS": PROGRAMS}
+    return (
+        record(folder, script, *flags, env=variables) if folder else python(script, env=variables)
+    )
 
 
 @pytest.mark.parametrize("program", ["nvtx_only", "nvtx_client"])
@@ -153,3 +157,40 @@ def test_a_tool_that_cannot_be_loaded_gives_one_warning(tmp_path):
     script = "assert sw.range_start('a') == 0; sw.mark('b')"
     result = python(script, env={"NVTX_INJECTION64_PATH": tmp_path / "none.so"})
     assert result.stderr.count("cannot be passed on") == 1
+
+
+def test_ascends_profiler_hears_a_client_under_run_as_it_does_without(tmp_path):
+    script = """
+        start_profiler = load_cann()
+        mstx = Client()
+        mstx.mark_in(mstx.create(b"hccl"), b"too early", None)
+        start_profiler()
+        hccl, hidden = mstx.create(b"hccl"), mstx.create(b"hidden")
+        first, second = mstx.start_in(hccl, b"a", None), mstx.start_in(hidden, b"b", 16)
+        mstx.end_in(hccl, first); mstx.end_in(hidden, second)
+        mstx.end(mstx.start(b"c", None)); mstx.mark(b"d", None)
+    """
+    result = with_mstx(tmp_path, script, "--domain-exclude", "hidden")
+    assert heard(result) == heard(with_mstx(None, script))
+    assert heard(result) == (
+        "start#101 hccl a, start#102 hidden b on 16, end#101 hccl, end#102 hidden, "
+        "start#103 - c, end#103 -, mark - d"
+    )
+    assert result.stderr == ""
+    report = summary(tmp_path)
+    assert counts(report["ranges"]) == {"hccl:a": 1, "c": 1}
+    assert counts(report["marks"]) == {"hccl:too early": 1, "d": 1}
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["under run", "alone"])
+def test_ascends_profiler_hears_our_annotations_though_it_is_loaded_later(tmp_path, is_recorded):
+    script = """
+        start_profiler = load_cann()
+        token = sw.mstx.range_start("too early")
+        assert bool(token) == sw.is_recording()
+        start_profiler()
+        sw.mstx.range_end(token)
+        with sw.mstx.annotate("a", domain="d"): sw.mark("b")
+    """
+    result = with_mstx(is_recorded and tmp_path, script)
+    assert (heard(result), result.stderr) == ("start#101 d a, mark - b, end#101 d", "")

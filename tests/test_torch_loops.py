@@ -391,6 +391,55 @@ def test_torch_npus_annotations_and_the_phases_keep_the_order_of_its_queue(tmp_p
     assert (pool["device"], pool["peak"]["bytes"], pool["heap_peak_bytes"]) == (0, 300, 1000)
 
 
+def test_a_failed_operator_is_reported_whichever_marker_of_a_step_meets_it(tmp_path):
+    script = f"""
+        {STAND_INS}
+        import itertools
+        from torch_npu import queue
+        from stepwatch.torch import _devices
+        _devices.queues_collectives = lambda: True
+        def step(): train(next(iter(loader)))
+        step()
+        for victim in range(10):
+            markers = itertools.count()
+            def fail():
+                if next(markers) == victim: queue.state = "ERROR_EXIT"
+            queue.state, queue.before_enqueue = "RUN", fail
+            try: step()
+            except RuntimeError as error: assert "The Inner error" in str(error)
+            else: sys.exit(f"marker {{victim}} lost the report")
+        queue.state, queue.before_enqueue = "RUN", int
+        step(); step()
+    """
+    report = watched(tmp_path, script, env={"LD_LIBRARY_PATH": PROGRAMS / "acl"})
+    assert report["open_ranges"] == []
+    assert phases_by_step(tmp_path)[-1] == "dfbo"
+
+
+def test_torch_npus_profiler_keeps_its_annotations_and_each_is_recorded_once(tmp_path):
+    # torch_npu comes first, and so is still loading when PyTorch has loaded.
+    script = f"""
+        {STAND_INS}
+        from torch_npu import npu, start_profiler
+        npu.mstx.mark("unheard")
+        start_profiler()
+        npu.mstx().mark("m")
+        with npu.mstx.annotate("queued", npu.current_stream()): pass
+        print("draining", flush=True)
+        npu.synchronize()
+    """
+    variables = {"LD_LIBRARY_PATH": PROGRAMS / "acl", "PROGRAMS": PROGRAMS}
+    result = record(tmp_path, script, "--torch", env=variables)
+    assert "stepwatch" not in result.stderr
+    heard = [line.strip() for line in result.stdout.splitlines()]
+    assert heard == ["mark - m", "draining", "start#101 - queued on 16", "end#101 -"]
+    report = summary(tmp_path)
+    assert (counts(report["marks"]), counts(report["ranges"])) == (
+        {"unheard": 1, "m": 1},
+        {"queued": 1},
+    )
+
+
 def test_on_an_accelerator_the_wait_after_backward_is_told_from_the_work(tmp_path):
     script = """
         import ctypes, types, torch.distributed as dist

@@ -188,6 +188,10 @@ STEPWATCH_API void stepwatch_unsubscribe(uint64_t subscription) STEPWATCH_NOEXCE
  * Loading the recorder, subscribing and the first stepwatch_now do this by themselves. */
 STEPWATCH_API int stepwatch_find_profiler(void) STEPWATCH_NOEXCEPT;
 
+/* Says that the caller is about to make one annotation both here and through MSTX. Those of this
+ * name are then recorded only from here, and reach another MSTX tool only from there. */
+STEPWATCH_API void stepwatch_expect_mstx(const char* name) STEPWATCH_NOEXCEPT;
+
 /* Launches, for kernel compilers and custom operators. */
 
 typedef struct stepwatch_tensor {

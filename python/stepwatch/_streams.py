@@ -7,6 +7,8 @@ import os
 import sys
 from typing import Any, Literal, NamedTuple
 
+from stepwatch._hooks import raise_if_signalled
+
 _NO_STREAM = (0, 0)
 # The number of each driver in stepwatch.h, and its library.
 _DRIVERS = {
@@ -35,7 +37,8 @@ def _is_loaded(driver: str) -> bool:
 
     try:
         ctypes.CDLL(_DRIVERS[driver][1], mode=os.RTLD_NOLOAD)
-    except OSError:
+    except OSError as error:
+        raise_if_signalled(error)
         return False
     return True
 

@@ -3,6 +3,9 @@
 torch_npu launches from a queue on the host. An event recorded on the raw stream would overtake the
 operators in that queue, and even asking for the raw stream waits for it to drain. Its `Event`
 joins the queue. The same way serves the accelerators for which the recorder has no driver.
+
+The native module calls `context_of`, `record`, `poll`, `elapsed` and `destroy` as a
+stepwatch_clock. What the first two raise, the job's annotation raises.
 """
 
 from __future__ import annotations
@@ -14,10 +17,11 @@ import itertools
 import os
 import sys
 from collections.abc import Callable
-from ctypes import CFUNCTYPE, POINTER, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_int, c_void_p
 from typing import Any
 
 from stepwatch import _native
+from stepwatch._hooks import raise_if_signalled
 
 _MOST_EVENTS = 512
 _RELAXED_CAPTURE = 2
@@ -28,6 +32,8 @@ _streams: dict[int, Any] = {}
 _events: dict[int, Any] = {}
 _devices: dict[int, Any] = {}
 _numbers = itertools.count(1)
+# By device.
+_spare_events: dict[Any, list[Any]] = {}
 
 
 def _module_of(device: Any) -> Any:
@@ -39,23 +45,53 @@ def _acl() -> ctypes.CDLL:
     return ctypes.CDLL("libascendcl.so")
 
 
-def _context_of(stream: int) -> int:
+def _on_the_jobs_thread(function: Callable[..., int]) -> Callable[..., int]:
+    """Make 0 of a failure, unless nobody else would tell the job of it.
+
+    torch_npu reports a failed operator once, to whoever next joins its queue, and from then on
+    drops all work in silence. So an error that does not come again is the job's. One that does is
+    either ours, or there for the job to meet by itself.
+    """
+
+    def call(*numbers: int) -> int:
+        try:
+            return function(*numbers)
+        except Exception as error:
+            raise_if_signalled(error)
+            try:
+                function(*numbers)
+            except Exception as again:
+                raise_if_signalled(again)
+                return 0
+            raise
+
+    return call
+
+
+@_on_the_jobs_thread
+def context_of(stream: int) -> int:
     device = _streams[stream].device
     is_capturing = getattr(_module_of(device), "is_current_stream_capturing", None)
     return 0 if is_capturing and is_capturing() else 1 + (device.index or 0)
 
 
-def _record(number: int, event: Any) -> int:
+@_on_the_jobs_thread
+def record(number: int, event: int) -> int:
     stream = _streams[number]
-    if not event[0]:
-        made = _module_of(stream.device).Event(enable_timing=True)
-        event[0] = next(_numbers)
-        _events[event[0]], _devices[event[0]] = made, stream.device
-    _events[event[0]].record(stream)
-    return 0
+    if event not in _events:
+        _events[event], _devices[event] = _take_event(stream.device), stream.device
+    _events[event].record(stream)
+    return True
 
 
-def _poll(event: int) -> int:
+def _take_event(device: Any) -> Any:
+    try:
+        return _spare_events[device].pop()
+    except LookupError:
+        return _module_of(device).Event(enable_timing=True)
+
+
+def poll(event: int) -> int:
     device = _devices[event]
     if device.type == "npu":
         _module_of(device).set_device(device)
@@ -65,68 +101,28 @@ def _poll(event: int) -> int:
     return int(_events[event].query())
 
 
-def _elapsed(start: int, end: int, nanoseconds: Any) -> int:
+def elapsed(start: int, end: int) -> int:
     if _devices[start].type != "npu":
-        nanoseconds[0] = round(_events[start].elapsed_time(_events[end]) * 1e6)
-        return 0
+        return round(float(_events[start].elapsed_time(_events[end])) * 1e6)
     # torch_npu's elapsed_time drains the queue, and holds up the job meanwhile.
     milliseconds = ctypes.c_float()
     handles = (c_void_p(_events[event].npu_event) for event in (start, end))
-    error: int = _acl().aclrtEventElapsedTime(ctypes.byref(milliseconds), *handles)
-    nanoseconds[0] = round(milliseconds.value * 1e6)
-    return error
+    if status := _acl().aclrtEventElapsedTime(ctypes.byref(milliseconds), *handles):
+        raise RuntimeError(f"aclrtEventElapsedTime returned {status}")
+    return round(milliseconds.value * 1e6)
 
 
-def _destroy(event: int) -> None:
-    del _events[event], _devices[event]
-
-
-class _Clock(ctypes.Structure):
-    """stepwatch_clock."""
-
-    _fields_ = (
-        ("size", c_size_t),
-        ("most_events", c_size_t),
-        ("context_of", CFUNCTYPE(c_void_p, c_void_p)),
-        ("record", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p))),
-        ("poll", CFUNCTYPE(c_int, c_void_p)),
-        ("elapsed", CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(c_int64))),
-        ("destroy", CFUNCTYPE(None, c_void_p)),
-    )
-
-
-def _or_else(function: Callable[..., int | None], failure: int | None) -> Callable[..., int | None]:
-    """The recorder counts a failure, and the job goes on."""
-
-    def call(*arguments: Any) -> int | None:
-        try:
-            return function(*arguments)
-        except Exception:
-            return failure
-
-    return call
-
-
-_CALLS: tuple[tuple[Callable[..., int | None], int | None], ...] = (
-    (_context_of, 0),
-    (_record, -1),
-    (_poll, -1),
-    (_elapsed, -1),
-    (_destroy, None),
-)
-_clock = _Clock(
-    ctypes.sizeof(_Clock),
-    _MOST_EVENTS,
-    *(field[1](_or_else(*call)) for field, call in zip(_Clock._fields_[2:], _CALLS, strict=True)),
-)
+def destroy(event: int) -> None:
+    # It is kept, since its destructor joins torch_npu's queue too, and drops what that reports.
+    if event in _events:
+        _spare_events.setdefault(_devices.pop(event), []).append(_events.pop(event))
 
 
 @functools.cache
 def _driver() -> int:
-    recorder = ctypes.CDLL(_native.__file__)
-    driver: int = recorder.stepwatch_driver_add(ctypes.byref(_clock))
+    driver = _native.add_clock(sys.modules[__name__], _MOST_EVENTS)
     # The recorder's thread must not call into a Python that has ended.
-    atexit.register(recorder.stepwatch_driver_remove, driver)
+    atexit.register(_native.remove_clock, driver)
     return driver
 
 

@@ -9,8 +9,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from stepwatch import _native
-from stepwatch._hooks import warn
+from stepwatch import _native, _streams
+from stepwatch._hooks import raise_if_signalled, warn
 
 __all__ = ["annotate", "mark", "mstx_range", "range_end", "range_pop", "range_push", "range_start"]
 
@@ -19,6 +19,8 @@ _Result = TypeVar("_Result")
 
 # Such a mistake is usually in a loop.
 _warn_once = functools.lru_cache(maxsize=256)(warn)
+# By the first annotation, CANN is loaded.
+_find_profiler_once = functools.cache(_native.find_profiler)
 
 
 def _are_valid(caller: str, message: object, stream: object, domain: object) -> bool:
@@ -29,6 +31,7 @@ def _are_valid(caller: str, message: object, stream: object, domain: object) -> 
     elif stream is not None and not hasattr(stream, "wait_stream"):
         problem = "stream must be a torch_npu.npu.Stream or None"
     else:
+        _find_profiler_once()
         return True
     _warn_once(f"mstx.{caller}: {problem}")
     return False
@@ -44,10 +47,13 @@ def _call(
     if not _are_valid(function.__name__, message, stream, domain):
         return off
     try:
-        return function(message, domain, stream)
+        resolved = None if stream is None else _streams.Resolved(*_streams.resolve(stream))
     except Exception as error:
+        raise_if_signalled(error)
         _warn_once(f"mstx.{function.__name__}: {error}")
         return off
+    # What this raises is the job's.
+    return function(message, domain, resolved)
 
 
 def mark(message: str, stream: object = None, domain: str = "default") -> None:

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "python/arguments.h"
+#include "python/exceptions.h"
 #include "python/functions.h"
 
 namespace stepwatch::python {
@@ -11,23 +12,35 @@ bool read_annotation(const char* function, const Call& call, Annotation& annotat
   return bind(function, Annotation::kNames, 1, call, given) && annotation.read(given);
 }
 
+PyObject* none_or_held() { return HeldException::raise() ? nullptr : Py_NewRef(Py_None); }
+
+/// A caller that gets an exception has no token by which to end the range.
+PyObject* token_or_held(std::uint64_t id) {
+  if (!HeldException::raise()) return PyLong_FromUnsignedLongLong(id);
+  stepwatch_range_end(id);
+  return nullptr;
+}
+
 PyObject* mark(const Call& call) {
   Annotation annotation;
   if (!read_annotation("mark", call, annotation)) return nullptr;
   annotation.pass_to(stepwatch_mark_in);
-  Py_RETURN_NONE;
+  return none_or_held();
 }
 
 PyObject* range_push(const Call& call) {
   Annotation annotation;
   if (!read_annotation("range_push", call, annotation)) return nullptr;
-  return PyLong_FromLong(annotation.pass_to(stepwatch_range_push_in));
+  const int depth = annotation.pass_to(stepwatch_range_push_in);
+  if (!HeldException::raise()) return PyLong_FromLong(depth);
+  stepwatch_range_pop_in(annotation.domain);
+  return nullptr;
 }
 
 PyObject* range_start(const Call& call) {
   Annotation annotation;
   if (!read_annotation("range_start", call, annotation)) return nullptr;
-  return PyLong_FromUnsignedLongLong(annotation.pass_to(stepwatch_range_start_in));
+  return token_or_held(annotation.pass_to(stepwatch_range_start_in));
 }
 
 bool read_only_domain(const char* function, std::size_t required, const Call& call,
@@ -39,7 +52,8 @@ bool read_only_domain(const char* function, std::size_t required, const Call& ca
 PyObject* range_pop(const Call& call) {
   stepwatch_domain domain = 0;
   if (!read_only_domain("range_pop", 0, call, domain)) return nullptr;
-  return PyLong_FromLong(stepwatch_range_pop_in(domain));
+  const int depth = stepwatch_range_pop_in(domain);
+  return HeldException::raise() ? nullptr : PyLong_FromLong(depth);
 }
 
 PyObject* range_end(const Call& call) {
@@ -47,7 +61,7 @@ PyObject* range_end(const Call& call) {
   std::uint64_t id = 0;
   if (!bind("range_end", {"token"}, 1, call, given) || !read_unsigned(given[0], id)) return nullptr;
   stepwatch_range_end(id);
-  Py_RETURN_NONE;
+  return none_or_held();
 }
 
 PyObject* domain_create(const Call& call) {
@@ -72,8 +86,15 @@ PyObject* collective_start(const Call& call) {
       !annotation.read({given[0], nullptr, given[1]})) {
     return nullptr;
   }
-  return PyLong_FromUnsignedLongLong(annotation.pass_to(
+  return token_or_held(annotation.pass_to(
       [](stepwatch_domain, auto... rest) { return stepwatch_collective_start(rest...); }));
+}
+
+PyObject* expect_mstx(PyObject* /*module*/, PyObject* given) {
+  Text name;
+  if (!name.read(given)) return nullptr;
+  stepwatch_expect_mstx(name.c_str());
+  Py_RETURN_NONE;
 }
 
 }  // namespace
@@ -101,6 +122,7 @@ PyMethodDef* annotation_functions() {
           "collective_start",
           "collective_start(operation, stream=None)\n--\n\n"
           "Begin a range that lasts as long as a collective. range_end ends it."),
+      PyMethodDef{"expect_mstx", expect_mstx, METH_O, nullptr},
       PyMethodDef{}};
   return list.data();
 }

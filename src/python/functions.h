@@ -6,6 +6,7 @@
 namespace stepwatch::python {
 
 PyMethodDef* annotation_functions();
+PyMethodDef* clock_functions();
 PyMethodDef* level_functions();
 PyMethodDef* loop_functions();
 PyMethodDef* memory_functions();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "python/arguments.h"
+#include "python/exceptions.h"
 #include "python/functions.h"
 
 namespace stepwatch::python {
@@ -25,21 +26,7 @@ PyObject* find_profiler(PyObject* /*module*/, PyObject* /*unused*/) {
   return PyBool_FromLong(stepwatch_find_profiler());
 }
 
-/// An exception, out of the way while Python is called.
-class SetAside {
- public:
-  SetAside() { PyErr_Fetch(&type_, &value_, &traceback_); }
-  SetAside(const SetAside&) = delete;
-  SetAside& operator=(const SetAside&) = delete;
-  ~SetAside() { PyErr_Restore(type_, value_, traceback_); }
-
- private:
-  PyObject* type_ = nullptr;
-  PyObject* value_ = nullptr;
-  PyObject* traceback_ = nullptr;
-};
-
-/// What gets past the callback's own guard is KeyboardInterrupt or a signal handler's SystemExit.
+/// What gets past the callback's own guard is KeyboardInterrupt, or from a signal handler.
 /// On the main thread it is meant for the program, which gets it as soon as it runs on.
 void pass_on_exception(PyObject* callback) {
   if (::gettid() != ::getpid()) return PyErr_WriteUnraisable(callback);

@@ -13,8 +13,9 @@ PyMODINIT_FUNC PyInit__native() {  // NOLINT(*-identifier*,cert-dcl*): Python ch
       PyModule_AddStringConstant(module.get(), "__version__", STEPWATCH_VERSION) != 0) {
     return nullptr;
   }
-  for (PyMethodDef* functions : {annotation_functions(), level_functions(), loop_functions(),
-                                 memory_functions(), recording_functions(), torch_functions()}) {
+  for (PyMethodDef* functions :
+       {annotation_functions(), clock_functions(), level_functions(), loop_functions(),
+        memory_functions(), recording_functions(), torch_functions()}) {
     if (PyModule_AddFunctions(module.get(), functions) != 0) return nullptr;
   }
   return module.release();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "python/arguments.h"
+#include "python/exceptions.h"
 
 namespace stepwatch::python {
 namespace {
@@ -111,8 +112,13 @@ bool is_range(PyObject* object) {
 
 PyObject* enter(PyObject* self) {
   Range& range = range_of(self);
+  const std::uint64_t id = range.annotation.pass_to(stepwatch_range_start_in);
+  if (HeldException::raise()) {
+    stepwatch_range_end(id);
+    return nullptr;
+  }
   try {
-    range.blocks.enter(range.annotation.pass_to(stepwatch_range_start_in));
+    range.blocks.enter(id);
   } catch (const std::bad_alloc&) {
     return PyErr_NoMemory();
   }
@@ -121,7 +127,7 @@ PyObject* enter(PyObject* self) {
 
 PyObject* leave(PyObject* self) {
   stepwatch_range_end(range_of(self).blocks.leave());
-  Py_RETURN_NONE;
+  return HeldException::raise() ? nullptr : Py_NewRef(Py_None);
 }
 
 /// `__enter__` and `__exit__`. For a method of the usual kind, each `with` would allocate two bound

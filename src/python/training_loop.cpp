@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "python/arguments.h"
+#include "python/exceptions.h"
 #include "python/functions.h"
 #include "python/training_steps.h"
 
@@ -87,6 +88,7 @@ class Loop {
         return false;
     }
     start_range(event);
+    HeldException::raise();
     if (PyErr_Occurred() != nullptr) end(event, 0);
     return true;
   }
@@ -97,6 +99,7 @@ class Loop {
       return steps_.after_update(owner);
     if (event == Event::kBackward) stepwatch_range_end(std::exchange(wait_, 0));
     end_range(event);
+    HeldException::raise();
     if (event == Event::kData) is_fetching_ = false;
     if (event == Event::kForward || event == Event::kBackward) is_in_pass_ = false;
     if (event == Event::kUpdate) updater_ = 0;
@@ -111,6 +114,7 @@ class Loop {
     const std::string_view name = "gradient reduction";
     wait_ = stepwatch_collective_start(name.data(), name.size(),
                                        is_on_device && stream_.driver != 0 ? &stream_ : nullptr);
+    HeldException::raise();
   }
 
   bool is_in_pass() const { return is_in_pass_; }
@@ -220,7 +224,7 @@ PyObject* call(PyObject* /*module*/, PyObject* /*unused*/) {
 template <bool IsOnDevice>
 PyObject* begin_wait(PyObject* /*module*/, PyObject* /*unused*/) {
   loop().begin_wait(IsOnDevice);
-  Py_RETURN_NONE;
+  return result(Py_None);
 }
 
 PyObject* is_in_pass(PyObject* /*module*/, PyObject* /*unused*/) {

@@ -30,6 +30,8 @@ add_stand_in(profapi fake_profapi.cpp libprofapi.so)
 add_stand_in(tool fake_tool.cpp libtool.so)
 add_stand_in(mspti fake_tool.cpp libmspti.so)
 target_compile_definitions(mspti PRIVATE WITHOUT_DOMAINS)
+add_stand_in(cann_mspti fake_tool.cpp libmspti.so)
+target_compile_definitions(cann_mspti PRIVATE THROUGH_PROFAPI)
 
 # NVIDIA's headers come from its Python packages. Builds of the writer alone do without.
 if(NVIDIA_INCLUDE)

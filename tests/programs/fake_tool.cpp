@@ -84,6 +84,10 @@ extern "C" int InitializeInjectionNvtx2(const void* (*get_export)(std::uint32_t)
   return 1;
 }
 
+// MSPTI's entry point is not a C symbol. It hands it to libprofapi.so instead.
+#ifdef THROUGH_PROFAPI
+#define InitInjectionMstx fake_attach
+#endif
 extern "C" int InitInjectionMstx(GetTable get) {
   install(get, 1, 1, +[](const char* name, void* stream) { mark(nullptr, name, stream); });
   install(get, 1, 2, +[](const char* name, void* stream) { return start(nullptr, name, stream); });

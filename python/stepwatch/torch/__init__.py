@@ -38,7 +38,7 @@ def watch(folder: str | os.PathLike[str] | None = None) -> None:
         start(folder)
     if not _is_watching:
         _is_watching = True
-        _imports.when_imported("torch", _install)
+        _imports.when_torch_is_imported(_install)
 
 
 def _install(_: object) -> None:

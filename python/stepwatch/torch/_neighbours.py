@@ -45,11 +45,9 @@ def _watch_triton(triton: Any) -> None:
 
 @guarded("torch_npu's annotations")
 def _route_mstx(torch_npu: Any) -> None:
-    from stepwatch import mstx
+    from stepwatch.torch import _mstx
 
-    # The class is changed and not replaced, since others may have imported it by name.
-    for name in mstx.__all__:
-        setattr(torch_npu.npu.mstx, name, staticmethod(getattr(mstx, name)))
+    _mstx.route(torch_npu.npu.mstx)
     _native.find_profiler()
 
 

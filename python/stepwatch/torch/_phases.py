@@ -79,12 +79,12 @@ def _wrap_backward(run: _Call) -> _Call:
                 hook = _reduction.watch(outputs)
             return run(outputs, *args, **kwargs)
         finally:
-            end_phase(_BACKWARD, kwargs.get("accumulate_grad", True) or None)
             if hook is not None:
                 _native.overlap_reductions(False)
                 # Only a graph that is retained can run again.
                 if args[1]:
                     hook.remove()
+            end_phase(_BACKWARD, kwargs.get("accumulate_grad", True) or None)
 
     return run_backward
 

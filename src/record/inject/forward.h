@@ -10,6 +10,8 @@ namespace stepwatch::record::forward {
 
 /// Once, when the library is loaded. A tool is loaded only by the first annotation.
 void initialise() noexcept;
+/// Whenever Ascend's libraries may have been loaded since.
+void look_for_ascend() noexcept;
 
 void mark(DomainId domain, std::string_view name, const stepwatch_stream* stream) noexcept;
 void push(DomainId domain, std::string_view name, const stepwatch_stream* stream) noexcept;
@@ -27,4 +29,14 @@ constexpr bool is_only_forwarded(RangeId id) noexcept { return id >= kOnlyForwar
 void step(bool begins_another) noexcept;
 void note_memory(DomainId domain, const MemoryChange& change) noexcept;
 
+/// The calls of MSTX clients, for the tool that they would have reached without us.
+namespace from_mstx {
+
+void mark(DomainId domain, const char* name, const stepwatch_stream* stream) noexcept;
+/// Returns whether the tool has taken the range. `token` is what the client will end it by.
+bool start_range(std::uint32_t token, DomainId domain, const char* name,
+                 const stepwatch_stream* stream) noexcept;
+void end_range(std::uint32_t token) noexcept;
+
+}  // namespace from_mstx
 }  // namespace stepwatch::record::forward

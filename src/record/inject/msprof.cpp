@@ -8,6 +8,7 @@
 #include <cstring>
 #include <utility>
 
+#include "record/inject/forward.h"
 #include "record/inject/msprof_abi.h"
 #include "record/library.h"
 #include "record/names.h"
@@ -167,6 +168,7 @@ std::int32_t on_control(std::uint32_t message, void* data, std::uint32_t bytes) 
 }  // namespace
 
 bool attach() noexcept {
+  forward::look_for_ascend();
   try {
     if (is_claimed) return the_profiler != nullptr;
     const std::string path = find_loaded_library("libprofapi.so");

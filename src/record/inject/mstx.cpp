@@ -1,11 +1,14 @@
-// Records the calls of MSTX clients.
+// Records the calls of MSTX clients, and passes them on to the tool whose place we have taken.
 
+#include <atomic>
 #include <span>
 
 #include "record/events.h"
 #include "record/first_copy.h"
 #include "record/inject/client_domains.h"
+#include "record/inject/forward.h"
 #include "record/inject/mstx_abi.h"
+#include "record/inject/twins.h"
 #include "record/names.h"
 
 namespace stepwatch::record::inject::mstx {
@@ -13,23 +16,41 @@ namespace {
 
 using recording::MemoryAction;
 
+/// Some clients keep only 32 bits of an id. They get the low 31 of ours or, for a range that we do
+/// not record, a number with this bit.
+constexpr std::uint32_t kNotRecorded = std::uint32_t{1} << 31;
+constexpr std::uint32_t kLowBits = kNotRecorded - 1;
+
 void mark_in(Domain domain, const char* name, Stream handle) {
-  const stepwatch_stream stream{STEPWATCH_ACL, handle};
-  mark(domain_of(domain), name_from(name), handle != nullptr ? &stream : nullptr);
+  const stepwatch_stream given{STEPWATCH_ACL, handle};
+  const stepwatch_stream* stream = handle != nullptr ? &given : nullptr;
+  forward::from_mstx::mark(domain_of(domain), name, stream);
+  if (!twins::contains(name_from(name))) mark(domain_of(domain), name_from(name), stream);
 }
 
-/// Some clients keep only 32 bits of an id, so that is all they get.
 Id start_in(Domain domain, const char* name, Stream handle) {
-  const stepwatch_stream stream{STEPWATCH_ACL, handle};
-  return static_cast<std::uint32_t>(
-      start_range(domain_of(domain), name_from(name), handle != nullptr ? &stream : nullptr));
+  static constinit std::atomic<std::uint32_t> unrecorded = 0;
+  const stepwatch_stream given{STEPWATCH_ACL, handle};
+  const stepwatch_stream* stream = handle != nullptr ? &given : nullptr;
+  const std::string_view text = name_from(name);
+  const RangeId id = twins::contains(text) ? 0 : start_range(domain_of(domain), text, stream);
+  const std::uint32_t token = id != 0 ? id & kLowBits : kNotRecorded | ++unrecorded;
+  const bool is_taken = forward::from_mstx::start_range(token, domain_of(domain), name, stream);
+  return id != 0 || is_taken ? token : 0;
 }
 
 /// Ends the latest range whose id has these low bits.
 void end(Id id) {
-  if (static_cast<std::uint32_t>(id) == 0) return;
+  const auto token = static_cast<std::uint32_t>(id);
+  if (token == 0) return;
+  forward::from_mstx::end_range(token);
   const RangeId issued = range_ids_issued();
-  end_range(issued - static_cast<std::uint32_t>(issued - id));
+  if ((token & kNotRecorded) == 0) end_range(issued - ((issued - token) & kLowBits));
+}
+
+/// Of the tools, only that of MSTX has a use for memory.
+void pass_on(DomainId domain, const MemoryChange& change) {
+  if (activity::has(activity::kTools)) forward::note_memory(domain, change);
 }
 
 /// torch_npu's allocators register a "heap" at every allocation and release, at the block's
@@ -45,14 +66,17 @@ const void* register_heap(Domain handle, const HeapDescription* description) {
   if (description == nullptr || description->span == nullptr) return nullptr;
   const auto [device, address, bytes] = *description->span;
   const DomainId domain = domain_of(handle);
-  note_memory(domain,
-              {MemoryAction::kRegisterHeap, reports_total_as_heap(domain) ? nullptr : address,
-               bytes, static_cast<std::int32_t>(device)});
+  MemoryChange change{MemoryAction::kRegisterHeap, address, bytes,
+                      static_cast<std::int32_t>(device)};
+  pass_on(domain, change);
+  if (reports_total_as_heap(domain)) change.address = nullptr;
+  note_memory(domain, change);
   return address;
 }
 
 void unregister_heap(Domain handle, const void* heap) {
   const DomainId domain = domain_of(handle);
+  pass_on(domain, {MemoryAction::kUnregisterHeap, heap});
   if (!reports_total_as_heap(domain)) note_memory(domain, {MemoryAction::kUnregisterHeap, heap});
 }
 
@@ -62,8 +86,10 @@ void register_regions(Domain domain, const RegisterBatch* batch) {
   if (batch == nullptr || batch->spans == nullptr) return;
   for (std::uint64_t i = 0; i < batch->count; ++i) {
     const auto [device, address, bytes] = batch->spans[i];
-    note_memory(domain_of(domain),
-                {MemoryAction::kRegisterRegion, address, bytes, static_cast<std::int32_t>(device)});
+    const MemoryChange change{MemoryAction::kRegisterRegion, address, bytes,
+                              static_cast<std::int32_t>(device)};
+    pass_on(domain_of(domain), change);
+    note_memory(domain_of(domain), change);
     if (gives_handles && batch->handles != nullptr) batch->handles[i] = address;
   }
 }
@@ -71,7 +97,9 @@ void register_regions(Domain domain, const RegisterBatch* batch) {
 void unregister_regions(Domain domain, const UnregisterBatch* batch) {
   if (batch == nullptr || batch->references == nullptr) return;
   for (const Reference& reference : std::span(batch->references, batch->count)) {
-    note_memory(domain_of(domain), {MemoryAction::kUnregisterRegion, reference.value});
+    const MemoryChange change{MemoryAction::kUnregisterRegion, reference.value};
+    pass_on(domain_of(domain), change);
+    note_memory(domain_of(domain), change);
   }
 }
 
@@ -101,6 +129,12 @@ extern "C" STEPWATCH_API int InitInjectionMstx(
     stepwatch::record::inject::GetTable get_table) noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(InitInjectionMstx, get_table);
   if (get_table == nullptr) return 1;
+  stepwatch::record::forward::look_for_ascend();
   stepwatch::record::inject::mstx::install(get_table);
   return 0;
+}
+
+void stepwatch_expect_mstx(const char* name) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_expect_mstx, name);
+  stepwatch::record::inject::twins::add(stepwatch::record::name_from(name));
 }

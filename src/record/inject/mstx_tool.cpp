@@ -3,8 +3,10 @@
 #include <map>
 #include <utility>
 
+#include "format/environment.h"
 #include "record/inject/mstx_abi.h"
 #include "record/inject/tool.h"
+#include "record/library.h"
 
 namespace stepwatch::record::inject {
 namespace {
@@ -77,7 +79,27 @@ class MstxTool final : public Tool {
   std::map<std::pair<Domain, const void*>, const void*> heaps_;
 };
 
+/// Empty unless another library than ours has the entry point there.
+std::string owner_of_entry_in(void* scope) {
+  Dl_info library = {};
+  const void* entry = ::dlsym(scope, kEntryPoint);
+  if (entry == nullptr || ::dladdr(entry, &library) == 0) return {};
+  return environment::is_recorder(library.dli_fname) ? "" : library.dli_fname;
+}
+
 }  // namespace
+
+std::string find_default_mstx_tool() {
+  std::string path = owner_of_entry_in(RTLD_DEFAULT);
+  // Our own entry point may come first, or these be private to a Python module. MSPTI may have
+  // none of its own.
+  for (const char* name : {"libmspti.so", "libprofapi.so"}) {
+    const std::string loaded = path.empty() ? find_loaded_library(name) : "";
+    void* library = loaded.empty() ? nullptr : ::dlopen(loaded.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library != nullptr) path = owner_of_entry_in(library);
+  }
+  return path;
+}
 
 std::unique_ptr<Tool> attach_mstx_tool(void* library) {
   const auto entry = reinterpret_cast<int (*)(GetTable)>(::dlsym(library, kEntryPoint));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "record/events.h"
 
@@ -30,5 +31,9 @@ class Tool {
 // These return null if the library has no such entry point, or it refuses.
 std::unique_ptr<Tool> attach_nvtx_tool(void* library);
 std::unique_ptr<Tool> attach_mstx_tool(void* library);
+
+/// The path of the library that MSTX clients would use if no variable named us; empty if there is
+/// none. Ascend's own profilers set no variable, and listen through libprofapi.so.
+std::string find_default_mstx_tool();
 
 }  // namespace stepwatch::record::inject
