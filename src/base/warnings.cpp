@@ -89,10 +89,6 @@ Description describe(Problem problem) {
       return {"missing_members",
               "wait is a lower bound where a collective's other side is not in the input"};
     case kInconclusive: return {"inconclusive", "--fail-above had little to go on"};
-    case kMisleadingUnit:
-      return {"misleading_unit",
-              "as in msprof-analyze, SlowOpStats holds microseconds in its Ns columns, and its CSV "
-              "milliseconds in the (Us) ones"};
     case kNoVotes:
       return {"no_votes",
               "slow_rank has no vote to report; it needs an outlier in a group of four ranks or "
@@ -121,7 +117,6 @@ Description describe(Problem problem) {
               "suffixes _0, _1, ... do not compare like with like"};
     case kSuffixCollision:
       return {"suffix_collision", "a numbered repeat shares its rows with a real name"};
-    case kUnknownOption: return {"unknown_option", "ignored, as msprof-analyze does"};
   }
   std::abort();
 }
@@ -167,7 +162,7 @@ void Warnings::erase_text(std::string_view text) {
 
 bool Warnings::is_sound() const {
   return std::ranges::all_of(tallies_, [](const auto& entry) {
-    return entry.first <= Problem::kUnknownOption && is_count(entry.second.count);
+    return entry.first <= Problem::kNoVotes && is_count(entry.second.count);
   });
 }
 

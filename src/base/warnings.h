@@ -56,10 +56,8 @@ enum class Problem : std::uint8_t {
   kOutsideSteps,
   kUnevenRepeats,
   kSuffixCollision,
-  kMisleadingUnit,
   kUnevenGroup,
-  kNoVotes,
-  kUnknownOption,  // The last, as is_sound knows.
+  kNoVotes,  // The last, as is_sound knows.
 };
 
 struct Warning {
