@@ -10,12 +10,26 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   target_compile_options(stepwatch_options INTERFACE
     -Wno-maybe-uninitialized -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread)
 endif()
+if(STEPWATCH_UNITY)
+  # These would be about the joining of files. The development build and the linter keep them.
+  target_compile_options(stepwatch_options INTERFACE
+    -Wno-shadow $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 if(STEPWATCH_SANITIZE)
   set(sanitizers -fsanitize=${STEPWATCH_SANITIZE} -fno-sanitize-recover=all)
   target_compile_options(stepwatch_options INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer)
   target_compile_definitions(stepwatch_options INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(stepwatch_options INTERFACE ${sanitizers})
 endif()
+
+# With STEPWATCH_UNITY, compiles all of `target` as one unit, so that templates are parsed and
+# optimised once. It is never cut into batches, so two file-local names that collide always do. Nor
+# does a unit span targets, so it sees no more layers than its files would.
+function(stepwatch_unity target)
+  if(STEPWATCH_UNITY)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+endfunction()
 
 # Parsing these headers is much of the cost of a small file. The linter does without this, and so
 # still notices a missing include.
@@ -48,7 +62,10 @@ function(stepwatch_layer folder)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   stepwatch_include_layers(${target} PUBLIC ${folder})
   target_link_libraries(${target} PRIVATE stepwatch_options)
-  target_precompile_headers(${target} REUSE_FROM stepwatch_precompiled)
+  stepwatch_unity(${target})
+  if(TARGET stepwatch_precompiled)
+    target_precompile_headers(${target} REUSE_FROM stepwatch_precompiled)
+  endif()
   foreach(scope PUBLIC PRIVATE)
     foreach(used IN LISTS uses_${scope})
       if(TARGET stepwatch_${used})

@@ -13,6 +13,12 @@ stepwatch_include_layers(stepwatch_recorder PRIVATE base format record)
 target_link_libraries(stepwatch_recorder PRIVATE stepwatch_options Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(stepwatch_recorder PRIVATE STEPWATCH_NO_INLINE)
 target_compile_options(stepwatch_recorder PRIVATE -fno-semantic-interposition -fno-plt)
+# Never one unit, since what is inlined into its hot paths is chosen file by file.
+if(STEPWATCH_UNITY)
+  target_precompile_headers(stepwatch_recorder PRIVATE
+    <algorithm> <atomic> <chrono> <filesystem> <functional> <map> <memory> <mutex> <optional> <span>
+    <string> <unordered_map> <vector>)
+endif()
 # nodelete: threads, exit handlers and other tools keep pointers into it.
 target_link_options(stepwatch_recorder PRIVATE
   "LINKER:--version-script=${exports}" LINKER:-Bsymbolic-functions LINKER:-z,nodelete)

@@ -13,6 +13,7 @@ endif()
 # Makes `target` of sources that must need no other library, unlike the precompiled header.
 function(stepwatch_shareable target kind)
   add_library(${target} ${kind} ${ARGN})
+  stepwatch_unity(${target})
   target_include_directories(${target} PUBLIC include)
   stepwatch_include_layers(${target} PRIVATE base)
   target_link_libraries(${target} PRIVATE stepwatch_options fmt::fmt-header-only)
