@@ -17,7 +17,7 @@ PCRE2_SPTR bytes_of(std::string_view text) {
   return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
 }
 
-std::string describe(int error) {
+std::string error_text(int error) {
   std::array<PCRE2_UCHAR, 256> message{};
   const int length = pcre2_get_error_message(error, message.data(), message.size());
   return {message.begin(), message.begin() + std::max(length, 0)};
@@ -34,7 +34,7 @@ class Patterns::Compiled {
                               PCRE2_UTF | PCRE2_MATCH_INVALID_UTF, &error, &offset, nullptr));
     if (!code_) {
       throw UsageError(fmt::format("'{}' is not a regular expression: {} at character {}",
-                                   expression, describe(error), offset));
+                                   expression, error_text(error), offset));
     }
   }
 
@@ -48,7 +48,8 @@ class Patterns::Compiled {
     const int result =
         pcre2_match(code_.get(), bytes_of(text), text.size(), 0, 0, match.get(), nullptr);
     if (result >= 0 || result == PCRE2_ERROR_NOMATCH) return result >= 0;
-    throw UsageError(fmt::format("'{}' is too costly to match: {}", expression_, describe(result)));
+    throw UsageError(
+        fmt::format("'{}' is too costly to match: {}", expression_, error_text(result)));
   }
 
  private:

@@ -87,7 +87,7 @@ Table pooled_table(std::vector<ApiRow> rows) {
   });
 }
 
-Samples map(const Profile& profile, Window window, const Options&, Warnings& warnings) {
+Samples map_calls(const Profile& profile, Window window, const Options&, Warnings& warnings) {
   SampleGrouper<1> by_name;
   for (const Supplement::RuntimeCall& call : profile.supplement.runtime_calls) {
     if (window.includes(call.host.start)) by_name.add({call.name}, call.host.length());
@@ -97,7 +97,7 @@ Samples map(const Profile& profile, Window window, const Options&, Warnings& war
   return samples;
 }
 
-Result reduce(std::vector<OfRank<Samples>> ranks, const Options&, Warnings&) {
+Result reduce_calls(std::vector<OfRank<Samples>> ranks, const Options&, Warnings&) {
   SampleTable table;
   std::vector<ApiRow> per_rank;
   for (auto& [rank, samples] : ranks) {
@@ -114,7 +114,7 @@ Result reduce(std::vector<OfRank<Samples>> ranks, const Options&, Warnings&) {
 }  // namespace
 
 Recipe cann_api_sum() {
-  return make_recipe<map, reduce>("cann_api_sum", "CannApiSum", {Part::kRuntimeCalls});
+  return make_recipe<map_calls, reduce_calls>("cann_api_sum", "CannApiSum", {Part::kRuntimeCalls});
 }
 
 }  // namespace stepwatch::msprof

@@ -91,7 +91,7 @@ void add_copies(const Supplement& supplement, const StepFinder& finder, RankStep
   }
 }
 
-RankSteps map(const Profile& profile, Window window, const Options&, Warnings& warnings) {
+RankSteps map_times(const Profile& profile, Window window, const Options&, Warnings& warnings) {
   const Supplement& supplement = profile.supplement;
   if (supplement.step_traces.empty()) {
     warnings.add(Problem::kNoRecipeData, "no StepTraceTime in an analysis database beside it");
@@ -156,7 +156,7 @@ void fill_row(const StepOfRank& one, Row& row) {
                microseconds(times.only_copying)});
 }
 
-Result reduce(std::vector<OfRank<RankSteps>> ranks, const Options&, Warnings&) {
+Result reduce_times(std::vector<OfRank<RankSteps>> ranks, const Options&, Warnings&) {
   split_waits(ranks);
   std::ranges::sort(ranks, {}, &OfRank<RankSteps>::rank);
   std::vector<StepOfRank> rows;
@@ -180,7 +180,7 @@ Result reduce(std::vector<OfRank<RankSteps>> ranks, const Options&, Warnings&) {
 }  // namespace
 
 Recipe cluster_time_summary() {
-  return make_recipe<map, reduce>(
+  return make_recipe<map_times, reduce_times>(
       "cluster_time_summary", "ClusterTimeSummary",
       {Part::kStepTraces, Part::kComputeOperators, Part::kCommunicationOperators, Part::kCopies,
        Part::kDispatchTimes});

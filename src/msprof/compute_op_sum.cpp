@@ -11,8 +11,8 @@ struct RankOperators {
   Samples by_name;
 };
 
-RankOperators map(const Profile& profile, Window window, const Options& options,
-                  Warnings& warnings) {
+RankOperators map_compute(const Profile& profile, Window window, const Options& options,
+                          Warnings& warnings) {
   SampleGrouper<2> by_type;
   SampleGrouper<4> by_name;
   for (const Supplement::ComputeOperator& one : profile.supplement.compute_operators) {
@@ -32,7 +32,7 @@ std::vector<SampleRow> costliest_first(std::vector<SampleRow> rows) {
   return rows;
 }
 
-Result reduce(std::vector<OfRank<RankOperators>> ranks, const Options&, Warnings&) {
+Result reduce_compute(std::vector<OfRank<RankOperators>> ranks, const Options&, Warnings&) {
   SampleTable by_type;
   SampleTable by_name;
   for (auto& [rank, operators] : ranks) {
@@ -57,8 +57,8 @@ Result reduce(std::vector<OfRank<RankOperators>> ranks, const Options&, Warnings
 }  // namespace
 
 Recipe compute_op_sum() {
-  return make_recipe<map, reduce>("compute_op_sum", "ComputeOpSum",
-                                  {Part::kComputeOperators, Part::kOperatorNames});
+  return make_recipe<map_compute, reduce_compute>("compute_op_sum", "ComputeOpSum",
+                                                  {Part::kComputeOperators, Part::kOperatorNames});
 }
 
 }  // namespace stepwatch::msprof

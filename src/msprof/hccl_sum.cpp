@@ -11,13 +11,13 @@
 namespace stepwatch::msprof {
 namespace {
 
-struct RankOperators {
+struct RankCommunication {
   Samples by_type;
   Samples by_name;
   std::set<std::string> groups;
 };
 
-struct GroupRow {
+struct CommunicatorRow {
   std::string name;
   std::string id;
   std::string ranks;
@@ -35,7 +35,8 @@ std::string group_id(std::string_view name) {
   return digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 3));
 }
 
-RankOperators map(const Profile& profile, Window window, const Options&, Warnings& warnings) {
+RankCommunication map_communication(const Profile& profile, Window window, const Options&,
+                                    Warnings& warnings) {
   SampleGrouper<1> by_type;
   SampleGrouper<1> by_name;
   std::set<std::string> groups;
@@ -45,7 +46,8 @@ RankOperators map(const Profile& profile, Window window, const Options&, Warning
     by_name.add({one.name}, one.device.length());
     if (const auto group = one.group) groups.emplace(profile.names[*group]);
   }
-  RankOperators result{by_type.take(profile.names), by_name.take(profile.names), std::move(groups)};
+  RankCommunication result{by_type.take(profile.names), by_name.take(profile.names),
+                           std::move(groups)};
   if (result.by_name.empty()) warnings.add(Problem::kNoRecipeData, "no communication operators");
   return result;
 }
@@ -64,21 +66,23 @@ Table top_table(std::vector<SampleRow> rows, std::size_t most) {
 }
 
 Table groups_table(const std::map<std::string, std::set<Rank>>& members) {
-  std::vector<GroupRow> rows;
+  std::vector<CommunicatorRow> rows;
   for (const auto& [name, ranks] : members) {
     rows.push_back({name, group_id(name), fmt::format("{}", fmt::join(ranks, ";"))});
   }
-  std::ranges::stable_sort(rows, {}, &GroupRow::id);
-  return own_table(
-      "HcclGroupNameMap", text_columns({"GroupName", "GroupId", "Ranks"}), std::move(rows),
-      [](const GroupRow& group, Row& row) { append(row, {group.name, group.id, group.ranks}); });
+  std::ranges::stable_sort(rows, {}, &CommunicatorRow::id);
+  return own_table("HcclGroupNameMap", text_columns({"GroupName", "GroupId", "Ranks"}),
+                   std::move(rows), [](const CommunicatorRow& group, Row& row) {
+                     append(row, {group.name, group.id, group.ranks});
+                   });
 }
 
-Result reduce(std::vector<OfRank<RankOperators>> ranks, const Options& options, Warnings&) {
+Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const Options& options,
+                            Warnings&) {
   SampleTable by_type;
   SampleTable by_name;
   std::map<std::string, std::set<Rank>> members;
-  std::ranges::sort(ranks, {}, &OfRank<RankOperators>::rank);
+  std::ranges::sort(ranks, {}, &OfRank<RankCommunication>::rank);
   for (auto& [rank, operators] : ranks) {
     by_type.add(rank, std::move(operators.by_type));
     by_name.add(rank, std::move(operators.by_name));
@@ -97,7 +101,8 @@ Result reduce(std::vector<OfRank<RankOperators>> ranks, const Options& options, 
 }  // namespace
 
 Recipe hccl_sum() {
-  return make_recipe<map, reduce>("hccl_sum", "HcclSum", {Part::kCommunicationOperators});
+  return make_recipe<map_communication, reduce_communication>("hccl_sum", "HcclSum",
+                                                              {Part::kCommunicationOperators});
 }
 
 }  // namespace stepwatch::msprof

@@ -39,8 +39,8 @@ struct Votes {
   std::int64_t count = 0;
 };
 
-std::vector<Operator> map(const Profile& profile, Window window, const Options&,
-                          Warnings& warnings) {
+std::vector<Operator> map_votes(const Profile& profile, Window window, const Options&,
+                                Warnings& warnings) {
   std::vector<Operator> operators;
   for (const auto& [device, name, type, group, dispatched] :
        profile.supplement.communication_operators) {
@@ -89,8 +89,8 @@ Result tabulate(std::vector<Votes> votes, std::vector<SlowOperator> operators) {
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): every recipe has this signature.
-Result reduce(std::vector<OfRank<std::vector<Operator>>> ranks, const Options&,
-              Warnings& warnings) {
+Result reduce_votes(std::vector<OfRank<std::vector<Operator>>> ranks, const Options&,
+                    Warnings& warnings) {
   std::map<std::string, Group> groups;
   for (const auto& [rank, operators] : ranks) {
     for (const Operator& one : operators) groups[one.group][one.name].push_back({rank, one.device});
@@ -121,8 +121,8 @@ Result reduce(std::vector<OfRank<std::vector<Operator>>> ranks, const Options&,
 }  // namespace
 
 Recipe slow_rank() {
-  return make_recipe<map, reduce>("slow_rank", "SlowRankAnalysis",
-                                  {Part::kCommunicationOperators, Part::kDispatchTimes});
+  return make_recipe<map_votes, reduce_votes>(
+      "slow_rank", "SlowRankAnalysis", {Part::kCommunicationOperators, Part::kDispatchTimes});
 }
 
 }  // namespace stepwatch::msprof

@@ -28,7 +28,7 @@ void append_use(Row& row, const MemoryUse& use) {
   append(row, {cell(use.heap_peak), cell(use.growth_per_step), use.unreleased});
 }
 
-Table ranks_table(const MemoryReport& report) {
+Table rank_memory_table(const MemoryReport& report) {
   std::vector<Column> columns = with_use({{"rank"}});
   columns.insert(columns.end(),
                  {{"double_releases"}, {"unknown_releases"}, {"double_registrations"}});
@@ -48,7 +48,7 @@ Table pools_table(const MemoryReport& report) {
                         });
 }
 
-Table steps_table(const MemoryReport& report) {
+Table step_memory_table(const MemoryReport& report) {
   const auto give_rows = [&report](const RowSink& sink) {
     for (const RankMemory& rank : report.ranks) {
       for (const auto& [pool, use, steps] : rank.pools) {
@@ -90,8 +90,8 @@ Table unreleased_table(const MemoryReport& report) {
 }  // namespace
 
 std::vector<Table> memory_tables(const MemoryReport& report) {
-  return {ranks_table(report), pools_table(report), steps_table(report), unreleased_table(report),
-          warnings_table(report.warnings)};
+  return {rank_memory_table(report), pools_table(report), step_memory_table(report),
+          unreleased_table(report), warnings_table(report.warnings)};
 }
 
 }  // namespace stepwatch

@@ -29,7 +29,7 @@ Table groups_table(const JobStatus& status) {
                     });
 }
 
-Table ranks_table(const JobStatus& status) {
+Table rank_states_table(const JobStatus& status) {
   return make_table(
       "ranks",
       {{"rank"},
@@ -55,7 +55,7 @@ Table ranks_table(const JobStatus& status) {
       });
 }
 
-Table open_ranges_table(const JobStatus& status) {
+Table current_ranges_table(const JobStatus& status) {
   return per_rank_table("open_ranges",
                         {{"process"},
                          {"thread"},
@@ -78,8 +78,8 @@ std::vector<Table> status_tables(const JobStatus& status) {
   };
   return {one_row_table("job", {{"run", kText}, {"began_ns"}, {"world_size"}}, give_job),
           groups_table(status),
-          ranks_table(status),
-          open_ranges_table(status),
+          rank_states_table(status),
+          current_ranges_table(status),
           recoveries_table(status.recoveries),
           warnings_table(status.warnings)};
 }

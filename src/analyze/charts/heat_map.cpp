@@ -25,14 +25,14 @@ constexpr double kLeastProminence = 3;
 std::size_t divide_up(std::size_t whole, std::size_t part) { return (whole + part - 1) / part; }
 
 /// By index of the step, then of the rank.
-using Place = std::pair<std::uint32_t, std::uint32_t>;
+using GridPlace = std::pair<std::uint32_t, std::uint32_t>;
 
 struct Candidate {
   /// Negative while there is none.
   float score = -1;
-  Place place;
+  GridPlace place;
 
-  void offer(float other, Place at) {
+  void offer(float other, GridPlace at) {
     if (other > score) *this = {other, at};
   }
 };
@@ -121,7 +121,7 @@ class Mapper {
     }
   }
 
-  void keep(Place place) {
+  void keep(GridPlace place) {
     kept_.insert(place);
     baselines_.emplace(place.first, group_of_[place.second]);
   }
@@ -148,7 +148,7 @@ class Mapper {
 
   /// Each layer is measured by its own noise, so that long ranges do not crowd out short ones.
   void keep_other_outliers() {
-    std::vector<std::pair<double, Place>> outliers;
+    std::vector<std::pair<double, GridPlace>> outliers;
     for (const auto* layers : {&furthest_, &longest_}) {
       for (const std::vector<Candidate>& layer : *layers) {
         std::vector<double> scores = scores_of(layer);
@@ -205,7 +205,7 @@ class Mapper {
   /// By layer and bin: the spot furthest from the median of its peers, and the longest.
   std::vector<std::vector<Candidate>> furthest_;
   std::vector<std::vector<Candidate>> longest_;
-  std::set<Place> kept_;
+  std::set<GridPlace> kept_;
   /// By step and group.
   std::set<std::pair<std::uint32_t, std::size_t>> baselines_;
 };

@@ -9,9 +9,9 @@
 namespace stepwatch {
 namespace {
 
-constexpr float kUnknown = std::numeric_limits<float>::quiet_NaN();
+constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
 
-float to_value(std::optional<Nanos> time) { return time ? static_cast<float>(*time) : kUnknown; }
+float to_value(std::optional<Nanos> time) { return time ? static_cast<float>(*time) : kNoValue; }
 
 }  // namespace
 
@@ -82,7 +82,7 @@ void StepSlice::find_medians(std::size_t group, std::vector<std::uint32_t>& peer
     for (const std::uint32_t peer : peers) {
       if (const float value = values(peer)[layer]; !std::isnan(value)) scratch_.push_back(value);
     }
-    float& median = medians_[group * width_ + layer] = kUnknown;
+    float& median = medians_[group * width_ + layer] = kNoValue;
     if (scratch_.empty()) continue;
     std::ranges::nth_element(scratch_, middle_of(scratch_));
     median = *middle_of(scratch_);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kSpikeDeviations = 4;
 /// The chance of blaming particular ranks for spikes that strike at random.
-constexpr double kFalseAlarms = 0.005;
+constexpr double kFalseSpikeAlarms = 0.005;
 
 /// The logarithm of a bound on the chance that some `few` of `peers` get `hits` or more of
 /// `spikes` that fall at random.
@@ -32,7 +32,7 @@ std::size_t count_concentrated(const std::vector<std::vector<Spot>>& ranked, std
   std::size_t spikes = 0;
   for (const auto& spots : ranked) spikes += spots.size();
   std::size_t best = 0;
-  double least_chance = std::log(kFalseAlarms);
+  double least_chance = std::log(kFalseSpikeAlarms);
   std::size_t hits = 0;
   for (std::size_t few = 1; 2 * few <= peers && ranked[few - 1].size() > 1; ++few) {
     hits += ranked[few - 1].size();

@@ -12,7 +12,7 @@ namespace stepwatch {
 namespace {
 
 /// For two levels. The odds pay for every choice of steps, so false alarms are rarer than this.
-constexpr double kFalseAlarms = 0.003;
+constexpr double kFalseLevelAlarms = 0.003;
 
 double mean_at(const Excess& excess, std::span<const Spot> spots) {
   const std::vector<double> values = excess.at(spots);
@@ -87,7 +87,7 @@ class Detective {
     const double lost = levels.height * static_cast<double>(levels.high.size());
     if (has_two_levels && levels.high.size() > 2 &&
         lost >= least_ * static_cast<double>(excess.steps()) &&
-        levels.odds_over_none > std::log(static_cast<double>(tests) / kFalseAlarms) &&
+        levels.odds_over_none > std::log(static_cast<double>(tests) / kFalseLevelAlarms) &&
         is_peculiar(levels, excess)) {
       return Suspect{peer, false, std::move(levels.high)};
     }
