@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 # CI sets this, for the unoptimised build: a user's newer compiler should not stop the tests with a
 # new warning, and GCC's optimiser warns falsely inside std::string.
 WERROR ?= OFF
+TARGET := all
 SEED ?= 1
 FUZZ ?= $(notdir $(wildcard tests/fuzz/inputs/*))
 FUZZ_SECONDS ?= 600
@@ -21,12 +22,23 @@ PIP_BUILD := --no-build-isolation --no-deps --config-settings=build-dir=build/re
   --config-settings=cmake.define.STEPWATCH_BENCH=ON --config-settings=build.targets=product
 CONFIGURE := cmake -G Ninja --log-level=WARNING
 RECORDER_ONLY := -DSTEPWATCH_RECORDER_ONLY=ON -DSTEPWATCH_TESTS=ON
+WITH_CCACHE := CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 NVIDIA_HEADERS := -DNVIDIA_INCLUDE="$$(echo $(CURDIR)/.venv/lib/*/site-packages/nvidia/cu13/include)"
+WITH_TESTS := -DCMAKE_BUILD_TYPE=None -DSTEPWATCH_TESTS=ON -DSTEPWATCH_PYTHON=ON \
+  -DPython_EXECUTABLE=$(BIN)/python $(NVIDIA_HEADERS)
+
+# pyproject.toml explains the marks. Tests that measure time get the machine to themselves.
+PYTEST := .venv/bin/python -m pytest -q --durations=10
+in_parallel = $(PYTEST) -n $(JOBS) --maxprocesses=8 --dist=worksteal -m '$(1) and not timing'
+one_by_one = $(PYTEST) -m '$(1) and timing'
+ON_DEV := STEPWATCH=build/dev/stepwatch PYTHONPATH=$(CURDIR)/build/dev/python
+ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo dev test soak fuzz wheel check-packages lint format bench clean sanitized programs
+.PHONY: build demo dev check test test-all soak fuzz wheel check-packages check-format lint format \
+  bench clean sanitized programs ports
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -39,17 +51,32 @@ demo: build
 
 # Unoptimised, and with links to the Python sources in build/dev/python, so an edit is quick to try.
 dev: .venv/.test
-	$(CONFIGURE) -S . -B build/dev -DCMAKE_BUILD_TYPE=None -DSTEPWATCH_WERROR=$(WERROR) \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS=-fpch-preprocess -DCMAKE_LINKER_TYPE=MOLD \
-	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python $(NVIDIA_HEADERS)
+	$(CONFIGURE) -S . -B build/dev $(WITH_TESTS) -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS=-fpch-preprocess -DCMAKE_LINKER_TYPE=MOLD
 	cmake --build build/dev
 
-test: build sanitized programs build/peers/.installed
-	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
-	STEPWATCH=build/sanitize/stepwatch .venv/bin/python -m pytest -q -m 'not release_only'
-	.venv/bin/python -m pytest -q
+# After each edit. It needs no PyTorch, which the guard's tests import even to be collected.
+check: check-format dev
+	build/dev/tests/cpp/unit_tests --gtest_brief=1
+	$(ON_DEV) $(call in_parallel,not (slow or release_only or browser)) --ignore=tests/repair
 
-soak: build .venv/.test
+# What CI runs: every component, as it is installed.
+test: .venv/.torch build sanitized programs
+	tools/system_packages.sh browser
+	tools/system_packages.sh tidy
+	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
+	$(call in_parallel,not slow)
+	$(call one_by_one,not slow)
+
+# Everything. Only the development build compiles each file by itself.
+test-all: check-format dev test ports build/peers/.installed
+	$(call in_parallel,slow)
+	$(call one_by_one,slow)
+	$(ON_SANITIZED) $(call in_parallel,not release_only)
+	$(ON_SANITIZED) $(call one_by_one,not release_only)
+	$(MAKE) --no-print-directory lint TIDY=--all
+
+soak: build .venv/.torch
 	STEPWATCH_SOAK=$(SEED) .venv/bin/python -m pytest -q tests/repair -k soak
 
 fuzz: .venv/.test
@@ -73,18 +100,23 @@ wheel: .venv/.wheel
 check-packages: wheel
 	.venv/bin/python tools/check_packages.py "$$(ls -t dist/*.whl | head -1)"
 
-lint: sanitized .venv/.lint
-	clang-format-22 --dry-run --Werror $(CXX_FILES)
+check-format: .venv/.lint
+	@printf '%s\n' $(CXX_FILES) | xargs -P $(JOBS) -n 50 clang-format-22 --dry-run --Werror
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
+
+# mypy reads PyTorch's types. clang-tidy needs the compiler's flags, but no build.
+lint: check-format .venv/.torch
 	.venv/bin/mypy
-	.venv/bin/python tools/clang_tidy.py build/sanitize
+	tools/system_packages.sh tidy
+	$(CONFIGURE) -S . -B build/lint $(WITH_TESTS) -DSTEPWATCH_BENCH=ON
+	.venv/bin/python tools/clang_tidy.py build/lint $(TIDY)
 
 format: .venv/.lint
 	clang-format-22 -i $(CXX_FILES)
 	.venv/bin/ruff format
 
-bench: build .venv/.test build/peers/.installed
+bench: build .venv/.torch build/peers/.installed
 	tools/system_packages.sh bench
 	cmake --log-level=WARNING build/release
 	cmake --build build/release --target floor recorder lttng
@@ -95,24 +127,28 @@ clean:
 
 .venv/bin/stepwatch: .venv/.build $(PRODUCT)
 	@echo "Building stepwatch. The first time, this takes a few minutes."
-	$(PIP) install $(PIP_BUILD) --force-reinstall .
+	$(WITH_CCACHE) $(PIP) install $(PIP_BUILD) --force-reinstall .
 	touch $@
 
 sanitized: .venv/.test
-	$(CONFIGURE) -S . -B build/sanitize -DCMAKE_BUILD_TYPE=None -DSTEPWATCH_WERROR=$(WERROR) \
-	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_TESTS=ON \
-	  -DSTEPWATCH_BENCH=ON -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python $(NVIDIA_HEADERS)
-	cmake --build build/sanitize
+	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/sanitize $(WITH_TESTS) -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_BENCH=ON \
+	  -DSTEPWATCH_UNITY=ON -DCMAKE_LINKER_TYPE=MOLD
+	cmake --build build/sanitize --target $(TARGET)
 
-# The recorder's test programs: against the installed library, under ThreadSanitizer, and for Arm.
+# The recorder's test programs, against the installed library.
 programs: build .venv/.test
-	$(CONFIGURE) -S tests/programs -B build/programs -DCMAKE_BUILD_TYPE=Release \
+	$(WITH_CCACHE) $(CONFIGURE) -S tests/programs -B build/programs -DCMAKE_BUILD_TYPE=Release \
 	  -DCMAKE_PREFIX_PATH=$(CURDIR)/.venv $(NVIDIA_HEADERS)
-	$(CONFIGURE) -S . -B build/threads $(RECORDER_ONLY) -DSTEPWATCH_SANITIZE=thread \
-	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1
-	$(CONFIGURE) -S . -B build/aarch64 $(RECORDER_ONLY) -DCMAKE_SYSTEM_NAME=Linux \
-	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/programs
+
+# The recorder under ThreadSanitizer, and for Arm.
+ports: .venv/.test
+	tools/system_packages.sh arm
+	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/threads $(RECORDER_ONLY) -DSTEPWATCH_SANITIZE=thread \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-O1
+	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/aarch64 $(RECORDER_ONLY) -DCMAKE_SYSTEM_NAME=Linux \
+	  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 	cmake --build build/threads --target writer cuda
 	cmake --build build/aarch64 --target writer
 
@@ -127,8 +163,12 @@ programs: build .venv/.test
 	$(PIP) install -r $<
 	touch $@
 
+.venv/.torch: requirements/torch.txt | .venv/.test
+	$(PIP) install -r $<
+	touch $@
+
 .venv/.lint: requirements/lint.txt | .venv/.build
-	tools/system_packages.sh lint
+	tools/system_packages.sh format
 	$(PIP) install -r $<
 	touch $@
 

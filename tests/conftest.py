@@ -18,6 +18,13 @@ ASCEND_INPUTS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
+
+
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory):
     """Maps a name in ASCEND_INPUTS to a folder that must not be changed."""

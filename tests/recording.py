@@ -13,6 +13,7 @@ import pytest
 from support import ENVIRONMENT, ROOT, STEPWATCH, run
 
 IN_BUILD_TREE = (STEPWATCH.parent / "tests/programs").is_dir()
+BUILD = STEPWATCH.parent if IN_BUILD_TREE else ROOT / "build/release"
 SANITIZED = b"libasan" in subprocess.check_output(["ldd", STEPWATCH])
 PROGRAMS = STEPWATCH.parent / "tests/programs" if IN_BUILD_TREE else ROOT / "build/programs"
 LIBRARY = STEPWATCH.parent / ("" if IN_BUILD_TREE else "../lib") / "libstepwatch.so"

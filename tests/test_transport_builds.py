@@ -10,6 +10,8 @@ from recording import PYTHON_ENVIRONMENT, SANITIZED, execute
 from support import ROOT
 
 
+@pytest.mark.slow
+@pytest.mark.timing
 @pytest.mark.skipif(not SANITIZED, reason="the release build runs these tests directly")
 def test_the_transports_tests_pass_under_the_sanitizers():
     # They use it in pytest's own process, so that has to start with the sanitizers' runtime.

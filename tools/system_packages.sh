@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a make target needs and the machine lacks.
-# usage: system_packages.sh build|test|lint|bench|fuzz
+# usage: system_packages.sh build|test|browser|arm|format|tidy|bench|fuzz
 set -eu
 
 case $1 in
@@ -8,12 +8,15 @@ case $1 in
                  libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
                  libutf8proc-dev libucx-dev libxxhash-dev libboost-math-dev" ;;
   test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
-                qemu-user iproute2 chromium zsh ccache mold"
-        [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
+                iproute2 zsh ccache mold" ;;
+  browser) wanted="chromium" ;;
+  arm) wanted="qemu-user"
+       [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
+  format) wanted="clang-format-22" ;;
+  tidy) wanted="clang-tidy-22" ;;
   bench) wanted="lttng-tools ucx-utils" ;;
   fuzz) wanted="clang-22 libclang-rt-22-dev" ;;
-  lint) wanted="clang-format-22 clang-tidy-22" ;;
-  *) echo "usage: $0 build|test|lint|bench|fuzz" >&2; exit 2 ;;
+  *) echo "usage: $0 build|test|browser|arm|format|tidy|bench|fuzz" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
