@@ -113,6 +113,7 @@ def test_windows_go_into_one_database_and_selections_hold(tmp_path):
 
 @pytest.mark.release_only
 @pytest.mark.parametrize(("make", "layers"), [(recorded, "Cann"), (traced, "Cann Device")])
+@pytest.mark.slow
 def test_msprof_analyze_makes_the_same_mstx_sum_of_it(tmp_path, make, layers):
     """Where there is no device, it writes 0 and we write NULL."""
     folder = export(tmp_path, make(tmp_path / "source"))
@@ -130,6 +131,7 @@ def test_msprof_analyze_makes_the_same_mstx_sum_of_it(tmp_path, make, layers):
 
 @needs_shared
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_msprof_analyze_finds_the_same_spans_in_a_real_trace(tmp_path):
     """It nests names across threads, and rounds device times to 256 ns."""
     folder = export(tmp_path, SHARED / "profiles/kineto/two-ranks")
@@ -148,6 +150,7 @@ def test_msprof_analyze_finds_the_same_spans_in_a_real_trace(tmp_path):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_msprof_analyze_finds_the_slow_rank_in_it(tmp_path):
     folder = export(tmp_path, traced(tmp_path / "job"))
     for results in theirs_and_ours(tmp_path, folder, "slow_rank"):

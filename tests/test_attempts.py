@@ -286,6 +286,8 @@ def test_a_restart_by_torchrun_is_an_attempt(tmp_path, torch_job):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
+@pytest.mark.timing
 def test_two_torchrun_jobs_of_two_nodes_are_not_cross_wired(tmp_path, torch_job):
     with socket.socket() as first, socket.socket() as second:
         for one in (first, second):

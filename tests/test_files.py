@@ -257,6 +257,7 @@ def test_jobs_never_change_a_result(generated, form):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_memory_does_not_grow_with_a_trace_past_4_gib(tmp_path):
     filler = json.dumps(annotation("x", 0, 1) | {"cat": "cpu_op", "args": {"stack": "s" * 4000}})
     block = f"{filler},".encode() * 4096

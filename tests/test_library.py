@@ -93,6 +93,7 @@ def test_a_later_copy_hands_its_calls_to_the_first(tmp_path, other_installation)
 
 
 @pytest.mark.parametrize("mirror", ["0", "1"])
+@pytest.mark.slow
 def test_thread_sanitizer_finds_no_race(tmp_path, mirror):
     programs = ROOT / "build/threads/tests/programs"
     settings = {
@@ -107,6 +108,7 @@ def test_thread_sanitizer_finds_no_race(tmp_path, mirror):
     assert "handed over" in counts(summary(tmp_path)["ranges"])
 
 
+@pytest.mark.slow
 def test_it_records_on_aarch64(tmp_path):
     writer = ROOT / "build/aarch64/tests/programs/writer"
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]

@@ -51,6 +51,7 @@ def capped(*arguments, memory=GIB, files=256, **options):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_ten_thousand_ranks_need_few_files_and_give_a_short_text(tmp_path):
     make_large_job.write_job(tmp_path, ranks=10_000, steps=6)
     text = capped("summary", tmp_path).stdout
@@ -65,6 +66,7 @@ def test_five_hundred_small_ranks_fit_in_200_mib(tmp_path):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_a_verdict_on_hundreds_of_slow_ranks_stays_short(tmp_path):
     write_job(tmp_path, lambda rank, _: rank % 5 == 0 and {"mlp": 2000 + rank}, ranks=1500, steps=6)
     verdict = capped("summary", tmp_path).stdout.split("\nRead ")[0]
@@ -106,6 +108,7 @@ def test_ranges_nested_a_hundred_thousand_deep(tmp_path, writer):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_a_million_distinct_names_are_summarised_or_refused_for_lack_of_memory(tmp_path):
     record(tmp_path / "run", "for i in range(1_000_000): sw.range_push(f'r{i}'); sw.range_pop()")
     assert "top 10 of 1,000,000" in capped("summary", tmp_path / "run", memory=3 * GIB).stdout

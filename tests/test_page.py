@@ -359,6 +359,7 @@ def test_jupyter_shows_the_page_in_a_frame(browser, hostile, tmp_path):
 
 @pytest.mark.release_only
 @pytest.mark.parametrize(("ranks", "steps", "names"), [(1024, 1000, 0), (48, 200, 300)])
+@pytest.mark.slow
 def test_a_large_job_stays_small_and_keeps_its_outliers(show, tmp_path, ranks, steps, names):
     usual = {"data": 1000, "mlp": 30000} | {f"layer{i}": 100 for i in range(names)}
     job = make_large_job.write_job(tmp_path / "job", ranks, steps, usual)

@@ -131,6 +131,7 @@ def test_ranks_that_each_make_up_an_id_are_one_run_and_the_next_job_another(tmp_
 
 
 @pytest.mark.release_only
+@pytest.mark.timing
 def test_the_example_gets_its_verdict(tmp_path):
     for rank in range(4):
         script = f"exec(open({str(ROOT / 'examples/annotated.py')!r}).read())"

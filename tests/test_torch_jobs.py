@@ -9,9 +9,10 @@ import pytest
 from recording import as_json, counts, eventually, execute, files_in
 from support import ENVIRONMENT, ROOT, STEPWATCH, run, summary
 
-pytestmark = pytest.mark.release_only
+pytestmark = [pytest.mark.release_only, pytest.mark.timing]
 
 KINDS = ["ddp", "fsdp", "trainer"]
+FAULTS = ["backward", "data", "none"]
 STEPS, DELAY = 16, 80e6
 SETTINGS = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
 
@@ -23,8 +24,14 @@ def command(folder, kind, fault, ranks=2):
     return [STEPWATCH, "run", "--torch", "-o", folder, "--", *job]
 
 
-@pytest.mark.parametrize("fault", ["data", "backward", "none"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        pytest.param(kind, fault, marks=() if fault == quick else pytest.mark.slow)
+        for kind, quick in zip(KINDS, FAULTS, strict=True)
+        for fault in FAULTS
+    ],
+)
 def test_the_verdict_names_the_slow_rank_and_its_phase_or_nobody(tmp_path, kind, fault):
     result = execute(command(tmp_path, kind, fault), env=SETTINGS, timeout=300)
     assert "stepwatch" not in result.stderr
@@ -51,7 +58,9 @@ def test_the_verdict_names_the_slow_rank_and_its_phase_or_nobody(tmp_path, kind,
     assert waits[0] == pytest.approx(delays * DELAY, abs=DELAY / 3)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind", [KINDS[0], *(pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS[1:])]
+)
 def test_status_names_the_rank_that_hangs_and_where(tmp_path, kind):
     def when_settled():
         status = as_json("status", tmp_path) if len(files_in(tmp_path)) == 3 else {"ranks": []}

@@ -218,6 +218,7 @@ def test_operators_are_recorded_from_l0_and_their_shapes_at_l1(tmp_path):
     assert (forward["count"], forward["launch_ns"]["count"]) == (5, 3)
 
 
+@pytest.mark.timing
 def test_host_times_agree_with_torch_profilers_for_the_same_run(tmp_path):
     script = f"""
         model[0].register_forward_hook(lambda *_: time.sleep(0.02))
@@ -440,6 +441,7 @@ def test_torch_npus_profiler_keeps_its_annotations_and_each_is_recorded_once(tmp
     )
 
 
+@pytest.mark.timing
 def test_on_an_accelerator_the_wait_after_backward_is_told_from_the_work(tmp_path):
     script = """
         import ctypes, types, torch.distributed as dist

@@ -18,7 +18,7 @@ from stepwatch.transport import (
     Worker,
 )
 
-pytestmark = pytest.mark.release_only
+pytestmark = [pytest.mark.release_only, pytest.mark.timing]
 
 SIZE = 32 * MIB
 
@@ -262,6 +262,7 @@ def test_a_program_may_exit_in_a_transfer_and_its_forked_child_too(worker, peer)
 
 
 @pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer keeps freed memory")
+@pytest.mark.slow
 def test_a_thousand_rounds_of_connecting_and_closing_leak_nothing(transport, peer):
     theirs = peer.offer(100_000)
 

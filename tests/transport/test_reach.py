@@ -140,6 +140,7 @@ def test_data_crosses_between_two_hosts(hosts, spawn, setting):
 
 
 @pytest.mark.parametrize("loss", ["killed", "unplugged"])
+@pytest.mark.timing
 def test_a_peer_on_another_host_is_lost(hosts, spawn, loss):
     owner, other = (spawn("tcp", "wire", prefix=host) for host in hosts)
     other.offer(32 * MIB)

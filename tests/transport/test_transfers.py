@@ -42,6 +42,7 @@ def test_every_size_arrives_whole(worker, peer, verify):
             assert peer("digest(data)") == digest(data)
 
 
+@pytest.mark.slow
 def test_past_4_gib(worker, peer):
     size = 4096 * MIB + 12_345
     marks = [0, 2048 * MIB - 3, 4096 * MIB - 3, size - 8]
