@@ -4,7 +4,6 @@ JOBS ?= $(shell nproc)
 # CI sets this, for the unoptimised build: a user's newer compiler should not stop the tests with a
 # new warning, and GCC's optimiser warns falsely inside std::string.
 WERROR ?= OFF
-TARGET := all
 SEED ?= 1
 FUZZ ?= $(notdir $(wildcard tests/fuzz/inputs/*))
 FUZZ_SECONDS ?= 600
@@ -70,6 +69,7 @@ test: .venv/.torch build sanitized programs
 
 # Everything. Only the development build compiles each file by itself.
 test-all: check-format dev test ports build/peers/.installed
+	cmake --build build/sanitize
 	$(call in_parallel,slow)
 	$(call one_by_one,slow)
 	$(ON_SANITIZED) $(call in_parallel,not release_only)
@@ -130,11 +130,12 @@ clean:
 	$(WITH_CCACHE) $(PIP) install $(PIP_BUILD) --force-reinstall .
 	touch $@
 
+# The C++ tests, and the programs that replay what fuzzing found.
 sanitized: .venv/.test
 	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/sanitize $(WITH_TESTS) -DSTEPWATCH_WERROR=$(WERROR) \
 	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_BENCH=ON \
 	  -DSTEPWATCH_UNITY=ON -DCMAKE_LINKER_TYPE=MOLD
-	cmake --build build/sanitize --target $(TARGET)
+	cmake --build build/sanitize --target unit_tests fuzz_targets
 
 # The recorder's test programs, against the installed library.
 programs: build .venv/.test
