@@ -6,7 +6,7 @@
 namespace stepwatch {
 
 std::string RunLabel::display() const {
-  return fmt::format("{} (begun {:%F %T} UTC)", id, fmt::gmtime(began / 1'000'000'000));
+  return fmt::format("{}, begun {:%F %T} UTC", id, fmt::gmtime(began / 1'000'000'000));
 }
 
 }  // namespace stepwatch

@@ -13,7 +13,7 @@ struct RunLabel {
   /// When its first process began to record, by that host's clock.
   Nanos began = 0;
 
-  /// "job@2 (begun 2026-03-01 14:05:09 UTC)".
+  /// "job@2, begun 2026-03-01 14:05:09 UTC".
   std::string display() const;
 };
 

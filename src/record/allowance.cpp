@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <system_error>
 
 #include "format/recording.h"
 #include "record/host.h"
@@ -60,8 +61,7 @@ void note_ended(const Ledger& ledger) {
 }  // namespace
 
 NoRoom::NoRoom(bool first)
-    : std::system_error(EDQUOT, std::generic_category(),
-                        "the rank's other processes have taken all of --max-size"),
+    : std::runtime_error("the rank's other processes have taken all of --max-size"),
       is_first(first) {}
 
 Allowance::Allowance(const Settings& settings, const Membership& membership,

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
-#include <system_error>
 
 #include "base/machine.h"
 #include "record/ledger.h"
@@ -14,7 +14,7 @@
 namespace stepwatch::record {
 
 /// A rank's live processes have taken all of its size, so another cannot record.
-class NoRoom : public std::system_error {
+class NoRoom : public std::runtime_error {
  public:
   explicit NoRoom(bool is_first);
   /// Whether it is the first of the rank's processes to lose its recording.

@@ -159,7 +159,7 @@ int open_session(const Settings& settings, ControlReader reader) {
     if (error.is_first) warn("cannot record into " + settings.folder + ": " + error.what());
     recorder().crowded_out = settings;
     switch_off();
-    return error.code().value();
+    return EDQUOT;
   } catch (const std::system_error& error) {
     warn("cannot record into " + settings.folder + ": " + error.what());
     switch_off();

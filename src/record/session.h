@@ -29,7 +29,7 @@ class Session {
     std::function<void(const Session&)> poll;
   };
 
-  /// Throws std::system_error.
+  /// Throws std::system_error, or NoRoom.
   static std::shared_ptr<Session> open(const Settings& settings, const Membership& membership,
                                        Hooks hooks);
 

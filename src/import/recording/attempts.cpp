@@ -149,7 +149,7 @@ class Joiner {
           std::ranges::find_if(earlier, [&](std::size_t other) { return fit(parts[other], part); });
       if (found == earlier.end()) {
         kept_.push_back(i);
-      } else if (Attempt& whole = parts[*found]; has_rival(part, whole) || has_rival(whole, part)) {
+      } else if (Attempt& whole = parts[*found]; is_contested(whole, part)) {
         whole.is_ambiguous = part.is_ambiguous = true;
         kept_.push_back(i);
       } else {
@@ -189,6 +189,10 @@ class Joiner {
     // The first and last rank stand for all, or a large job would take quadratic time.
     return std::ranges::any_of(holders_.at(*part.ranks.begin()), is_rival) ||
            std::ranges::any_of(holders_.at(*part.ranks.rbegin()), is_rival);
+  }
+
+  bool is_contested(const Attempt& a, const Attempt& b) const {
+    return has_rival(a, b) || has_rival(b, a);
   }
 
   static void absorb(Attempt& whole, Attempt part) {

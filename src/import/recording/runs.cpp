@@ -121,8 +121,8 @@ std::string list(const Candidates& candidates) {
   for (const Candidate* one : candidates | std::views::reverse | std::views::take(kMostListed)) {
     names.push_back(one->label.display());
   }
-  return fmt::format("{}{}", fmt::join(names, ", "),
-                     candidates.size() > names.size() ? ", ..." : "");
+  return fmt::format("{}{}", fmt::join(names, "; "),
+                     candidates.size() > names.size() ? "; ..." : "");
 }
 
 template <class Predicate>
@@ -171,7 +171,7 @@ const Candidate& choose(const std::vector<Candidate>& candidates, std::string_vi
   std::erase(left, chosen);
   warnings.add(Problem::kOtherRuns,
                fmt::format("this is {}{}, and there is also {}", chosen->label.display(),
-                           chosen->is_alive ? ", which is running" : "", list(left)),
+                           chosen->is_alive ? " and still running" : "", list(left)),
                std::ssize(left));
   return *chosen;
 }
