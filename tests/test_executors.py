@@ -113,7 +113,8 @@ def client():
 def test_dask_gives_the_same_from_python_and_from_the_command_line(client, mixed, monkeypatch):
     monkeypatch.chdir(mixed.parent)
     assert all_forms(sw.summary("profiles", executor=client)) == all_forms(sw.summary("profiles"))
-    client.write_scheduler_file("scheduler.json")
+    # Dask's write_scheduler_file fails once a worker has reported the metrics of a task.
+    (mixed.parent / "scheduler.json").write_text(f'{{"address": "{client.scheduler.address}"}}')
     for scheduler, status, options in (
         (client.scheduler.address, 3, ["--top", "2", "--name=-|work", "--ranks", "0-7"]),
         ("scheduler.json", 3, ["--format", "html"]),
