@@ -46,10 +46,10 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 }
 
 /// Windows share what is outside every step.
-void put_in_order(Timeline& timeline) {
+void sort_timeline(Timeline& timeline) {
   combine(timeline.steps, &StepFigures::step,
           [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
-  stepwatch::put_in_order(timeline.cells);
+  put_in_order(timeline.cells);
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.
@@ -124,7 +124,7 @@ Job assemble_job(NameTotals totals, std::vector<Window> windows) {
   }
   if (job.legend.ranges.size() != job.totals.ranges.size())
     throw Error("a digest lacks the totals of its ranges");
-  for (JobRank& rank : job.ranks) put_in_order(rank.timeline);
+  for (JobRank& rank : job.ranks) sort_timeline(rank.timeline);
   return job;
 }
 

@@ -10,7 +10,7 @@ namespace {
 using Parent = std::optional<std::uint32_t>;
 
 /// A place counts if a name spends at least this share of the time that it does in its main one.
-constexpr double kLeastShare = 0.1;
+constexpr double kLeastShareOfTree = 0.1;
 constexpr int kDeepest = 64;
 
 struct Node {
@@ -42,7 +42,7 @@ std::vector<Node> link_names(const Job& job) {
     if (at_top > 0 || places.empty()) places.emplace_back(at_top, std::nullopt);
     const auto most = static_cast<double>(std::ranges::max(places).first);
     for (const auto& [time, place] : places) {
-      if (static_cast<double>(time) < kLeastShare * most) continue;
+      if (static_cast<double>(time) < kLeastShareOfTree * most) continue;
       node.places.push_back(place);
       if (!place) continue;
       nodes[*place].inner.push_back(index);

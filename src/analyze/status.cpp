@@ -44,7 +44,7 @@ const Whereabouts& principal_of(const RankWhereabouts& rank) {
   });
 }
 
-StatusRange describe(const Whereabouts& process, const Whereabouts::Range& range) {
+StatusRange to_status(const Whereabouts& process, const Whereabouts::Range& range) {
   return {
       process.process, range.thread, range.thread_name, {range.domain, range.name}, range.open_for};
 }
@@ -59,10 +59,10 @@ std::optional<StatusRange> find_innermost(const Whereabouts& process) {
     if (innermost == nullptr || distance(range) <= distance(*innermost)) innermost = &range;
   }
   if (innermost == nullptr) return std::nullopt;
-  return describe(process, *innermost);
+  return to_status(process, *innermost);
 }
 
-RankStatus describe(const RankWhereabouts& rank, const Whereabouts& principal) {
+RankStatus to_status(const RankWhereabouts& rank, const Whereabouts& principal) {
   const Life life = principal.life;
   RankStatus status{.rank = rank.rank,
                     .state = name_of(life),
@@ -79,7 +79,7 @@ RankStatus describe(const RankWhereabouts& rank, const Whereabouts& principal) {
   for (const Whereabouts& process : rank.processes) {
     if (&process != &principal && is_alive(process.life) != true) continue;
     for (const Whereabouts::Range& range : process.open_ranges) {
-      status.open_ranges.push_back(describe(process, range));
+      status.open_ranges.push_back(to_status(process, range));
     }
   }
   return status;
@@ -183,7 +183,7 @@ JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection
   std::map<Place, Gathering> by_place;
   for (const RankWhereabouts& rank : ranks) {
     const Whereabouts& principal = principal_of(rank);
-    const RankStatus& found = status.ranks.emplace_back(describe(rank, principal));
+    const RankStatus& found = status.ranks.emplace_back(to_status(rank, principal));
     for (const Whereabouts& process : rank.processes) {
       std::ranges::copy(process.recoveries, std::back_inserter(status.recoveries));
     }

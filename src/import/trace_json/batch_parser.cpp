@@ -67,7 +67,7 @@ bool skip_container(ondemand::value value, int depth) {
 }
 
 /// Stores a string or a word in `target`, if there is one, and skips anything else.
-inline bool read(ondemand::value value, Scalar* target, int depth) {
+inline bool read_value(ondemand::value value, Scalar* target, int depth) {
   if (target == nullptr) return skip(value, depth);
   const std::string_view token = trim_back(value.raw_json_token());
   if (token.starts_with('"')) {
@@ -111,10 +111,10 @@ bool read_event(ondemand::value object, TraceEvent& event) {
     if (is_key(key, "args") && value.raw_json_token().starts_with('{')) {
       event.from_arguments = value.raw_json_token();
       return walk_object(value, [&](const char* argument, ondemand::value inner) {
-        return read(inner, find_argument(event.args, argument), 2);
+        return read_value(inner, find_argument(event.args, argument), 2);
       });
     }
-    return read(value, find_field(event, key), 1);
+    return read_value(value, find_field(event, key), 1);
   });
 }
 
