@@ -149,7 +149,9 @@ class Recovery:
                 f"{self.detail} may hold a memory error, and there is no earlier checkpoint: "
                 "remove SUSPECT from it to resume anyway, or move it away to start afresh"
             )
-        faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in self.ranks)
+        # The detail says which replicas differ.
+        named = [rank for rank in self.ranks if self.causes[rank] != "replicas_differ"]
+        faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in named)
         if self.reason is None:
             donors = sorted({donor for some in self.donors.values() for donor in some})
             unit, name = (2**20, "MiB") if self.bytes >= 2**20 else (2**10, "KiB")
@@ -167,6 +169,8 @@ class Recovery:
             else:
                 result += f"stopped with a checkpoint at step {self.checkpoint_step}"
         detail = f" [{self.detail}]" if self.detail else ""
+        if (self.reason, self.outcome) == ("replicas_differ", "stopped"):
+            detail += ". If each rank is meant to have its own, pass replicas=[rank] to the guard"
         cost = f"{self.seconds * 1000:,.0f} ms"
         return f"step {self.step}: {faults}{': ' if faults else ''}{result}, in {cost}{detail}"
 

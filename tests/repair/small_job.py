@@ -35,11 +35,13 @@ def adam(net):
 
 
 class SmallJob:
-    def __init__(self, optimizer=adam, activation=nn.Tanh, seed=0):
+    def __init__(self, optimizer=adam, activation=nn.Tanh, seed=0, pretrained=None):
         self.rank = dist.get_rank()
         torch.seed() if seed is None else torch.manual_seed(seed)
         layers = nn.Linear(4, 4, bias=False), activation(), nn.Dropout(0.2)
         self.net = nn.Sequential(*layers, nn.Linear(4, 4, bias=False))
+        if pretrained is not None:
+            self.net[0].weight.data.fill_(pretrained)
         self.model = nn.parallel.DistributedDataParallel(self.net)
         self.optimizer = optimizer(self.net)
         self.events = {}

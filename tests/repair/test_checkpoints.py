@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
+from torch.optim.lr_scheduler import LambdaLR
 
 from ranks import on_ranks
 from small_job import report_old_error, results, steps_in, terminate, train
@@ -89,6 +90,17 @@ def test_state_that_is_not_finite_displaces_no_checkpoint(spoil, name, undisturb
     assert results(run(tmp_path)) == undisturbed
 
 
+def with_a_baseline(job):
+    baseline = torch.zeros(1)
+    job.events[1, 2] = lambda _: baseline.fill_(torch.nan)
+    return {"state": {"baseline": baseline}}
+
+
+def test_one_ranks_own_state_must_be_finite_too(tmp_path):
+    assert "`baseline` is not finite on rank 1" in run(tmp_path, prepare=with_a_baseline)[1].log
+    assert steps_in(tmp_path) == [2]
+
+
 def with_infinities_of_its_own(job):
     job.net.register_buffer("mask", torch.full((2,), -torch.inf))
     return {"replicated": {"lowest loss": torch.tensor(torch.inf)}}
@@ -141,8 +153,14 @@ def truncate_the_latest(folder, job):
     report_old_error(job)
 
 
-def test_a_rollback_passes_over_a_damaged_checkpoint(undisturbed, tmp_path):
-    outcomes = run(tmp_path, events={(0, 5): functools.partial(truncate_the_latest, tmp_path)})
+def remove_the_latest(folder, job):
+    shutil.rmtree(folder / "step-00000004")
+    report_old_error(job)
+
+
+@pytest.mark.parametrize("damage", [truncate_the_latest, remove_the_latest])
+def test_a_rollback_passes_over_a_damaged_checkpoint(damage, undisturbed, tmp_path):
+    outcomes = run(tmp_path, events={(0, 5): functools.partial(damage, tmp_path)})
     assert results(outcomes) == undisturbed
     assert [one.checkpoint_step for one in outcomes[0].recoveries] == [2]
 
@@ -162,6 +180,7 @@ def adamw(net):
         ({"optimizer": adamw}, "the class of optimizer 0 is Adam there and AdamW here"),
         ({"activation": torch.nn.ReLU}, "the class of `module.1` is Tanh there and ReLU here"),
         ({"seed": 1}, "other weights, from the seed 0 and not 1"),
+        ({"pretrained": 0.5}, "other weights, from the same seed"),
     ],
 )
 def test_another_runs_folder_is_refused_and_left_alone(job, difference, saved):
@@ -175,10 +194,42 @@ def test_another_run_is_resumed_on_request_and_kept(saved):
     assert ([one.first_step for one in outcomes], steps_in(saved)) == ([4, 4], [2, 4, 8, 10])
 
 
-def test_a_job_without_a_seed_resumes_as_the_same_run(tmp_path):
+def test_a_job_without_a_seed_resumes_and_keeps_what_may_be_another_runs(tmp_path):
     run(tmp_path, 4, job={"seed": None})
-    assert [one.first_step for one in run(tmp_path, 8, job={"seed": None})] == [4, 4]
-    assert steps_in(tmp_path) == [6, 8]
+    outcomes = run(tmp_path, 10, job={"seed": None})
+    assert ([one.first_step for one in outcomes], steps_in(tmp_path)) == ([4, 4], [2, 4, 8, 10])
+    assert "began with other weights" in outcomes[0].log
+
+
+def under_torchrun(attempt):
+    error_file = f"/logs/none_x1/attempt_{attempt}/0/error.json"
+    return {"TORCHELASTIC_ERROR_FILE": error_file, "TORCHELASTIC_RESTART_COUNT": str(attempt)}
+
+
+def test_a_restart_by_torchrun_is_the_same_run_whatever_its_seed(tmp_path):
+    run(tmp_path, 4, env=under_torchrun(0))
+    outcomes = run(tmp_path, 8, env=under_torchrun(1), job={"seed": 1})
+    assert ([one.first_step for one in outcomes], steps_in(tmp_path)) == ([4, 4], [6, 8])
+
+
+def test_a_restart_does_not_take_a_folder_that_the_first_attempt_was_refused(saved):
+    assert "another run's" in run(saved, env=under_torchrun(1), job={"seed": 1})[0].error
+
+
+def warming_up(steps, job):
+    return {"scheduler": LambdaLR(job.optimizer, lambda step: min(step / steps, 1))}
+
+
+def test_another_warm_up_is_another_run(tmp_path):
+    run(tmp_path, 2, prepare=functools.partial(warming_up, 2))
+    error = run(tmp_path, prepare=functools.partial(warming_up, 500))[0].error
+    assert "at step 1 is 0.5 there and 0.002 here" in error
+
+
+def test_last_checkpoints_do_not_pile_up(tmp_path):
+    for step in 1, 2, 3, 9:
+        run(tmp_path, checkpoint_every=None, events={(0, step): terminate})
+    assert steps_in(tmp_path) == [2, 3]
 
 
 def with_a_second_guard(folder, job, steps):
@@ -256,6 +307,15 @@ def test_a_report_in_the_store_runs_no_code(tmp_path):
 
 class Custom:
     pass
+
+
+def keep_a_custom_object(job):
+    job.optimizer.state[job.net[0].weight]["projector"] = Custom()
+
+
+def test_a_class_that_enters_the_optimizers_state_later_is_named_before_it_is_needed(tmp_path):
+    outcomes = run(tmp_path, events=dict.fromkeys([(0, 1), (1, 1)], keep_a_custom_object))
+    assert all("`test_checkpoints.Custom` is not plain" in one.error for one in outcomes)
 
 
 def with_custom_state(is_declared, _job):

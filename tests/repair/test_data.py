@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+import multiprocessing
 import random
+import time
 
 import pytest
 import torch
@@ -35,6 +37,14 @@ class Stream(IterableDataset):
             yield waiting.pop(torch.randint(len(waiting), ()))
 
 
+class OwnOrder:
+    def __init__(self):
+        self.draw = random.Random(1)
+
+    def __iter__(self):
+        return iter(self.draw.sample(range(len(DATA)), len(DATA)))
+
+
 def seeded():
     return torch.Generator().manual_seed(1)
 
@@ -51,6 +61,7 @@ LOADERS = {
     "stateful": lambda: StatefulDataLoader(Augmented(), 3, shuffle=True),
     "stateful generator": lambda: StatefulDataLoader(DATA, 3, shuffle=True, generator=seeded()),
     "stateful workers": lambda: StatefulDataLoader(DATA, 3, shuffle=True, num_workers=1),
+    "sampler": lambda: DataLoader(DATA, 3, sampler=OwnOrder()),
     "list": lambda: list(DATA.split(3)),
 }
 
@@ -96,15 +107,15 @@ def feeding(kind, _job):
     return {"loader": loader_of(kind)}
 
 
+def batches_of(loader):
+    for epoch in itertools.count():
+        getattr(loader.sampler, "set_epoch", int)(epoch)
+        yield from loader
+
+
 def unguarded(kind):
-    job, loader = SmallJob(), loader_of(kind)
-
-    def batches():
-        for epoch in itertools.count():
-            getattr(loader.sampler, "set_epoch", int)(epoch)
-            yield from loader
-
-    for step, batch in zip(range(STEPS), batches(), strict=False):
+    job = SmallJob()
+    for step, batch in zip(range(STEPS), batches_of(loader_of(kind)), strict=False):
         job.optimizer.zero_grad()
         job.train_step(step, batch)
         job.optimizer.step()
@@ -131,6 +142,19 @@ def changing_the_batch(job):
 def test_a_second_try_gets_the_batch_as_it_was():
     run = functools.partial(on_ranks, train, size=2, prepare=changing_the_batch)
     assert results(run(events={(1, 2): uce})) == results(run())
+
+
+def terminate_with_workers(job):
+    terminate(job)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    time.sleep(0.5)
+
+
+def test_workers_that_end_with_the_job_do_not_disturb_its_last_checkpoint(tmp_path):
+    prepare, events = functools.partial(feeding, "workers"), {(0, 2): terminate_with_workers}
+    (outcome,) = on_ranks(train, size=1, prepare=prepare, events=events, checkpoint_dir=tmp_path)
+    assert "(terminated); stopped with a checkpoint at step 2" in outcome.error
 
 
 def an_iterator(_job):
@@ -164,8 +188,15 @@ def own_loop(kind, job, steps):
                     break
 
 
-def run_own_loop(kind, **options):
-    return on_ranks(train, STEPS, size=2, loop=functools.partial(own_loop, kind), **options)
+def skipping_loop(kind, job, steps):
+    """Reads all the epochs that are done."""
+    with job.guard as guard:
+        for batch in itertools.islice(batches_of(loader_of(kind)), guard.next_step, steps):
+            guard.step(functools.partial(job.train_step, batch=batch))
+
+
+def run_own_loop(kind, loop=own_loop, **options):
+    return on_ranks(train, STEPS, size=2, loop=functools.partial(loop, kind), **options)
 
 
 def test_a_step_after_a_rollback_never_trains_on_a_later_batch(tmp_path):
@@ -175,15 +206,25 @@ def test_a_step_after_a_rollback_never_trains_on_a_later_batch(tmp_path):
     assert results(run_own_loop("generator", **options)) == results(run_own_loop("generator"))
 
 
-@pytest.mark.parametrize("step", [3, 4])
-def test_a_loop_that_skips_the_batches_that_are_done_resumes_bit_for_bit(step, tmp_path):
-    run_own_loop("shared", events={(0, step): terminate}, checkpoint_dir=tmp_path)
-    resumed = run_own_loop("shared", checkpoint_dir=tmp_path)
-    assert [one.first_step for one in resumed] == [step] * 2
-    assert results(resumed) == results(run_own_loop("shared"))
+@pytest.mark.parametrize("loop", [own_loop, skipping_loop])
+@pytest.mark.parametrize("step", [4, 6])
+def test_a_loop_that_skips_the_batches_that_are_done_resumes_bit_for_bit(loop, step, tmp_path):
+    run = functools.partial(run_own_loop, "shared", loop)
+    run(events={(0, step): terminate}, checkpoint_dir=tmp_path)
+    resumed = run(checkpoint_dir=tmp_path)
+    assert ([one.first_step for one in resumed], results(resumed)) == ([step] * 2, results(run()))
 
 
-def test_an_epoch_whose_order_is_lost_is_not_resumed(tmp_path):
-    run_own_loop("shuffled", events={(0, 6): terminate}, checkpoint_dir=tmp_path)
-    for outcome in run_own_loop("shuffled", checkpoint_dir=tmp_path):
+@pytest.mark.parametrize(("loop", "step"), [(own_loop, 6), (skipping_loop, 6), (skipping_loop, 4)])
+def test_an_epoch_whose_order_is_lost_is_not_resumed(loop, step, tmp_path):
+    run_own_loop("shuffled", loop, events={(0, step): terminate}, checkpoint_dir=tmp_path)
+    for outcome in run_own_loop("shuffled", loop, checkpoint_dir=tmp_path):
         assert "shuffles without `generator=`" in outcome.error
+
+
+def test_a_loader_takes_over_from_a_loop_of_ones_own(tmp_path):
+    run_own_loop("shared", events={(0, 4): terminate}, checkpoint_dir=tmp_path)
+    prepare = functools.partial(feeding, "shared")
+    resumed = on_ranks(train, STEPS, size=2, prepare=prepare, checkpoint_dir=tmp_path)
+    assert results(resumed) == results(run_own_loop("shared"))
+    assert "4 batches are skipped" in resumed[0].log

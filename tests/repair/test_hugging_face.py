@@ -1,5 +1,6 @@
 """Accelerate's wrappers work under the guard, and the Trainer's own loop is refused."""
 
+import functools
 import os
 
 import pytest
@@ -57,6 +58,36 @@ def test_accumulation_with_a_prepared_optimizer_and_scheduler_is_repaired():
 def test_a_step_that_ends_in_the_middle_of_an_accumulation_is_refused():
     with pytest.raises(AssertionError, match="run all microbatches of an update within one"):
         on_ranks(accelerated, "guarded", microbatches=1, size=2, limit=180)
+
+
+def with_a_prepared_loader(folder, steps, is_stateful):
+    from accelerate import Accelerator, DataLoaderConfiguration
+
+    as_under_a_launcher()
+    configuration = DataLoaderConfiguration(use_stateful_dataloader=is_stateful)
+    accelerator = Accelerator(cpu=True, dataloader_config=configuration)
+    torch.manual_seed(0)
+    net, seen = torch.nn.Linear(4, 1), []
+    loader = torch.utils.data.DataLoader(DATA, 4, shuffle=True)
+    model, optimizer, loader = accelerator.prepare(net, torch.optim.SGD(net.parameters()), loader)
+
+    def train_step(step, batch):
+        model(batch).sum().backward()
+        seen.append((step, batch.tolist()))
+
+    Guard(model, optimizer, loader=loader, checkpoint_dir=folder, checkpoint_every=4).run(
+        train_step, steps
+    )
+    return seen[-4:]
+
+
+@pytest.mark.parametrize(("is_stateful", "lost"), [(False, "rank-1*"), (True, "nothing")])
+def test_a_prepared_loader_resumes_even_without_one_ranks_position(is_stateful, lost, tmp_path):
+    run = functools.partial(on_ranks, with_a_prepared_loader, size=2, is_stateful=is_stateful)
+    run(tmp_path / "resumed", 4)
+    for path in list(tmp_path.rglob(lost)):
+        path.unlink()
+    assert run(tmp_path / "resumed", 8) == run(tmp_path / "straight", 8)
 
 
 class Regression(torch.nn.Linear):

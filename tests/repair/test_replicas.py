@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from ranks import on_ranks
-from small_job import results, steps_in, terminate, train
+from small_job import adam, results, steps_in, terminate, train, uce
 
 pytestmark = pytest.mark.release_only
 
@@ -32,6 +32,17 @@ def zero_1(net):
     return optimizer
 
 
+class Wrapper(torch.optim.Optimizer):
+    """All its state is in the optimizer within."""
+
+    def __init__(self, make, net):
+        super().__init__(net.parameters(), {})
+        self.inner = make(net)
+
+    def step(self):
+        self.inner.step()
+
+
 def average_of_its_own(job):
     average = torch.zeros(1)
     job.optimizer.register_step_post_hook(lambda *_: average.add_(job.rank))
@@ -51,10 +62,14 @@ def cache_of_its_own(job):
             "`momentum_buffer` of `module.0.weight` in optimizer 0",
         ),
         ({"job": {"optimizer": zero_1}}, "of `module.0.weight` in optimizer 0"),
+        (
+            {"job": {"optimizer": functools.partial(Wrapper, zero_1)}},
+            "of `module.0.weight` in optimizer 1",
+        ),
         ({"prepare": average_of_its_own}, "`average`"),
         ({"prepare": cache_of_its_own}, "`cache`"),
     ],
-    ids=["muon", "zero_1", "replicated", "cache"],
+    ids=["muon", "zero_1", "wrapped", "replicated", "cache"],
 )
 def test_state_without_a_replica_is_refused_by_name(options, name, tmp_path):
     drill = {"STEPWATCH_DRILL": "rank=1,step=2"}
@@ -65,6 +80,32 @@ def test_state_without_a_replica_is_refused_by_name(options, name, tmp_path):
         assert outcome.error.startswith("NeedsCheckpoint: step 0")
         assert f"{name} differs between ranks 0 and 1" in outcome.error
     assert steps_in(tmp_path) == []
+
+
+def with_milestones(job):
+    return {"scheduler": torch.optim.lr_scheduler.MultiStepLR(job.optimizer, [1, 3])}
+
+
+def with_an_average_of_batch_norm(job):
+    norm = torch.nn.BatchNorm1d(1)
+    norm.running_mean += job.rank
+    return {"replicated": {"average": torch.optim.swa_utils.AveragedModel(norm)}}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"prepare": with_milestones},
+        {"prepare": with_an_average_of_batch_norm},
+        {"job": {"optimizer": functools.partial(Wrapper, adam)}},
+    ],
+    ids=["counter", "batch_norm", "wrapped"],
+)
+def test_state_that_only_looks_odd_is_repaired_and_resumed(options, tmp_path):
+    run = functools.partial(on_ranks, train, 6, size=2, **options)
+    run(events={(1, 2): uce, (0, 4): terminate}, checkpoint_dir=tmp_path)
+    resumed = run(checkpoint_dir=tmp_path)
+    assert ([one.first_step for one in resumed], results(resumed)) == ([4, 4], results(run()))
 
 
 def as_its_own_replica(job):

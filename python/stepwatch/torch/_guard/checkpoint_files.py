@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import struct
 import uuid
@@ -92,24 +93,32 @@ def write_shard(path: Path, content: dict[str, Any], is_sound: Callable[[], bool
         torch.serialization.set_crc32_options(had_checksums)
 
 
+def _verify(path: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if bad := archive.testzip():
+                raise ValueError(f"the checksum of its part `{bad}` is wrong")
+        reader: Any = torch.PyTorchFileReader(str(path))
+        # torch.load would run such an archive as TorchScript.
+        if reader.has_record("constants.pkl"):
+            raise ValueError("it holds a program")
+    except Exception as error:
+        # A disk that fails says nothing of the file, but a wild offset in the file gives EINVAL.
+        if isinstance(error, OSError) and error.errno not in (None, errno.ENOENT, errno.EINVAL):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise DamagedError(f"{path}: cannot be loaded: it is damaged ({error})") from error
+
+
 def read_shard(path: Path) -> dict[str, Any]:
     """Check every byte of it against its CRC-32, and return it with its tensors mapped."""
-    # A file that cannot be opened is not known to be damaged.
-    with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if bad := archive.testzip():
-                    raise ValueError(f"the checksum of its part `{bad}` is wrong")
-            # torch.load would run such an archive as TorchScript.
-            reader: Any = torch.PyTorchFileReader(str(path))
-            if reader.has_record("constants.pkl"):
-                raise ValueError("it holds a program")
-            content: dict[str, Any] = torch.load(path, "cpu", pickle_module=plain, mmap=True)
-            version = int(content["format"])
-        except plain.NotPlainError as error:
-            raise ValueError(f"{path}: cannot be loaded: {error}") from error
-        except Exception as error:
-            raise DamagedError(f"{path}: cannot be loaded: it is damaged ({error})") from error
+    _verify(path)
+    try:
+        content: dict[str, Any] = torch.load(path, "cpu", pickle_module=plain, mmap=True)
+        version = int(content["format"])
+    except Exception as error:
+        # A part that the archive's directory has lost shows only now.
+        kind = DamagedError if "PytorchStreamReader" in str(error) else ValueError
+        raise kind(f"{path}: cannot be loaded: {error}") from error
     if version > FORMAT:
         raise ValueError(f"{path}: cannot be loaded: its format {version} needs a newer stepwatch")
     return content

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import logging
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from stepwatch.torch._guard import plain, private, randomness, tensors, trees
 
+_log = logging.getLogger("stepwatch")
 _END = object()
 # The attributes by which a loader leads to its samplers and its dataset.
 _PARTS = "base_dataloader", "batch_sampler", "sampler", "dataset"
@@ -42,8 +44,9 @@ class Feed:
 
     def __init__(self, loader: Iterable[Any], world_size: int) -> None:
         self._loader: Any = loader
-        # Accelerate's loaders have the methods even where they do not work.
-        self._is_stateful = hasattr(getattr(loader, "base_dataloader", loader), "load_state_dict")
+        # Accelerate's holds a collective whenever an epoch begins. Its state lacks the order.
+        self.is_collective = hasattr(loader, "base_dataloader")
+        self._is_stateful = hasattr(loader, "load_state_dict") and not self.is_collective
         if not isinstance(loader, Iterable) or (
             isinstance(loader, Iterator) and not self._is_stateful
         ):
@@ -52,8 +55,9 @@ class Feed:
                 "give the DataLoader itself, or any iterable that begins anew each time"
             )
         self._parts = _parts_of(loader)
-        found = (getattr(part, "generator", None) for part in self._parts)
-        self._generators = [one for one in found if isinstance(one, torch.Generator)]
+        found = (one for part in self._parts for one in getattr(part, "__dict__", {}).values())
+        self._generators = list(filter(randomness.is_generator, found))
+        self._unusable: int | None = None
         # `index` counts the epoch's batches, and `start` is the random state before them.
         self._origin: dict[str, Any] = {"ranks": world_size, "batches": 0, "epoch": -1, "index": 0}
         self._position = self._origin
@@ -68,9 +72,15 @@ class Feed:
 
     def load_state_dict(self, position: dict[str, Any]) -> None:
         """Go there at the next `fetch`. With other ranks to share the data, it means nothing."""
-        position = position if position["ranks"] == self._origin["ranks"] else self._origin
+        if position["ranks"] != self._origin["ranks"] or position["batches"] == self._unusable:
+            position = self._origin
         if position["batches"] != self._position["batches"]:
             self._position, self._iterator, self._spare = position, None, _END
+
+    def forget(self, step: int) -> None:
+        """Do without the position before this step, as a rank that has lost it must."""
+        self._unusable = step
+        self.load_state_dict(self._origin)
 
     def fetch(self, step: int) -> None:
         """Get a step's batch ready, unless it is."""
@@ -80,8 +90,9 @@ class Feed:
             self._position, self._iterator = self._origin, None
         if self._iterator is None and self._position["batches"]:
             self._seek()
-        while self._position["batches"] <= step:
-            self._batch = self._advance()
+        if self._position["batches"] < step:
+            self._skip_to(step)
+        self._batch = self._advance()
         self._spare = _copy_of(self._batch)
 
     def batch(self) -> object:
@@ -91,6 +102,17 @@ class Feed:
         batch, self._batch = self._batch, _END
         return _copy_of(self._spare) if batch is _END else batch
 
+    def _skip_to(self, step: int) -> None:
+        _log.warning(
+            "stepwatch: the loader's position is not known, so %d batches are skipped. If it "
+            "shuffles without a seed of its own, this epoch has another order than before",
+            step,
+        )
+        jobs = randomness.take()
+        while self._position["batches"] < step:
+            self._advance()
+        randomness.restore(jobs)
+
     def _advance(self) -> object:
         self._spare = _END
         position = self._position | {"batches": self._position["batches"] + 1}
@@ -98,6 +120,7 @@ class Feed:
         if batch is _END:
             position |= {"epoch": position["epoch"] + 1, "index": 0, "start": self._take_random()}
             batch = self._begin(position["epoch"])
+            position["first"] = trees.tensor_checksums(batch)
         position["index"] += 1
         if self._is_stateful:
             with self._own_random():
@@ -143,7 +166,12 @@ class Feed:
                 self._restore_random(random)
                 self._random = randomness.take()
                 return
-            self._begin(position["epoch"])
+            if trees.tensor_checksums(self._begin(position["epoch"])) != position["first"]:
+                _log.warning(
+                    "stepwatch: epoch %d has other data than before: the loader has changed, or "
+                    "has a source of randomness that the guard cannot put back",
+                    position["epoch"],
+                )
             for index in range(1, position["index"]):
                 if self._next() is _END:
                     raise ValueError(
@@ -164,11 +192,11 @@ class Feed:
             randomness.restore(jobs)
 
     def _take_random(self) -> bytes:
-        generators = [tensors.to_bytes(one.get_state()) for one in self._generators]
+        generators = list(map(randomness.state_of, self._generators))
         return plain.dumps((randomness.take(), generators))
 
     def _restore_random(self, data: bytes) -> None:
         state, generators = plain.loads(data)
         randomness.restore(state)
         for generator, its_state in zip(self._generators, generators, strict=False):
-            generator.set_state(tensors.from_bytes(its_state))
+            randomness.put_back(generator, its_state)

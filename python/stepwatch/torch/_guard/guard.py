@@ -19,7 +19,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from stepwatch import _native
 from stepwatch._bindings import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
-from stepwatch.torch._guard import refill
+from stepwatch.torch._guard import private, refill
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.drill import Drills
 from stepwatch.torch._guard.faults import Fault, Faults
@@ -103,9 +103,8 @@ class Guard:
         if checkpoint_dir is not None:
             (run,) = team.greatest([secrets.randbits(63)])
             folder = Checkpoints(Path(checkpoint_dir), team.rank, sets, run)
-            has_resumed = Resumer(
-                team, training, faults, progress, folder, resume_other_run
-            ).resume()
+            resumer = Resumer(team, training, faults, progress, folder, resume_other_run)
+            has_resumed = resumer.resume(keep_checkpoints)
             schedule = checkpoint_every, keep_checkpoints
             saver = Saver(team, peers, training, faults, progress, folder, *schedule, timeout)
         self._recoverer = Recoverer(team, peers, training, faults, progress, saver, worker, timeout)
@@ -218,6 +217,8 @@ class Guard:
 
     def _on_sigterm(self) -> None:
         self._is_terminated = True
+        # A launcher signals the workers too.
+        private.overlook_dead_workers()
         self._faults.add(Fault(Cause.terminated))
         if not self._is_working:
             # No vote may ever come.

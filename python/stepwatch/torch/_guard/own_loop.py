@@ -11,9 +11,13 @@ import torch
 from stepwatch.torch._guard import private, randomness, tensors, trees
 from stepwatch.torch._guard.own_state import Snapshot
 
-_ADVICE = "Pass the loader as Guard(loader=), which keeps its position and resumes this checkpoint"
+_ADVICE = (
+    "Pass the loader as Guard(loader=), which goes on from this checkpoint and keeps the "
+    "position from then on"
+)
 # So many gaps between steps in a row are no beginnings of epochs.
 _GAPS_OF_A_HABIT = 2
+_MOST_SKIPPED_DRAWS = 1 << 16
 
 
 def _generator_at(snapshot: Snapshot) -> torch.Generator:
@@ -24,21 +28,36 @@ def _has_drawn_since(snapshot: Snapshot) -> bool:
     return bool(tensors.to_bytes(torch.get_rng_state()) != snapshot["torch"])
 
 
+def _draw_seeds(count: int, generator: torch.Generator | None = None) -> list[int]:
+    """Draw as a DataLoader without a generator does: one for each epoch, and one to shuffle it."""
+    return torch.empty(count, dtype=torch.int64, device="cpu").random_(generator=generator).tolist()
+
+
+def _shuffles_globally(epoch: private.Epoch) -> bool:
+    return getattr(epoch.sampler, "generator", 0) is None
+
+
 def _mend_random_state(loaded: Snapshot, step: int) -> None:
-    """Undo what the loop has drawn to bring a DataLoader to the middle of an epoch."""
-    epochs = [one for one in private.open_epochs() if one.batches_done > 1]
+    """Undo what the loop has drawn to skip batches or epochs of a DataLoader."""
+    # An epoch takes one of these unless the loop has seeded it.
+    seeds = _draw_seeds(_MOST_SKIPPED_DRAWS, _generator_at(loaded))
+
+    def has_skipped(epoch: private.Epoch) -> bool:
+        draws = epoch.batches and step // epoch.batches * (1 + _shuffles_globally(epoch))
+        return epoch.batches_done > 1 or (draws > 0 and epoch.seed in seeds[draws : draws + 1])
+
+    epochs = list(filter(has_skipped, private.open_epochs()))
     if not epochs:
         return
-    # An epoch takes this seed unless the loop has seeded it.
-    first_draw = torch.empty((), dtype=torch.int64, device="cpu")
-    seed = int(first_draw.random_(generator=_generator_at(loaded)))
-    if any(one.seed == seed and getattr(one.sampler, "generator", 0) is None for one in epochs):
+    if any(_shuffles_globally(one) and one.seed in seeds for one in epochs):
         raise RuntimeError(
-            f"step {step} is in the middle of an epoch whose order is lost, since the DataLoader "
-            f"shuffles without `generator=`. {_ADVICE}"
+            f"the order of the data at step {step} is lost, since the DataLoader shuffles without "
+            f"`generator=`. {_ADVICE}"
         )
     if loaded.get("gaps_with_draws", 0) < _GAPS_OF_A_HABIT:
         randomness.restore(loaded)
+        # An epoch that begins at this step has to draw its seed.
+        _draw_seeds(sum(one.batches_done <= 1 for one in epochs))
     elif torch.initial_seed() == _generator_at(loaded).initial_seed():
         raise RuntimeError(
             f"step {step} would not get the data that it should, since the loop draws global "
@@ -50,8 +69,10 @@ class OwnLoop:
     """The guard cannot see such a loop's data, only the random state and the model's input."""
 
     def __init__(self, model: torch.nn.Module) -> None:
-        is_container = isinstance(model, torch.nn.ModuleDict | torch.nn.ModuleList)
-        self._entries = list(model.children()) if is_container else [model]
+        # A loop may call a part of the model, and not the model. TorchScript takes no hooks.
+        self._entries = [
+            one for one in model.modules() if not isinstance(one, torch.jit.ScriptModule)
+        ]
         # Checksums of the input of each step that follows a checkpoint.
         self._inputs: dict[int, list[int]] = {}
         self._repeats: int | None = None
@@ -82,14 +103,14 @@ class OwnLoop:
         ):
             raise RuntimeError(
                 f"the job went back to step {step}, "
-                f"but your loop has prepared the data of step {asked}. {_ADVICE}"
+                f"but your loop may have prepared the data of step {asked}. {_ADVICE}"
             )
         self._was_loaded = False
         seen: list[list[int]] = []
 
         def note(_module: object, *inputs: Any) -> None:
-            if not seen:
-                seen.append(list(map(trees.checksum, trees.tensors_in(inputs).values())))
+            if not torch.compiler.is_compiling() and not seen:
+                seen.append(trees.tensor_checksums(inputs))
 
         with contextlib.ExitStack() as hooks:
             for module in self._entries if step in checkpoints else ():

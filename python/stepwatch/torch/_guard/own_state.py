@@ -11,7 +11,7 @@ import torch
 
 from stepwatch import _bindings
 from stepwatch.torch import _devices
-from stepwatch.torch._guard import plain, private, randomness, stateful, tensors
+from stepwatch.torch._guard import plain, private, randomness, stateful, tensors, trees
 
 Snapshot: TypeAlias = dict[str, Any]
 
@@ -29,6 +29,19 @@ class OwnState:
         self._addresses: list[object] | None = None
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._ranges: list[tuple[int, int]] | None = None
+        self._may_be_infinite = self._non_finite()
+
+    def _states(self) -> dict[str, Any]:
+        return {name: stateful.state_of(one) for name, one in self._things.items()}
+
+    def _non_finite(self) -> list[trees.Key]:
+        found = trees.tensors_in(self._states()).items()
+        return [key for key, one in found if not tensors.is_finite(tensors.local(one))]
+
+    def find_non_finite(self) -> str | None:
+        """Name a tensor in `state` that has turned to NaN or infinity, if one has."""
+        keys = (key for key in self._non_finite() if key not in self._may_be_infinite)
+        return next((f"`{trees.dotted(key)}`" for key in keys), None)
 
     def _live_buffers(self) -> dict[str, torch.Tensor]:
         found = self._buffers.by_name().items()
@@ -65,11 +78,10 @@ class OwnState:
     def take(self, buffers_of: Snapshot | None = None) -> Snapshot:
         """Return a copy on the host."""
         device = _devices.accelerator()
-        others = {name: stateful.state_of(one) for name, one in self._things.items()}
         return randomness.take() | {
             "device": device and tensors.to_bytes(device.get_rng_state()),
             "buffers": buffers_of["buffers"] if buffers_of else self._copy_buffers(),
-            "others": self._pickle.dumps(others),
+            "others": self._pickle.dumps(self._states()),
         }
 
     def restore(self, snapshot: Snapshot, *, with_buffers: bool = True) -> None:

@@ -16,6 +16,7 @@ import torch
 _NUMPY_CORE = {"multiarray": "_reconstruct scalar", "numeric": "_frombuffer"}
 # By module, what does nothing but make a value.
 _MAKERS = {
+    "argparse": "Namespace",
     "builtins": "bool bytearray bytes complex dict float frozenset int list range set slice str "
     "tuple",
     "collections": "Counter OrderedDict defaultdict deque",

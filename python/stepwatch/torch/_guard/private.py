@@ -7,6 +7,7 @@ import functools
 import gc
 import operator
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from datetime import timedelta
@@ -147,6 +148,15 @@ def drop_workers(loader: object) -> None:
     loader = getattr(loader, "base_dataloader", loader)
     if isinstance(loader, DataLoader):
         loader._iterator = None
+        # torchdata's promise of an iterator that is ready.
+        vars(loader)["_initial_iter_for_state_dict"] = False
+
+
+def overlook_dead_workers() -> None:
+    """Keep PyTorch from raising, wherever the main thread is, when a DataLoader's worker ends."""
+    handling = torch.utils.data._utils.signal_handling
+    if getattr(signal.getsignal(signal.SIGCHLD), "__module__", None) == handling.__name__:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 class Epoch(NamedTuple):
@@ -156,6 +166,8 @@ class Epoch(NamedTuple):
     # The first number that it drew.
     seed: int
     sampler: object
+    # 0 if it is not known.
+    batches: int
 
 
 def open_epochs() -> list[Epoch]:
@@ -166,6 +178,7 @@ def open_epochs() -> list[Epoch]:
             one._num_yielded,
             one._base_seed,
             getattr(one._index_sampler, "sampler", one._index_sampler),
+            operator.length_hint(one._index_sampler),
         )
         for one in gc.get_objects()
         if issubclass(type(one), kind)

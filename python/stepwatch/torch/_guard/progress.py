@@ -52,7 +52,7 @@ class Progress:
         except Exception as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{path}: cannot be loaded: {cause}") from error
-        if name := training.shared.find_non_finite():
+        if name := training.find_non_finite():
             raise DamagedError(f"{path}: cannot be resumed: {name} is not finite")
         # The ranks of a broken job could not compare their state before they saved it.
         if own and (held := own.get("checksums")):

@@ -1,4 +1,4 @@
-"""The global random state."""
+"""The global random state, and that of single generators."""
 
 from __future__ import annotations
 
@@ -35,3 +35,37 @@ def seed(number: int) -> None:
     if numpy := sys.modules.get("numpy.random"):
         numpy.seed(number % 2**32)
     torch.default_generator.manual_seed(number)
+
+
+def is_generator(thing: object) -> bool:
+    """Tell whether it is one of PyTorch's, Python's or NumPy's."""
+    numpy = sys.modules.get("numpy.random")
+    kinds = (
+        torch.Generator,
+        random.Random,
+        *([numpy.Generator, numpy.RandomState] if numpy else []),
+    )
+    return isinstance(thing, kinds) and not isinstance(thing, random.SystemRandom)
+
+
+def state_of(generator: Any) -> object:
+    """Return it as plain data."""
+    if isinstance(generator, torch.Generator):
+        return tensors.to_bytes(generator.get_state())
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    return (
+        generator.get_state() if hasattr(generator, "get_state") else generator.bit_generator.state
+    )
+
+
+def put_back(generator: Any, state: Any) -> None:
+    """Go back to what `state_of` returned."""
+    if isinstance(generator, torch.Generator):
+        generator.set_state(tensors.from_bytes(state))
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    elif hasattr(generator, "set_state"):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state

@@ -37,7 +37,7 @@ class Resumer:
     takes_other_run: bool
     _is_other_run: bool = False
 
-    def resume(self) -> bool:
+    def resume(self, keep: int) -> bool:
         """Tell whether there was a checkpoint. Raise if there are some, but none to resume."""
         checkpoints, team = self.checkpoints, self.team
         whole: list[int] = []
@@ -62,7 +62,10 @@ class Resumer:
             # Under a mark of its own, it will never remove the checkpoints that it found.
             if not team.greatest([self._is_other_run])[0]:
                 checkpoints.run = run or checkpoints.run
-        self._together(lambda: self._make_room(step) if team.rank == 0 else None)
+            self._agree_on_position(step)
+        # Every stop adds one, also where there are no periodic ones to rotate.
+        oldest = min([one for one in whole if one <= step][:keep], default=0)
+        self._together(lambda: self._make_room(oldest, step) if team.rank == 0 else None)
         return step != NO_CHECKPOINT
 
     def _from_rank_0(self, value: int) -> int:
@@ -107,15 +110,24 @@ class Resumer:
                     f"{path}: it is another run's: {difference}. Give this run a checkpoint_dir "
                     "of its own, or pass resume_other_run=True to go on from that one"
                 )
-            self._is_other_run = bool(difference) or identity.is_doubtful(ours, theirs)
+            self._is_other_run = bool(difference) or identity.has_other_weights(ours, theirs)
         self.progress.adopt(self.checkpoints, step, content)
         self.progress.recoveries[:] = [Recovery(**one) for one in content["recoveries"]]
         if self._is_other_run:
             _log.warning(
-                "stepwatch: %s began otherwise than this run, and will be kept", path.parent
+                "stepwatch: the job goes on from the weights in %s, though that run began with "
+                "other weights or settings. Its checkpoints will not be removed",
+                path.parent,
             )
 
-    def _make_room(self, step: int) -> None:
+    def _agree_on_position(self, step: int) -> None:
+        feed = self.training.feed
+        is_lost = bool(feed and feed.is_collective and feed.state_dict()["batches"] != step)
+        if self.team.greatest([is_lost])[0] and feed:
+            feed.forget(step)
+
+    def _make_room(self, oldest: int, step: int) -> None:
+        self.checkpoints.remove_before(oldest)
         self.checkpoints.set_aside_after(step)
         if step != NO_CHECKPOINT:
             _log.warning("stepwatch: resuming at step %d", step)

@@ -150,7 +150,7 @@ class Saver:
             if not is_damaged:
                 self.training.restore(self.progress.own_state)
                 checksums = shared.checksums(only_trained=True) if self.replicas.has_peers else {}
-                name = shared.find_non_finite()
+                name = self.training.find_non_finite()
                 flaw = name and f"{name} is not finite"
         except RuntimeError as error:
             flaw = str(error)

@@ -15,10 +15,6 @@ from stepwatch.torch._guard.trees import Key
 Slot: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], torch.dtype, str, bool]
 
 
-def _dotted(path: Iterable[object]) -> str:
-    return ".".join(map(str, path))
-
-
 def _slot_of(tensor: torch.Tensor) -> Slot:
     part = tensors.local(tensor)
     return (
@@ -57,14 +53,25 @@ class SharedState:
             for place, parameter in enumerate(self._trained_by(number)):
                 if parameter not in known:
                     self.parameters[f"(optimizer {number}, parameter {place})"] = parameter
-        try:
-            plain.dumps(self.describe(with_tensors=False))
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise TypeError(f"the guard could not send the state to a peer: {error}") from error
+        # An average of the model holds the statistics of its own rank's BatchNorm.
+        self._uncompared = {
+            ("others", name, buffer)
+            for name, thing in things.items()
+            if isinstance(thing, torch.nn.Module)
+            for buffer, _ in thing.named_buffers()
+        }
+        self.check_is_plain()
         # Such as a mask, or the lowest loss so far.
         self._may_be_infinite = {key for key in self._non_finite() if not self._is_trained(key)} | {
             ("buffers", name) for name in self._buffers.transient
         }
+
+    def check_is_plain(self) -> None:
+        """Raise if a peer or a restart could not read it."""
+        try:
+            plain.dumps(self.describe(with_tensors=False))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise TypeError(f"the guard can neither copy nor save the state: {error}") from error
 
     def _trained_by(self, number: int) -> list[torch.nn.Parameter]:
         return [one for group in self._optimizers[number].param_groups for one in group["params"]]
@@ -99,10 +106,10 @@ class SharedState:
             match key:
                 case "optimizers", number, "state", place, *path:
                     owner = f"`{names.get(trained[number][place], place)}` in optimizer {number}"
-                    return f"`{_dotted(path)}` of {owner}" if path else owner
+                    return f"`{trees.dotted(path)}` of {owner}" if path else owner
                 case "optimizers", number, "groups", group, *path:
-                    return f"`{_dotted(path)}` of group {group} in optimizer {number}"
-            return f"`{_dotted(key[1:])}`"
+                    return f"`{trees.dotted(path)}` of group {group} in optimizer {number}"
+            return f"`{trees.dotted(key[1:])}`"
 
         return list(map(name_of, keys))
 
@@ -115,6 +122,7 @@ class SharedState:
             key: leaf
             for key, leaf in trees.leaves_of(self._tree()).items()
             if key[0] != "buffers" or key[1] in self._common_buffers
+            if key not in self._uncompared
             if not only_trained or self._is_trained(key)
         }
         return dict(zip(self._names(leaves), map(trees.checksum, leaves.values()), strict=True))
@@ -190,9 +198,9 @@ class SharedState:
         tree = trees.map_leaves(state, room.get)
         for name in self._buffers.by_name():
             self._buffers.replace(name, tree["buffers"][name])
-        for number, (optimizer, saved) in enumerate(
-            zip(self._optimizers, tree["optimizers"], strict=True)
-        ):
+        # Format 1 lacks the optimizers within others, which come last.
+        for number, saved in enumerate(tree["optimizers"]):
+            optimizer = self._optimizers[number]
             optimizer.state.clear()
             pairs = zip(self._trained_by(number), saved["state"], strict=True)
             optimizer.state.update(pair for pair in pairs if pair[1] is not None)

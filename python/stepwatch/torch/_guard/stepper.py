@@ -39,7 +39,7 @@ class Stepper:
         """Take the next step, as often as need be."""
         progress, recoverer = self.progress, self.recoverer
         asked = None
-        if is_own_loop and self.saver and not self.training.has_loader:
+        if is_own_loop and self.saver and not self.training.feed:
             self.training.own_loop.before_step(asked := progress.next_step, progress.own_state)
         marked = None
         while True:
@@ -112,8 +112,9 @@ class Stepper:
 
         def inspect() -> None:
             nonlocal checksums, non_finite
+            self.training.shared.check_is_plain()
             checksums = self.training.shared.checksums() if self.replicas.has_peers else None
-            non_finite = self.training.shared.find_non_finite() if saver else None
+            non_finite = self.training.find_non_finite() if saver else None
 
         if self._then_vote(inspect, "other"):
             return False

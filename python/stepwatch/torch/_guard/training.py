@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from stepwatch import repair
 from stepwatch.torch import _devices
-from stepwatch.torch._guard import accelerate, identity, private, tensors, updates
+from stepwatch.torch._guard import accelerate, identity, private, tensors, trees, updates
 from stepwatch.torch._guard.feed import Feed
 from stepwatch.torch._guard.own_loop import OwnLoop
 from stepwatch.torch._guard.own_state import OwnState, Snapshot
@@ -45,6 +45,21 @@ def _refuse_unknown(
         raise TypeError(
             "step ReduceLROnPlateau yourself between steps, and list it in `replicated`"
         )
+
+
+def _with_inner(optimizers: Sequence[Any]) -> list[Any]:
+    """Add the optimizers in which these keep state, as Lookahead and ZeRO do."""
+    found = list(optimizers)
+    for outer in found:
+        own = {
+            name: one for name, one in vars(outer).items() if name not in ("state", "param_groups")
+        }
+        for inner in trees.leaves_of(own).values():
+            if isinstance(inner, torch.optim.Optimizer) and all(
+                inner.state is not one.state for one in found
+            ):
+                found.append(inner)
+    return found
 
 
 def _surface_errors() -> None:
@@ -85,18 +100,19 @@ class Training:
         self._max_grad_norm = max_grad_norm
         self._plain_optimizers = optimizers
         self._accumulation = accelerate.Accumulation()
-        self._feed = None if loader is None else Feed(loader, dist.get_world_size())
-        self.has_loader = loader is not None
+        self.feed = None if loader is None else Feed(loader, dist.get_world_size())
         self.wrappers = private.Wrappers(model)
         self.update_claim = updates.UpdateClaim(optimizers)
         self.own_loop = OwnLoop(model)
         ours = {f"(scheduler {number})": one for number, one in enumerate(schedulers)}
         ours |= {} if scaler is None else {"(scaler)": scaler}
-        self.shared = SharedState(model, optimizers, ours | dict(replicated), state)
+        self.shared = SharedState(model, _with_inner(optimizers), ours | dict(replicated), state)
         ours = {"(accelerate)": self._accumulation}
-        ours |= {} if self._feed is None else {"(loader)": self._feed}
+        ours |= {} if self.feed is None else {"(loader)": self.feed}
         self.own = OwnState(model, ours | dict(state), is_saved=is_saved)
-        self.identity = identity.identify(model, optimizers, schedulers) if is_saved else None
+        self.identity = (
+            identity.identify(model, optimizers, schedulers, max_grad_norm) if is_saved else None
+        )
         self._issued_before: dict[str, int] | None = None
 
     def find_replicas(self) -> list[int]:
@@ -118,12 +134,16 @@ class Training:
             ranks &= set(mesh.mesh[index].flatten().tolist())
         return sorted(ranks)
 
+    def find_non_finite(self) -> str | None:
+        """Name a tensor that has turned to NaN or infinity, if one has."""
+        return self.shared.find_non_finite() or self.own.find_non_finite()
+
     def begin_step(self, step: int) -> None:
         """Fetch the batch, and note how far the collectives have got."""
         self._issued_before = None
         self.wrappers.begin_step()
-        if self._feed:
-            self._feed.fetch(step)
+        if self.feed:
+            self.feed.fetch(step)
         if self.wrappers.can_repeat_step:
             self._issued_before = private.count_collectives()
 
@@ -136,7 +156,7 @@ class Training:
         for parameter in parameters:
             parameter.grad = None
         with self.wrappers.steady(), self.update_claim.in_passes():
-            result = train_step(step, self._feed.batch()) if self._feed else train_step(step)
+            result = train_step(step, self.feed.batch()) if self.feed else train_step(step)
         self._accumulation.check_is_complete()
         if self._max_grad_norm is not None:
             for optimizer in self._plain_optimizers if self._scaler else ():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import torch
@@ -15,13 +15,18 @@ from stepwatch.torch._guard import tensors
 Key: TypeAlias = tuple[Any, ...]
 
 
+def dotted(key: Iterable[object]) -> str:
+    """Return it as a name."""
+    return ".".join(map(str, key))
+
+
 def map_leaves(tree: Any, change: Callable[[Key, Any], Any], key: Key = ()) -> Any:
     """Return a tree of the same shape with each leaf changed."""
     if isinstance(tree, dict):
         changed = copy.copy(tree)
-        changed.update(
-            (name, map_leaves(item, change, (*key, name))) for name, item in tree.items()
-        )
+        # A Counter's `update` would count the pairs.
+        for name, item in tree.items():
+            changed[name] = map_leaves(item, change, (*key, name))
         return changed
     if type(tree) in (list, tuple):
         return type(tree)(
@@ -50,3 +55,8 @@ def checksum(leaf: Any) -> int:
         return zlib.crc32(leaf.tobytes())
     is_simple = isinstance(leaf, int | float | complex | str | bytes)
     return zlib.crc32(repr(leaf if is_simple else type(leaf).__name__).encode())
+
+
+def tensor_checksums(tree: Any) -> list[int]:
+    """Return that of each tensor."""
+    return list(map(checksum, tensors_in(tree).values()))
