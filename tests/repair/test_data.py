@@ -79,7 +79,9 @@ def new_feed(kind, seed):
     return Feed(LOADERS[kind](), world_size=1)
 
 
-@pytest.mark.parametrize("kind", LOADERS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(one, marks=[pytest.mark.slow] * ("workers" in one)) for one in LOADERS]
+)
 def test_a_feed_goes_on_from_any_position_in_this_process_or_a_new_one(kind):
     feed = new_feed(kind, seed=0)
     seen, states = zip(*take(feed, range(13)), strict=True)
@@ -208,6 +210,7 @@ def test_a_step_after_a_rollback_never_trains_on_a_later_batch(tmp_path):
 
 @pytest.mark.parametrize("loop", [own_loop, skipping_loop])
 @pytest.mark.parametrize("step", [4, 6])
+@pytest.mark.slow
 def test_a_loop_that_skips_the_batches_that_are_done_resumes_bit_for_bit(loop, step, tmp_path):
     run = functools.partial(run_own_loop, "shared", loop)
     run(events={(0, step): terminate}, checkpoint_dir=tmp_path)
@@ -216,6 +219,7 @@ def test_a_loop_that_skips_the_batches_that_are_done_resumes_bit_for_bit(loop, s
 
 
 @pytest.mark.parametrize(("loop", "step"), [(own_loop, 6), (skipping_loop, 6), (skipping_loop, 4)])
+@pytest.mark.slow
 def test_an_epoch_whose_order_is_lost_is_not_resumed(loop, step, tmp_path):
     run_own_loop("shuffled", loop, events={(0, step): terminate}, checkpoint_dir=tmp_path)
     for outcome in run_own_loop("shuffled", loop, checkpoint_dir=tmp_path):

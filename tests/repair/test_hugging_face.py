@@ -82,6 +82,7 @@ def with_a_prepared_loader(folder, steps, is_stateful):
 
 
 @pytest.mark.parametrize(("is_stateful", "lost"), [(False, "rank-1*"), (True, "nothing")])
+@pytest.mark.slow
 def test_a_prepared_loader_resumes_even_without_one_ranks_position(is_stateful, lost, tmp_path):
     run = functools.partial(on_ranks, with_a_prepared_loader, size=2, is_stateful=is_stateful)
     run(tmp_path / "resumed", 4)

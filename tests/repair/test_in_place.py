@@ -34,6 +34,7 @@ def check_each(cases, size=3, **options):
 
 
 @pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.slow
 def test_a_fault_in_any_phase_step_and_rank_changes_no_bit(phase):
     # DDP reorders its buckets between steps 0 and 1.
     places = list(itertools.product((0, 2), (0, 1, 2, STEPS - 1)))
@@ -44,6 +45,7 @@ def test_a_fault_in_any_phase_step_and_rank_changes_no_bit(phase):
         assert recovery.donors == {rank: sorted({0, 1, 2} - {rank})}
 
 
+@pytest.mark.slow
 def test_two_victims_at_once_and_one_after_the_other():
     pairs = itertools.combinations_with_replacement(PHASES[::2], 2)
     check_each([[Strike(0, 1, first), Strike(2, 1, second)] for first, second in pairs])
@@ -66,10 +68,12 @@ def test_two_victims_at_once_and_one_after_the_other():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_other_kinds_of_job(options):
     check_each([[Strike(step % 2, step, phase)] for phase in PHASES for step in (0, 1)], **options)
 
 
+@pytest.mark.slow
 def test_a_static_graph_from_its_second_step():
     check_each(
         [[Strike(1, step, phase)] for phase in PHASES for step in (1, 3)],
@@ -81,6 +85,7 @@ def test_a_static_graph_from_its_second_step():
 @pytest.mark.parametrize(
     ("how", "cause"), [("masked_uce", "uce"), ("ecc", "hbm_ecc"), ("report", "reported")]
 )
+@pytest.mark.slow
 def test_an_error_after_the_update_began_is_repaired(how, cause, options):
     found = check_each([[Strike(0, 2, phase, how)] for phase in PHASES], **options)
     assert [recovery.causes for (recovery,) in found] == [{0: cause}] * len(PHASES)
@@ -124,6 +129,7 @@ def own_loop(faults, job):
                 guard.vote()
 
 
+@pytest.mark.slow
 def test_faults_between_the_steps_of_ones_own_loop_and_after_the_last():
     results = on_ranks(train, loop=functools.partial(own_loop, [(0, 2), (2, 3), (1, STEPS)]))
     assert digests(results) == digests(on_ranks(train, loop=functools.partial(own_loop, [])))
@@ -146,6 +152,7 @@ def with_checks(job):
     job.model.forward, job.train_step = checked_forward, checked_passes
 
 
+@pytest.mark.slow
 def test_the_steps_own_checks_and_gathered_objects_do_not_prevent_a_repair():
     phases = "before forward", "after forward", "in backward"
     check_each(
@@ -221,6 +228,7 @@ def on_hosts(hosts, folder, *strikes):
     [([1, 2, 1, 2, 3], "."), ([1, 2, 3, 4, 5], "."), ([1] * 5, "missing")],
     ids=str,
 )
+@pytest.mark.slow
 def test_votes_cross_hosts_and_do_without_shared_memory(hosts, folder, tmp_path):
     strikes = Strike(0, 1, "in backward"), Strike(3, 2, "in update"), Strike(4, 4, "after update")
     results = on_ranks(on_hosts, hosts, tmp_path / folder, *strikes, size=5)
@@ -253,6 +261,7 @@ def fault_while_giving(how, job):
 
 
 @pytest.mark.parametrize("how", ["report", "uce"])
+@pytest.mark.slow
 def test_a_donor_that_faults_during_the_copy_becomes_a_victim(how):
     results = on_ranks(
         train, Strike(1, 2, "in backward"), prepare=functools.partial(fault_while_giving, how)
@@ -281,6 +290,7 @@ def report_in_second_try(job):
 @pytest.mark.parametrize(
     "phase", ["before-forward", "forward", "backward", "after-backward", "update", "after-update"]
 )
+@pytest.mark.slow
 def test_a_drill(phase):
     drills = f"rank=1,step=0,phase={phase}; rank=0,step=3,phase={phase}"
     results = on_ranks(train, env={"STEPWATCH_DRILL": drills})
@@ -335,6 +345,7 @@ def test_any_layout_and_several_optimizers_with_given_replicas():
     [({}, 80), ({"kind": "mixed", "micro_steps": 2}, 80), ({"kind": "hybrid", "size": 4}, 40)],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_soak_of_200_random_faults(options, faults):
     draw, size = random.Random(os.environ["STEPWATCH_SOAK"] + str(options)), options.get("size", 3)
     cases = []

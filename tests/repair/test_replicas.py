@@ -101,6 +101,7 @@ def with_an_average_of_batch_norm(job):
     ],
     ids=["counter", "batch_norm", "wrapped"],
 )
+@pytest.mark.slow
 def test_state_that_only_looks_odd_is_repaired_and_resumed(options, tmp_path):
     run = functools.partial(on_ranks, train, 6, size=2, **options)
     run(events={(1, 2): uce, (0, 4): terminate}, checkpoint_dir=tmp_path)

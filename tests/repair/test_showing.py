@@ -75,6 +75,7 @@ def test_a_process_keeps_its_latest_32_as_text(tmp_path):
     assert "\x1b" not in run("status", tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_the_example():
     result = execute([sys.executable, ROOT / "examples/drill.py"])
     (line,) = [line for line in result.stderr.splitlines() if line.startswith("stepwatch:")]

@@ -73,6 +73,7 @@ def test_a_stale_error_is_refused_and_repairing_it_would_give_wrong_weights():
         ([Strike(rank, 2, "after forward") for rank in range(3)], "no_healthy_replica"),
     ],
 )
+@pytest.mark.slow
 def test_with_every_replica_suspect_nothing_is_saved(strikes, reason, tmp_path):
     results = on_ranks(train, *strikes, checkpoint_dir=tmp_path)
     assert reasons(results) == [reason] * 3
@@ -94,6 +95,7 @@ def test_a_time_by_another_clock_is_unknown():
 
 
 @pytest.mark.parametrize("options", [{}, {"kind": "mixed"}, {"kind": "hybrid", "size": 4}], ids=str)
+@pytest.mark.slow
 def test_it_goes_back_to_the_last_checkpoint_from_before_the_error(options, tmp_path):
     results = on_ranks(train, *OLD_FLIP, checkpoint_dir=tmp_path, checkpoint_every=1, **options)
     assert digests(results) == unfaulted(**options)
@@ -134,6 +136,7 @@ def test_a_checkpoint_from_after_the_error_is_never_resumed(tmp_path):
         (Strike(1, 3, "in forward", "terminate"), "terminated", 3),
     ],
 )
+@pytest.mark.slow
 def test_a_last_checkpoint_loses_no_step(strike, reason, step, tmp_path):
     results = on_ranks(train, strike, checkpoint_dir=tmp_path)
     assert reasons(results) == [reason] * 3
@@ -150,6 +153,7 @@ def test_a_last_checkpoint_loses_no_step(strike, reason, step, tmp_path):
         (1, "in backward", 3, {"kind": "hybrid", "size": 4}),
     ],
 )
+@pytest.mark.slow
 def test_a_killed_rank(rank, phase, step, options, tmp_path):
     results = on_ranks(train, Strike(rank, 3, phase, "kill"), checkpoint_dir=tmp_path, **options)
     assert results.pop(rank) == -signal.SIGKILL
@@ -168,6 +172,7 @@ def test_no_checkpoint_is_claimed_when_a_shard_died_with_its_only_rank(tmp_path)
     assert "stopped without a last checkpoint" in str(error)
 
 
+@pytest.mark.slow
 def test_sigterm_under_plain_fsdp_saves_every_shard(tmp_path):
     strike, options = Strike(1, 3, "in forward", "terminate"), {"kind": "sharded", "size": 2}
     results = on_ranks(train, strike, checkpoint_dir=tmp_path, **options)
@@ -176,6 +181,7 @@ def test_sigterm_under_plain_fsdp_saves_every_shard(tmp_path):
 
 
 @pytest.mark.parametrize("joiner", ["stepwatch.torch", "torch.distributed"])
+@pytest.mark.slow
 def test_a_killed_rank_and_torchruns_restart(joiner, tmp_path):
     script = Path(__file__).with_name("restarted_job.py")
     execute(
@@ -193,6 +199,7 @@ def lose_donor(how):
 
 
 @pytest.mark.parametrize("how", ["kill", "freeze"])
+@pytest.mark.slow
 def test_a_donor_that_is_lost_in_the_copy(how):
     _, *results = on_ranks(lose_donor, how, stopped=[0])
     assert reasons(results) == ["process_lost"] * 2
@@ -204,6 +211,7 @@ def fault_in_each_copy(job):
     job.guard._training.shared.adopt = lambda *arguments: (adopt(*arguments), job.report())
 
 
+@pytest.mark.slow
 def test_faults_in_every_round_of_a_repair_end_it(tmp_path):
     results = on_ranks(
         train, Strike(1, 3, "in backward"), prepare=fault_in_each_copy, checkpoint_dir=tmp_path
@@ -216,6 +224,7 @@ def terminate_soon(job):
     threading.Timer(1, job.terminate).start()
 
 
+@pytest.mark.slow
 def test_sigterm_frees_ranks_that_wait_for_a_frozen_one(tmp_path):
     strike = Strike(0, 3, "in backward", "freeze")
     _, *results = on_ranks(
@@ -241,6 +250,7 @@ def test_sigterm_between_steps_saves_and_still_ends_the_process(tmp_path):
 
 
 @pytest.mark.parametrize("phase", ["before forward", "in backward", "after backward", "in update"])
+@pytest.mark.slow
 def test_any_other_exception_propagates_and_releases_the_peers(phase):
     first, second, third = on_ranks(train, Strike(1, 2, phase, "bug", times=99))
     assert (type(second.error), second.error.args) == (KeyError, ("mine",))
@@ -266,6 +276,7 @@ def own_loop(rank, at, how, job):
         ("stale_ecc", "stale_error", []),
     ],
 )
+@pytest.mark.slow
 def test_what_ends_ones_own_loop_between_two_steps_is_reported(how, reason, saved, tmp_path):
     results = on_ranks(train, loop=functools.partial(own_loop, 0, 3, how), checkpoint_dir=tmp_path)
     assert (reasons(results[1:]), steps_in(tmp_path)) == ([reason] * 2, saved)
@@ -280,6 +291,7 @@ def test_a_closing_vote_that_goes_back_raises(tmp_path):
     ] * 3
 
 
+@pytest.mark.slow
 def test_a_second_report_of_an_older_error_goes_further_back(tmp_path):
     strikes = Strike(0, 1, "in forward", "flip_silently"), *OLD_FLIP
     loop = report_older_error_later
@@ -310,6 +322,7 @@ def report_error_from_before_the_checkpoint(rank, then, job):
 @pytest.mark.parametrize(
     ("rank", "then", "step"), [(1, None, 2), (0, None, 3), (0, "terminate", 2)]
 )
+@pytest.mark.slow
 def test_a_checkpoint_is_written_again_if_its_writer_had_an_error(rank, then, step, tmp_path):
     loop = functools.partial(report_error_from_before_the_checkpoint, rank, then)
     on_ranks(train, loop=loop, checkpoint_dir=tmp_path, checkpoint_every=2)
