@@ -105,6 +105,69 @@ def test_an_attempt_that_fails_before_its_first_step_is_one_of_its_own(tmp_path)
     assert steps_of(summary(tmp_path, "--run", "@1")) == [(0, 0), (0, 1)]
 
 
+def launch(folder, script, job):
+    """`script` starts each rank with `rank(number, steps, seconds)`."""
+    launcher = f"""
+        import subprocess
+        def rank(number, steps, seconds=0, size=2):
+            env = os.environ | {{"RANK": str(number), "WORLD_SIZE": str(size)}}
+            return subprocess.Popen([*{python_command(job)!r}, str(steps), str(seconds)], env=env)
+        {script}
+    """
+    record(folder, launcher)
+
+
+RANK = """
+    sw.mark("began")
+    for _ in range(int(sys.argv[1])): sw.step()
+    sw.step_end(); time.sleep(float(sys.argv[2]))
+"""
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize(
+    ("script", "steps"),
+    [
+        # Rank 1 gets to no step in the second attempt.
+        (
+            "[[p.wait() for p in (rank(0, n, 1), rank(1, m, 1))] for n, m in ((3, 3), (1, 0))]",
+            [(0, 0)],
+        ),
+        # A preparation of one rank comes first.
+        (
+            "rank(0, 0, size=1).wait(); [p.wait() for p in (rank(0, 1), rank(1, 1))]",
+            [(0, 0), (1, 0)],
+        ),
+        # Rank 1 is restarted while rank 0 goes on.
+        ("p = rank(0, 1, 2); rank(1, 1).wait(); rank(1, 2).wait(); p.wait()", [(0, 0), (1, 0)]),
+    ],
+    ids=["no step", "preparation", "restarted alone"],
+)
+def test_no_rank_goes_missing_from_the_attempt_that_is_read(tmp_path, script, steps):
+    launch(tmp_path, script, RANK)
+    report = summary(tmp_path)
+    assert ([row["rank"] for row in report["ranks"]], steps_of(report)) == ([0, 1], steps)
+
+
+def test_a_port_that_is_chosen_after_the_start_counts(tmp_path):
+    choose = "sw.mark('began'); os.environ['MASTER_PORT'] = '2'; sw.step(); print(); input()"
+    meeting = {"MASTER_ADDR": "localhost", "WORLD_SIZE": 2}
+    with (
+        running(tmp_path, choose, env=meeting | {"RANK": 0, "MASTER_PORT": 1}),
+        running(tmp_path, choose, env=meeting | {"RANK": 1, "MASTER_PORT": 2}),
+    ):
+        assert [row["rank"] for row in as_json("status", tmp_path)["ranks"]] == [0, 1]
+
+
+def test_stopping_and_starting_is_one_attempt_under_a_low_limit_of_files(tmp_path):
+    script = """
+        import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        for number in 0, 1: sw.start(sys.argv[1]); sw.step(number); sw.stop()
+    """
+    python(script, tmp_path, env={"STEPWATCH_RUN_ID": "one"})
+    assert steps_of(summary(tmp_path)) == [(0, 0), (0, 1)]
+
+
 def test_nodes_that_count_restarts_differently_are_one_attempt(tmp_path):
     common = {"TORCHELASTIC_RUN_ID": "job", "MASTER_PORT": 29500}
     for job, restarts in (("first", (0, 0)), ("second", (1, 0))):

@@ -1,6 +1,8 @@
 """What recordings take of a disk, and what becomes of them when a process ends or a file is cut."""
 
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -233,3 +235,24 @@ def test_the_programs_own_sigbus_goes_where_it_would_have(tmp_path, handler, fau
     """
     result = record(tmp_path, script, status=-signal.SIGBUS)
     assert result.stderr.count("Fatal Python error: Bus error") == (handler != "pass")
+
+
+def test_no_other_thread_runs_on_once_one_has_called_os_exit(tmp_path):
+    script = """
+        sw.step(); failed = threading.Event()
+        threading.Thread(target=lambda: (failed.set(), os._exit(3))).start()
+        failed.wait(); os.write(1, b"ran on")
+    """
+    assert record(tmp_path, script, status=3, env={"STEPWATCH_MIRROR": 1}).stdout == ""
+
+
+def test_a_mirrors_local_disk_is_not_shared_out_among_the_ranks_of_other_hosts(tmp_path):
+    local = Path("/dev/shm")
+    # So many that each would get 1 MiB of the local disk.
+    ranks = shutil.disk_usage(local).free // 9 // MIB
+    if shutil.disk_usage(tmp_path).free < 2.5 * shutil.disk_usage(local).free:
+        pytest.skip("it needs a folder with much more room than /dev/shm")
+    script = "[sw.mark('x' * 200 + str(number)) for number in range(7000)]"
+    env = {"STEPWATCH_MIRROR": 1, "TMPDIR": local, "RANK": 0, "WORLD_SIZE": ranks}
+    assert record(tmp_path, script, env=env).stderr == ""
+    assert files_in(tmp_path)[0].stat().st_size > 1.2 * MIB

@@ -83,7 +83,8 @@ void check_file_name(const Path& file, std::string_view format) {
 void check_folder_name(const Path& folder) {
   std::error_code ignored;
   if (fs::exists(folder, ignored)) return;
-  if (is_foreign(extension_of(folder)) || !format_named_by(folder).empty())
+  if (is_foreign(extension_of(folder)) || extension_of(folder) == ".txt" ||
+      !format_named_by(folder).empty())
     throw UsageError(folder, "this writes a folder, and that is the name of a file");
 }
 

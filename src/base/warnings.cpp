@@ -74,7 +74,8 @@ Description describe(Problem problem) {
       return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
     case kRepeatedStep:
       return {"repeated_step",
-              "a step number occurs more than once in a rank, and only its last step is listed"};
+              "a step number occurs more than once in a rank, and only its last step is listed; "
+              "number the steps through the epochs to keep them all"};
     case kUnmatchedMark:
       return {"unmatched_mark", "_start or _stop marks have no partner on their thread"};
     case kNegativeDuration:

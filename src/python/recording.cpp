@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <array>
 #include <vector>
 
@@ -46,7 +48,13 @@ PyObject* stop(PyObject* /*module*/, PyObject* /*unused*/) {
 PyObject* before_exit(PyObject* /*module*/, PyObject* arguments) {
   int status = 0;
   if (PyArg_ParseTuple(arguments, "i", &status) == 0) return nullptr;
-  without_gil([status] { stepwatch_before_exit(status); });
+  // A normal end waits for device times, which may need the GIL. Any other keeps it, or another
+  // thread could end the process first, with another status.
+  if (status == 0 && ::gettid() == ::getpid()) {
+    without_gil([] { stepwatch_before_exit(0); });
+  } else {
+    stepwatch_before_exit(status);
+  }
   Py_RETURN_NONE;
 }
 

@@ -20,14 +20,18 @@ using recording::kBlockBytes;
 
 constexpr std::uint64_t kBlocksInMiB = (1 << 20) / kBlockBytes;
 
+std::uint64_t reserve_of(DiskSpace space) {
+  constexpr std::uint64_t kMostReserved = std::uint64_t{4} << 30;
+  return std::min(space.total / 10, kMostReserved);
+}
+
 /// Nobody tells us how large the next checkpoint is, so a job's recordings take a tenth of what is
 /// free. Since job follows job, they take next to nothing of the disk's last part.
 bool leaves_enough(DiskSpace space, std::uint64_t rank_blocks, std::uint64_t live_ranks,
                    std::uint64_t blocks_of_ended_ranks) {
-  constexpr std::uint64_t kMostReserved = std::uint64_t{4} << 30;
   const std::uint64_t for_job = space.free / 9 / kBlockBytes;
   if (rank_blocks <= kBlocksInMiB) return rank_blocks <= for_job / live_ranks;
-  return space.free >= std::min(space.total / 10, kMostReserved) &&
+  return space.free >= reserve_of(space) &&
          rank_blocks <= (for_job - std::min(for_job, blocks_of_ended_ranks)) / live_ranks;
 }
 
@@ -83,6 +87,7 @@ Allowance::Allowance(const Settings& settings, const Membership& membership,
   entry_->is_forked = settings.is_inherited;
   entry_->state = State::kLive;
   move_to(membership);
+  if (space) space = part_of_this_host(*space);
   if (const Limit limit = take(kFirstBlocks, space); limit != Limit::kNone) refuse(limit);
 }
 
@@ -143,6 +148,21 @@ bool Allowance::grow(std::optional<DiskSpace> space) {
   return limit == Limit::kNone;
 }
 
+std::uint64_t Allowance::count_live_ranks() const {
+  return 1 + std::ranges::count_if(ledger_->entries(), [&](const Entry& other) {
+           return other.state == State::kLive && !is_sibling(other) && other.parent == 0 &&
+                  !is_helper(other);
+         });
+}
+
+DiskSpace Allowance::part_of_this_host(DiskSpace shared) const {
+  const std::uint64_t here = count_live_ranks();
+  const std::uint64_t all = std::max<std::uint64_t>(here, sharing_ranks_);
+  // The reserve is that of the whole disk.
+  const bool has_reserve = shared.free >= reserve_of(shared);
+  return {shared.free / all * here, has_reserve ? shared.free / all * here : shared.total};
+}
+
 Allowance::Limit Allowance::take(std::uint64_t blocks, std::optional<DiskSpace> space) {
   // Booked before the others' are counted, so that two processes cannot both have the last block.
   entry_->blocks += blocks;
@@ -164,13 +184,11 @@ Allowance::Limit Allowance::take(std::uint64_t blocks, std::optional<DiskSpace> 
 Allowance::Limit Allowance::find_limit(std::optional<DiskSpace> space) const {
   std::uint64_t of_helpers = 0;
   std::uint64_t of_leaders = 0;
-  std::uint64_t ranks = 1;
   std::uint64_t of_ended_ranks = 0;
   bool has_helpers = false;
   for (const Entry& other : ledger_->entries()) {
     if (!is_sibling(other)) {
       if (other.parent != 0 || is_helper(other)) continue;
-      if (other.state == State::kLive) ++ranks;
       if (other.state == State::kEnded && other.job_key == job_key_) of_ended_ranks += other.blocks;
     } else if (takes_space(other)) {
       (is_helper(other) ? of_helpers : of_leaders) += other.blocks;
@@ -183,8 +201,7 @@ Allowance::Limit Allowance::find_limit(std::optional<DiskSpace> space) const {
       has_helpers ? most_blocks_ / 4 : most_blocks_ / 8 / kBlocksInMiB * kBlocksInMiB;
   if ((is_helper(*entry_) ? of_helpers : of_leaders) > most_blocks_ - kept) return Limit::kShare;
   if (of_helpers + of_leaders > most_blocks_) return Limit::kSize;
-  ranks = std::max<std::uint64_t>(ranks, sharing_ranks_);
-  if (space && !leaves_enough(*space, of_helpers + of_leaders, ranks, of_ended_ranks))
+  if (space && !leaves_enough(*space, of_helpers + of_leaders, count_live_ranks(), of_ended_ranks))
     return Limit::kDisk;
   return Limit::kNone;
 }

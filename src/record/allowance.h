@@ -39,6 +39,9 @@ class Allowance {
   /// Returns whether the file may have one more block.
   bool grow(std::optional<DiskSpace> space);
 
+  /// What this host's ranks may count on of a disk that all ranks of the job write to.
+  DiskSpace part_of_this_host(DiskSpace shared) const;
+
   /// For a process that has learned its rank.
   void move_to(const Membership& membership);
   void note_steps();
@@ -65,6 +68,7 @@ class Allowance {
   bool is_live() const { return is_ours() && entry_->state == Ledger::State::kLive; }
   bool is_sibling(const Ledger::Entry& other) const { return other.rank_key == rank_key_; }
 
+  std::uint64_t count_live_ranks() const;
   Limit take(std::uint64_t blocks, std::optional<DiskSpace> space);
   Limit find_limit(std::optional<DiskSpace> space) const;
   /// Returns how many blocks that has freed.

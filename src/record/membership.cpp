@@ -27,7 +27,6 @@ std::string name_job_step() {
 }  // namespace
 
 void describe_rendezvous(recording::Lineage& lineage) {
-  if (observe(lineage.port) != 0) return;
   publish(lineage.rendezvous_id, hash_of(environment::rendezvous_id()));
   publish(lineage.job_step, hash_of(name_job_step()));
   publish(lineage.attempt, static_cast<std::uint32_t>(environment::restarts().value_or(-1) + 1));

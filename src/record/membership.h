@@ -13,8 +13,8 @@ struct Membership {
   std::optional<std::int64_t> world_size;
 };
 
-/// Fills in what the launcher's variables say of the job, unless it is known. A program may set
-/// them after its first event, as under `torch.multiprocessing.spawn`.
+/// Fills in what the launcher's variables say of the job. A program may set them after
+/// its first event, as under `torch.multiprocessing.spawn`.
 void describe_rendezvous(recording::Lineage& lineage);
 
 }  // namespace stepwatch::record

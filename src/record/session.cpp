@@ -108,8 +108,8 @@ void Session::note_space_of_copy() {
 std::optional<DiskSpace> Session::space() {
   wants_space_ = true;
   const std::optional<DiskSpace> own = storage_->file().space();
-  const DiskSpace for_copy{free_for_copy_, total_for_copy_};
-  return for_copy.total == 0 || (own && own->free < for_copy.free) ? own : for_copy;
+  const DiskSpace for_copy = allowance_->part_of_this_host({free_for_copy_, total_for_copy_});
+  return total_for_copy_ == 0 || (own && own->free < for_copy.free) ? own : for_copy;
 }
 
 void Session::beat() {
@@ -166,7 +166,10 @@ void Session::describe(const Membership& membership) {
   allowance_->move_to(
       {if_known(observe(progress().rank)), if_known(observe(progress().world_size))});
   publish(storage_->header().lineage.parent, allowance_->parent());
-  describe_rendezvous(storage_->header().lineage);
+  // A script may choose its port after it has begun to record, but has by its first step.
+  if (observe(progress().step) < 0 || observe(storage_->header().lineage.port) == 0) {
+    describe_rendezvous(storage_->header().lineage);
+  }
 }
 
 void Session::note_steps() {

@@ -43,7 +43,10 @@ class RankHistory {
     known.has_steps |= process.has_steps;
     if (attempt->has_steps && !process.has_steps) return;
     // A launcher may outlive several attempts, so the process with the steps speaks for its rank.
-    if (process.has_steps && !std::exchange(attempt->has_steps, true)) attempt->life = process.life;
+    if (process.has_steps && !std::exchange(attempt->has_steps, true)) {
+      attempt->life = process.life;
+      if (process.world_size) attempt->world_size.reset();
+    }
     attempt->life = hull(attempt->life, process.life);
     if (process.rank && !attempt->world_size) attempt->world_size = process.world_size;
     complete(attempt->rendezvous, process.rendezvous);
@@ -65,9 +68,8 @@ class RankHistory {
 
   Attempt* find_attempt_of(const RecordedProcess& process) {
     const auto find = [&](std::int64_t id) {
-      // Outside a launch the same id may be another process, as in the next container.
       const auto found = by_process_.find({process.host, process.launch, id});
-      return found != by_process_.end() && process.launch != 0 ? &found->second : nullptr;
+      return found != by_process_.end() ? &found->second : nullptr;
     };
     // It has stopped and started again.
     if (const Known* itself = find(process.id);
@@ -225,6 +227,26 @@ bool stands_by(const Attempt& unranked, const Attempt& job,
          std::ranges::any_of(job.members, is_of_same_launch);
 }
 
+/// A rank that stands still before its first step looks like a late helper of the attempt before,
+/// until its peers show that another has begun.
+void hand_over_late_processes(Attempt& earlier, Attempt& later,
+                              std::span<const RecordedProcess> processes) {
+  std::set<Rank> moved;
+  std::erase_if(earlier.members, [&](std::size_t member) {
+    const RecordedProcess& process = processes[member];
+    const bool belongs_later =
+        !process.has_steps && process.rank && !later.ranks.contains(*process.rank) &&
+        process.life.start > earlier.life.end && overlap(process.life, later.life) >= 0 &&
+        process.world_size == later.world_size && !contradict(process.rendezvous, later.rendezvous);
+    if (belongs_later) {
+      later.members.push_back(member);
+      moved.insert(*process.rank);
+    }
+    return belongs_later;
+  });
+  later.ranks.merge(moved);
+}
+
 }  // namespace
 
 std::vector<Attempt> find_attempts(std::span<const RecordedProcess> processes) {
@@ -236,6 +258,12 @@ std::vector<Attempt> find_attempts(std::span<const RecordedProcess> processes) {
   for (const bool must_overlap : {true, false}) {
     for (const Bond bond : {Bond::kLaunch, Bond::kRendezvous, Bond::kNone}) {
       Joiner(attempts, bond, must_overlap).run();
+    }
+  }
+
+  for (std::size_t i = 1; i < attempts.size(); ++i) {
+    if (may_be_one_run(attempts[i - 1], attempts[i])) {
+      hand_over_late_processes(attempts[i - 1], attempts[i], processes);
     }
   }
 

@@ -154,13 +154,24 @@ Candidates find_named(const Candidates& all, std::string_view wanted) {
                           wanted, list(found.empty() ? all : found)));
 }
 
+/// The latest, unless that is only some ranks that were restarted while the others went on.
+const Candidate* latest_whole(const Candidates& candidates) {
+  const Attempt& latest = candidates.back()->attempt;
+  const Nanos halfway = latest.life.start + latest.life.length() / 2;
+  const Candidates around = those_of(candidates, [&](const Candidate& one) {
+    return one.attempt.run == latest.run && one.attempt.world_size == latest.world_size &&
+           one.attempt.life.end > halfway && one.attempt.ranks.size() > latest.ranks.size();
+  });
+  return around.empty() ? candidates.back() : around.back();
+}
+
 const Candidate& choose(const std::vector<Candidate>& candidates, std::string_view wanted,
                         Warnings& warnings) {
   Candidates left;
   for (const Candidate& candidate : candidates) left.push_back(&candidate);
   if (!wanted.empty()) left = find_named(left, wanted);
   const Candidates alive = those_of(left, [](const Candidate& one) { return one.is_alive; });
-  const Candidate* chosen = alive.empty() ? left.back() : alive.back();
+  const Candidate* chosen = latest_whole(alive.empty() ? left : alive);
   if (chosen->attempt.is_ambiguous && (wanted.empty() || left.size() > 1)) {
     throw Error(fmt::format(
         "several jobs recorded here at once, and nothing tells which of their ranks belong "
