@@ -409,6 +409,8 @@ def test_a_job_may_resume_with_more_ranks(saved, tmp_path):
 
 def tiny_job(folder):
     net = torch.nn.Sequential(torch.nn.Linear(2, 1), torch.nn.BatchNorm1d(1))
+    for parameter in net[0].parameters():
+        parameter.data.zero_()
     optimizer = torch.optim.SGD(net.parameters(), 0.5, momentum=0.5)
     seen = []
     guard = Guard(
