@@ -133,20 +133,21 @@ RANK = """
             "[[p.wait() for p in (rank(0, n, 1), rank(1, m, 1))] for n, m in ((3, 3), (1, 0))]",
             [(0, 0)],
         ),
-        # A preparation of one rank comes first.
-        (
-            "rank(0, 0, size=1).wait(); [p.wait() for p in (rank(0, 1), rank(1, 1))]",
-            [(0, 0), (1, 0)],
-        ),
         # Rank 1 is restarted while rank 0 goes on.
         ("p = rank(0, 1, 2); rank(1, 1).wait(); rank(1, 2).wait(); p.wait()", [(0, 0), (1, 0)]),
     ],
-    ids=["no step", "preparation", "restarted alone"],
+    ids=["no step", "restarted alone"],
 )
 def test_no_rank_goes_missing_from_the_attempt_that_is_read(tmp_path, script, steps):
     launch(tmp_path, script, RANK)
     report = summary(tmp_path)
     assert ([row["rank"] for row in report["ranks"]], steps_of(report)) == ([0, 1], steps)
+
+
+def test_a_job_after_a_preparation_of_one_rank_is_not_read_by_half(tmp_path):
+    script = "rank(0, 0, size=1).wait(); [p.wait() for p in (rank(0, 1), rank(1, 1))]"
+    launch(tmp_path, script, RANK)
+    assert "are from jobs of 1 rank and of 2 ranks" in run("summary", tmp_path, status=1).stderr
 
 
 def test_a_port_that_is_chosen_after_the_start_counts(tmp_path):

@@ -237,6 +237,7 @@ def test_the_programs_own_sigbus_goes_where_it_would_have(tmp_path, handler, fau
     assert result.stderr.count("Fatal Python error: Bus error") == (handler != "pass")
 
 
+@pytest.mark.timing
 def test_no_other_thread_runs_on_once_one_has_called_os_exit(tmp_path):
     script = """
         sw.step(); failed = threading.Event()

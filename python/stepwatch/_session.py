@@ -45,7 +45,7 @@ def _hear_of_exit() -> None:
         try:
             for call in before_stop:
                 call()
-            _native.before_exit(status)
+            _native.exit_at_once(status)
         finally:
             exit_at_once(status)
 

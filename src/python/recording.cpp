@@ -45,7 +45,8 @@ PyObject* stop(PyObject* /*module*/, PyObject* /*unused*/) {
   Py_RETURN_NONE;
 }
 
-PyObject* before_exit(PyObject* /*module*/, PyObject* arguments) {
+/// It does not return, since Python would hand the GIL to a thread that has waited meanwhile.
+PyObject* exit_at_once(PyObject* /*module*/, PyObject* arguments) {
   int status = 0;
   if (PyArg_ParseTuple(arguments, "i", &status) == 0) return nullptr;
   // A normal end waits for device times, which may need the GIL. Any other keeps it, or another
@@ -55,7 +56,7 @@ PyObject* before_exit(PyObject* /*module*/, PyObject* arguments) {
   } else {
     stepwatch_before_exit(status);
   }
-  Py_RETURN_NONE;
+  ::_exit(status);
 }
 
 PyObject* is_recording(PyObject* /*module*/, PyObject* /*unused*/) {
@@ -116,7 +117,7 @@ PyMethodDef* recording_functions() {
   static std::array list = {
       PyMethodDef{"start", start, METH_VARARGS, nullptr},
       PyMethodDef{"stop", stop, METH_NOARGS, nullptr},
-      PyMethodDef{"before_exit", before_exit, METH_VARARGS, nullptr},
+      PyMethodDef{"exit_at_once", exit_at_once, METH_VARARGS, nullptr},
       PyMethodDef{"is_recording", is_recording, METH_NOARGS,
                   "is_recording()\n--\n\nWhether this process records."},
       PyMethodDef{"run_id", run_id, METH_NOARGS,

@@ -248,16 +248,16 @@ def test_between_hosts_the_copy_goes_over_the_jobs_own_group(tmp_path):
 
 
 def fault_while_giving(how, job):
-    describe = job.guard._training.shared.describe
+    parts = job.guard._training.shared.parts
 
-    def then_fault(**options):
-        job.guard._training.shared.describe = describe
-        offer = describe(**options)
+    def then_fault():
+        job.guard._training.shared.parts = parts
+        offer = parts()
         getattr(job, how)()
         return offer
 
     if job.rank == 0:
-        job.guard._training.shared.describe = then_fault
+        job.guard._training.shared.parts = then_fault
 
 
 @pytest.mark.parametrize("how", ["report", "uce"])
