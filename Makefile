@@ -31,6 +31,9 @@ PYTEST := .venv/bin/python -m pytest -q --durations=10
 in_parallel = $(PYTEST) -n $(JOBS) --maxprocesses=8 --dist=worksteal -m '$(1) and not timing'
 one_by_one = $(PYTEST) -m '$(1) and timing'
 ON_DEV := STEPWATCH=build/dev/stepwatch PYTHONPATH=$(CURDIR)/build/dev/python
+# GCC 12's leak check guesses where a loaded library, such as UCX, has its thread-local data, and
+# crashes when the guess is wrong.
+ASAN := ASAN_OPTIONS=intercept_tls_get_addr=0
 ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
@@ -63,7 +66,7 @@ check: check-format dev
 test: .venv/.torch build sanitized programs
 	tools/system_packages.sh browser
 	tools/system_packages.sh tidy
-	build/sanitize/tests/cpp/unit_tests --gtest_brief=1
+	$(ASAN) build/sanitize/tests/cpp/unit_tests --gtest_brief=1
 	$(call in_parallel,not slow)
 	$(call one_by_one,not slow)
 

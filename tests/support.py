@@ -20,7 +20,7 @@ SETTINGS = re.compile(r"^(COLUMNS|NO_COLOR|STEPWATCH_|SLURM_|PMI|OMPI_|RANK|WORL
 # A sanitizer's usual exit status of 1 would pass for an ordinary failure.
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not SETTINGS.search(name)},
-    "ASAN_OPTIONS": "exitcode=99",
+    "ASAN_OPTIONS": "exitcode=99:intercept_tls_get_addr=0",  # The Makefile says why.
     "UBSAN_OPTIONS": "exitcode=99",
 }
 
