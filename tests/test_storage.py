@@ -256,6 +256,8 @@ def test_a_mirror_follows_a_running_job_and_tells_life_by_heartbeat(tmp_path):
         eventually(
             lambda: "waiting" in execute([STEPWATCH, "status", tmp_path], status=None).stdout
         )
+        # A copy is not of one instant, so the step may come with the next.
+        eventually(lambda: as_json("status", tmp_path)["ranks"][0]["step"] is not None)
         (rank,) = as_json("status", tmp_path)["ranks"]
     assert (rank["alive"], rank["step"], rank["range"]) == (True, 0, "waiting")
 
