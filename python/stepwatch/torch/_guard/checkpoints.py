@@ -15,7 +15,7 @@ from stepwatch.torch._guard import checkpoint_files as files
 from stepwatch.torch._guard.own_state import Snapshot
 
 _SUSPECT = "SUSPECT"
-_MARK = re.compile(r"stepwatch-run-([0-9a-f]{16})")
+_MARK = re.compile(r"stepwatch-run-[0-9a-f]{16}")
 _SHARD = re.compile(r"shard-\d+-of-\d+\.pt")
 _OWN = re.compile(r"rank-\d+")
 # All that the guard writes into a step's folder, besides the mark.
@@ -92,6 +92,8 @@ class Checkpoints:
     def _claim(self, step: int) -> None:
         """Mark a step's folder, unless it holds what would be overwritten."""
         path, mark = self.path(step), self._mark(step)
+        if mark.exists():
+            return
         path.mkdir(exist_ok=True)
         # Another rank of this job may be writing, and has then made the mark before.
         taken = _named(path, _MARK) + _named(path, _WRITTEN)

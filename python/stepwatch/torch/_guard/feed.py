@@ -108,10 +108,9 @@ class Feed:
             "shuffles without a seed of its own, this epoch has another order than before",
             step,
         )
-        jobs = randomness.take()
-        while self._position["batches"] < step:
-            self._advance()
-        randomness.restore(jobs)
+        with randomness.kept():
+            while self._position["batches"] < step:
+                self._advance()
 
     def _advance(self) -> object:
         self._spare = _END
@@ -157,8 +156,8 @@ class Feed:
 
     def _seek(self) -> None:
         """Open the loader where the position says, and leave the job's random state alone."""
-        position, jobs = self._position, randomness.take()
-        try:
+        position = self._position
+        with randomness.kept():
             self._restore_random(position["start"])
             if self._is_stateful and "now" in position:
                 random, state = plain.loads(position["now"])
@@ -178,18 +177,15 @@ class Feed:
                         f"the loader has {index} batches in epoch {position['epoch']}, "
                         f"but the job had taken {position['index']}"
                     )
-        finally:
-            randomness.restore(jobs)
 
     @contextlib.contextmanager
     def _own_random(self) -> Iterator[None]:
-        jobs = randomness.take()
-        randomness.restore(self._random)
-        try:
-            yield
-        finally:
-            self._random = randomness.take()
-            randomness.restore(jobs)
+        with randomness.kept():
+            randomness.restore(self._random)
+            try:
+                yield
+            finally:
+                self._random = randomness.take()
 
     def _take_random(self) -> bytes:
         generators = list(map(randomness.state_of, self._generators))

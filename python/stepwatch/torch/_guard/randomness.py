@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -27,6 +29,16 @@ def restore(state: dict[str, Any]) -> None:
     if state["numpy"] and (numpy := sys.modules.get("numpy.random")):
         numpy.set_state(state["numpy"])
     torch.set_rng_state(tensors.from_bytes(state["torch"]))
+
+
+@contextlib.contextmanager
+def kept() -> Iterator[None]:
+    """Put it back afterwards."""
+    state = take()
+    try:
+        yield
+    finally:
+        restore(state)
 
 
 def seed(number: int) -> None:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from stepwatch import _bindings
 from stepwatch.torch._guard import tensors
 from stepwatch.torch._guard.shared_state import SharedState
 from stepwatch.torch._guard.team import Team
@@ -35,7 +34,7 @@ def agree_on_sets(team: Team, replicas: Sequence[int], state: SharedState) -> li
 def digest(checksums: Checksums) -> int:
     """Return one positive number for all of them."""
     text = tensors.from_bytes(repr(sorted(checksums.items())).encode())
-    return _bindings.checksum(text.data_ptr(), len(text), 0) >> 1 or 1
+    return tensors.checksum(text) >> 1 or 1
 
 
 def first_difference(ours: Checksums, theirs: Checksums) -> str | None:
@@ -47,8 +46,7 @@ def first_difference(ours: Checksums, theirs: Checksums) -> str | None:
 class Difference(NamedTuple):
     """Two replicas that do not hold the same."""
 
-    ranks: tuple[int, int]
-    # Only these two ranks can say what differs.
+    # Only those two ranks can say what differs.
     text: str | None
 
 
@@ -92,7 +90,7 @@ class Replicas:
         firsts: dict[int, int] = {}
         for rank, value in enumerate(digests):
             if value and digests[first := firsts.setdefault(self.sets[rank], rank)] != value:
-                return Difference((first, rank), self._describe(first, rank, checksums or {}))
+                return Difference(self._describe(first, rank, checksums or {}))
         return None
 
     def _describe(self, first: int, second: int, ours: Checksums) -> str | None:

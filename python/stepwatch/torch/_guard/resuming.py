@@ -80,11 +80,9 @@ class Resumer:
         except (OSError, ValueError) as raised:
             is_damage = isinstance(raised, DamagedError)
             outcome, error = _Outcome.DAMAGED if is_damage else _Outcome.REFUSED, raised
-        # The gravest outcome, and the lowest rank that had it.
-        (worst,) = self.team.greatest(
-            [outcome * self.team.size + self.team.size - 1 - self.team.rank]
-        )
-        gravest, finder = worst // self.team.size, self.team.size - 1 - worst % self.team.size
+        outcomes = self.team.gather(outcome)
+        gravest = max(outcomes)
+        finder = outcomes.index(gravest)
         if gravest == _Outcome.DONE:
             return None
         text = self.team.broadcast(str(error), finder)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,31 +63,28 @@ class Saver:
         (finder,) = self.team.greatest([self.team.rank if non_finite else -1], self.timeout)
         if finder == self.team.rank:
             self._give_up(f"{non_finite} is not finite on rank {finder}")
-        if finder >= 0 or not self.replicas.is_proven:
-            self._is_overdue = finder < 0
-        return finder < 0 and self.replicas.is_proven
+        if finder >= 0:
+            self._is_overdue = False
+            return False
+        self._is_overdue |= not self.replicas.is_proven
+        return self.replicas.is_proven
 
     def _give_up(self, cause: object) -> None:
         _log.error("stepwatch: no checkpoint at step %d: %s", self.progress.next_step, cause)
 
-    @contextlib.contextmanager
-    def _surviving_the_disk(self) -> Iterator[None]:
+    def save(self) -> None:
+        """Write this rank's part of a periodic checkpoint."""
+        progress, step = self.progress, self.progress.next_step
         self._has_failed = False
         try:
-            yield
+            self.checkpoints.write_own(step, progress.own_state)
+            if self.faults.writes_shard:
+                self.checkpoints.write_shard(step, progress.content(), self.faults.is_memory_sound)
         except OSError as error:
             if _bindings.is_memory_fault(decode(error).cause):
                 raise
             self._has_failed = True
             self._give_up(error)
-
-    def save(self) -> None:
-        """Write this rank's part of a periodic checkpoint."""
-        progress, step = self.progress, self.progress.next_step
-        with self._surviving_the_disk():
-            self.checkpoints.write_own(step, progress.own_state)
-            if self.faults.writes_shard:
-                self.checkpoints.write_shard(step, progress.content(), self.faults.is_memory_sound)
 
     def confirm(self) -> None:
         """Let older checkpoints go if all ranks have saved, and else the parts of this one."""
@@ -139,8 +134,8 @@ class Saver:
 
     def _has_all_shards(self, plan: Plan) -> bool:
         dead = {rank for rank, cause in plan.causes.items() if cause is Cause.process_lost}
-        sets = self.replicas.sets
-        left = {one for rank, one in enumerate(sets) if rank not in dead | plan.damaged}
+        sets, lost = self.replicas.sets, dead | plan.damaged
+        left = {one for rank, one in enumerate(sets) if rank not in lost}
         return left == set(sets)
 
     def _inspect(self, *, is_damaged: bool) -> tuple[Checksums | None, bool]:

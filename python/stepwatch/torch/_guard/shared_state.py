@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
@@ -62,8 +62,10 @@ class SharedState:
         }
         self.check_is_plain()
         # Such as a mask, or the lowest loss so far.
-        self._may_be_infinite = {key for key in self._non_finite() if not self._is_trained(key)} | {
-            ("buffers", name) for name in self._buffers.transient
+        self._may_be_infinite = {("buffers", name) for name in self._buffers.transient} | {
+            key
+            for key, part in self.parts().items()
+            if not self._is_trained(key) and not tensors.is_finite(part)
         }
 
     def check_is_plain(self) -> None:
@@ -127,13 +129,12 @@ class SharedState:
         }
         return dict(zip(self._names(leaves), map(trees.checksum, leaves.values()), strict=True))
 
-    def _non_finite(self) -> Iterator[Key]:
-        return (key for key, part in self.parts().items() if not tensors.is_finite(part))
-
     def find_non_finite(self) -> str | None:
         """Name a tensor that has turned to NaN or infinity, if one has."""
-        key = next((key for key in self._non_finite() if key not in self._may_be_infinite), None)
-        return None if key is None else self._names([key])[0]
+        for key, part in self.parts().items():
+            if key not in self._may_be_infinite and not tensors.is_finite(part):
+                return self._names([key])[0]
+        return None
 
     def parts(self) -> dict[Key, torch.Tensor]:
         """Return this rank's part of each tensor."""
