@@ -36,7 +36,7 @@ ON_DEV := STEPWATCH=build/dev/stepwatch PYTHONPATH=$(CURDIR)/build/dev/python
 ASAN := ASAN_OPTIONS=intercept_tls_get_addr=0
 ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 
-PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src python -not -path '*/__pycache__*')
+PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src web python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
 .PHONY: build demo dev check test test-all soak fuzz wheel check-packages check-format lint format \
@@ -59,14 +59,14 @@ dev: .venv/.test
 
 # After each edit. It needs no PyTorch, which the guard's tests import even to be collected.
 check: check-format dev
-	build/dev/tests/cpp/unit_tests --gtest_brief=1
-	$(ON_DEV) $(call in_parallel,not (slow or release_only or browser)) --ignore=tests/repair
+	build/dev/tests/unit_tests --gtest_brief=1
+	$(ON_DEV) $(call in_parallel,not (slow or release_only or browser)) --ignore=tests/runtime/guard
 
 # What CI runs: every component, as it is installed.
 test: .venv/.torch build sanitized programs
 	tools/system_packages.sh browser
 	tools/system_packages.sh tidy
-	$(ASAN) build/sanitize/tests/cpp/unit_tests --gtest_brief=1
+	$(ASAN) build/sanitize/tests/unit_tests --gtest_brief=1
 	$(call in_parallel,not slow)
 	$(call one_by_one,not slow)
 
@@ -80,7 +80,7 @@ test-all: check-format dev test ports build/peers/.installed
 	$(MAKE) --no-print-directory lint TIDY=--all
 
 soak: build .venv/.torch
-	STEPWATCH_SOAK=$(SEED) .venv/bin/python -m pytest -q tests/repair -k soak
+	STEPWATCH_SOAK=$(SEED) .venv/bin/python -m pytest -q tests/runtime/guard -k soak
 
 fuzz: .venv/.test
 	tools/system_packages.sh fuzz

@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "record/clock.h"
+#include "runtime/recorder/clock.h"
 
 namespace {
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from measure import STEPWATCH, Command, run_once, show_cost, show_figure, side_by_side
 from overhead import RECORDER, scratch
 from showing import large_job
-from stepwatch import _reports
+from stepwatch import _analysis
 from stepwatch._spread import tasks
 
 RANKS = 10_000
@@ -21,8 +21,8 @@ ORDERS = 512
 def show_digests(job: Path, whole_s: float) -> None:
     """Do in turn what the workers of a cluster would, and time each part."""
     paths, base = [os.fsencode(job)], bytes(Path.cwd())
-    filters = _reports.Filters("", "all", "all", [], [], [], 1)
-    gathering = _reports.Gathering(paths, filters, False, [tasks.list_files(paths, base)])
+    filters = _analysis.Filters("", "all", "all", [], [], [], 1)
+    gathering = _analysis.Gathering(paths, filters, False, [tasks.list_files(paths, base)])
     shares = [tasks.digest(order, base) for _, order in gathering.next_errands(ORDERS)]
     start = time.process_time()
     while len(shares) > 1:
@@ -30,7 +30,7 @@ def show_digests(job: Path, whole_s: float) -> None:
         shares = [tasks.merge(*shares[i : i + tasks.FAN_IN]) for i in starts]
     merged = time.process_time()
     gathering.take(shares[0])
-    _reports.summary(paths, filters, gathering)
+    _analysis.summary(paths, filters, gathering)
     concluded = time.process_time()
     show_figure("digest of a rank", len(shares[0]) / RANKS / 1000, " kB")
     show_figure(

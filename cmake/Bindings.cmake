@@ -3,14 +3,14 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
 find_package(nanobind CONFIG REQUIRED)
 
-# Makes src/<folder> the module stepwatch._<folder>. Further arguments are what it links.
+# Makes src/python/<folder> the module stepwatch._<folder>. Further arguments are what it links.
 function(stepwatch_python_module folder)
   set(target _${folder})
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS src/python/${folder}/*.cpp)
   # Modules of one domain share state, which those with different C++ runtimes must not.
   nanobind_add_module(${target} NB_SUPPRESS_WARNINGS NB_DOMAIN stepwatch_${folder} ${sources})
   stepwatch_unity(${target})
-  stepwatch_include_layers(${target} PRIVATE ${folder})
+  stepwatch_include_layers(${target} PRIVATE python/${folder} python/common)
   target_link_libraries(${target} PRIVATE stepwatch_options ${ARGN})
   set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN")
   add_dependencies(product ${target})
@@ -22,10 +22,9 @@ function(stepwatch_python_module folder)
 endfunction()
 
 # This one goes into training jobs, and so needs no other library.
-stepwatch_python_module(bindings stepwatch_repair)
-target_link_options(_bindings PRIVATE ${own_runtime})
-stepwatch_python_module(reports stepwatch_app)
-stepwatch_include_layers(_reports PRIVATE bindings)
+stepwatch_python_module(guard stepwatch_guard)
+target_link_options(_guard PRIVATE ${own_runtime})
+stepwatch_python_module(analysis stepwatch_app)
 if(TARGET nanobind-static)
   stepwatch_unity(nanobind-static)
 endif()

@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 if(SKBUILD)
   set(executable_destination "${SKBUILD_SCRIPTS_DIR}")
   # The package has its own copy of the library, so that it works wherever pip has put it.
-  install(TARGETS _native stepwatch_recorder DESTINATION stepwatch COMPONENT stepwatch)
+  install(TARGETS _recorder stepwatch_recorder DESTINATION stepwatch COMPONENT stepwatch)
   set(root "${SKBUILD_DATA_DIR}/")
   set(bin bin)
   set(lib lib)

@@ -1,15 +1,15 @@
 # libstepwatch.so is loaded into other people's processes. It takes only headers from base and
 # format, needs no library of ours or of a third party, and exports only its C functions.
-file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS src/record/*.cpp)
+file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS src/runtime/recorder/*.cpp)
 add_library(stepwatch_recorder SHARED ${recorder_sources})
 add_library(stepwatch::stepwatch ALIAS stepwatch_recorder)
-set(exports "${PROJECT_SOURCE_DIR}/src/record/exports.map")
+set(exports "${PROJECT_SOURCE_DIR}/src/runtime/recorder/exports.map")
 # The interface only ever grows, so the library's name has no version.
 set_target_properties(stepwatch_recorder PROPERTIES
   OUTPUT_NAME stepwatch LINK_DEPENDS "${exports}"
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(stepwatch_recorder PUBLIC include)
-stepwatch_include_layers(stepwatch_recorder PRIVATE base format record)
+stepwatch_include_layers(stepwatch_recorder PRIVATE base format runtime/recorder)
 target_link_libraries(stepwatch_recorder PRIVATE stepwatch_options Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(stepwatch_recorder PRIVATE STEPWATCH_NO_INLINE)
 target_compile_options(stepwatch_recorder PRIVATE -fno-semantic-interposition -fno-plt)
@@ -36,19 +36,19 @@ add_custom_target(product DEPENDS stepwatch_recorder)
 
 if(STEPWATCH_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-  file(GLOB python_sources CONFIGURE_DEPENDS src/python/*.cpp)
-  Python_add_library(_native MODULE WITH_SOABI ${python_sources})
-  stepwatch_include_layers(_native PRIVATE python)
-  target_link_libraries(_native PRIVATE stepwatch_options stepwatch_recorder ${CMAKE_DL_LIBS})
-  target_compile_definitions(_native PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
-  target_compile_options(_native PRIVATE -fno-plt)
-  target_link_options(_native PRIVATE ${own_runtime})
-  set_target_properties(_native PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
-  add_dependencies(product _native)
+  file(GLOB python_sources CONFIGURE_DEPENDS src/python/recorder/*.cpp)
+  Python_add_library(_recorder MODULE WITH_SOABI ${python_sources})
+  stepwatch_include_layers(_recorder PRIVATE python/recorder)
+  target_link_libraries(_recorder PRIVATE stepwatch_options stepwatch_recorder ${CMAKE_DL_LIBS})
+  target_compile_definitions(_recorder PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
+  target_compile_options(_recorder PRIVATE -fno-plt)
+  target_link_options(_recorder PRIVATE ${own_runtime})
+  set_target_properties(_recorder PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
+  add_dependencies(product _recorder)
   if(NOT SKBUILD)
     # With python/ in the build folder on its path, Python imports this build.
     set(package "${PROJECT_BINARY_DIR}/python/stepwatch")
-    set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+    set_target_properties(_recorder PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
     file(MAKE_DIRECTORY "${package}")
     file(GLOB parts CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/python/stepwatch"
       python/stepwatch/*)

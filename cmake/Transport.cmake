@@ -19,13 +19,13 @@ function(stepwatch_shareable target kind)
   target_link_libraries(${target} PRIVATE stepwatch_options fmt::fmt-header-only)
 endfunction()
 
-file(GLOB transport_sources CONFIGURE_DEPENDS src/transport/*.cpp src/transport/${fabric}/*.cpp)
+file(GLOB transport_sources CONFIGURE_DEPENDS src/runtime/transport/*.cpp src/runtime/transport/${fabric}/*.cpp)
 stepwatch_shareable(stepwatch_transport STATIC ${transport_sources})
-stepwatch_include_layers(stepwatch_transport PUBLIC transport)
+stepwatch_include_layers(stepwatch_transport PUBLIC runtime/transport)
 target_include_directories(stepwatch_transport SYSTEM PRIVATE
   "${XXHASH_INCLUDE_DIR}" $<$<STREQUAL:${fabric},ucx>:${UCX_INCLUDE_DIR}>)
 target_link_libraries(stepwatch_transport PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(src/transport/checksum.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(src/runtime/transport/checksum.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(stepwatch_transport_library SHARED $<TARGET_OBJECTS:stepwatch_transport>)
 add_library(stepwatch::transport ALIAS stepwatch_transport_library)

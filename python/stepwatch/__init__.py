@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from stepwatch._errors import Error, InputError, LostInputWarning, OutputError, UsageError
 from stepwatch._levels import Level, Subscription, level, set_level, subscribe
-from stepwatch._native import (
+from stepwatch._recorder import (
     __version__,
     collective_start,
     domain_create,

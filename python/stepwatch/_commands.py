@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 from typing import SupportsIndex, TypeVar, get_args
 
-from stepwatch import _reports
+from stepwatch import _analysis
 from stepwatch._errors import LostInputWarning, UsageError
 from stepwatch._results import Comparison, Format, Path, Report, encode_path
 from stepwatch._spread import AnyExecutor, gather
@@ -57,7 +57,7 @@ def summary(
     _check_output(format, output, top)
     filters = _filters(run, ranks, steps, domain, name, as_range, jobs)
     gathering = None if executor is None else gather(executor, encoded, filters, with_memory=True)
-    return _deliver(Report(*_reports.summary(encoded, filters, gathering), top), format, output)
+    return _deliver(Report(*_analysis.summary(encoded, filters, gathering), top), format, output)
 
 
 def compare(
@@ -85,7 +85,7 @@ def compare(
     _check_output(format, output, top)
     filters = _filters(new_run, ranks, steps, domain, name, as_range, jobs)
     limit = None if fail_above is None else str(fail_above)
-    found = _reports.compare(encode_path(base), encode_path(new), limit, base_run or "", filters)
+    found = _analysis.compare(encode_path(base), encode_path(new), limit, base_run or "", filters)
     return _deliver(Comparison(*found, top), format, output)
 
 
@@ -97,11 +97,11 @@ def _filters(
     name: Texts,
     as_range: Texts,
     jobs: int | None,
-) -> _reports.Filters:
+) -> _analysis.Filters:
     if jobs is not None and not 1 <= jobs <= 4096:
         raise UsageError(f"jobs must be from 1 to 4096, not {jobs}")
     selections = _selection(ranks), _selection(steps)
-    return _reports.Filters(
+    return _analysis.Filters(
         run or "", *selections, _texts(domain), _texts(name), _texts(as_range), jobs or 0
     )
 

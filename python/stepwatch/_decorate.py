@@ -7,7 +7,7 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._streams import Resolved
 
 
@@ -22,7 +22,7 @@ def decorate(
     if name is None:
         name = getattr(function, "__qualname__", type(function).__qualname__)
     block = functools.partial(
-        _native.range, name, domain, Resolved(driver, handle) if driver else None
+        _recorder.range, name, domain, Resolved(driver, handle) if driver else None
     )
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -6,7 +6,7 @@ import atexit
 from collections.abc import Callable
 from typing import Literal, get_args
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._hooks import guarded
 
 Level = Literal["off", "ranges", "l0", "l1"]
@@ -22,12 +22,12 @@ def number_of(level: Level) -> int:
 
 def level() -> Level:
     """Return the present level: "off" while nothing records and no profiler asks for launches."""
-    return _NAMES[_native.level()]
+    return _NAMES[_recorder.level()]
 
 
 def set_level(level: Level) -> None:
     """Change the level of this process, as `stepwatch control` does for a job."""
-    _native.set_level(number_of(level))
+    _recorder.set_level(number_of(level))
 
 
 class Subscription:
@@ -39,11 +39,11 @@ class Subscription:
         self._id = 0
         # This keeps the callback alive, and no thread may call into a Python that has ended.
         atexit.register(self.cancel)
-        self._id = _native.subscribe(self._call)
+        self._id = _recorder.subscribe(self._call)
 
     def cancel(self) -> None:
         """Stop the calls. One that is running on another thread is waited for."""
-        _native.unsubscribe(self._id)
+        _recorder.unsubscribe(self._id)
         atexit.unregister(self.cancel)
 
 

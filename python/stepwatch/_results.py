@@ -9,7 +9,7 @@ from stepwatch._errors import UsageError
 from stepwatch._table import Table
 
 if TYPE_CHECKING:
-    from stepwatch import _reports
+    from stepwatch import _analysis
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Format = Literal["text", "json", "csv", "sqlite", "html"]
@@ -39,7 +39,7 @@ class _TableOfResult:
 class _Result:
     warnings = _TableOfResult()
 
-    def __init__(self, native: "_reports.Result", lost_input: bool, top: int) -> None:
+    def __init__(self, native: "_analysis.Result", lost_input: bool, top: int) -> None:
         self._native = native
         self._top = top
         self._tables: dict[str, Table] = {}

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._levels import Level, number_of
 
 _LEAST_MAX_SIZE = 1 << 20
@@ -35,7 +35,7 @@ def _hand_down(variable: str, value: str) -> None:
 def _hear_of_exit() -> None:
     """Wrap `os._exit`, by which every process that `multiprocessing` forks ends."""
     global _hears_of_exit
-    if _hears_of_exit or not _native.is_recording():
+    if _hears_of_exit or not _recorder.is_recording():
         return
     _hears_of_exit = True
     exit_at_once = os._exit
@@ -45,7 +45,7 @@ def _hear_of_exit() -> None:
         try:
             for call in before_stop:
                 call()
-            _native.exit_at_once(status)
+            _recorder.exit_at_once(status)
         finally:
             exit_at_once(status)
 
@@ -81,7 +81,7 @@ def start(
     is_size = isinstance(max_size, int) and _LEAST_MAX_SIZE <= max_size < 1 << 63
     if max_size is not None and not is_size:
         raise ValueError(f"max_size is a number of bytes, at least 1 << 20, and not {max_size!r}")
-    _native.start(
+    _recorder.start(
         os.fsencode(folder),
         -1 if rank is None else rank,
         max_size or 0,
@@ -89,7 +89,7 @@ def start(
         _names(domain_exclude),
         number_of(level),
     )
-    run = _native.run_id()
+    run = _recorder.run_id()
     if run is None:
         return False
     _hear_of_exit()
@@ -103,7 +103,7 @@ def stop() -> None:
     """End the step and the recording. A process that exits needs no call of this."""
     for call in before_stop:
         call()
-    _native.stop()
+    _recorder.stop()
     while _replaced:
         variable, value = _replaced.popitem()
         if value is None:

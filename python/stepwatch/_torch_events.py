@@ -20,7 +20,7 @@ from collections.abc import Callable
 from ctypes import c_int, c_void_p
 from typing import Any
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._hooks import raise_if_signalled
 
 _MOST_EVENTS = 512
@@ -120,9 +120,9 @@ def destroy(event: int) -> None:
 
 @functools.cache
 def _driver() -> int:
-    driver = _native.add_clock(sys.modules[__name__], _MOST_EVENTS)
+    driver = _recorder.add_clock(sys.modules[__name__], _MOST_EVENTS)
     # The recorder's thread must not call into a Python that has ended.
-    atexit.register(_native.remove_clock, driver)
+    atexit.register(_recorder.remove_clock, driver)
     return driver
 
 

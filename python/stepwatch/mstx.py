@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from stepwatch import _native, _streams
+from stepwatch import _recorder, _streams
 from stepwatch._hooks import raise_if_signalled, warn
 
 __all__ = ["annotate", "mark", "mstx_range", "range_end", "range_pop", "range_push", "range_start"]
@@ -20,7 +20,7 @@ _Result = TypeVar("_Result")
 # Such a mistake is usually in a loop.
 _warn_once = functools.lru_cache(maxsize=256)(warn)
 # By the first annotation, CANN is loaded.
-_find_profiler_once = functools.cache(_native.find_profiler)
+_find_profiler_once = functools.cache(_recorder.find_profiler)
 
 
 def _are_valid(caller: str, message: object, stream: object, domain: object) -> bool:
@@ -58,30 +58,30 @@ def _call(
 
 def mark(message: str, stream: object = None, domain: str = "default") -> None:
     """Record an instant."""
-    _call(_native.mark, None, message, stream, domain)
+    _call(_recorder.mark, None, message, stream, domain)
 
 
 def range_start(message: str, stream: object = None, domain: str = "default") -> int:
     """Begin a range that any thread may end. Return its id, or 0."""
-    return _call(_native.range_start, 0, message, stream, domain)
+    return _call(_recorder.range_start, 0, message, stream, domain)
 
 
 def range_end(range_id: int, domain: str = "default") -> None:
     """End a range. Its id is enough to find it, so `domain` is not used."""
     if isinstance(range_id, int) and 0 <= range_id < 1 << 64:
-        _native.range_end(range_id)
+        _recorder.range_end(range_id)
     else:
         _warn_once("mstx.range_end: range_id must be a result of range_start")
 
 
 def range_push(message: str, stream: object = None, domain: str = "default") -> int:
     """Begin a range on this thread. Return the depth before it, or -1."""
-    return _call(_native.range_push, -1, message, stream, domain)
+    return _call(_recorder.range_push, -1, message, stream, domain)
 
 
 def range_pop(domain: str = "default") -> int:
     """End this thread's latest range in the domain. Return the depth after it, or -1."""
-    return _native.range_pop(domain) if _are_valid("range_pop", "-", None, domain) else -1
+    return _recorder.range_pop(domain) if _are_valid("range_pop", "-", None, domain) else -1
 
 
 class annotate:
@@ -110,4 +110,4 @@ def mstx_range(
     """Return a decorator. Unlike torch_npu's, it ends the range after an exception too."""
     if not _are_valid("mstx_range", message, stream, domain):
         return lambda function: function
-    return _native.range(message, domain, stream)
+    return _recorder.range(message, domain, stream)

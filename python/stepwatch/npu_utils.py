@@ -10,7 +10,7 @@ import ctypes
 import operator
 import threading
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._levels import number_of
 
 _RECORDED, _OFF = 0, 1
@@ -26,7 +26,7 @@ class _Held(threading.local):
 
 
 _held = _Held()
-_native.find_profiler()
+_recorder.find_profiler()
 
 
 def _check(name: str, *numbers: int) -> None:
@@ -39,7 +39,7 @@ def _check(name: str, *numbers: int) -> None:
 
 def msprof_sys_cycle_time() -> int:
     """Return the time for a report, or 0 below l0."""
-    return _native.now()
+    return _recorder.now()
 
 
 def msprof_report_api(start: int, end: int, name: str) -> int:
@@ -48,25 +48,25 @@ def msprof_report_api(start: int, end: int, name: str) -> int:
     time, blocks, task_type = _held.details.pop(name, (0, None, None))
     if time < start:
         blocks = task_type = None
-    is_recorded = _native.report_launch(name, start, end, None, task_type, blocks)
+    is_recorded = _recorder.report_launch(name, start, end, None, task_type, blocks)
     return _RECORDED if is_recorded else _OFF
 
 
 def msprof_report_compact_info(time: int, name: str, blocks: int, task_type: int) -> int:
     """Give the next launch of this name its blocks and task type. Return 0, or 1 below l1."""
     _check(name, time, blocks, task_type)
-    if _native.level() != _L1:
+    if _recorder.level() != _L1:
         return _OFF
     if len(_held.details) >= _MOST_HELD:
         _held.details.clear()
-    _held.details[name] = _native.now(), blocks, task_type
+    _held.details[name] = _recorder.now(), blocks, task_type
     return _RECORDED
 
 
 def msprof_report_additional_info(time: int, name: str) -> int:
     """Return 0, or 1 below l1. The vendor's call announces tensors, but has none to pass."""
     _check(name, time)
-    return _RECORDED if _native.level() == _L1 else _OFF
+    return _RECORDED if _recorder.level() == _L1 else _OFF
 
 
 def _runtime() -> ctypes.CDLL:
@@ -76,7 +76,7 @@ def _runtime() -> ctypes.CDLL:
         raise RuntimeError(
             f"the Ascend runtime cannot be loaded; install CANN and source its set_env.sh ({error})"
         ) from None
-    _native.find_profiler()
+    _recorder.find_profiler()
     return runtime
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from stepwatch import _bindings
+from stepwatch import _guard
 
 __all__ = [
     "NeedsCheckpoint",
@@ -57,7 +57,7 @@ def get_event_time() -> int:
 def _stamp(time: int | None) -> _Stamp:
     if time is not None:
         return _Stamp(operator.index(time))
-    return _Stamp(get_event_time(), "device") if _npu() else _Stamp(_bindings.host_time(), "host")
+    return _Stamp(get_event_time(), "device") if _npu() else _Stamp(_guard.host_time(), "host")
 
 
 def now() -> int:
@@ -87,11 +87,11 @@ def _forget_update() -> None:
     _start = _end = _Stamp()
 
 
-def _age_of(error: _Stamp, start: _Stamp | None = None, end: _Stamp | None = None) -> _bindings.Age:
+def _age_of(error: _Stamp, start: _Stamp | None = None, end: _Stamp | None = None) -> _guard.Age:
     stamps = error, start or _start, end or _end
     if len({stamp.clock for stamp in stamps} - {None}) > 1:
-        return _bindings.Age.unknown
-    return _bindings.age_of(*(stamp.time or 0 for stamp in stamps))
+        return _guard.Age.unknown
+    return _guard.age_of(*(stamp.time or 0 for stamp in stamps))
 
 
 def tft_can_do_uce_repair(
@@ -99,12 +99,12 @@ def tft_can_do_uce_repair(
 ) -> bool:
     """Tell whether an error came after the latest update began. None means the time noted."""
     start, end = (None if time is None else _stamp(time) for time in (start_time, end_time))
-    return _age_of(_Stamp(hbm_error_time), start, end) is _bindings.Age.fresh
+    return _age_of(_Stamp(hbm_error_time), start, end) is _guard.Age.fresh
 
 
 def get_l2_hbm_error_time(log_string: str) -> int | None:
     """Return the number after `time us=`."""
-    return _bindings.decode_error_time(log_string.encode(errors="replace"))
+    return _guard.decode_error_time(log_string.encode(errors="replace"))
 
 
 _REASONS = {

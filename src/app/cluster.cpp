@@ -12,12 +12,12 @@
 #include "app/destination.h"
 #include "app/loader.h"
 #include "base/numbers.h"
+#include "compat/msprof/notebook.h"
+#include "compat/msprof/recipe.h"
 #include "import/discover.h"
-#include "msprof/recipe.h"
 #include "output/console.h"
 #include "output/csv.h"
 #include "output/json.h"
-#include "output/notebook.h"
 #include "output/sqlite.h"
 
 namespace stepwatch::app {
@@ -63,11 +63,11 @@ std::vector<Source> find_databases(const Path& folder, Warnings& warnings) {
   return sources;
 }
 
-std::optional<msprof::Window> window_of(const Profile& profile, StepId step) {
-  if (step == ClusterOptions::kAllSteps) return msprof::Window{};
+std::optional<msprof::StepBounds> window_of(const Profile& profile, StepId step) {
+  if (step == ClusterOptions::kAllSteps) return msprof::StepBounds{};
   const auto found = std::ranges::find(profile.steps, step, &Step::id);
   if (found == profile.steps.end()) return std::nullopt;
-  return msprof::Window{step, found->host.start, found->host.end};
+  return msprof::StepBounds{step, found->host.start, found->host.end};
 }
 
 /// Leaves out the captures that lack the step asked for.

@@ -5,13 +5,13 @@
 #include <charconv>
 #include <cmath>
 
-#include "analyze/charts/charts.h"
-#include "analyze/compare.h"
+#include "analysis/charts/make_charts.h"
+#include "analysis/charts/pages.h"
+#include "analysis/compare/compare.h"
+#include "analysis/compare/comparison_text.h"
 #include "app/job_loader.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "output/comparison_text.h"
-#include "output/html.h"
 #include "output/json.h"
 
 namespace stepwatch::app {

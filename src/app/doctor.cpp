@@ -10,13 +10,13 @@
 #include <cstring>
 #include <memory>
 
+#include "app/checkup_text.h"
 #include "app/installation.h"
 #include "app/present.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/units.h"
 #include "format/environment.h"
-#include "output/checkup_text.h"
 #include "stepwatch/transport.hpp"
 
 namespace stepwatch::app {

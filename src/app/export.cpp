@@ -4,15 +4,15 @@
 
 #include <set>
 
-#include "analyze/memory_levels.h"
+#include "analysis/comm/clock_text.h"
+#include "analysis/memory/memory_levels.h"
 #include "app/destination.h"
 #include "app/export_plan.h"
 #include "base/text.h"
-#include "msprof/adapt.h"
-#include "output/ascend_db/writer.h"
-#include "output/clock_text.h"
+#include "export/ascend_db/adapt.h"
+#include "export/ascend_db/writer.h"
+#include "export/perfetto/writer.h"
 #include "output/console.h"
-#include "output/timeline/writer.h"
 
 namespace stepwatch::app {
 namespace {

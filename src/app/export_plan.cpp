@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
-#include "analyze/collectives.h"
+#include "analysis/comm/collectives.h"
 #include "app/destination.h"
 #include "import/discover.h"
+#include "model/excerpt.h"
+#include "model/mark_pairs.h"
 #include "output/console.h"
-#include "profile/excerpt.h"
-#include "profile/mark_pairs.h"
 
 namespace stepwatch::app {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "analyze/clocks.h"
+#include "analysis/comm/clocks.h"
 #include "app/export.h"
 #include "app/loader.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "analyze/waits.h"
+#include "analysis/job/waits.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "import/discover.h"
@@ -91,13 +91,13 @@ Job JobLoader::finish(std::vector<Path>& inputs) {
   std::ranges::stable_sort(loaded, {}, [](const Loaded<Digest>& one) {
     return std::pair(one.capture.steps, one.capture.time);
   });
-  std::vector<Window> windows;
+  std::vector<CaptureDigest> windows;
   for (auto& [capture, digest] : loaded) {
     const Rank rank = capture.rank.value_or(0);
     digest.totals.attribute_to(rank);
     totals_.merge(std::move(digest.totals));
     windows.push_back({rank, to_valid_utf8(capture.source->path.string()), capture.origin,
-                       std::move(digest.legend), std::move(digest.timeline)});
+                       std::move(digest.name_table), std::move(digest.timeline)});
   }
   Job job = assemble_job(std::move(totals_), std::move(windows));
   for (const auto& [capture, digest] : loaded) {

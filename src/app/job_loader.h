@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "analyze/job.h"
+#include "analysis/job/job.h"
 #include "app/loader.h"
 #include "app/options.h"
 

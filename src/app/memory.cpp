@@ -1,10 +1,10 @@
 #include "app/memory.h"
 
-#include "analyze/memory.h"
+#include "analysis/memory/follow_memory.h"
+#include "analysis/memory/memory_text.h"
 #include "app/loader.h"
 #include "app/present.h"
 #include "app/recordings.h"
-#include "output/memory_text.h"
 
 namespace stepwatch::app {
 namespace {

@@ -2,48 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analyze/digest_check.h"
+#include "analysis/job/digest_check.h"
 #include "base/wire.h"
-
-namespace stepwatch::wire {
-
-// A change to any of these types needs a new kVersion, and one to their number of members does not
-// compile until it is made here too.
-// clang-format off
-template <> constexpr int kMembers<app::Listing> = 2;
-template <> constexpr int kMembers<Source> = 18;
-template <> constexpr int kMembers<RunLabel> = 2;
-template <> constexpr int kMembers<app::Order> = 3;
-template <> constexpr int kMembers<app::Order::File> = 2;
-template <> constexpr int kMembers<app::JobRequest> = 3;
-template <> constexpr int kMembers<app::Filters> = 7;
-template <> constexpr int kMembers<app::Databases> = 2;
-template <> constexpr int kMembers<app::Share> = 3;
-template <> constexpr int kMembers<app::Share::File> = 3;
-template <> constexpr int kMembers<app::FileOutcome> = 5;
-template <> constexpr int kMembers<Origin> = 5;
-template <> constexpr int kMembers<Interval> = 2;
-template <> constexpr int kMembers<Digest> = 3;
-template <> constexpr int kMembers<NameTotals> = 7;
-template <> constexpr int kMembers<QualifiedName> = 2;
-template <> constexpr int kMembers<LaunchShape> = 5;
-template <class Time> constexpr int kMembers<RangeTimes<Time>> = 6;
-template <> constexpr int kMembers<Legend> = 2;
-template <> constexpr int kMembers<CollectiveKind> = 5;
-template <> constexpr int kMembers<Timeline> = 6;
-template <> constexpr int kMembers<StepFigures> = 9;
-template <> constexpr int kMembers<Breakdown> = 6;
-template <> constexpr int kMembers<RangeCell> = 4;
-template <> constexpr int kMembers<StepRangeRow> = 4;
-template <> constexpr int kMembers<OpenRangeRow> = 3;
-template <> constexpr int kMembers<Collective> = 5;
-template <> constexpr int kMembers<Recovery> = 8;
-template <> constexpr int kMembers<MemoryCurve> = 3;
-template <> constexpr int kMembers<MemoryCurve::Point> = 2;
-template <> constexpr int kMembers<MemoryPool> = 2;
-// clang-format on
-
-}  // namespace stepwatch::wire
 
 namespace stepwatch::app {
 namespace {

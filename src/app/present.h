@@ -3,7 +3,7 @@
 #include "app/destination.h"
 #include "app/options.h"
 #include "output/json.h"
-#include "output/terminal.h"
+#include "output/text/terminal.h"
 
 namespace stepwatch::app {
 

@@ -1,7 +1,7 @@
 #include "app/result.h"
 
 #include "app/destination.h"
-#include "output/terminal.h"
+#include "output/text/terminal.h"
 
 namespace stepwatch::app {
 

@@ -1,12 +1,12 @@
 #include "app/status.h"
 
-#include "analyze/status.h"
+#include "analysis/status/find_status.h"
+#include "analysis/status/status_text.h"
 #include "app/loader.h"
 #include "app/present.h"
 #include "app/recordings.h"
 #include "base/parallel.h"
 #include "import/reader.h"
-#include "output/status_text.h"
 
 namespace stepwatch::app {
 namespace {

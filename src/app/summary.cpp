@@ -6,16 +6,16 @@
 #include <algorithm>
 #include <system_error>
 
-#include "analyze/charts/charts.h"
-#include "analyze/summary.h"
+#include "analysis/charts/make_charts.h"
+#include "analysis/charts/pages.h"
+#include "analysis/summary/summary.h"
+#include "analysis/summary/summary_text.h"
 #include "app/destination.h"
 #include "app/job_loader.h"
 #include "base/text.h"
 #include "output/csv.h"
-#include "output/html.h"
 #include "output/json.h"
 #include "output/sqlite.h"
-#include "output/summary_text.h"
 
 namespace stepwatch::app {
 namespace {

@@ -1,41 +1,75 @@
 #pragma once
 
+#include <cstddef>
 #include <tuple>
+#include <type_traits>
 
+/// The members of a plain struct, found by the compiler. Boost.PFR does the same, but came with
+/// Boost 1.75, and Debian 12 and Ubuntu 22.04 have 1.74.
 namespace stepwatch {
+namespace detail {
 
-/// References to the members of a struct. It does not compile unless they are `kCount`.
-template <int kCount>
-auto tie_members(auto& value) {
-  if constexpr (kCount == 2) {
-    auto& [a, b] = value;
-    return std::tie(a, b);
-  } else if constexpr (kCount == 3) {
-    auto& [a, b, c] = value;
-    return std::tie(a, b, c);
-  } else if constexpr (kCount == 4) {
-    auto& [a, b, c, d] = value;
-    return std::tie(a, b, c, d);
-  } else if constexpr (kCount == 5) {
-    auto& [a, b, c, d, e] = value;
-    return std::tie(a, b, c, d, e);
-  } else if constexpr (kCount == 6) {
-    auto& [a, b, c, d, e, f] = value;
-    return std::tie(a, b, c, d, e, f);
-  } else if constexpr (kCount == 7) {
-    auto& [a, b, c, d, e, f, g] = value;
-    return std::tie(a, b, c, d, e, f, g);
-  } else if constexpr (kCount == 8) {
-    auto& [a, b, c, d, e, f, g, h] = value;
-    return std::tie(a, b, c, d, e, f, g, h);
-  } else if constexpr (kCount == 9) {
-    auto& [a, b, c, d, e, f, g, h, i] = value;
-    return std::tie(a, b, c, d, e, f, g, h, i);
+struct AnyMember {
+  template <class T>
+  operator T() const;  // NOLINT(*-explicit-*): it stands for a value of any type.
+};
+
+/// A struct can be initialised from as many values as it has members, and from no more.
+template <class T, class... Values>
+consteval std::size_t count_members() {
+  if constexpr (requires { T{Values{}..., AnyMember{}}; }) {
+    return count_members<T, Values..., AnyMember>();
   } else {
-    static_assert(kCount == 18, "add a branch for this number of members");
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r] = value;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r);
+    return sizeof...(Values);
   }
+}
+
+}  // namespace detail
+
+/// A struct with no constructor, base class, array or private member.
+template <class T>
+concept PlainStruct = std::is_aggregate_v<T> && std::is_class_v<T>;
+
+template <PlainStruct T>
+constexpr std::size_t kMemberCount = detail::count_members<T>();
+
+/// References to the members of `value`, in their order.
+template <PlainStruct T>
+auto tie_members(T& value) {
+  constexpr std::size_t kCount = kMemberCount<std::remove_const_t<T>>;
+  static_assert(kCount <= 24, "group some of these members in a struct of their own");
+  if constexpr (kCount == 0) return std::tie();
+  // A binding cannot be a pack before C++26.
+#define STEPWATCH_TIE(count, ...)    \
+  if constexpr (kCount == (count)) { \
+    auto& [__VA_ARGS__] = value;     \
+    return std::tie(__VA_ARGS__);    \
+  }
+  STEPWATCH_TIE(1, a)
+  STEPWATCH_TIE(2, a, b)
+  STEPWATCH_TIE(3, a, b, c)
+  STEPWATCH_TIE(4, a, b, c, d)
+  STEPWATCH_TIE(5, a, b, c, d, e)
+  STEPWATCH_TIE(6, a, b, c, d, e, f)
+  STEPWATCH_TIE(7, a, b, c, d, e, f, g)
+  STEPWATCH_TIE(8, a, b, c, d, e, f, g, h)
+  STEPWATCH_TIE(9, a, b, c, d, e, f, g, h, i)
+  STEPWATCH_TIE(10, a, b, c, d, e, f, g, h, i, j)
+  STEPWATCH_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
+  STEPWATCH_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  STEPWATCH_TIE(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  STEPWATCH_TIE(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  STEPWATCH_TIE(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  STEPWATCH_TIE(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+  STEPWATCH_TIE(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
+  STEPWATCH_TIE(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
+  STEPWATCH_TIE(19, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
+  STEPWATCH_TIE(20, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
+  STEPWATCH_TIE(21, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u)
+  STEPWATCH_TIE(22, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v)
+  STEPWATCH_TIE(23, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w)
+  STEPWATCH_TIE(24, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x)
+#undef STEPWATCH_TIE
 }
 
 }  // namespace stepwatch

@@ -16,32 +16,29 @@
 
 #include "base/members.h"
 
-/// Values as bytes, for messages between processes. A struct takes part by listing its members:
+/// Values as bytes, for messages between processes. A plain struct goes member by member. A class
+/// with private members, or a struct of which only a part is to go, lists them:
 ///   static auto fields(auto& self) { return std::tie(self.first, self.second); }
-/// or, if all are to go, by a specialisation of kMembers.
 namespace stepwatch::wire {
 
 static_assert(std::endian::native == std::endian::little);
 
 template <class T>
-constexpr int kMembers = 0;
-template <class First, class Second>
-inline constexpr int kMembers<std::pair<First, Second>> = 2;
-
-template <class T>
-concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 template <class T>
 concept ListsFields = requires(T& value) { T::fields(value); };
 template <class T>
-concept Struct = ListsFields<T> || (kMembers<T> > 0);
+concept Struct = ListsFields<T> || PlainStruct<T> || requires(T& pair) { pair.second; };
 
 template <class T>
 auto fields_of(T& value) {
   using Plain = std::remove_const_t<T>;
   if constexpr (ListsFields<Plain>) {
     return Plain::fields(value);
+  } else if constexpr (PlainStruct<Plain>) {
+    return tie_members(value);
   } else {
-    return tie_members<kMembers<Plain>>(value);
+    return std::tie(value.first, value.second);
   }
 }
 
@@ -52,8 +49,9 @@ class Writer {
  public:
   explicit Writer(Integers integers = Integers::kFixed) : integers_(integers) {}
 
-  void put(Scalar auto value) {
-    if (sizeof value == 1 || integers_ == Integers::kFixed) {
+  template <Scalar T>
+  void put(T value) {
+    if (sizeof value == 1 || std::is_floating_point_v<T> || integers_ == Integers::kFixed) {
       bytes_.append(reinterpret_cast<char*>(&value), sizeof value);
       return;
     }
@@ -115,7 +113,7 @@ class Reader {
 
   template <Scalar T>
   bool get(T& value) {
-    if constexpr (sizeof value > 1) {
+    if constexpr (sizeof value > 1 && !std::is_floating_point_v<T>) {
       if (integers_ == Integers::kShort) return get_short(value);
     }
     if (rest_.size() < sizeof value) return false;

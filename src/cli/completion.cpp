@@ -13,11 +13,11 @@ namespace stepwatch::cli {
 namespace {
 
 constexpr std::string_view kBash =
-#include "completion.bash.inc"
+#include "shells/completion.bash.inc"
     ;
 
 constexpr std::string_view kZsh =
-#include "completion.zsh.inc"
+#include "shells/completion.zsh.inc"
     ;
 
 /// Keeps those that begin like `typed`. `before` is the part of the word that is complete, as in a

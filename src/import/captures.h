@@ -7,7 +7,7 @@
 
 #include "base/warnings.h"
 #include "import/source.h"
-#include "profile/profile.h"
+#include "model/profile.h"
 
 namespace stepwatch {
 

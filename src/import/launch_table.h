@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/sorted_index.h"
-#include "profile/profile.h"
+#include "model/profile.h"
 
 namespace stepwatch {
 

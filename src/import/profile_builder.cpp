@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "profile/collective_names.h"
+#include "model/collective_names.h"
 
 namespace stepwatch {
 namespace {

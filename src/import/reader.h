@@ -8,8 +8,8 @@
 #include "base/pattern.h"
 #include "base/warnings.h"
 #include "import/source.h"
-#include "profile/profile.h"
-#include "profile/whereabouts.h"
+#include "model/profile.h"
+#include "model/whereabouts.h"
 
 namespace stepwatch {
 

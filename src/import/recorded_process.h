@@ -19,10 +19,6 @@ struct Rendezvous {
   std::uint64_t id = 0;
   std::uint64_t job_step = 0;
   std::uint32_t attempt = 0;
-
-  static auto fields(auto& self) {
-    return std::tie(self.address, self.host, self.port, self.id, self.job_step, self.attempt);
-  }
 };
 
 /// What the header of a recording says about its process.
@@ -44,12 +40,6 @@ struct RecordedProcess {
   bool has_steps = false;
   bool has_failed = false;
   bool is_alive = false;
-
-  static auto fields(auto& self) {
-    return std::tie(self.run, self.host, self.id, self.created, self.life, self.rank,
-                    self.world_size, self.launch, self.parent, self.rendezvous, self.has_recorded,
-                    self.has_steps, self.has_failed, self.is_alive);
-  }
 };
 
 }  // namespace stepwatch

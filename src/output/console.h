@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/warnings.h"
-#include "output/terminal.h"
+#include "output/text/terminal.h"
 
 /// What goes to standard error.
 namespace stepwatch {

@@ -1,14 +1,14 @@
 // What the transport takes from a peer: descriptors and messages.
 
-#include "transport/descriptor.h"
+#include "runtime/transport/descriptor.h"
 
 #include <string>
 
 #include "base/wire.h"
 #include "fuzz.h"
+#include "runtime/transport/checksum.h"
+#include "runtime/transport/protocol.h"
 #include "stepwatch/transport.hpp"
-#include "transport/checksum.h"
-#include "transport/protocol.h"
 
 namespace stepwatch {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "fuzz.h"
-#include "repair/fault.h"
+#include "runtime/guard/fault.h"
 
 namespace stepwatch {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "record/device/cuda_abi.h"
-#include "record/inject/nvtx_abi.h"
+#include "runtime/recorder/device/cuda_abi.h"
+#include "runtime/recorder/inject/nvtx_abi.h"
 
 namespace {
 

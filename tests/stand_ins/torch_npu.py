@@ -125,7 +125,7 @@ class _Mstx:
 
 
 def start_profiler():
-    sys.path.append(str(Path(__file__).parent.parent))
+    sys.path.append(str(Path(__file__).parent.parent / "helpers"))
     import mstx_client
 
     mstx_client.load_cann()()

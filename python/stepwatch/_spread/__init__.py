@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from stepwatch import _reports
+from stepwatch import _analysis
 from stepwatch._errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ class Workers(Protocol):
 
 
 def gather(
-    executor: AnyExecutor, paths: list[bytes], filters: _reports.Filters, with_memory: bool
-) -> _reports.Gathering:
+    executor: AnyExecutor, paths: list[bytes], filters: _analysis.Filters, with_memory: bool
+) -> _analysis.Gathering:
     workers = _workers_of(executor, paths, bytes(Path.cwd()))
-    gathering = _reports.Gathering(paths, filters, with_memory, workers.list_files())
+    gathering = _analysis.Gathering(paths, filters, with_memory, workers.list_files())
     while errands := gathering.next_errands(_ERRANDS_PER_WORKER * workers.count()):
         gathering.take(workers.digest(errands))
     return gathering

@@ -10,7 +10,7 @@ from pathlib import Path
 from distributed import Client
 from distributed.comm.addressing import resolve_address
 
-from stepwatch import Error, _reports
+from stepwatch import Error, _analysis
 from stepwatch._spread import gather
 
 
@@ -43,16 +43,16 @@ def _connect(scheduler: str) -> Client:
 
 def main() -> None:
     given = _parse()
-    filters = _reports.Filters(
+    filters = _analysis.Filters(
         given.run, given.ranks, given.steps, given.domain, given.name, given.as_range, given.jobs
     )
-    presentation = _reports.Presentation(given.format, given.output, given.top)
+    presentation = _analysis.Presentation(given.format, given.output, given.top)
     try:
         with _connect(given.scheduler) as client:
             if not client.nthreads():
                 print("Waiting for a worker.", file=sys.stderr)
             gathering = gather(client, given.path, filters, presentation.needs_charts())
-        sys.exit(_reports.run_summary(given.path, filters, presentation, gathering))
+        sys.exit(_analysis.run_summary(given.path, filters, presentation, gathering))
     except Error as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

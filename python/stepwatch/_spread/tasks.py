@@ -1,17 +1,17 @@
 """What runs on the workers. Functions of a module, so that any executor can send them."""
 
-from stepwatch import _reports
+from stepwatch import _analysis
 
 FAN_IN = 8
 
 
 def list_files(paths: list[bytes], base: bytes) -> bytes:
-    return _reports.list_files(paths, base)
+    return _analysis.list_files(paths, base)
 
 
 def digest(order: bytes, base: bytes) -> bytes:
-    return _reports.digest_order(order, base)
+    return _analysis.digest_order(order, base)
 
 
 def merge(*shares: bytes) -> bytes:
-    return _reports.merge_shares(list(shares))
+    return _analysis.merge_shares(list(shares))

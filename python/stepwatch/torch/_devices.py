@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from stepwatch import _native, _streams
+from stepwatch import _recorder, _streams
 from stepwatch._hooks import guarded
 
 # Whether the host only queues the job's collectives, as it does NCCL's and HCCL's.
@@ -25,7 +25,7 @@ def adopt_rank() -> None:
     """Take the rank from the process group, for a job that `mp.spawn` has started."""
     group = _process_group()
     if group and "STEPWATCH_RANK" not in os.environ:
-        _native.set_rank(group.get_rank(), group.get_world_size())
+        _recorder.set_rank(group.get_rank(), group.get_world_size())
 
 
 def accelerator() -> Any:
@@ -52,7 +52,7 @@ def _note_memory(module: Any) -> None:
     figures = module.memory_stats_as_nested_dict(device)
     if figures:
         used, reserved = figures["allocated_bytes"]["all"], figures["reserved_bytes"]["all"]
-        _native.memory_usage(used["current"], used["peak"], reserved["current"], device, "torch")
+        _recorder.memory_usage(used["current"], used["peak"], reserved["current"], device, "torch")
 
 
 @guarded("device times and memory")
@@ -61,7 +61,7 @@ def adopt_accelerator() -> None:
     global waits_on_device
     module = accelerator()
     if module is not None:
-        _native.use_accelerator(
+        _recorder.use_accelerator(
             functools.partial(_current_stream, module), functools.partial(_note_memory, module)
         )
         waits_on_device = queues_collectives()

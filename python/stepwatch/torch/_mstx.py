@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stepwatch import _native, mstx
+from stepwatch import _recorder, mstx
 
 # The id of a range is torch_npu's, and below that ours.
 _OUR_IDS = 1 << 64
@@ -27,7 +27,7 @@ def _call_theirs(name: str, *arguments: object, domain: str, stream: object = No
 
 def _begin_theirs(name: str, message: str, stream: object, domain: str) -> int | None:
     if name in _theirs and isinstance(message, str):
-        _native.expect_mstx(message)
+        _recorder.expect_mstx(message)
     return _call_theirs(name, message, stream=stream, domain=domain)
 
 

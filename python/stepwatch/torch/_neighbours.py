@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from typing import Any
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._hooks import guarded
 from stepwatch._imports import when_imported
 from stepwatch._levels import Level, subscribe
@@ -19,15 +19,15 @@ _launch = _Launch()
 
 
 def _before_launch(_: object) -> None:
-    _launch.start = _native.now()
+    _launch.start = _recorder.now()
 
 
 @guarded("Triton launches")
 def _after_launch(metadata: Any) -> None:
-    end = _native.now()
+    end = _recorder.now()
     start, _launch.start = _launch.start, 0
     if start:
-        _native.report_launch(metadata.get()["name"], start, end)
+        _recorder.report_launch(metadata.get()["name"], start, end)
 
 
 @guarded("Triton launches")
@@ -48,7 +48,7 @@ def _route_mstx(torch_npu: Any) -> None:
     from stepwatch.torch import _mstx
 
     _mstx.route(torch_npu.npu.mstx)
-    _native.find_profiler()
+    _recorder.find_profiler()
 
 
 def install() -> None:

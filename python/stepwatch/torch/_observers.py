@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._hooks import guarded, warn
 
 # The members of at::RecordFunctionCallback, as src/python/torch_abi.h repeats them.
@@ -45,7 +45,7 @@ def install() -> None:
     if not has_known_layout(header.read_text(encoding="utf-8")):
         raise RuntimeError(f"PyTorch {torch.__version__} declares its callbacks in a new way")
     sample = torch.empty(1, device="cpu")
-    result = _native.observe_torch(
+    result = _recorder.observe_torch(
         lambda: sample.view_as(sample),
         sample._cdata,
         torch._C._dispatch_keys(sample).raw_repr(),
@@ -56,6 +56,6 @@ def install() -> None:
         raise RuntimeError(f"the callbacks of PyTorch {torch.__version__} do not answer")
     subscription, knows_shapes = result
     # A change of level must not reach a PyTorch that has been torn down.
-    atexit.register(_native.unsubscribe, subscription)
+    atexit.register(_recorder.unsubscribe, subscription)
     if not knows_shapes:
         warn(f"the shapes of operators cannot be read in PyTorch {torch.__version__}")

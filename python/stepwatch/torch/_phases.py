@@ -18,9 +18,9 @@ from typing import Any
 import torch
 from torch.utils.data._utils import worker
 
-from stepwatch import _hooks, _native, _session, _streams
+from stepwatch import _hooks, _recorder, _session, _streams
 from stepwatch._hooks import guarded
-from stepwatch._native import begin_phase, end_phase
+from stepwatch._recorder import begin_phase, end_phase
 from stepwatch.torch import _compile, _devices, _reduction, _roots
 from stepwatch.torch._compile import is_compiling
 
@@ -35,17 +35,17 @@ _optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary
 @guarded("changes of model, device and rank")
 def _look_around(has_seen_forward: bool) -> bool:
     # Only at a step, so that launchers and data workers leave no recording.
-    if _native.time_collection not in gc.callbacks:
-        gc.callbacks.append(_native.time_collection)
+    if _recorder.time_collection not in gc.callbacks:
+        gc.callbacks.append(_recorder.time_collection)
     _devices.adopt_rank()
     _devices.adopt_accelerator()
     return _roots.look_further(has_seen_forward)
 
 
 def _leave_to_parent() -> None:
-    _native.forget_loop()
-    if _native.time_collection in gc.callbacks:
-        gc.callbacks.remove(_native.time_collection)
+    _recorder.forget_loop()
+    if _recorder.time_collection in gc.callbacks:
+        gc.callbacks.remove(_recorder.time_collection)
 
 
 def _wrap_fetch(fetch: _Call) -> _Call:
@@ -75,12 +75,12 @@ def _wrap_backward(run: _Call) -> _Call:
             return run(outputs, *args, **kwargs)
         hook = None
         try:
-            if _devices.waits_on_device or _native.has_seen_ddp():
+            if _devices.waits_on_device or _recorder.has_seen_ddp():
                 hook = _reduction.watch(outputs)
             return run(outputs, *args, **kwargs)
         finally:
             if hook is not None:
-                _native.overlap_reductions(False)
+                _recorder.overlap_reductions(False)
                 # Only a graph that is retained can run again.
                 if args[1]:
                     hook.remove()
@@ -98,7 +98,7 @@ def _before_update(optimizer: Any, _args: object, _kwargs: object) -> None:
     if is_compiling() or begin_phase(_UPDATE, optimizer):
         return
     # No hook follows an update that raised an exception, so that one still seems to be running.
-    if not _native.is_in_pass() and not _is_inside_another_update():
+    if not _recorder.is_in_pass() and not _is_inside_another_update():
         end_phase(_UPDATE)
         begin_phase(_UPDATE, optimizer)
 
@@ -152,7 +152,7 @@ def install() -> None:
     )
 
     _compile.never_compile(sys.modules[__name__], _devices, _hooks, _reduction, _roots, _streams)
-    _native.watch_loop(functools.partial(list, _optimizers), _look_around)
+    _recorder.watch_loop(functools.partial(list, _optimizers), _look_around)
     optimizer = torch.optim.Optimizer
     register_optimizer_step_pre_hook(_before_update)
     register_optimizer_step_post_hook(_after_update)
@@ -169,6 +169,6 @@ def install() -> None:
             (id(one), one) for one in gc.get_objects() if optimizer in type(one).__mro__
         )
 
-    _session.before_stop.append(_native.finish_loop)
-    atexit.register(_native.finish_loop)
+    _session.before_stop.append(_recorder.finish_loop)
+    atexit.register(_recorder.finish_loop)
     os.register_at_fork(after_in_child=_leave_to_parent)

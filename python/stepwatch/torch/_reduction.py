@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch._hooks import guarded
 from stepwatch.torch import _devices
 
@@ -21,7 +21,7 @@ _engine: Any = torch.autograd.Variable._execution_engine
 
 def _queue_wait(_: object) -> None:
     _engine.queue_callback(
-        _native.begin_device_wait if _devices.waits_on_device else _native.begin_host_wait
+        _recorder.begin_device_wait if _devices.waits_on_device else _recorder.begin_host_wait
     )
 
 
@@ -34,5 +34,5 @@ def watch(outputs: tuple[Any, ...]) -> Any:
     if first_node is None or getattr(compiler, "compiled_autograd_enabled", False):
         return None
     hook = first_node.register_prehook(_queue_wait)
-    _native.overlap_reductions(True)
+    _recorder.overlap_reductions(True)
     return hook

@@ -14,7 +14,7 @@ from typing import Any
 
 from torch.nn import Module
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch.torch._compile import is_compiling
 
 _Call = Callable[..., Any]
@@ -33,7 +33,7 @@ def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_any(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if is_compiling() or _native.is_in_pass():
+    if is_compiling() or _recorder.is_in_pass():
         return module._call_impl(*args, **kwargs)
     _Search.calls_left -= 1
     if _Search.calls_left <= 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from stepwatch import _bindings
+from stepwatch import _guard
 from stepwatch.transport._errors import InvalidRequestError
 
 
@@ -29,7 +29,7 @@ def locate(buffer: Any) -> HostMemory:
     view = memoryview(buffer)
     if not view.contiguous:
         raise InvalidRequestError("the buffer is not contiguous")
-    return HostMemory(view, _bindings.address_of(view), view.nbytes, not view.readonly)
+    return HostMemory(view, _guard.address_of(view), view.nbytes, not view.readonly)
 
 
 def check_count(name: str, count: int) -> int:
@@ -42,7 +42,7 @@ def check_count(name: str, count: int) -> int:
 class Region:
     """Registered memory. It and its buffer stay until it, or its worker, is closed."""
 
-    def __init__(self, native: _bindings.Region, held: object, open_regions: set[Region]) -> None:
+    def __init__(self, native: _guard.Region, held: object, open_regions: set[Region]) -> None:
         self._native = native
         self._held = held
         self._open_regions = open_regions
@@ -93,7 +93,7 @@ class Region:
 class Arena:
     """One mapping that hands out regions."""
 
-    def __init__(self, native: _bindings.Arena, open_regions: set[Region]) -> None:
+    def __init__(self, native: _guard.Arena, open_regions: set[Region]) -> None:
         self._native = native
         self._open_regions = open_regions
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from stepwatch import _bindings
+from stepwatch import _guard
 from stepwatch.transport._errors import InvalidRequestError, TransportError
 from stepwatch.transport._memory import Arena, Region, check_count, locate
 
@@ -43,14 +43,14 @@ def _names(interfaces: str | Iterable[str]) -> list[str]:
 
 def available(interfaces: str | Iterable[str] = ()) -> dict[str, Availability]:
     """Say what a worker would open if it named each transport. This listens nowhere."""
-    found = _bindings.available(_names(interfaces))
+    found = _guard.available(_names(interfaces))
     return {name: Availability(name, devices, why or None) for name, devices, why in found}
 
 
 class Transfer:
     """A read or write that is under way. It goes on without this handle."""
 
-    def __init__(self, native: _bindings.Transfer) -> None:
+    def __init__(self, native: _guard.Transfer) -> None:
         self._native = native
 
     @property
@@ -102,7 +102,7 @@ class Worker:
         self._staging = locate(bytearray() if staging is None else staging)
         if not self._staging.is_writable:
             raise InvalidRequestError("the staging memory is read-only")
-        self._native = _bindings.Worker(
+        self._native = _guard.Worker(
             transport, _names(interfaces), self._staging.address, self._staging.size
         )
         self._regions: set[Region] = set()
@@ -225,7 +225,7 @@ class Worker:
         def forgive(index: int, error: TransportError) -> bool:
             return handler is not None and bool(handler(listed[index], error))
 
-        _bindings.wait([transfer._native for transfer in listed], timeout, forgive)
+        _guard.wait([transfer._native for transfer in listed], timeout, forgive)
 
     def close(self) -> None:
         """Cancel its transfers, cut off its peers, and close its regions."""

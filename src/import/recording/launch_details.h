@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "profile/profile.h"
+#include "model/profile.h"
 
 namespace stepwatch::recording {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "import/recording/process_file.h"
-#include "profile/whereabouts.h"
+#include "model/whereabouts.h"
 
 namespace stepwatch::recording {
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/warnings.h"
-#include "profile/whereabouts.h"
+#include "model/whereabouts.h"
 
 namespace stepwatch::recording {
 

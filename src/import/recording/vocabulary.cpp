@@ -4,8 +4,8 @@
 #include "format/recording.h"
 #include "import/profile_builder.h"
 #include "import/recording/launch_details.h"
-#include "profile/collective_names.h"
-#include "profile/mark_pairs.h"
+#include "model/collective_names.h"
+#include "model/mark_pairs.h"
 
 namespace stepwatch::recording {
 

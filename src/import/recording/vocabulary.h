@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/pattern.h"
-#include "profile/profile.h"
+#include "model/profile.h"
 
 namespace stepwatch::recording {
 

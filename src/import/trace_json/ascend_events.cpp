@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "import/launch_table.h"
-#include "profile/collective_names.h"
+#include "model/collective_names.h"
 
 namespace stepwatch::trace_json {
 namespace {

@@ -1,7 +1,7 @@
 #include "import/trace_json/kineto_events.h"
 
 #include "base/text.h"
-#include "profile/collective_names.h"
+#include "model/collective_names.h"
 
 namespace stepwatch::trace_json {
 namespace {

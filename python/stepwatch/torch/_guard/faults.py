@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import torch.distributed as dist
 
-from stepwatch import _bindings, repair
-from stepwatch._bindings import Age, Cause
+from stepwatch import _guard, repair
+from stepwatch._guard import Age, Cause
 from stepwatch.torch._guard.own_state import OwnState
 
 Stage = Literal["passes", "update", "other"]
@@ -44,9 +44,9 @@ class Report(NamedTuple):
     is_in_passes: bool = False
     detail: str = ""
 
-    def native(self) -> _bindings.Report:
+    def native(self) -> _guard.Report:
         """Return what the plan needs."""
-        return _bindings.Report(*self[:-1])
+        return _guard.Report(*self[:-1])
 
     def encode(self) -> str:
         """Return it as JSON, for a store that others can write to as well."""
@@ -88,7 +88,7 @@ def decode(error: BaseException, stage: Stage = "other") -> Fault:
             if isinstance(inner, BaseException) and not any(inner is known for known in chain):
                 chain.append(inner)
     text = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
-    cause = _bindings.decode_exception(text.encode(errors="replace"))
+    cause = _guard.decode_exception(text.encode(errors="replace"))
     if cause is Cause.exception and isinstance(error, dist.DistNetworkError):
         cause = Cause.process_lost
     # Ctrl-C is never the result of bad values.
@@ -117,7 +117,7 @@ class Faults:
         self._own_state = own_state
         self._pending: collections.deque[Fault] = collections.deque()
         self._counts: collections.Counter[int] = collections.Counter()
-        self._memory = _bindings.GuardedMemory()
+        self._memory = _guard.GuardedMemory()
         self._ranges: list[tuple[int, int]] = []
         self._donated_at = 0
         # When each checkpoint was whole, or was loaded from before this guard.
@@ -141,7 +141,7 @@ class Faults:
     def is_memory_sound(self) -> bool:
         """Tell whether no memory fault waits to be reported."""
         causes = [fault.cause for fault in self._pending.copy()]
-        return not self._memory.has_fault() and not any(map(_bindings.is_memory_fault, causes))
+        return not self._memory.has_fault() and not any(map(_guard.is_memory_fault, causes))
 
     def count_in(self, step: int) -> int:
         """Return how often this rank has reported memory faults in a step."""
@@ -173,13 +173,13 @@ class Faults:
         while self._pending:
             faults.append(self._pending.popleft())
         causes = {fault.cause for fault in faults} - {Cause.failed_copy}
-        if any(map(_bindings.is_memory_fault, causes)):
+        if any(map(_guard.is_memory_fault, causes)):
             self._counts[step] += 1
         return [self._report(fault, step) for fault in faults]
 
     def _report(self, fault: Fault, step: int) -> Report:
         age, clean = Age.fresh, list(self.checkpoints)
-        if _bindings.needs_time_test(fault.cause):
+        if _guard.needs_time_test(fault.cause):
             time = self._time_of(fault)
             age = repair._age_of(repair._Stamp(time))
             if age is Age.fresh and time <= self._donated_at:

@@ -16,8 +16,8 @@ import torch.distributed as dist
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from stepwatch import _native
-from stepwatch._bindings import Cause
+from stepwatch import _recorder
+from stepwatch._guard import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
 from stepwatch.torch._guard import private, refill
 from stepwatch.torch._guard.checkpoints import Checkpoints
@@ -89,7 +89,7 @@ class Guard:
 
         self._team = team = Team()
         # Processes that were spawned without a launcher have no RANK to record as.
-        _native.set_rank(team.rank, dist.get_world_size())
+        _recorder.set_rank(team.rank, dist.get_world_size())
         sets = agree_on_sets(team, replicas, training.shared)
         worker = None if team.greatest([worker is None])[0] else worker
         writes_shard = sets[team.rank] == team.rank
@@ -204,7 +204,7 @@ class Guard:
     def _rest(self) -> None:
         self._faults.guard([])
         self._training.update_claim.release()
-        _native.step_end()
+        _recorder.step_end()
         if self._termination is not None:
             self._termination.close()
             self._termination = None

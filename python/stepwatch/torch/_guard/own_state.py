@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from stepwatch import _bindings
+from stepwatch import _guard
 from stepwatch.torch import _devices
 from stepwatch.torch._guard import plain, private, randomness, stateful, tensors, trees
 
@@ -66,7 +66,7 @@ class OwnState:
             self._ranges = list(map(tensors.range_of, buffers.values())) if is_plain else None
             self._addresses = addresses
         if self._ranges is not None:
-            return self._shapes, _bindings.join_ranges(self._ranges)
+            return self._shapes, _guard.join_ranges(self._ranges)
         # One copy from the device, not one for each.
         parts = self._live_buffers().values()
         device = next((one.device for one in parts if not one.is_cpu), "cpu")

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import torch.distributed as dist
 
-from stepwatch import _bindings, _native, repair, transport
-from stepwatch._bindings import Action, Cause, Plan
+from stepwatch import _guard, _recorder, repair, transport
+from stepwatch._guard import Action, Cause, Plan
 from stepwatch.repair import NeedsCheckpoint, Outcome, Recovery
 from stepwatch.torch._guard.checkpoint_files import DamagedError
 from stepwatch.torch._guard.drill import DrillError
@@ -74,7 +74,7 @@ class Recoverer:
             raise error
         fault = decode(error, stage)
         self._last_error = error
-        if _bindings.is_memory_fault(fault.cause):
+        if _guard.is_memory_fault(fault.cause):
             # Its frames hold the activations, for which the next try needs the room.
             traceback.clear_frames(error.__traceback__)
         if fault.cause is Cause.process_lost and stage != "update":
@@ -85,7 +85,7 @@ class Recoverer:
                 return True
             self._own_exception = self._own_exception or error
         self._faults.add(fault)
-        return _bindings.is_memory_fault(fault.cause)
+        return _guard.is_memory_fault(fault.cause)
 
     def end_with(self, error: BaseException) -> NoReturn:
         """Stop for an exception that has ended the user's loop."""
@@ -107,7 +107,7 @@ class Recoverer:
         """Report a memory fault and release the peers. Return the vote's time-out."""
         while True:
             self._post()
-            if self._faults.count_in(self.step) > _bindings.MOST_FAULTS_IN_STEP:
+            if self._faults.count_in(self.step) > _guard.MOST_FAULTS_IN_STEP:
                 return _GRACE_SECONDS
             try:
                 with self._team.severing_after(self._timeout):
@@ -115,7 +115,7 @@ class Recoverer:
                     see_through()
                 return self._timeout
             except Exception as error:
-                if not _bindings.is_memory_fault(decode(error).cause):
+                if not _guard.is_memory_fault(decode(error).cause):
                     # On blank weights, an exception says nothing about the program.
                     self._last_error = self._replay_error = error
                     return _GRACE_SECONDS
@@ -144,11 +144,11 @@ class Recoverer:
 
     def _plan(self, round_: int, *, is_broken: bool = False) -> Plan:
         reports = [report.native() for report in self._reports]
-        return _bindings.make_plan(reports, self._replicas.sets, round_, is_broken)
+        return _guard.make_plan(reports, self._replicas.sets, round_, is_broken)
 
     def recover(self, own: Snapshot, *, is_in_passes: bool) -> None:
         """Repair or roll back, or else raise. `own` is the rank's own state to go on from."""
-        token = _native.range_start("recovery", domain="guard")
+        token = _recorder.range_start("recovery", domain="guard")
         try:
             for round_ in itertools.count():
                 plan = self._plan(round_)
@@ -164,7 +164,7 @@ class Recoverer:
                     break
             self._conclude(plan, "redone" if is_in_passes else "rolled_forward", refill)
         finally:
-            _native.range_end(token)
+            _recorder.range_end(token)
 
     def _worker_for(self, plan: Plan) -> Mapping[str, Any] | None:
         if self._worker is None or plan.avoids_transport:
@@ -202,7 +202,7 @@ class Recoverer:
         except transport.TransportError as error:
             # A copy function's exception is in the text.
             fault = decode(error)
-            has_fault = _bindings.is_memory_fault(fault.cause)
+            has_fault = _guard.is_memory_fault(fault.cause)
             self._faults.add(
                 fault if has_fault else dataclasses.replace(fault, cause=Cause.failed_copy)
             )
@@ -230,7 +230,7 @@ class Recoverer:
         details = sorted(
             (
                 one.cause is not Cause.replicas_differ,
-                not _bindings.is_memory_fault(one.cause),
+                not _guard.is_memory_fault(one.cause),
                 one.rank,
                 one.detail,
             )
@@ -281,7 +281,7 @@ class Recoverer:
         cost, outcome, reason = int(recovery.seconds * 1e9), recovery.outcome, recovery.reason
         for rank in ranks:
             cause = recovery.causes.get(rank, "process_lost")
-            _native.report_recovery(
+            _recorder.report_recovery(
                 number, recovery.step, rank, cost, recovery.bytes, cause, outcome, reason
             )
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from stepwatch import _bindings, transport
+from stepwatch import _guard, transport
 from stepwatch.torch._guard import tensors
 from stepwatch.torch._guard.shared_state import SharedState
 from stepwatch.torch._guard.team import Team
@@ -136,7 +136,7 @@ class Refill:
             descriptors = [offer["descriptors"] for offer in alike]
             worker, regions = self._regions(memories)
             natives = [region._native for region in regions]
-            _bindings.refill(worker._native, natives, descriptors, self._timeout)
+            _guard.refill(worker._native, natives, descriptors, self._timeout)
         else:
             self._take_over_gloo(memories, donors[0])
         self._state.adopt(offers[0]["state"], room)

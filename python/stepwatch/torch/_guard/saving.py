@@ -7,8 +7,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepwatch import _bindings
-from stepwatch._bindings import Cause, Plan
+from stepwatch import _guard
+from stepwatch._guard import Cause, Plan
 from stepwatch.repair import Recovery
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.faults import Faults, decode
@@ -81,7 +81,7 @@ class Saver:
             if self.faults.writes_shard:
                 self.checkpoints.write_shard(step, progress.content(), self.faults.is_memory_sound)
         except OSError as error:
-            if _bindings.is_memory_fault(decode(error).cause):
+            if _guard.is_memory_fault(decode(error).cause):
                 raise
             self._has_failed = True
             self._give_up(error)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from stepwatch import _native
+from stepwatch import _recorder
 from stepwatch.torch._guard.drill import Drills
 from stepwatch.torch._guard.faults import Faults, Stage
 from stepwatch.torch._guard.own_state import Snapshot
@@ -45,7 +45,7 @@ class Stepper:
         while True:
             recoverer.step = step = progress.next_step
             if marked != step:
-                _native.step(marked := step)
+                _recorder.step(marked := step)
             start, outcome, patience = self._try_passes(train_step, step, asked)
             if recoverer.vote(patience):
                 recoverer.recover(start, is_in_passes=True)

@@ -20,7 +20,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
-from stepwatch import _bindings, _native
+from stepwatch import _guard, _recorder
 from stepwatch.torch._guard import plain, private, tensors
 from stepwatch.torch._guard.faults import Report
 
@@ -82,7 +82,7 @@ class Team:
         # Reports are numbered from 1.
         self._last_posted = 0
         self._last_read = 0
-        self._host: _bindings.HostVote | None = None
+        self._host: _guard.HostVote | None = None
         self._neighbours: list[int] = []
         # Those that vote over gloo.
         self._leaders = list(range(self.size))
@@ -98,7 +98,7 @@ class Team:
         )
         vote = None
         with contextlib.suppress(RuntimeError):
-            vote = _bindings.HostVote(str(path), members.index(self.rank), len(members))
+            vote = _guard.HostVote(str(path), members.index(self.rank), len(members))
             vote.cast(0)
         try:
             self.greatest([0])
@@ -174,7 +174,7 @@ class Team:
 
     def vote(self, timeout: float | None = None) -> list[Report]:
         """Wait for all ranks, and return what they have posted since the last vote."""
-        waiting = _native.collective_start("vote")
+        waiting = _recorder.collective_start("vote")
         try:
             last = self._greatest_on_host(self._last_posted, timeout)
             if len(self._leaders) > 1:
@@ -182,7 +182,7 @@ class Team:
                     (last,) = self._greatest_among(self._leaders, [last], timeout)
                 last = self._greatest_on_host(last, timeout)
         finally:
-            _native.range_end(waiting)
+            _recorder.range_end(waiting)
         return self._read_up_to(last, timeout or 60) if last > self._last_read else []
 
     def find_dead(self) -> list[int]:

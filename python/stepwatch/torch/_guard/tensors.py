@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import torch
 
-from stepwatch import _bindings
+from stepwatch import _guard
 
 _PIECE_BYTES = 32 << 20
 
@@ -71,7 +71,7 @@ def checksum(tensor: torch.Tensor) -> int:
     result = 0
     for piece in pieces_of(memory_of(tensor.to_dense().contiguous())):
         copy = piece.cpu()
-        result = _bindings.checksum(copy.data_ptr(), len(copy), result)
+        result = _guard.checksum(copy.data_ptr(), len(copy), result)
     return result
 
 

@@ -1,0 +1,164 @@
+#include "analysis/compare/compare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+
+#include "analysis/compare/change.h"
+#include "analysis/findings/judge.h"
+#include "base/error.h"
+
+namespace stepwatch {
+namespace {
+
+// Names are many, so each must be surer than the one step time.
+constexpr double kStepConfidence = 0.95;
+constexpr double kNameConfidence = 0.99;
+
+template <class Name>
+using SamplesByName = std::map<Name, std::vector<double>>;
+
+/// A run's times in each of its regular steps, as the mean over the ranks that have the step.
+class RunSamples {
+ public:
+  explicit RunSamples(const Job& job) {
+    StepChoice choice = choose_steps(job, 1);
+    skipped_steps = choice.skipped();
+    steps = std::move(choice.regular);
+    for (const StepId id : steps) places_.emplace(id, places_.size());
+    if (steps.empty()) places_.emplace(std::nullopt, 0);
+    rank_counts_.resize(places_.size());
+    for (const JobRank& rank : job.ranks) {
+      for (const StepFigures& figures : rank.timeline.steps) {
+        if (places_.contains(figures.step)) ++rank_counts_[places_[figures.step]];
+      }
+    }
+    for (const JobRank& rank : job.ranks) {
+      for (const StepFigures& figures : rank.timeline.steps)
+        add(step, figures.step, figures.length());
+      for (const RangeCell& cell : rank.timeline.cells) {
+        const StepRangeRow& row = cell.row;
+        if (!places_.contains(row.step)) continue;
+        const QualifiedName& name = job.name_table.ranges[row.range];
+        add(host[name], row.step, row.times.host.value_or(0));
+        const auto busy = row.times.device_busy ? row.times.device_busy : row.times.device;
+        if (busy) add(device[name], row.step, *busy);
+      }
+    }
+    for (const auto& [key, time] : job.totals.kernels_by_step) {
+      if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
+    }
+  }
+
+  std::vector<StepId> steps;
+  std::vector<StepId> skipped_steps;
+  std::vector<double> step;
+  SamplesByName<QualifiedName> host;
+  SamplesByName<QualifiedName> device;
+  SamplesByName<std::string> kernels;
+
+ private:
+  void add(std::vector<double>& samples, std::optional<StepId> id, Nanos time) const {
+    samples.resize(places_.size());
+    const auto place = places_.find(id);
+    if (place == places_.end()) return;
+    samples[place->second] += static_cast<double>(time) / std::max(1, rank_counts_[place->second]);
+  }
+
+  std::map<std::optional<StepId>, std::size_t> places_;
+  std::vector<int> rank_counts_;
+};
+
+template <class Name>
+std::map<Name, Change> changes_of(const SamplesByName<Name>& before,
+                                  const SamplesByName<Name>& after, const NameFilter& filter) {
+  const auto samples = [](const SamplesByName<Name>& run, const Name& name) {
+    const auto found = run.find(name);
+    return found != run.end() ? StepSamples(found->second) : std::nullopt;
+  };
+  std::map<Name, Change> changes;
+  for (const auto* run : {&before, &after}) {
+    for (const auto& [name, unused] : *run) {
+      if (changes.contains(name) || !filter.admits(name)) continue;
+      changes[name] = measure_change(samples(before, name), samples(after, name), kNameConfidence);
+    }
+  }
+  return changes;
+}
+
+/// Real changes come first, and the largest of them first.
+std::pair<bool, Nanos> prominence(const Change& change) {
+  return {change.status != Change::Status::kUnchanged, std::abs(change.difference())};
+}
+
+double mean_step(const RunSamples& run) {
+  return std::accumulate(run.step.begin(), run.step.end(), 0.0) /
+         static_cast<double>(run.step.size());
+}
+
+/// `plain_growth` is that of the mean over every step, the odd ones too.
+bool exceeds(const Change& step, double plain_growth, double limit, Warnings& warnings) {
+  if (step.fraction().value_or(0) <= limit) {
+    if (plain_growth > limit) {
+      warnings.add(
+          Problem::kInconclusive,
+          fmt::format("counting the odd steps too, the mean grew by {:.1f}%", 100 * plain_growth));
+    }
+    return false;
+  }
+  const bool is_beyond_noise = step.difference() > step.noise.value_or(0);
+  if (!step.noise) {
+    warnings.add(Problem::kInconclusive, "with fewer than two steps, the noise is unknown");
+  } else if (!is_beyond_noise) {
+    warnings.add(Problem::kInconclusive,
+                 "the step grew by more than the limit, but within the noise; record more steps");
+  }
+  return is_beyond_noise;
+}
+
+}  // namespace
+
+Comparison compare(const Job& before, const Job& after, const NameFilter& filter,
+                   std::optional<double> limit, Warnings& warnings) {
+  const RunSamples old_run(before);
+  const RunSamples new_run(after);
+  if (old_run.steps.empty() != new_run.steps.empty()) {
+    throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has",
+                            old_run.steps.empty() ? "BASE" : "NEW"));
+  }
+  Comparison result{.before = {.run = before.run,
+                               .ranks = std::ssize(before.ranks),
+                               .steps = old_run.steps,
+                               .skipped_steps = old_run.skipped_steps,
+                               .verdict = judge(before)},
+                    .after = {.run = after.run,
+                              .ranks = std::ssize(after.ranks),
+                              .steps = new_run.steps,
+                              .skipped_steps = new_run.skipped_steps,
+                              .verdict = judge(after)},
+                    .step = measure_change(old_run.step, new_run.step, kStepConfidence),
+                    .limit = limit};
+  result.is_regression =
+      limit && exceeds(result.step, mean_step(new_run) / mean_step(old_run) - 1, *limit, warnings);
+
+  const auto on_device = changes_of(old_run.device, new_run.device, filter);
+  for (const auto& [name, change] : changes_of(old_run.host, new_run.host, filter)) {
+    const auto device = on_device.find(name);
+    result.ranges.push_back(
+        {name, change, device != on_device.end() ? std::optional(device->second) : std::nullopt});
+  }
+  for (const auto& [name, change] : changes_of(old_run.kernels, new_run.kernels, filter)) {
+    result.kernels.push_back({name, change});
+  }
+  std::ranges::stable_sort(result.ranges, std::greater{}, [](const RangeChange& range) {
+    return std::max(prominence(range.host), prominence(range.device.value_or(Change{})));
+  });
+  std::ranges::stable_sort(result.kernels, std::greater{},
+                           [](const KernelChange& kernel) { return prominence(kernel.device); });
+  return result;
+}
+
+}  // namespace stepwatch

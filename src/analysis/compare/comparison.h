@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/findings/verdict.h"
+#include "analysis/ranges/names.h"
+#include "base/run_label.h"
+#include "base/warnings.h"
+#include "table/table.h"
+
+namespace stepwatch {
+
+/// How a time per step and rank differs between two runs.
+struct Change {
+  enum class Status : std::uint8_t { kUnchanged, kGrew, kShrank, kAppeared, kVanished };
+
+  Status status = Status::kUnchanged;
+  /// Empty on the side that lacks the name.
+  std::optional<Nanos> before;
+  std::optional<Nanos> after;
+  /// The largest difference that chance explains. Empty with fewer than two steps on a side.
+  std::optional<Nanos> noise;
+
+  Nanos difference() const { return after.value_or(0) - before.value_or(0); }
+  std::optional<double> fraction() const {
+    if (!before || !after || *before == 0) return std::nullopt;
+    return static_cast<double>(difference()) / static_cast<double>(*before);
+  }
+};
+
+std::string_view name_of(Change::Status status);
+
+struct RangeChange {
+  QualifiedName name;
+  Change host;
+  /// Of its busy time, if it launched anything in either run.
+  std::optional<Change> device;
+};
+
+struct KernelChange {
+  std::string name;
+  Change device;
+};
+
+struct ComparedRun {
+  std::string source;
+  /// Of recordings.
+  std::optional<RunLabel> run;
+  std::int64_t ranks = 0;
+  /// Those compared; none for a profile without steps, which is compared whole.
+  std::vector<StepId> steps;
+  /// Warm-up and stub steps.
+  std::vector<StepId> skipped_steps;
+  Verdict verdict;
+};
+
+/// The result of `compare`. Names are in the order of their change, largest first.
+struct Comparison {
+  ComparedRun before;
+  ComparedRun after;
+  Change step;
+  std::vector<RangeChange> ranges;
+  std::vector<KernelChange> kernels;
+  /// The limit of --fail-above, as a fraction.
+  std::optional<double> limit;
+  bool is_regression = false;
+  std::vector<Warning> warnings;
+};
+
+/// The tables of the JSON form. They refer to `comparison`, which must outlive them.
+std::vector<Table> comparison_tables(const Comparison& comparison);
+
+}  // namespace stepwatch

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "analysis/findings/peer_group.h"
+#include "analysis/findings/verdict.h"
+
+namespace stepwatch {
+
+/// Compares peers range by range, as far as it is asked to.
+class RangeExcesses {
+ public:
+  /// Peers are measured against those that are not `suspect`.
+  RangeExcesses(const PeerGroup& group, std::vector<bool> suspect)
+      : group_(&group), suspect_(std::move(suspect)) {}
+
+  const Excess& of(std::uint32_t range, Measure measure);
+
+  /// The innermost range that explains 80% of `excess`, which the peers at `spots` typically have,
+  /// give or take `error`.
+  std::optional<Culprit> find_culprit(std::span<const RankStep> spots, double excess, double error);
+
+ private:
+  struct Candidate;
+  Candidate assess(std::uint32_t range, Measure measure, std::span<const RankStep> spots);
+
+  const PeerGroup* group_;
+  std::vector<bool> suspect_;
+  std::map<std::pair<std::uint32_t, Measure>, Excess> known_;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,185 @@
+#include "analysis/findings/peers.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "base/pattern.h"
+
+namespace stepwatch {
+namespace {
+
+/// A group binds its members if it carries this much of their traffic; a barrier does not.
+constexpr double kBindingShare = 0.02;
+/// A count is part of a rank's routine if this share of the steps has it.
+constexpr double kRoutineShare = 0.8;
+/// A rank whose routine is unique joins a group whose routine is this similar.
+constexpr double kSimilar = 0.8;
+
+/// Ranks that are connected through the groups that carry their data.
+std::vector<Peers> split_by_traffic(const Peers& ranks) {
+  std::map<std::string_view, std::vector<std::size_t>> members;
+  std::vector<std::size_t> silent;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    double total = 0;
+    for (const auto& [group, time] : ranks[i]->transfer_by_group)
+      total += static_cast<double>(time);
+    for (const auto& [group, time] : ranks[i]->transfer_by_group) {
+      if (static_cast<double>(time) >= kBindingShare * total) members[group].push_back(i);
+    }
+    if (ranks[i]->transfer_by_group.empty()) silent.push_back(i);
+  }
+  // Where every rank has a smaller group as well, a group of all of them crosses stages.
+  std::set<std::size_t> in_smaller_group;
+  for (const auto& [group, indices] : members) {
+    if (indices.size() > 1 && indices.size() < ranks.size())
+      in_smaller_group.insert(indices.begin(), indices.end());
+  }
+  if (in_smaller_group.size() == ranks.size()) {
+    std::erase_if(members, [&](const auto& group) { return group.second.size() == ranks.size(); });
+  }
+
+  std::vector<std::size_t> leader(ranks.size());
+  std::iota(leader.begin(), leader.end(), 0);
+  const auto root = [&](std::size_t i) {
+    while (leader[i] != i) i = leader[i] = leader[leader[i]];
+    return i;
+  };
+  for (const auto& [group, indices] : members) {
+    for (const std::size_t i : indices) leader[root(i)] = root(indices.front());
+  }
+  for (const std::size_t i : silent) leader[i] = silent.front();
+  std::map<std::size_t, Peers> components;
+  for (std::size_t i = 0; i < ranks.size(); ++i) components[root(i)].push_back(ranks[i]);
+  std::vector<Peers> groups;
+  for (auto& [first, component] : components) groups.push_back(std::move(component));
+  return groups;
+}
+
+/// How often a rank runs each range in a step, and under kTasks how many kernels.
+using Routine = std::map<std::uint32_t, std::int64_t>;
+constexpr std::uint32_t kTasks = UINT32_MAX;
+
+/// Whatever has no usual count on this rank is added to `irregular`.
+Routine find_routine(const JobRank& rank, std::span<const StepId> steps,
+                     std::set<std::uint32_t>& irregular) {
+  std::map<std::uint32_t, std::vector<std::int64_t>> counts;
+  for (const StepId step : steps) {
+    if (const StepFigures* figures = rank.find_step(step))
+      counts[kTasks].push_back(figures->compute_tasks);
+  }
+  for (const RangeCell& cell : rank.timeline.cells) {
+    const auto step = cell.row.step;
+    if (step && std::ranges::binary_search(steps, *step))
+      counts[cell.row.range].push_back(cell.row.count);
+  }
+  const std::size_t step_count = counts[kTasks].size();
+  Routine routine;
+  for (auto& [name, seen] : counts) {
+    if (2 * seen.size() <= step_count) {
+      if (static_cast<double>(seen.size()) > (1 - kRoutineShare) * static_cast<double>(step_count))
+        irregular.insert(name);
+      continue;
+    }
+    std::ranges::sort(seen);
+    const std::int64_t usual = seen[seen.size() / 2];
+    if (static_cast<double>(std::ranges::count(seen, usual)) <
+        kRoutineShare * static_cast<double>(step_count)) {
+      irregular.insert(name);
+    } else if (usual > 0) {
+      routine[name] = usual;
+    }
+  }
+  return routine;
+}
+
+std::int64_t count_in(const Routine& routine, std::uint32_t name) {
+  const auto found = routine.find(name);
+  return found != routine.end() ? found->second : 0;
+}
+
+/// From 0 to 1. A routine that only adds ranges to the other, such as logging, is close to it.
+double similarity(const Routine& a, const Routine& b) {
+  const auto share = [](std::int64_t part, std::int64_t whole) {
+    return whole == 0 ? 1 : static_cast<double>(part) / static_cast<double>(whole);
+  };
+  Routine either = a;
+  either.insert(b.begin(), b.end());
+  either.erase(kTasks);
+  std::int64_t common = 0;
+  std::int64_t all = 0;
+  bool a_is_part = true;
+  bool b_is_part = true;
+  for (const auto& [name, unused] : either) {
+    const std::int64_t in_a = count_in(a, name);
+    const std::int64_t in_b = count_in(b, name);
+    common += std::min(in_a, in_b);
+    all += std::max(in_a, in_b);
+    a_is_part &= in_a == 0 || in_a == in_b;
+    b_is_part &= in_b == 0 || in_a == in_b;
+  }
+  const double ranges = std::max(share(common, all), a_is_part || b_is_part ? kSimilar : 0);
+  const std::int64_t tasks_a = count_in(a, kTasks);
+  const std::int64_t tasks_b = count_in(b, kTasks);
+  const bool one_more_at_most = std::abs(tasks_a - tasks_b) <= 1;
+  return std::min(
+      ranges, one_more_at_most ? 1 : share(std::min(tasks_a, tasks_b), std::max(tasks_a, tasks_b)));
+}
+
+std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> steps,
+                                    std::set<std::uint32_t> irregular, bool is_pipeline) {
+  std::vector<Routine> routines;
+  for (const JobRank* rank : ranks) routines.push_back(find_routine(*rank, steps, irregular));
+  std::map<Routine, Peers> alike;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    std::erase_if(routines[i], [&](const auto& entry) { return irregular.contains(entry.first); });
+    alike[routines[i]].push_back(ranks[i]);
+  }
+
+  // Ranks that differ from the rest in the same way are a stage. One rank that differs a little
+  // is just a rank, and may be the slow one, unless there is a pipeline for it to be a stage of.
+  std::vector<std::pair<Routine, Peers>> groups;
+  for (const auto& [routine, members] : alike) {
+    if (members.size() > 1 || is_pipeline) groups.emplace_back(routine, members);
+  }
+  for (const auto& entry : alike) {
+    if (entry.second.size() > 1 || is_pipeline) continue;
+    const auto closeness = [&](const auto& group) { return similarity(entry.first, group.first); };
+    const auto closest = std::ranges::max_element(groups, {}, closeness);
+    if (closest != groups.end() && closeness(*closest) >= kSimilar) {
+      closest->second.push_back(entry.second.front());
+    } else {
+      groups.emplace_back(entry);
+    }
+  }
+  std::vector<Peers> result;
+  for (auto& [routine, members] : groups) result.push_back(std::move(members));
+  return result;
+}
+
+}  // namespace
+
+std::vector<Peers> find_peers(const Peers& ranks, const NameTable& name_table,
+                              std::span<const StepId> steps) {
+  // A range that is named after its rank differs on every rank, and says nothing about the work.
+  // Nor does how often Python collects its garbage.
+  std::set<std::uint32_t> personal;
+  const Patterns rank_number({R"((?i)rank[-_ =:]?\d)"});
+  for (std::uint32_t range = 0; range < name_table.ranges.size(); ++range) {
+    const std::string& name = name_table.ranges[range].name;
+    if (name == "gc" || rank_number.found_in(name)) personal.insert(range);
+  }
+  const bool is_pipeline = std::ranges::any_of(ranks, &JobRank::sends_or_receives);
+  std::vector<Peers> groups;
+  for (const Peers& connected : split_by_traffic(ranks)) {
+    for (Peers& group : split_by_routine(connected, steps, personal, is_pipeline)) {
+      std::ranges::sort(group, {}, &JobRank::rank);
+      groups.push_back(std::move(group));
+    }
+  }
+  std::ranges::sort(groups, {}, [](const Peers& group) { return group.front()->rank; });
+  return groups;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "analysis/job/rank_steps.h"
+#include "base/selection.h"
+#include "base/warnings.h"
+#include "model/profile.h"
+
+namespace stepwatch {
+
+/// Figures by name, over any number of steps and ranks.
+struct NameTotals {
+  std::map<QualifiedName, RangeTimes<Distribution>> ranges;
+  /// The host time that the first name spent directly inside the second.
+  std::map<std::pair<QualifiedName, QualifiedName>, Nanos> nesting;
+  std::map<QualifiedName, std::int64_t> marks;
+  std::map<std::pair<std::string, TaskKind>, Distribution> kernels;
+  std::map<std::string, Distribution> launches;
+  std::map<LaunchShape, Distribution> launch_shapes;
+  /// Only on request. Ascend's numbered collectives go by the name of their operation.
+  std::map<std::pair<std::string, std::optional<StepId>>, Nanos> kernels_by_step;
+
+  /// Says which rank all of it came from.
+  void attribute_to(Rank rank);
+  /// The order of the calls does not matter.
+  void merge(NameTotals other);
+};
+
+/// All that is kept of a profile: figures per step and per name, and one entry per collective.
+struct Digest {
+  NameTotals totals;
+  NameTable name_table;
+  RankSteps timeline;
+};
+
+struct DigestOptions {
+  /// Only what belongs to these steps counts.
+  Selection steps;
+  bool with_kernels_by_step = false;
+};
+
+Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings);
+
+}  // namespace stepwatch

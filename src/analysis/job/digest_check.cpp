@@ -1,0 +1,83 @@
+#include "analysis/job/digest_check.h"
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <ranges>
+
+#include "base/numbers.h"
+
+namespace stepwatch {
+namespace {
+
+using std::ranges::all_of;
+using std::views::values;
+
+bool are_durations(std::initializer_list<std::optional<Nanos>> times) {
+  return all_of(times, [](std::optional<Nanos> time) { return time.value_or(0) >= 0; });
+}
+
+bool is_sound(const StepFigures& step) {
+  const auto& [host, compute, communication, overlap, idle, wait] = step.times;
+  return are_durations({host, compute, communication, overlap, idle, step.device_extent}) &&
+         !wait && !step.blocked && is_count(step.compute_tasks) && is_count(step.collectives);
+}
+
+bool is_sound(const RangeCell& cell) {
+  const auto& [host, self, framework, device, busy, launch] = cell.row.times;
+  return is_count(cell.row.count) && cell.device_work <= busy.value_or(0) &&
+         are_durations({host, self, framework, device, busy, launch, cell.device_work,
+                        cell.communicating, cell.finish});
+}
+
+bool is_sound(const Collective& collective) {
+  const auto [start, end] = collective.time;
+  return is_valid_time(start) && is_valid_time(end) && start <= end;
+}
+
+bool is_sound(const MemoryCurve& curve) {
+  return !curve.points.empty() && all_of(curve.points, [](MemoryCurve::Point point) {
+    return point.bytes >= 0 && point.time != INT64_MIN;
+  });
+}
+
+bool is_sound(const RangeTimes<Distribution>& times) {
+  const auto& [host, self, framework, device, busy, launch] = times;
+  return host.count() > 0 && all_of(std::array{&host, &self, &framework, &device, &busy, &launch},
+                                    &Distribution::is_sound);
+}
+
+constexpr auto kIsSound = [](const auto& part) { return is_sound(part); };
+
+}  // namespace
+
+bool is_sound(const NameTotals& totals) {
+  const auto is_filled = [](const Distribution& times) {
+    return times.count() > 0 && times.is_sound();
+  };
+  const auto is_duration = [](Nanos time) { return time >= 0; };
+  const auto has_kind = [](const auto& kernel) { return kernel.first.second <= TaskKind::kCopy; };
+  return all_of(totals.ranges | values, kIsSound) && all_of(totals.nesting | values, is_duration) &&
+         all_of(totals.marks | values, is_count) && all_of(totals.kernels, has_kind) &&
+         all_of(totals.kernels | values, is_filled) &&
+         all_of(totals.launches | values, is_filled) &&
+         all_of(totals.launch_shapes | values, is_filled) &&
+         all_of(totals.kernels_by_step | values, is_duration);
+}
+
+bool is_sound(const Digest& digest) {
+  const RankSteps& timeline = digest.timeline;
+  const NameTable& name_table = digest.name_table;
+  const auto has_name = [&](const RangeCell& cell) {
+    return cell.row.range < name_table.ranges.size();
+  };
+  const auto has_kind = [&](const Collective& one) {
+    return one.kind < name_table.collectives.size();
+  };
+  return is_sound(digest.totals) && all_of(timeline.steps, kIsSound) &&
+         all_of(timeline.cells, kIsSound) && all_of(timeline.cells, has_name) &&
+         all_of(timeline.collectives, kIsSound) && all_of(timeline.collectives, has_kind) &&
+         all_of(timeline.memory, kIsSound);
+}
+
+}  // namespace stepwatch

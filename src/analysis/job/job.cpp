@@ -1,0 +1,164 @@
+#include "analysis/job/job.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "table/statistics.h"
+
+namespace stepwatch {
+namespace {
+
+constexpr double kWarmUpAbove = 1.5;
+constexpr double kStubBelow = 0.2;
+/// Beyond this many steps it is warm-up only if every rank has more to do. Else one is slow.
+constexpr std::size_t kWarmUpOfOneRank = 2;
+
+struct StepLengths {
+  std::vector<StepId> ids;
+  /// The median over ranks.
+  std::vector<double> lengths;
+  /// The least that any rank spent outside communication.
+  std::vector<double> least_work;
+};
+
+StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
+  std::map<StepId, std::vector<const StepFigures*>> by_step;
+  for (const JobRank& rank : job.ranks) {
+    for (const StepFigures& figures : rank.timeline.steps) {
+      if (const auto step = figures.step) by_step[*step].push_back(&figures);
+    }
+  }
+  StepLengths result;
+  for (const auto& [id, of_ranks] : by_step) {
+    if (of_ranks.size() < least_ranks) continue;
+    std::vector<double> lengths;
+    Nanos least_work = kMaxTime;
+    for (const StepFigures* figures : of_ranks) {
+      lengths.push_back(static_cast<double>(figures->length()));
+      least_work = std::min(least_work, figures->length() - figures->times.communication);
+    }
+    result.ids.push_back(id);
+    result.lengths.push_back(median(std::move(lengths)));
+    result.least_work.push_back(static_cast<double>(least_work));
+  }
+  return result;
+}
+
+/// Windows share what is outside every step.
+void sort_timeline(RankSteps& timeline) {
+  combine(timeline.steps, &StepFigures::step,
+          [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
+  put_in_order(timeline.cells);
+}
+
+/// For each of `local`, its place in `all`, to which it is added if it is new.
+template <class Name>
+std::vector<std::uint32_t> translate(const std::vector<Name>& local, std::vector<Name>& all,
+                                     std::map<Name, std::uint32_t>& places) {
+  std::vector<std::uint32_t> translated;
+  for (const Name& name : local) {
+    const auto [place, is_new] = places.try_emplace(name, all.size());
+    if (is_new) all.push_back(name);
+    translated.push_back(place->second);
+  }
+  return translated;
+}
+
+template <class Item>
+void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
+  if (to.empty()) return to.swap(from);
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+}
+
+}  // namespace
+
+const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
+  // Steps mostly have no gaps, and a search through a large job misses the cache at every turn.
+  if (step && !timeline.steps.empty()) {
+    const std::size_t place = static_cast<std::size_t>(*step) -
+                              static_cast<std::size_t>(timeline.steps.front().step.value_or(0));
+    if (place < timeline.steps.size() && timeline.steps[place].step == step)
+      return &timeline.steps[place];
+  }
+  const auto found = std::ranges::lower_bound(timeline.steps, step, {}, &StepFigures::step);
+  return found != timeline.steps.end() && found->step == step ? &*found : nullptr;
+}
+
+const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
+  const std::pair key(step, range);
+  const auto found = std::ranges::lower_bound(timeline.cells, key, {}, &RangeCell::key);
+  return found != timeline.cells.end() && found->key() == key ? &*found : nullptr;
+}
+
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
+  Job job{.totals = std::move(totals)};
+  std::map<QualifiedName, std::uint32_t> range_places;
+  std::map<CollectiveKind, std::uint32_t> kind_places;
+  for (const auto& [name, times] : job.totals.ranges)
+    translate({name}, job.name_table.ranges, range_places);
+
+  std::ranges::stable_sort(windows, {}, &CaptureDigest::rank);
+  for (CaptureDigest& window : windows) {
+    RankSteps& part = window.timeline;
+    const NameTable name_table = std::move(window.name_table);
+    const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
+    const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
+    for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
+    for (Collective& collective : part.collectives) collective.kind = kinds[collective.kind];
+
+    if (window.origin.world_size) job.world_size = window.origin.world_size;
+    if (job.ranks.empty() || job.ranks.back().rank != window.rank) {
+      job.ranks.push_back({.rank = window.rank, .origin = window.origin});
+    }
+    JobRank& rank = job.ranks.back();
+    if (rank.sources.empty() || rank.sources.back() != window.source) {
+      rank.sources.push_back(std::move(window.source));
+    }
+    move_to_end(part.steps, rank.timeline.steps);
+    move_to_end(part.cells, rank.timeline.cells);
+    move_to_end(part.open_ranges, rank.timeline.open_ranges);
+    move_to_end(part.recoveries, rank.timeline.recoveries);
+    move_to_end(part.memory, rank.timeline.memory);
+    move_to_end(part.collectives, rank.timeline.collectives);
+  }
+  if (job.name_table.ranges.size() != job.totals.ranges.size())
+    throw Error("a digest lacks the totals of its ranges");
+  for (JobRank& rank : job.ranks) sort_timeline(rank.timeline);
+  return job;
+}
+
+std::vector<StepId> StepChoice::skipped() const {
+  std::vector<StepId> ids;
+  std::ranges::merge(warm_up, stubs, std::back_inserter(ids));
+  return ids;
+}
+
+StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
+  const auto [ids, lengths, least_work] = measure_steps(job, least_ranks);
+  if (ids.empty()) return {};
+  const double usual_length = median(lengths);
+  const double usual_work = median(least_work);
+  StepChoice choice;
+  std::optional<std::size_t> leading;  // Warm-up steps so far, until a window's first regular one.
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    const bool opens_window = i == 0 || ids[i] - 1 != ids[i - 1];
+    const bool closes_window = i + 1 == ids.size() || ids[i + 1] - 1 != ids[i];
+    if (opens_window) leading = 0;
+    const bool may_warm_up =
+        leading && !closes_window && 3 * (choice.warm_up.size() + 1) <= ids.size() &&
+        (*leading < kWarmUpOfOneRank || least_work[i] > kWarmUpAbove * usual_work);
+    if ((opens_window || closes_window) && lengths[i] < kStubBelow * usual_length) {
+      choice.stubs.push_back(ids[i]);
+    } else if (may_warm_up && lengths[i] > kWarmUpAbove * usual_length) {
+      choice.warm_up.push_back(ids[i]);
+      leading = leading.value_or(0) + 1;
+    } else {
+      choice.regular.push_back(ids[i]);
+      leading.reset();
+    }
+  }
+  return choice;
+}
+
+}  // namespace stepwatch

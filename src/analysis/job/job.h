@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/job/digest.h"
+#include "base/run_label.h"
+
+namespace stepwatch {
+
+/// One capture window of one rank.
+struct CaptureDigest {
+  Rank rank = 0;
+  std::string source;
+  Origin origin;
+  NameTable name_table;
+  RankSteps timeline;
+};
+
+/// A rank's windows put together. Its steps and cells are in order, and use the job's name_table.
+struct JobRank {
+  Rank rank = 0;
+  std::vector<std::string> sources;
+  Origin origin;
+  RankSteps timeline;
+  /// The time that the rank's data takes to move in each communication group, without waiting.
+  std::map<std::string, Nanos> transfer_by_group;
+  bool sends_or_receives = false;
+
+  /// Null where the rank has none.
+  const StepFigures* find_step(std::optional<StepId> step) const;
+  const RangeCell* find_cell(std::optional<StepId> step, std::uint32_t range) const;
+};
+
+/// The digests of a run, merged: what `summary` and `compare` ask their questions of.
+struct Job {
+  /// Of recordings.
+  std::optional<RunLabel> run;
+  std::optional<std::int64_t> world_size;
+  NameTotals totals;
+  /// Ranges are in name order.
+  NameTable name_table;
+  std::vector<JobRank> ranks;
+};
+
+/// The windows of each rank must be in time order.
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows);
+
+struct StepChoice {
+  std::vector<StepId> regular;
+  std::vector<StepId> warm_up;
+  std::vector<StepId> stubs;
+
+  std::vector<StepId> skipped() const;
+};
+
+/// Sorts the steps that at least `least_ranks` ranks have into regular ones, the long ones with
+/// which a capture window can begin, and the very short ones at either end of it.
+StepChoice choose_steps(const Job& job, std::size_t least_ranks);
+
+}  // namespace stepwatch

@@ -1,0 +1,165 @@
+#include "analysis/job/waits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <tuple>
+
+#include "base/interruption.h"
+#include "base/interval_set.h"
+#include "base/text.h"
+#include "model/collective_names.h"
+
+namespace stepwatch {
+namespace {
+
+/// The member that waited least, and so came last.
+struct Shortest {
+  Nanos duration = 0;
+  Rank rank = 0;
+  bool is_tied = false;
+};
+
+struct Series {
+  std::vector<Shortest> shortest;
+  std::int64_t members = 0;
+  bool counts_agree = true;
+
+  void add(Rank rank, std::span<const Collective> collectives) {
+    if (members++ == 0) shortest.resize(collectives.size(), {INT64_MAX});
+    counts_agree &= shortest.size() == collectives.size();
+    for (std::size_t i = 0; counts_agree && i < collectives.size(); ++i) {
+      const Nanos duration = collectives[i].time.length();
+      if (duration <= shortest[i].duration)
+        shortest[i] = {duration, rank, duration == shortest[i].duration};
+    }
+  }
+};
+
+/// What is known so far of one step of one rank.
+struct Tally {
+  std::vector<Interval> waiting;
+  std::vector<Interval> exchanging;
+  std::int64_t matched = 0;
+  std::int64_t last_arrivals = 0;
+  bool has_mismatch = false;
+  bool has_lone_collective = false;
+};
+
+class Matcher {
+ public:
+  Matcher(Job& job, bool lacks_ranks, Warnings& warnings)
+      : job_(&job),
+        warnings_(&warnings),
+        lacks_ranks_(lacks_ranks || job.ranks.back().rank >= std::ssize(job.ranks) ||
+                     job.world_size > std::ssize(job.ranks)) {}
+
+  void run() {
+    for (JobRank& rank : job_->ranks) {
+      check_interruption();
+      std::vector<Collective>& collectives = rank.timeline.collectives;
+      std::ranges::stable_sort(collectives, {}, &Collective::series);
+      for_each_series(collectives, [&](const SeriesKey& key, std::span<const Collective> members) {
+        series_[key].add(rank.rank, members);
+      });
+    }
+    for (const auto& [key, series] : series_)
+      warn_about(job_->name_table.collectives[std::get<0>(key)], series);
+    for (JobRank& rank : job_->ranks) {
+      check_interruption();
+      std::map<std::optional<StepId>, Tally> tallies;
+      for_each_series(rank.timeline.collectives, [&](const SeriesKey& key, auto collectives) {
+        add_series(series_[key], collectives, rank, tallies);
+      });
+      for (StepFigures& step : rank.timeline.steps) conclude(tallies[step.step], step);
+      rank.timeline.collectives = std::vector<Collective>();
+    }
+  }
+
+ private:
+  std::optional<std::int64_t> expected_members(const CollectiveKind& kind) const {
+    return kind.group_size || !kind.group.empty() ? kind.group_size : job_->world_size;
+  }
+
+  bool is_alone(const CollectiveKind& kind, const Series& series) const {
+    return series.members == 1 && expected_members(kind) != 1;
+  }
+
+  void warn_about(const CollectiveKind& kind, const Series& series) {
+    const auto count = std::ssize(series.shortest);
+    const auto warn = [&](Problem problem, std::string_view cause) {
+      std::string_view operation = split_hcom(kind.operation).operation;
+      operation = fitting_prefix(operation.substr(0, operation.find('(')), 60);
+      warnings_->add(problem, fmt::format("{} {}", operation, cause), count);
+    };
+    const auto expected = expected_members(kind);
+    if (kind.is_point_to_point) {
+      warn(Problem::kUnmatchedCollective, "is point-to-point");
+    } else if (!series.counts_agree) {
+      warn(Problem::kUnmatchedCollective, "occurs a different number of times on different ranks");
+    } else if (is_alone(kind, series)) {
+      warn(Problem::kUnmatchedCollective, "was seen on one rank only");
+    } else if (expected > series.members) {
+      warn(Problem::kMissingMembers,
+           fmt::format("was seen on {} of {} ranks", series.members, expected.value_or(0)));
+    } else if (!expected && lacks_ranks_) {
+      warn(Problem::kMissingMembers, "may have members among the ranks not read");
+    }
+  }
+
+  void add_series(const Series& series, std::span<const Collective> collectives, JobRank& rank,
+                  std::map<std::optional<StepId>, Tally>& tallies) const {
+    const CollectiveKind& kind = job_->name_table.collectives[collectives.front().kind];
+    rank.sends_or_receives |= kind.is_point_to_point;
+    for (std::size_t i = 0; i < collectives.size(); ++i) {
+      const Interval time = collectives[i].time;
+      Tally& tally = tallies[collectives[i].step];
+      if (kind.is_point_to_point) {
+        tally.exchanging.push_back(time);
+        continue;
+      }
+      Nanos transfer = time.length();
+      if (!series.counts_agree) {
+        tally.has_mismatch = true;
+      } else if (is_alone(kind, series)) {
+        tally.has_lone_collective = true;
+      } else {
+        const Shortest& last = series.shortest[i];
+        transfer = last.duration;
+        tally.waiting.push_back({time.start, time.end - transfer});
+        ++tally.matched;
+        tally.last_arrivals += last.rank == rank.rank && !last.is_tied ? 1 : 0;
+      }
+      Nanos& total = rank.transfer_by_group[kind.group];
+      total = saturating_add(total, transfer);
+    }
+  }
+
+  static void conclude(Tally& tally, StepFigures& step) {
+    step.matched_collectives = tally.matched;
+    step.last_arrivals = tally.last_arrivals;
+    const bool has_others = tally.has_lone_collective || !tally.exchanging.empty();
+    if (!tally.has_mismatch && (tally.matched > 0 || !has_others)) {
+      step.times.wait = union_length(tally.waiting);
+    }
+    if (!tally.has_mismatch && !tally.has_lone_collective) {
+      tally.waiting.insert(tally.waiting.end(), tally.exchanging.begin(), tally.exchanging.end());
+      step.blocked = union_length(tally.waiting);
+    }
+  }
+
+  Job* job_;
+  Warnings* warnings_;
+  bool lacks_ranks_;
+  std::map<SeriesKey, Series> series_;
+};
+
+}  // namespace
+
+void measure_waits(Job& job, bool lacks_ranks, Warnings& warnings) {
+  if (!job.ranks.empty()) Matcher(job, lacks_ranks, warnings).run();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "analysis/job/rank_steps.h"
+#include "model/step_index.h"
+
+namespace stepwatch {
+
+/// The step that launched a task; empty outside every step, or if its launch is unknown.
+std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
+                              const StepIndex& steps);
+
+/// The figures of each step in order of number, all but those that need other ranks.
+std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
+                                    std::span<const Collective> collectives);
+
+}  // namespace stepwatch

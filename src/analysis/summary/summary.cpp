@@ -1,0 +1,110 @@
+#include "analysis/summary/summary.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+
+#include "analysis/findings/judge.h"
+#include "analysis/findings/work.h"
+#include "analysis/summary/range_tree.h"
+
+namespace stepwatch {
+namespace {
+
+std::string_view name_of(TaskKind kind) {
+  switch (kind) {
+    case TaskKind::kCompute: return "compute";
+    case TaskKind::kCommunication: return "communication";
+    case TaskKind::kCopy: return "copy";
+  }
+  std::abort();
+}
+
+/// Rows arrive in name order, which therefore breaks ties.
+template <class Row, class Cost>
+void sort_costliest_first(std::vector<Row>& rows, Cost cost) {
+  std::ranges::stable_sort(rows, std::greater{}, cost);
+}
+
+void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
+  for (auto& [name, times] : totals.ranges) {
+    if (filter.admits(name)) report.ranges.push_back({name, std::move(times)});
+  }
+  for (const auto& [name, count] : totals.marks) {
+    if (filter.admits(name)) report.marks.push_back({name, count});
+  }
+  for (auto& [key, times] : totals.kernels) {
+    if (filter.admits(key.first)) {
+      report.kernels.push_back({key.first, name_of(key.second), std::move(times)});
+    }
+  }
+  for (auto& [name, times] : totals.launches) {
+    if (filter.admits(name)) report.launches.push_back({name, std::move(times)});
+  }
+  for (auto& [shape, times] : totals.launch_shapes) {
+    if (filter.admits(shape.name)) report.launch_shapes.push_back({shape, std::move(times)});
+  }
+  sort_costliest_first(report.launch_shapes,
+                       [](const LaunchShapeRow& row) { return row.host.sum(); });
+  sort_costliest_first(report.ranges, [](const RangeRow& row) { return row.times.host.sum(); });
+  sort_costliest_first(report.marks, &MarkRow::count);
+  sort_costliest_first(report.kernels, [](const KernelRow& row) { return row.device.sum(); });
+  sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
+}
+
+/// `places` says where in the report each of the job's ranges is listed, if it is.
+RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
+                       const std::vector<std::optional<std::uint32_t>>& places,
+                       const NameFilter& filter) {
+  RankReport report{.rank = rank.rank,
+                    .sources = std::move(rank.sources),
+                    .format = rank.origin.format,
+                    .memory = std::move(rank.timeline.memory)};
+  for (const StepFigures& figures : rank.timeline.steps) {
+    if (const auto step = figures.step)
+      report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
+    report.total.add(figures.times);
+  }
+  std::vector<StepRangeRow>& rows = report.step_ranges;
+  rows.reserve(rank.timeline.cells.size());
+  for (const RangeCell& cell : rank.timeline.cells) {
+    if (const auto place = places[cell.row.range]) rows.emplace_back(cell.row).range = *place;
+  }
+  sort_within_steps(rows, std::identity());
+  for (OpenRangeRow& row : rank.timeline.open_ranges) {
+    if (filter.admits(row.name)) report.open_ranges.push_back(std::move(row));
+  }
+  return report;
+}
+
+}  // namespace
+
+bool NameFilter::admits(const QualifiedName& name) const {
+  return (domains.empty() || std::ranges::count(domains, name.domain) > 0) && admits(name.name);
+}
+
+Report summarise(Job job, const NameFilter& filter) {
+  Report report{.run = job.run, .world_size = job.world_size, .verdict = judge(job)};
+  const auto work = measure_work(job, report.verdict);
+  const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
+  add_names(std::move(job.totals), filter, report);
+  const std::vector<QualifiedName>& names = job.name_table.ranges;
+  std::vector<std::optional<std::uint32_t>> places(names.size());
+  for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
+    places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
+  }
+  for (std::size_t range = 0; range < names.size(); ++range) {
+    std::optional<std::uint32_t> parent = parents[range];
+    while (parent && !places[*parent]) parent = parents[*parent];
+    if (const auto place = places[range]; place && parent)
+      report.ranges[*place].parent = places[*parent];
+  }
+  for (JobRank& rank : job.ranks) {
+    std::ranges::move(rank.timeline.recoveries, std::back_inserter(report.recoveries));
+    report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
+  }
+  keep_each_once(report.recoveries);
+  return report;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,292 @@
+#include "analysis/summary/summary_text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+
+#include "analysis/recoveries/recovery_text.h"
+#include "base/selection.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "output/text/document.h"
+
+namespace stepwatch {
+namespace {
+
+std::string total_cell(const Distribution& times) {
+  return times.count() > 0 ? duration_cell(times.sum()) : "";
+}
+
+std::string common_folder(const std::vector<std::string_view>& files) {
+  std::string_view common = files.front();
+  for (const std::string_view file : files) {
+    common = common.substr(0, std::ranges::mismatch(common, file).in1 - common.begin());
+  }
+  const std::size_t slash = common.rfind('/');
+  return slash == std::string_view::npos ? "." : std::string(common.substr(0, slash + 1));
+}
+
+class SummaryText {
+ public:
+  SummaryText(const Report& report, const Terminal& terminal, std::size_t top)
+      : report_(&report), page_(terminal), top_(top) {
+    for (const RankReport& rank : report.ranks) {
+      for (const StepRow& step : rank.steps) {
+        Distribution one;
+        one.add(step.times.host);
+        one.attribute_to(rank.rank);
+        steps_[step.step].merge(one);
+      }
+    }
+  }
+
+  std::string render() {
+    add_verdict();
+    page_.add_paragraph(describe_sources(*report_));
+    add_recoveries(page_, report_->recoveries, top_);
+    add_steps();
+    add_breakdown();
+    add_ranges();
+    add_kernels();
+    add_launches();
+    add_launch_shapes();
+    add_marks();
+    add_open_ranges();
+    return page_.take();
+  }
+
+ private:
+  /// Blank with a single rank, which leaves the column out.
+  std::string rank_cell(Rank rank) const {
+    return report_->ranks.size() > 1 ? std::to_string(rank) : "";
+  }
+
+  template <class Row>
+  std::span<const Row> shown(const std::vector<Row>& rows) const {
+    return std::span(rows).first(std::min(top_, rows.size()));
+  }
+
+  std::string scope(std::size_t rows, std::string_view order) const {
+    if (rows <= top_) return fmt::format("by {}", order);
+    return fmt::format("top {} of {} by {}", top_, format_count(static_cast<std::int64_t>(rows)),
+                       order);
+  }
+
+  void add_verdict() {
+    const bool is_finding = report_->verdict.status < Verdict::Status::kBalanced;
+    for (const auto& [claim, evidence] :
+         put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
+      if (!claim.empty())
+        page_.add_paragraph(claim, is_finding ? Emphasis::kWarning : Emphasis::kHeading);
+      if (!evidence.empty()) page_.add_paragraph(evidence);
+      page_.add_blank_line();
+    }
+  }
+
+  /// With many ranks, those that wait least, since they are the ones that others wait for.
+  void add_breakdown() {
+    std::vector<const RankReport*> ranks;
+    for (const RankReport& rank : report_->ranks) ranks.push_back(&rank);
+    const auto has_parts = [](const RankReport* rank) {
+      return rank->total.compute || rank->total.communication > 0;
+    };
+    if (std::ranges::none_of(ranks, has_parts)) return;
+    const auto per_step = [](const RankReport* rank,
+                             std::optional<Nanos> time) -> std::optional<double> {
+      if (!time) return std::nullopt;
+      return static_cast<double>(*time) / std::max(1.0, static_cast<double>(rank->steps.size()));
+    };
+    std::string remark = steps_.empty() ? "whole profile" : "mean per step";
+    if (ranks.size() > top_) {
+      remark =
+          fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
+      std::ranges::stable_sort(ranks, {}, [&](const RankReport* rank) {
+        return per_step(rank, rank->total.communication);
+      });
+      ranks.resize(top_);
+    }
+    Grid grid({{"rank"},
+               {"host", 3},
+               {"compute", 1},
+               {"communication", 1},
+               {"overlap", 4},
+               {"idle", 2},
+               {"wait"}});
+    for (const RankReport* rank : ranks) {
+      Grid::Row row = {std::to_string(rank->rank)};
+      const Breakdown& total = rank->total;
+      for (const auto& time :
+           {std::optional(total.host), total.compute, std::optional(total.communication),
+            total.overlap, total.idle, total.wait}) {
+        row.push_back(duration_cell(per_step(rank, time)));
+      }
+      grid.add_row(std::move(row));
+    }
+    page_.add_section("Breakdown", remark, grid);
+  }
+
+  void add_steps() {
+    if (steps_.empty()) return;
+    std::vector<std::pair<StepId, const Distribution*>> rows;
+    Distribution all;
+    for (const auto& [id, times] : steps_) {
+      rows.emplace_back(id, &times);
+      all.merge(times);
+    }
+    std::ranges::stable_sort(rows, {}, [](const auto& row) { return -row.second->max(); });
+    rows.resize(std::min(top_, rows.size()));
+    std::ranges::sort(rows);
+
+    const bool has_peers = report_->ranks.size() > 1;
+    Grid grid({{"step"}, {has_peers ? "mean" : "time"}, {"min", 2}, {"max", 1}, {"on rank", 1}});
+    const auto add = [&](std::string name, const Distribution& times) {
+      grid.add_row({std::move(name), duration_cell(times.mean()),
+                    has_peers ? duration_cell(times.min()) : "",
+                    has_peers ? duration_cell(times.max()) : "", rank_cell(times.max_rank())});
+    };
+    for (const auto& [id, times] : rows) add(std::to_string(id), *times);
+    if (steps_.size() > 1) add(has_peers ? "all" : "mean", all);
+    page_.add_section("Steps",
+                      rows.size() < steps_.size()
+                          ? fmt::format("the {} longest of {}, host time", top_, steps_.size())
+                          : "host time",
+                      grid);
+  }
+
+  void add_ranges() {
+    if (report_->ranges.empty()) return;
+    Grid grid({{"range"},
+               {"count", 2},
+               {"host"},
+               {"self", 5},
+               {"mean", 3},
+               {"p99", 7},
+               {"max", 4},
+               {"on rank", 4},
+               {"device", 6},
+               {"busy", 1},
+               {"launching", 8}});
+    for (const auto& [name, times, parent] : shown(report_->ranges)) {
+      grid.add_row({name.display(), format_count(times.host.count()), total_cell(times.host),
+                    total_cell(times.self), duration_cell(times.host.mean()),
+                    duration_cell(times.host.quantile(0.99)), duration_cell(times.host.max()),
+                    rank_cell(times.host.max_rank()), total_cell(times.device),
+                    total_cell(times.device_busy), total_cell(times.launch)});
+    }
+    page_.add_section("Ranges", scope(report_->ranges.size(), "total host time"), grid);
+  }
+
+  void add_kernels() {
+    if (report_->kernels.empty()) return;
+    double total = 0;
+    for (const KernelRow& kernel : report_->kernels)
+      total += static_cast<double>(kernel.device.sum());
+    Grid grid({{"kernel"},
+               {"kind", 5, true},
+               {"count", 1},
+               {"total"},
+               {"share", 3},
+               {"mean", 2},
+               {"max", 4},
+               {"on rank", 4}});
+    for (const auto& [name, kind, times] : shown(report_->kernels)) {
+      const double share = total > 0 ? static_cast<double>(times.sum()) / total : 0;
+      grid.add_row({name.starts_with("void ") ? name.substr(5) : name,
+                    std::string(kind == "communication" ? "comm" : kind),
+                    format_count(times.count()), total_cell(times),
+                    fmt::format("{:.1f}%", 100 * share), duration_cell(times.mean()),
+                    duration_cell(times.max()), rank_cell(times.max_rank())});
+    }
+    page_.add_section("Kernels", scope(report_->kernels.size(), "total device time"), grid);
+  }
+
+  void add_launches() {
+    if (report_->launches.empty()) return;
+    Grid grid({{"call"}, {"count", 1}, {"total"}, {"mean", 2}, {"max", 3}, {"on rank", 3}});
+    for (const auto& [name, times] : shown(report_->launches)) {
+      grid.add_row({name, format_count(times.count()), total_cell(times),
+                    duration_cell(times.mean()), duration_cell(times.max()),
+                    rank_cell(times.max_rank())});
+    }
+    page_.add_section("Launches", scope(report_->launches.size(), "total host time"), grid);
+  }
+
+  void add_launch_shapes() {
+    if (report_->launch_shapes.empty()) return;
+    Grid grid({{"call"}, {"task", 4, true}, {"blocks", 3}, {"count", 1}, {"total"}, {"mean", 2}});
+    for (const auto& [shape, times] : shown(report_->launch_shapes)) {
+      grid.add_row({fmt::format("{}({})", shape.name, shape.tensors), shape.task_type,
+                    shape.blocks ? format_count(*shape.blocks) : "", format_count(times.count()),
+                    total_cell(times), duration_cell(times.mean())});
+    }
+    page_.add_section("Launches by shape", scope(report_->launch_shapes.size(), "total host time"),
+                      grid);
+  }
+
+  void add_marks() {
+    if (report_->marks.empty()) return;
+    Grid grid({{"mark"}, {"count"}});
+    for (const auto& [name, count] : shown(report_->marks)) {
+      grid.add_row({name.display(), format_count(count)});
+    }
+    page_.add_section("Marks", scope(report_->marks.size(), "count"), grid);
+  }
+
+  void add_open_ranges() {
+    std::map<QualifiedName, std::vector<Rank>> ranks_by_name;
+    for (const RankReport& rank : report_->ranks) {
+      for (const OpenRangeRow& range : rank.open_ranges)
+        ranks_by_name[range.name].push_back(rank.rank);
+    }
+    if (ranks_by_name.empty()) return;
+    std::vector<std::pair<QualifiedName, std::vector<Rank>>> rows(ranks_by_name.begin(),
+                                                                  ranks_by_name.end());
+    std::ranges::stable_sort(rows, {}, [](const auto& row) { return -std::ssize(row.second); });
+    Grid grid({{"range"}, {"count"}, {"ranks", 1, true}});
+    for (const auto& [name, ranks] : shown(rows)) {
+      grid.add_row({name.display(), format_count(std::ssize(ranks)), format_ids(ranks, 4)});
+    }
+    page_.add_section("Ranges that never ended", scope(rows.size(), "count"), grid);
+  }
+
+  const Report* report_;
+  TextDocument page_;
+  std::size_t top_;
+  std::map<StepId, Distribution> steps_;
+};
+
+}  // namespace
+
+std::string describe_sources(const Report& report) {
+  std::vector<Rank> ranks;
+  std::vector<std::string_view> files;
+  std::set<std::string_view> formats;
+  std::set<StepId> ids;
+  for (const RankReport& rank : report.ranks) {
+    ranks.push_back(rank.rank);
+    files.insert(files.end(), rank.sources.begin(), rank.sources.end());
+    formats.insert(rank.format);
+    for (const StepRow& step : rank.steps) ids.insert(step.step);
+  }
+  files.erase(std::ranges::unique(files).begin(), files.end());
+  const std::vector<StepId> steps(ids.begin(), ids.end());
+  const bool is_part = report.world_size > std::ssize(ranks);
+  return fmt::format(
+      "Read {} ({}{}) and {} from {} ({}){}", counted(ranks.size(), "rank"), format_ids(ranks),
+      is_part ? fmt::format(" of {}", report.world_size.value_or(0)) : "",
+      steps.empty() ? "no steps"
+                    : fmt::format("{} ({})", counted(steps.size(), "step"), format_ids(steps)),
+      files.size() == 1 ? std::string(files.front())
+                        : fmt::format("{} files in {}", files.size(), common_folder(files)),
+      fmt::join(formats, ", "), report.run ? ", of run " + report.run->display() : "");
+}
+
+std::string render_summary(const Report& report, const Terminal& terminal, std::size_t top) {
+  return SummaryText(report, terminal, top).render();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,190 @@
+#include <algorithm>
+#include <array>
+#include <map>
+#include <tuple>
+
+#include "base/interval_set.h"
+#include "compat/msprof/recipe.h"
+#include "compat/msprof/tabulate.h"
+#include "model/step_index.h"
+
+namespace stepwatch::msprof {
+namespace {
+
+/// The step of a profile that has none.
+constexpr StepId kWhole = -1;
+
+struct Heading {
+  const char* column;
+  const char* csv;
+};
+constexpr std::array<Heading, 10> kTimeHeadings = {{
+    {"stepTime", "Step Time(us)"},
+    {"computation", "Computation(us)"},
+    {"communicationNotOverlapComputation", "Communication Not Overlap Computation(us)"},
+    {"communicationOverlapComputation", "Communication Overlap Computation(us)"},
+    {"communication", "Communication(us)"},
+    {"free", "Free(us)"},
+    {"communicationWaitStageTime", "Communication Wait Stage Time(us)"},
+    {"communicationTransmitStageTime", "Communication Transmit Stage Time(us)"},
+    {"memory", "Memory(us)"},
+    {"memoryNotOverlapComputationCommunication",
+     "Memory Not Overlap Computation Communication(us)"},
+}};
+
+struct StepTimes {
+  std::optional<Nanos> length;
+  Supplement::StepTrace trace;
+  bool has_trace = false;
+  Nanos wait = 0;
+  Nanos transmit = 0;
+  Nanos copying = 0;
+  Nanos only_copying = 0;
+};
+
+/// The group, the name and the step.
+using CollectiveKey = std::tuple<std::string, std::string, StepId>;
+
+struct StepsOfRank {
+  std::map<StepId, StepTimes> steps;
+  std::vector<std::pair<CollectiveKey, Nanos>> collectives;
+};
+
+/// Sorts times into the steps that the window selects.
+class StepFinder {
+ public:
+  StepFinder(const Profile& profile, StepBounds window) : steps_(profile.steps), window_(window) {}
+
+  bool is_selected(StepId step) const { return window_.step.value_or(step) == step; }
+
+  std::optional<StepId> at(std::optional<Nanos> time) const {
+    if (!time) return std::nullopt;
+    if (steps_.steps().empty()) return kWhole;
+    const Step* step = steps_.first_touching(*time);
+    return step != nullptr && is_selected(step->id) ? std::optional(step->id) : std::nullopt;
+  }
+
+ private:
+  StepIndex steps_;
+  StepBounds window_;
+};
+
+void add_copies(const Supplement& supplement, const StepFinder& finder, StepsOfRank& rank) {
+  std::map<StepId, std::vector<Interval>> copies;
+  std::map<StepId, std::vector<Interval>> busy;
+  for (const Interval& copy : supplement.copies) {
+    if (const auto step = finder.at(copy.start)) copies[*step].push_back(copy);
+  }
+  const auto add_busy = [&](const auto& operators) {
+    for (const auto& one : operators) {
+      if (const auto step = finder.at(one.dispatched)) busy[*step].push_back(one.device);
+    }
+  };
+  add_busy(supplement.compute_operators);
+  add_busy(supplement.communication_operators);
+  for (auto& [step, intervals] : copies) {
+    StepTimes& times = rank.steps[step];
+    for (const Interval& copy : intervals)
+      times.copying = saturating_add(times.copying, copy.length());
+    const IntervalSet copying(std::move(intervals));
+    times.only_copying = copying.length() - copying.overlap(IntervalSet(std::move(busy[step])));
+  }
+}
+
+StepsOfRank map_times(const Profile& profile, StepBounds window, const Options&,
+                      Warnings& warnings) {
+  const Supplement& supplement = profile.supplement;
+  if (supplement.step_traces.empty()) {
+    warnings.add(Problem::kNoRecipeData, "no StepTraceTime in an analysis database beside it");
+    return {};
+  }
+  const StepFinder finder(profile, window);
+  StepsOfRank rank;
+  for (const Step& step : profile.steps) {
+    if (finder.is_selected(step.id)) rank.steps[step.id].length = step.host.length();
+  }
+  for (const Supplement::StepTrace& trace : supplement.step_traces) {
+    const StepId step = trace.step.value_or(kWhole);
+    if (!finder.is_selected(step)) continue;
+    rank.steps[step].trace = trace;
+    rank.steps[step].has_trace = true;
+  }
+  for (const auto& [device, name, type, group, dispatched] : supplement.communication_operators) {
+    const auto step = finder.at(dispatched);
+    if (!step || !name || !group) continue;
+    rank.collectives.emplace_back(CollectiveKey(profile.names[*group], profile.names[*name], *step),
+                                  device.length());
+  }
+  add_copies(supplement, finder, rank);
+  return rank;
+}
+
+void split_waits(std::vector<OfRank<StepsOfRank>>& ranks) {
+  const auto communicates = [](const auto& rank) { return !rank.data.collectives.empty(); };
+  if (std::ranges::count_if(ranks, communicates) < 2) return;
+  std::map<CollectiveKey, Nanos> shortest;
+  for (const auto& [rank, data] : ranks) {
+    for (const auto& [key, duration] : data.collectives) {
+      Nanos& least = shortest.try_emplace(key, duration).first->second;
+      least = std::min(least, duration);
+    }
+  }
+  for (auto& [rank, data] : ranks) {
+    for (const auto& [key, duration] : data.collectives) {
+      StepTimes& times = data.steps[std::get<StepId>(key)];
+      times.transmit = saturating_add(times.transmit, shortest[key]);
+      times.wait = saturating_add(times.wait, duration - shortest[key]);
+    }
+  }
+}
+
+struct StepOfRank {
+  Rank rank = 0;
+  StepId step = 0;
+  StepTimes times;
+};
+
+void fill_row(const StepOfRank& one, Row& row) {
+  const auto microseconds = [](Nanos time) { return static_cast<double>(time) / 1e3; };
+  const StepTimes& times = one.times;
+  const Supplement::StepTrace& trace = times.trace;
+  const double length = times.length
+                            ? microseconds(*times.length)
+                            : trace.computing + trace.communication_not_overlapped + trace.free;
+  append(row, {one.rank, one.step, length, trace.computing, trace.communication_not_overlapped,
+               trace.overlapped, trace.communication, trace.free - microseconds(times.only_copying),
+               microseconds(times.wait), microseconds(times.transmit), microseconds(times.copying),
+               microseconds(times.only_copying)});
+}
+
+Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warnings&) {
+  split_waits(ranks);
+  std::ranges::sort(ranks, {}, &OfRank<StepsOfRank>::rank);
+  std::vector<StepOfRank> rows;
+  for (const auto& [rank, data] : ranks) {
+    for (const auto& [step, times] : data.steps) {
+      if (times.length || times.has_trace) rows.push_back({rank, step, times});
+    }
+  }
+  if (rows.empty()) return {};
+
+  std::vector<Column> columns = {{"rank"}, {"step"}};
+  std::vector<std::string> csv_headings = {"Rank", "Step"};
+  for (const Heading& heading : kTimeHeadings) {
+    columns.push_back({heading.column, ColumnType::kReal});
+    csv_headings.emplace_back(heading.csv);
+  }
+  return {{{own_table("ClusterTimeSummary", columns, std::move(rows), fill_row),
+            "cluster_time_summary_{time}.csv", csv_headings}}};
+}
+
+}  // namespace
+
+Recipe cluster_time_summary() {
+  return make_recipe<map_times, reduce_times>(
+      "cluster_time_summary", "ClusterTimeSummary",
+      {Part::kStepTraces, Part::kComputeOperators, Part::kCommunicationOperators, Part::kCopies,
+       Part::kDispatchTimes});
+}
+
+}  // namespace stepwatch::msprof

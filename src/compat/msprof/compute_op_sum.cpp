@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <functional>
+
+#include "compat/msprof/samples.h"
+
+namespace stepwatch::msprof {
+namespace {
+
+struct RankOperators {
+  Samples by_type;
+  Samples by_name;
+};
+
+RankOperators map_compute(const Profile& profile, StepBounds window, const Options& options,
+                          Warnings& warnings) {
+  SampleGrouper<2> by_type;
+  SampleGrouper<4> by_name;
+  for (const Supplement::ComputeOperator& one : profile.supplement.compute_operators) {
+    if (!window.includes(one.device.start)) continue;
+    by_type.add({one.type, one.task_type}, one.device.length());
+    if (options.exclude_op_name) continue;
+    by_name.add({one.name, one.type, one.task_type, one.input_shapes}, one.device.length());
+  }
+  RankOperators result{by_type.take(profile.names), by_name.take(profile.names)};
+  if (result.by_type.empty()) warnings.add(Problem::kNoRecipeData, "no compute operators");
+  return result;
+}
+
+std::vector<SampleRow> costliest_first(std::vector<SampleRow> rows) {
+  std::ranges::stable_sort(rows, std::greater{},
+                           [](const SampleRow& row) { return row.statistics.sum; });
+  return rows;
+}
+
+Result reduce_compute(std::vector<OfRank<RankOperators>> ranks, const Options&, Warnings&) {
+  SampleTable by_type;
+  SampleTable by_name;
+  for (auto& [rank, operators] : ranks) {
+    by_type.add(rank, std::move(operators.by_type));
+    by_name.add(rank, std::move(operators.by_name));
+  }
+  if (by_type.per_rank().empty()) return {};
+  return {{
+      {statistics_table("ComputeOpAllRankStats", {"OpType", "TaskType"},
+                        costliest_first(by_type.pooled()), false),
+       "all_stats.csv"},
+      {statistics_table("ComputeOpPerRankStatsByOpType", {"OpType", "TaskType"},
+                        costliest_first(by_type.per_rank()), true),
+       "rank_stats_by_optype.csv"},
+      {statistics_table("ComputeOpPerRankStatsByOpName",
+                        {"OpName", "OpType", "TaskType", "InputShapes"},
+                        costliest_first(by_name.per_rank()), true),
+       "rank_stats_by_opname.csv"},
+  }};
+}
+
+}  // namespace
+
+Recipe compute_op_sum() {
+  return make_recipe<map_compute, reduce_compute>("compute_op_sum", "ComputeOpSum",
+                                                  {Part::kComputeOperators, Part::kOperatorNames});
+}
+
+}  // namespace stepwatch::msprof

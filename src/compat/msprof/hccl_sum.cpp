@@ -1,0 +1,108 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "base/text.h"
+#include "compat/msprof/samples.h"
+
+namespace stepwatch::msprof {
+namespace {
+
+struct RankCommunication {
+  Samples by_type;
+  Samples by_name;
+  std::set<std::string> groups;
+};
+
+struct CommunicatorRow {
+  std::string name;
+  std::string id;
+  std::string ranks;
+};
+
+/// The last three digits of the digest by which Ascend's tools refer to a group.
+std::string group_id(std::string_view name) {
+  std::uint32_t high = 0;
+  std::uint32_t low = 0;
+  for (const char32_t code : code_points(name)) {
+    high = high * 29 + code;
+    low = low * 131 + code;
+  }
+  const std::string digits = std::to_string((std::uint64_t{high} << 32) | low);
+  return digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 3));
+}
+
+RankCommunication map_communication(const Profile& profile, StepBounds window, const Options&,
+                                    Warnings& warnings) {
+  SampleGrouper<1> by_type;
+  SampleGrouper<1> by_name;
+  std::set<std::string> groups;
+  for (const Supplement::CommunicationOperator& one : profile.supplement.communication_operators) {
+    if (!window.includes(one.device.start)) continue;
+    by_type.add({one.type}, one.device.length());
+    by_name.add({one.name}, one.device.length());
+    if (const auto group = one.group) groups.emplace(profile.names[*group]);
+  }
+  RankCommunication result{by_type.take(profile.names), by_name.take(profile.names),
+                           std::move(groups)};
+  if (result.by_name.empty()) warnings.add(Problem::kNoRecipeData, "no communication operators");
+  return result;
+}
+
+Table top_table(std::vector<SampleRow> rows, std::size_t most) {
+  std::ranges::stable_sort(rows, std::greater{},
+                           [](const SampleRow& row) { return row.statistics.mean; });
+  rows.resize(std::min(rows.size(), most));
+  return own_table("HcclTopOpStats",
+                   with_statistics(text_columns({"OpName"}), {{"MinRank"}, {"MaxRank"}}),
+                   std::move(rows), [](const SampleRow& sample, Row& row) {
+                     row.emplace_back(sample.key.front());
+                     append_statistics(row, sample.statistics);
+                     append(row, {sample.min_ranks.front(), sample.max_ranks.front()});
+                   });
+}
+
+Table groups_table(const std::map<std::string, std::set<Rank>>& members) {
+  std::vector<CommunicatorRow> rows;
+  for (const auto& [name, ranks] : members) {
+    rows.push_back({name, group_id(name), fmt::format("{}", fmt::join(ranks, ";"))});
+  }
+  std::ranges::stable_sort(rows, {}, &CommunicatorRow::id);
+  return own_table("HcclGroupNameMap", text_columns({"GroupName", "GroupId", "Ranks"}),
+                   std::move(rows), [](const CommunicatorRow& group, Row& row) {
+                     append(row, {group.name, group.id, group.ranks});
+                   });
+}
+
+Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const Options& options,
+                            Warnings&) {
+  SampleTable by_type;
+  SampleTable by_name;
+  std::map<std::string, std::set<Rank>> members;
+  std::ranges::sort(ranks, {}, &OfRank<RankCommunication>::rank);
+  for (auto& [rank, operators] : ranks) {
+    by_type.add(rank, std::move(operators.by_type));
+    by_name.add(rank, std::move(operators.by_name));
+    for (const std::string& group : operators.groups) members[group].insert(rank);
+  }
+  if (by_name.per_rank().empty()) return {};
+  return {{
+      {statistics_table("HcclAllRankStats", {"OpType"}, by_type.pooled(), false), "all_stats.csv"},
+      {statistics_table("HcclPerRankStats", {"OpType"}, by_type.per_rank(), true),
+       "rank_stats.csv"},
+      {top_table(by_name.pooled(), options.top_num), "top_op_stats.csv"},
+      {groups_table(members), "group_name_map.csv"},
+  }};
+}
+
+}  // namespace
+
+Recipe hccl_sum() {
+  return make_recipe<map_communication, reduce_communication>("hccl_sum", "HcclSum",
+                                                              {Part::kCommunicationOperators});
+}
+
+}  // namespace stepwatch::msprof

@@ -1,0 +1,79 @@
+#include "compat/msprof/recipe.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace stepwatch::msprof {
+namespace {
+
+const auto& all_recipes() {
+  static const std::array recipes = {mstx_sum(),  cluster_time_summary(),
+                                     slow_rank(), compute_op_sum(),
+                                     hccl_sum(),  cann_api_sum()};
+  return recipes;
+}
+
+const Recipe& find_recipe(std::string_view name) {
+  for (const Recipe& recipe : all_recipes()) {
+    if (recipe.name == name) return recipe;
+  }
+  throw UsageError(fmt::format("there is no recipe '{}'; choose with -m from: {}", name,
+                               fmt::join(recipe_names(), ", ")));
+}
+
+Cell scaled(const Cell& cell, CsvUnit unit) {
+  if (const auto* real = std::get_if<double>(&cell)) return *real / unit.nanoseconds;
+  const auto* integer = std::get_if<std::int64_t>(&cell);
+  return integer != nullptr ? Cell(static_cast<double>(*integer) / unit.nanoseconds) : cell;
+}
+
+}  // namespace
+
+std::vector<std::string> recipe_names() {
+  std::vector<std::string> names;
+  for (const Recipe& recipe : all_recipes()) names.emplace_back(recipe.name);
+  return names;
+}
+
+std::vector<const Recipe*> find_recipes(std::string_view names) {
+  std::vector<const Recipe*> recipes;
+  for (std::size_t at = 0; at <= names.size();) {
+    const std::size_t end = std::min(names.find(',', at), names.size());
+    const Recipe* recipe = &find_recipe(names.substr(at, end - at));
+    if (std::ranges::count(recipes, recipe) == 0) recipes.push_back(recipe);
+    at = end + 1;
+  }
+  return recipes;
+}
+
+Table for_csv(const ResultTable& result, CsvUnit unit) {
+  const Table& table = result.table;
+  const std::size_t first = table.columns.front().name == "index" ? 1 : 0;
+  std::vector<Column> columns(table.columns.begin() + static_cast<int>(first), table.columns.end());
+  for (std::size_t i = 0; i < result.csv_headings.size(); ++i)
+    columns[i].name = result.csv_headings[i];
+  std::vector<bool> is_time;
+  for (Column& column : columns) {
+    is_time.push_back(column.name.ends_with("Ns"));
+    if (!is_time.back()) continue;
+    column.name.replace(column.name.size() - 2, 2, unit.suffix);
+    column.type = ColumnType::kReal;
+  }
+  return {table.name, columns,
+          [rows = table.for_each_row, first, is_time, unit](const RowSink& sink) {
+            std::vector<Cell> row(is_time.size());
+            rows([&](std::span<const Cell> cells) {
+              for (std::size_t i = 0; i < row.size(); ++i) {
+                row[i] = is_time[i] ? scaled(cells[first + i], unit) : cells[first + i];
+              }
+              sink(row);
+            });
+          }};
+}
+
+}  // namespace stepwatch::msprof

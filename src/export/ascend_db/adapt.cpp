@@ -1,0 +1,53 @@
+#include "export/ascend_db/adapt.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "analysis/comm/collectives.h"
+#include "analysis/ranges/device_time.h"
+#include "model/collective_names.h"
+
+namespace stepwatch::msprof {
+
+std::vector<std::optional<Interval>> find_device_spans(const Profile& profile) {
+  LaunchedTasks tasks(profile, StepIndex(profile.steps));
+  std::vector<std::optional<Interval>> spans;
+  for (const Range& range : profile.ranges) {
+    const auto launched = tasks.launched_in(range.label.thread, range.host);
+    spans.push_back(launched ? std::optional(launched->extent) : std::nullopt);
+  }
+  return spans;
+}
+
+void number_collectives(Profile& profile) {
+  const bool are_tasks =
+      std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0;
+  std::vector<CollectiveKind> kinds;
+  std::map<std::tuple<std::string, std::string_view, std::optional<StepId>>, std::int64_t> counts;
+  for (const Collective& collective : list_collectives(profile, StepIndex(profile.steps), kinds)) {
+    std::size_t task = collective.origin;
+    if (!are_tasks) {
+      const HostCollective& call = profile.host_collectives[collective.origin];
+      task = profile.tasks.size();
+      profile.tasks.push_back({call.host, call.name,
+                               static_cast<LaunchIndex>(profile.launches.size()),
+                               TaskKind::kCommunication});
+      profile.launches.push_back({{call.host.start, call.host.start}, call.name, call.thread});
+    }
+    const CollectiveKind& kind = kinds[collective.kind];
+    if (is_hcom(kind.operation)) continue;
+    const std::string_view operation =
+        std::string_view(kind.operation).substr(0, kind.operation.find('('));
+    const std::int64_t place = counts[{kind.group, operation, collective.step}]++;
+    const std::string step = collective.step ? std::to_string(*collective.step) : "";
+    const std::string number = collective.sequence ? std::to_string(*collective.sequence)
+                                                   : fmt::format("{}_{}", step, place);
+    profile.tasks[task].name = profile.names.intern(fmt::format("{}__{}", operation, number));
+    CollectiveId& id = profile.task_collectives[task];
+    id.operation = profile.names.intern(operation);
+    if (!kind.group.empty()) id.group = profile.names.intern(kind.group);
+  }
+}
+
+}  // namespace stepwatch::msprof

@@ -1,0 +1,219 @@
+#include "export/perfetto/writer.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "format/timeline.h"
+
+namespace stepwatch {
+namespace {
+
+using Kind = Tracks::Kind;
+
+std::string header(std::span<const ClockOffset> clocks, bool lost_input) {
+  nlohmann::ordered_json listed = nlohmann::ordered_json::array();
+  for (const auto& [host, ranks, ahead, collectives, scatter] : clocks) {
+    auto& clock = listed.emplace_back(nlohmann::ordered_json{{"host", nullptr},
+                                                             {"ranks", ranks},
+                                                             {"ahead_ns", nullptr},
+                                                             {"collectives", collectives},
+                                                             {"scatter_ns", nullptr}});
+    if (!host.empty()) clock["host"] = host;
+    if (ahead) clock["ahead_ns"] = *ahead;
+    if (collectives > 0) clock["scatter_ns"] = scatter;
+  }
+  const nlohmann::ordered_json all = {
+      {"timeline", timeline::kVersion}, {"lost_input", lost_input}, {"clocks", listed}};
+  return fmt::format("\"{}\":{},", timeline::kHeaderKey,
+                     all.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
+}
+
+/// The order in which spans need the fewest lanes.
+auto by_end(Interval time) { return std::pair(time.end, -time.start); }
+
+template <class Item>
+std::vector<const Item*> sorted_by_end(const std::vector<Item>& items, Interval Item::* time) {
+  std::vector<const Item*> sorted;
+  for (const Item& item : items) sorted.push_back(&item);
+  std::ranges::stable_sort(sorted, {}, [&](const Item* item) { return by_end(item->*time); });
+  return sorted;
+}
+
+Tracks::Key track_of(const Step& step) {
+  return {Kind::kSteps, step.thread ? std::int64_t{*step.thread} : -1};
+}
+
+}  // namespace
+
+TimelineWriter::TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input)
+    : events_(sink, header(clocks, lost_input)), tracks_(events_) {}
+
+void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
+  profile_ = &profile;
+  const Origin& origin = profile.origin;
+  const bool has_host = !origin.host.empty();
+  const Nanos shift = saturating_add(origin.time_base, -zero);
+  events_.move_to(rank, shift);
+  tracks_.begin(profile, rank);
+  events_.metadata("process_name", 0)
+      .text("name", fmt::format("rank {}{}{}", rank, has_host ? " on " : "", origin.host))
+      .number("rank", rank)
+      .number("world_size", origin.world_size)
+      .text("host", has_host ? std::optional<std::string_view>(origin.host) : std::nullopt)
+      // As text, since a double cannot hold it.
+      .text("zero_ns", std::to_string(zero));
+  if (profile.bulk && profile.steps.empty()) {
+    const Interval extent = profile.bulk->extent;
+    events_.number("first_ns", saturating_add(extent.start, shift))
+        .number("length_ns", extent.length());
+  }
+  events_.metadata("process_sort_index", 0).number("sort_index", rank);
+
+  add_steps();
+  add_recoveries();
+  std::vector<HostSpan> spans;
+  for (const Range& range : profile.ranges)
+    spans.push_back({range.label.thread, range.host, &range});
+  for (const Launch& launch : profile.launches)
+    spans.push_back({launch.thread, launch.host, nullptr, &launch});
+  // Of two with equal bounds, the later is the inner, and has to come first.
+  std::ranges::reverse(spans);
+  launch_tracks_.resize(profile.launches.size());
+  add_host_spans(std::move(spans), /*are_held=*/true);
+  add_marks(profile.marks);
+  add_open_ranges();
+  add_host_collectives();
+  add_tasks();
+}
+
+void TimelineWriter::add(const Batch& batch) {
+  std::vector<HostSpan> spans;
+  for (const Launch& launch : batch.launches)
+    spans.push_back({launch.thread, launch.host, nullptr, &launch});
+  for (const NestedRange& nested : batch.ranges) {
+    spans.push_back({nested.range.label.thread, nested.range.host, &nested.range});
+  }
+  add_host_spans(std::move(spans), /*are_held=*/false);
+  add_marks(batch.marks);
+}
+
+void TimelineWriter::add_level(const MemoryEvent& level) {
+  const std::string counter = fmt::format(
+      "{}{}{}", name(level.domain), level.is_heap ? timeline::kReserved : timeline::kInUse,
+      level.device ? fmt::format("device {}", *level.device) : "host");
+  events_.instant('C', timeline::kMemory, counter, 0, level.time).number("bytes", level.bytes);
+}
+
+void TimelineWriter::add_steps() {
+  for (const Step* step : sorted_by_end(profile_->steps, &Step::host)) {
+    const std::int64_t track = tracks_.for_span(track_of(*step), step->host);
+    events_.span(timeline::kStep, fmt::format("step {}", step->id), track, step->host)
+        .number("step", step->id)
+        .flag("unfinished", !step->is_finished);
+  }
+}
+
+/// A recovery knows only its step. One whose step has been dropped goes to the nearest.
+void TimelineWriter::add_recoveries() {
+  if (profile_->steps.empty()) return;
+  for (const Recovery& one : profile_->recoveries) {
+    const Step& step = *std::ranges::min_element(profile_->steps, {}, [&](const Step& other) {
+      return std::abs(static_cast<double>(other.id) - static_cast<double>(one.step));
+    });
+    const std::int64_t track = tracks_.for_instant(track_of(step));
+    events_.instant('i', timeline::kRecovery, one.cause, track, step.host.start)
+        .number("number", one.number)
+        .number("step", one.step)
+        .number("rank", one.rank)
+        .text("cause", one.cause)
+        .text("outcome", one.outcome)
+        .text("reason", one.reason)
+        .number("cost_ns", one.cost)
+        .number("bytes", one.bytes);
+  }
+}
+
+void TimelineWriter::add_host_spans(std::vector<HostSpan> spans, bool are_held) {
+  std::ranges::stable_sort(
+      spans, {}, [](const HostSpan& span) { return std::pair(span.thread, by_end(span.time)); });
+  for (const auto& [thread, time, range, launch] : spans) {
+    const std::int64_t track = tracks_.for_span({Kind::kThread, thread}, time);
+    if (range != nullptr) {
+      events_.span(timeline::kRange, name(range->label.name), track, time)
+          .number("framework_ns", range->framework_ns)
+          .number("device_ns", range->marker_ns);
+      add_domain(range->label);
+      continue;
+    }
+    add_launch(*launch, track);
+    if (!are_held) continue;
+    const auto index = launch - profile_->launches.data();
+    events_.number("correlation", index + 1);
+    launch_tracks_[index] = track;
+  }
+}
+
+void TimelineWriter::add_launch(const Launch& launch, std::int64_t track) {
+  events_.span(timeline::kLaunch, launch.name ? name(*launch.name) : "launch", track, launch.host)
+      .flag("unnamed", !launch.name);
+  if (launch.details == kNoDetails) return;
+  const auto& [op_type, task_type, blocks, tensors] = profile_->launch_details[launch.details];
+  events_.text("tensors", tensors).number("blocks", blocks);
+  if (!op_type.empty()) events_.text("op_type", op_type);
+  if (!task_type.empty()) events_.text("task_type", task_type);
+}
+
+void TimelineWriter::add_marks(std::span<const Mark> marks) {
+  for (const Mark& mark : marks) {
+    const std::int64_t track = tracks_.for_instant({Kind::kThread, mark.label.thread});
+    events_.instant('i', timeline::kMark, name(mark.label.name), track, mark.host);
+    add_domain(mark.label);
+  }
+}
+
+void TimelineWriter::add_open_ranges() {
+  for (const OpenRange& range : profile_->open_ranges) {
+    const std::int64_t track = tracks_.for_instant({Kind::kUnended, range.label.thread});
+    events_.instant('B', timeline::kRange, name(range.label.name), track, range.start);
+    add_domain(range.label);
+  }
+}
+
+void TimelineWriter::add_host_collectives() {
+  for (const HostCollective* one :
+       sorted_by_end(profile_->host_collectives, &HostCollective::host)) {
+    const std::int64_t track = tracks_.for_span({Kind::kCollectives, one->thread}, one->host);
+    events_.span(timeline::kCollective, name(one->name), track, one->host);
+    add_collective_id(one->id);
+  }
+}
+
+void TimelineWriter::add_tasks() {
+  for (const DeviceTask* task : sorted_by_end(profile_->tasks, &DeviceTask::device)) {
+    const bool has_stream = task->stream != kNoStream;
+    const bool is_apart = task->kind == TaskKind::kCommunication && !has_stream;
+    const std::int64_t track = tracks_.for_span(
+        {is_apart ? Kind::kCommunication : Kind::kStream, task->stream}, task->device);
+    events_.span(timeline::kTasks.at(static_cast<std::size_t>(task->kind)), name(task->name), track,
+                 task->device);
+    if (has_stream) events_.number("stream", task->stream);
+    const auto collective = profile_->task_collectives.find(task - profile_->tasks.data());
+    if (collective != profile_->task_collectives.end()) add_collective_id(collective->second);
+    if (task->launch == kNoLaunch) continue;
+    events_.number("correlation", task->launch + std::int64_t{1});
+    events_.arrow(launch_tracks_[task->launch], profile_->launches[task->launch].host.start, track,
+                  task->device.start);
+  }
+}
+
+void TimelineWriter::add_domain(const Label& label) {
+  if (name(label.domain) != "default") events_.text("domain", name(label.domain));
+}
+
+void TimelineWriter::add_collective_id(const CollectiveId& id) {
+  if (id.operation) events_.text("operation", name(*id.operation));
+  if (id.group) events_.text("group", name(*id.group));
+  events_.number("group_size", id.group_size).number("sequence", id.sequence);
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "analysis/comm/clock_offset.h"
+#include "export/perfetto/event_stream.h"
+#include "export/perfetto/tracks.h"
+#include "model/profile.h"
+
+namespace stepwatch {
+
+/// Streams profiles into one Chrome trace, with a process for each rank.
+class TimelineWriter {
+ public:
+  TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input);
+
+  /// Writes all that `profile` holds but its memory. Its pairs of marks must be ranges already.
+  /// `zero` is where the timeline begins, by the clock of the profile's host.
+  void begin(const Profile& profile, Rank rank, Nanos zero);
+  // These add to the latest profile, which must still be there.
+  void add(const Batch& batch);
+  void add_level(const MemoryEvent& level);
+
+  void finish() { events_.finish(); }
+
+ private:
+  /// A range or a launch, which share the tracks of their thread.
+  struct HostSpan {
+    ThreadIndex thread = 0;
+    Interval time;
+    const Range* range = nullptr;
+    const Launch* launch = nullptr;
+  };
+
+  void add_steps();
+  void add_recoveries();
+  void add_host_spans(std::vector<HostSpan> spans, bool are_held);
+  void add_launch(const Launch& launch, std::int64_t track);
+  void add_marks(std::span<const Mark> marks);
+  void add_open_ranges();
+  void add_host_collectives();
+  void add_tasks();
+  void add_domain(const Label& label);
+  void add_collective_id(const CollectiveId& id);
+  std::string_view name(NameId id) const { return profile_->names[id]; }
+
+  EventStream events_;
+  Tracks tracks_;
+  const Profile* profile_ = nullptr;
+  /// Of the launches that the profile holds.
+  std::vector<std::int64_t> launch_tracks_;
+};
+
+}  // namespace stepwatch

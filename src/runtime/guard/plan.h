@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "base/ids.h"
+#include "runtime/guard/verdict.h"
+
+namespace stepwatch::repair {
+
+/// The step of no checkpoint, which is before every real one.
+constexpr StepId kNoCheckpoint = -1;
+constexpr int kMostRounds = 3;
+constexpr int kMostFaultsInStep = 3;
+constexpr std::size_t kMostDonors = 4;
+
+/// What a rank says of a trouble. A healthy one says nothing.
+struct Report {
+  Rank rank = 0;
+  Cause cause = Cause::kException;
+  Age age = Age::kFresh;
+  /// Its update had begun and did not end.
+  bool is_half_updated = false;
+  /// In how many tries of this step it has had a fault, with this one.
+  int faults_in_step = 1;
+  /// The latest checkpoint from before the fault.
+  StepId clean_checkpoint = kNoCheckpoint;
+  /// An exception there may be no more than the result of another rank's bad values.
+  bool is_in_passes = false;
+};
+
+struct Situation {
+  /// By rank. Ranks with the same number hold the same weights.
+  std::vector<Rank> replica_sets;
+  /// How many repairs have just been tried in vain.
+  int round = 0;
+  /// The ranks can no longer reach each other.
+  bool is_broken = false;
+};
+
+enum class Action : std::uint8_t { kRepair, kRollBack, kSaveAndStop, kStop };
+
+/// Why repair in place is not possible.
+enum class Reason : std::uint8_t {
+  kTimeUnknown,
+  kStaleError,
+  kNoHealthyReplica,
+  kReplicasDiffer,
+  kStickyDeviceError,
+  kKeepsFaulting,
+  kException,
+  kProcessLost,
+  kTerminated,
+  kSecondFault,
+  kFailedCopy,
+};
+
+struct Plan {
+  Action action = Action::kRepair;
+  std::optional<Reason> reason;
+  /// The gravest cause of each rank that reported.
+  std::map<Rank, Cause> causes;
+  /// Their weights must be neither used nor saved.
+  std::set<Rank> damaged;
+  /// By victim.
+  std::map<Rank, std::vector<Rank>> donors;
+  /// A copy over the transport has failed.
+  bool avoids_transport = false;
+  /// Where to roll back to.
+  StepId checkpoint = kNoCheckpoint;
+  /// Later checkpoints may hold the error.
+  std::optional<StepId> trusted_until;
+
+  bool operator==(const Plan&) const = default;
+};
+
+/// Every rank comes to the same plan, in whichever order and however often it got the reports.
+Plan make_plan(std::span<const Report> given, const Situation& situation);
+
+}  // namespace stepwatch::repair

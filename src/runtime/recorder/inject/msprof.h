@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/recorder/launches.h"
+
+/// Follows the level of Ascend's profiler, and passes launches on to it.
+namespace stepwatch::record::inject::msprof {
+
+/// If its library is in the process, which this never loads. Returns whether it is.
+bool attach() noexcept;
+
+/// Returns whether it was passed on.
+bool report(const LaunchReport& launch) noexcept;
+
+}  // namespace stepwatch::record::inject::msprof

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "runtime/recorder/allowance.h"
+#include "runtime/recorder/chore.h"
+#include "runtime/recorder/lane.h"
+#include "runtime/recorder/membership.h"
+#include "runtime/recorder/mirror.h"
+#include "runtime/recorder/settings.h"
+
+namespace stepwatch::record {
+
+/// One recording of one process. It lives until the last thread that wrote to it lets go, so no
+/// thread's memory is ever unmapped under it. All but `check` and `flush` need the control mutex.
+class Session {
+ public:
+  struct Hooks {
+    /// Called from any thread if no more can be written.
+    std::function<void(const Session&, const std::system_error&)> on_failure;
+    /// Called often, on a thread of its own.
+    std::function<void(const Session&)> poll;
+  };
+
+  /// Throws std::system_error, or NoRoom.
+  static std::shared_ptr<Session> open(const Settings& settings, const Membership& membership,
+                                       Hooks hooks);
+
+  recording::Progress& progress() const { return storage_->header().progress; }
+  bool is_mirrored() const { return is_mirrored_; }
+  void describe(const Membership& membership);
+  /// At the first step.
+  void note_steps();
+  /// Fails if the file has been cut.
+  void check() const { storage_->check_windows(); }
+
+  /// Null if there are too many threads.
+  Lane* take_lane();
+  void give_back(Lane& lane);
+
+  /// Says in the file that the level has gone off, and returns when.
+  Ticks pause();
+
+  /// Says in the file how it ended, unless it has. Threads may still write afterwards.
+  void conclude(recording::State state, int code);
+  /// Concludes, and lets the background threads end.
+  void close(recording::State state, int code);
+  /// Waits, up to `limit`, for the mirror of a recording that has concluded to catch up.
+  void flush(Chore::Pause limit);
+  /// In a forked child.
+  void disown();
+
+ private:
+  OwnFile create_original(const recording::Header& header);
+  /// On the fuller disk, for a mirror.
+  std::optional<DiskSpace> space();
+  void note_space_of_copy();
+  void beat();
+  void copy_to(Mirror& mirror);
+  void start_chores(const std::shared_ptr<Session>& self, std::function<void(const Session&)> poll);
+  /// Once no keeper is needed, or there is none any more.
+  void leave_keeper();
+
+  std::string path_;
+  bool is_mirrored_ = false;
+  /// Of a mirror's local file, if it has a name for a keeper to find it by.
+  std::string original_path_;
+  /// As the thread that copies last saw it. The total is 0 if it is unknown.
+  std::atomic<std::uint64_t> free_for_copy_ = 0;
+  std::atomic<std::uint64_t> total_for_copy_ = 0;
+  std::atomic<bool> wants_space_ = false;
+  std::unique_ptr<Allowance> allowance_;
+  std::unique_ptr<Storage> storage_;
+  /// Holds a lock for as long as the process lives and records, which tells `status` or a keeper.
+  OwnFile life_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<Lane*> idle_lanes_;
+  std::optional<Chore> heartbeat_;
+  std::optional<Chore> polling_;
+  std::optional<Chore> mirroring_;
+};
+
+}  // namespace stepwatch::record

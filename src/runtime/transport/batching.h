@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/transport/descriptor.h"
+#include "runtime/transport/transfer_state.h"
+
+namespace stepwatch::transport {
+
+/// Checks the pieces of one transfer, and cuts or gathers them into batches for each peer.
+class Batching {
+ public:
+  struct Share {
+    Peer peer;
+    std::vector<Batch> batches;
+    std::size_t room = 0;
+  };
+
+  Batching(const std::shared_ptr<TransferState>& transfer, bool is_write, Verify verify)
+      : empty_{transfer->make_receipt(), transfer, {}, {is_write, verify == Verify::kYes}} {}
+
+  /// `local` is the piece's region. Throws if the piece is wrong.
+  void add(const Piece& piece, const Registry::Use& local);
+
+  /// By the peer's secret.
+  std::map<Secret, Share>& shares() { return shares_; }
+
+ private:
+  Batch empty_;
+  std::map<Secret, Share> shares_;
+};
+
+}  // namespace stepwatch::transport

@@ -1,0 +1,279 @@
+"""`summary` on other processes: pools, and a real Dask scheduler on loopback."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from distributed import Client, LocalCluster
+
+import make_large_job
+import stepwatch as sw
+from jobs import slow, write_job
+from recording import needs_namespaces, python, record
+from stepwatch import _analysis
+from stepwatch._spread import cluster as spread_on_cluster
+from stepwatch._spread.places import View, find_places
+from support import STEPWATCH, database_of, run, simple_events, summary, warnings_of, write_trace
+
+LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0}
+LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+
+
+def all_forms(report):
+    return report.to_dict(), str(report), report.to_html(), report.step_ranges.columns
+
+
+@pytest.fixture
+def mixed(ascend, tmp_path):
+    """Databases, JSON that gives way to them, windows, no rank, damage, a neighbour, two runs."""
+    write_trace(ascend / "again.json", simple_events(), rank=1)
+    for first in (1, 5):
+        write_trace(ascend / f"window{first}.json.gz", simple_events(first, 1000 * first), rank=2)
+    write_trace(ascend / "nameless.json", simple_events(process=9), rank=None)
+    (ascend / "rank7.json").write_text('{"traceEvents": [')
+    (ascend / "settings.json").write_text("{}")
+    script = "sw.step(); sw.region_register(8, 64); sw.range_push('r'); sw.range_pop(); sw.step()"
+    for run_id in ("old", "new", "new"):
+        record(ascend / "recorded", script, env={"RANK": 8, "STEPWATCH_RUN_ID": run_id})
+    return ascend
+
+
+def test_every_kind_of_input_gives_the_same_bytes_on_threads(mixed):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        def forms(**options):
+            report = sw.summary(".", "absent", **options)
+            return report.to_dict(), str(report), report.to_html(), report.step_ranges.columns
+        for options in ({}, {"ranks": "1-3", "steps": 2, "as_range": "aten", "jobs": 2}):
+            for threads in (1, 5):
+                assert forms(**options, executor=ThreadPoolExecutor(threads)) == forms(**options)
+        """
+    python(script, cwd=mixed)
+    assert {
+        "superseded_file",
+        "merged_windows",
+        "rank_from_order",
+        "unreadable_file",
+        "other_runs",
+    } <= set(warnings_of(summary(mixed, status=3)))
+
+
+def test_failures_are_those_of_a_local_run(ascend):
+    shutil.copytree(database_of(ascend, 0).parent.parent, ascend / "twin_1_2_ascend_pt")
+    for options in ({}, {"ranks": 9}, {"ranks": "x"}, {"run": "none"}):
+        with pytest.raises(sw.Error) as local:
+            sw.summary(ascend, **options)
+        with pytest.raises(local.type) as spread, ThreadPoolExecutor(2) as pool:
+            sw.summary(ascend, **options, executor=pool)
+        assert str(spread.value) == str(local.value)
+    with pytest.raises(sw.UsageError, match="executor must be"):
+        sw.summary(ascend, executor="tcp://127.0.0.1:1")
+
+
+def test_a_digest_of_another_version_or_a_damaged_one_is_refused():
+    share = _analysis.merge_shares([])
+    with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
+        _analysis.merge_shares([share.replace(b"digests 2", b"digests 9")])
+    with pytest.raises(sw.InputError, match="damaged"):
+        _analysis.merge_shares([share[:-1]])
+
+
+@pytest.mark.release_only
+def test_a_pool_of_processes_gives_the_same_even_if_one_is_killed(tmp_path):
+    job = write_job(tmp_path, slow([30], "mlp", 3000), ranks=40)
+    expected = all_forms(sw.summary(job))
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
+        assert all_forms(sw.summary(job, executor=pool)) == expected
+        os.kill(pool.submit(os.getpid).result(), signal.SIGKILL)
+        with pytest.warns(RuntimeWarning, match="read in this process"):
+            assert all_forms(sw.summary(job, executor=pool)) == expected
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster) as made,
+    ):
+        yield made
+
+
+@pytest.mark.release_only
+@pytest.mark.filterwarnings("ignore::stepwatch.LostInputWarning")
+def test_dask_gives_the_same_from_python_and_from_the_command_line(client, mixed, monkeypatch):
+    monkeypatch.chdir(mixed.parent)
+    assert all_forms(sw.summary("profiles", executor=client)) == all_forms(sw.summary("profiles"))
+    # Dask's write_scheduler_file fails once a worker has reported the metrics of a task.
+    (mixed.parent / "scheduler.json").write_text(f'{{"address": "{client.scheduler.address}"}}')
+    for scheduler, status, options in (
+        (client.scheduler.address, 3, ["--top", "2", "--name=-|work", "--ranks", "0-7"]),
+        ("scheduler.json", 3, ["--format", "html"]),
+        ("scheduler.json", 1, ["--steps", "99"]),
+    ):
+        local = run("summary", "profiles", *options, status=status)
+        spread = run("summary", "profiles", *options, "--scheduler", scheduler, status=status)
+        assert (spread.stdout, spread.stderr) == (local.stdout, local.stderr)
+    with (mixed / "summary.json").open("w") as output:
+        command = [STEPWATCH, "summary", mixed, "--format=json", "--scheduler=scheduler.json"]
+        assert (
+            b"summary.json"
+            not in subprocess.run(
+                command, stdout=output, stderr=subprocess.PIPE, check=False
+            ).stderr
+        )
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        hurry = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.5s"}
+        refusal = run("summary", ".", "--scheduler", address, status=1, env=hurry).stderr
+    assert (refusal.startswith(f"error: {address}: "), refusal.count("\n")) == (True, 1)
+
+
+def kill_once_in_task(kind, flag):
+    """Runs on each worker. The first to finish a task of `kind` dies with what it holds."""
+    from stepwatch import _analysis
+
+    real = getattr(_analysis, kind)
+
+    def dying(*arguments):
+        result = real(*arguments)
+        with contextlib.suppress(FileExistsError):
+            flag.touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(_analysis, kind, dying)
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("kind", ["list_files", "digest_order", "merge_shares"])
+def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind):
+    job = make_large_job.write_job(tmp_path / "job", ranks=60, steps=8)
+    client.wait_for_workers(2)
+    client.run(kill_once_in_task, kind, tmp_path / "killed")
+    assert all_forms(sw.summary(job, executor=client)) == all_forms(sw.summary(job))
+    assert (tmp_path / "killed").exists()
+
+
+def slow_down_and_log(log):
+    """Runs on each worker. Dask lets an idle worker steal only tasks that take a while."""
+    from stepwatch import _analysis
+
+    real = _analysis.digest_order
+
+    def slowly(order, base):
+        time.sleep(0.4)
+        with log.open("a") as file:
+            print(order.hex(), file=file)
+        return real(order, base)
+
+    _analysis.digest_order = slowly
+
+
+def dask_worker(address, *flags):
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--nthreads=1", *flags]
+    return [*command, "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+
+
+@contextlib.contextmanager
+def started(command):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, env=environment) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def node(address, disk, mount_point):
+    """A worker for which `disk` is at `mount_point`, as a local disk is on its node."""
+    script = f"mount --bind {disk} {mount_point} && exec {shlex.join(dask_worker(address))}"
+    return started(["unshare", "-rm", "sh", "-c", script])
+
+
+@needs_namespaces
+@pytest.mark.release_only
+def test_node_local_folders_are_read_where_they_are(tmp_path):
+    local = write_job(tmp_path / "local", slow([4], "mlp", 3000), ranks=6)
+    (tmp_path / "shared").mkdir()
+    (local / "rank5.json").rename(tmp_path / "shared/rank5.json")
+    for rank, folder in enumerate((tmp_path / "shared", local)):
+        write_trace(folder / "nameless.json", simple_events(process=rank), rank=None)
+    paths = [tmp_path / "shared", local]
+    expected = json.dumps(sw.summary(paths).to_dict())
+    for rank in range(5):
+        (tmp_path / f"disk{rank % 2}").mkdir(exist_ok=True)
+        (local / f"rank{rank}.json").rename(tmp_path / f"disk{min(rank, 1)}/rank{rank}.json")
+    (local / "nameless.json").rename(tmp_path / "disk1/nameless.json")
+
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        node(cluster.scheduler_address, tmp_path / "disk0", local),
+        node(cluster.scheduler_address, tmp_path / "disk1", local),
+    ):
+        client.wait_for_workers(2)
+        client.run(slow_down_and_log, tmp_path / "log")
+        assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
+        orders = (tmp_path / "log").read_text().split()
+        assert len(orders) == len(set(orders)) > 2
+        # The other node cannot take over, so the work waits for the nanny's new worker.
+        client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
+        assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
+        assert (tmp_path / "killed").exists()
+
+
+def test_a_folder_that_passes_for_two_is_read_once(mixed):
+    paths, filters = [bytes(mixed), b"absent"], _analysis.Filters("", "all", "all", [], [], [], 1)
+    gathering = _analysis.Gathering(paths, filters, False, [_analysis.list_files(paths, b"/")] * 2)
+    while errands := gathering.next_errands(3):
+        for _, order in errands:
+            gathering.take(_analysis.digest_order(order, b"/"))
+    found, _ = _analysis.summary(paths, filters, gathering)
+    assert json.loads(found.render("json", 1)) == summary(mixed, "absent", status=3)
+
+
+def test_places_are_the_paths_that_the_same_workers_see():
+    seen = {"a": [(1, 1), (2, 1), None], "b": [(1, 1), (2, 2), None], "c": [(1, 1), None, None]}
+    places = find_places({name: View(name, "", tuple(one)) for name, one in seen.items()})
+    assert [(list(place.identities), place.workers) for place in places] == [
+        ([0, 2], ["a", "b", "c"]),
+        ([1], ["a"]),
+        ([1], ["b"]),
+    ]
+
+
+@pytest.mark.release_only
+def test_losing_the_last_worker_is_an_error_in_the_end(tmp_path, monkeypatch):
+    job = write_job(tmp_path / "job")
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        started(dask_worker(cluster.scheduler_address, "--no-nanny")),
+    ):
+        client.wait_for_workers(1)
+        monkeypatch.setattr(spread_on_cluster, "_PATIENCE_SECONDS", 0.3)
+        client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
+        with pytest.raises(sw.InputError, match="job: no worker is left on"):
+            sw.summary(job, executor=client)
+
+
+@pytest.mark.release_only
+def test_a_cluster_without_workers_is_an_error_in_the_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(spread_on_cluster, "_PATIENCE_SECONDS", 0.3)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        pytest.raises(sw.InputError, match="no worker"),
+    ):
+        sw.summary(tmp_path, executor=client)
