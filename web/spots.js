@@ -1,14 +1,7 @@
 // The heat map's data. A spot is one step of one rank, with a value for each layer.
 
-const MEASURE_TITLES = {
-  work: 'Work',
-  wait: 'Wait',
-  host: 'Step time',
-  compute: 'Compute',
-  communication: 'Communication',
-  overlap: 'Overlap',
-  idle: 'Idle',
-};
+const measureTitle = measure =>
+    measure === 'host' ? 'Step time' : measure[0].toUpperCase() + measure.slice(1).replaceAll('_', ' ');
 
 function unpack(base64, Type) {
   const text = atob(base64);
@@ -27,7 +20,7 @@ class Spots {
     const ranges = new Map(run.ranges.map(range => [range.id, range]));
     const layers = run.layers.map(({measure, range: id}, index) => {
       const range = ranges.get(id);
-      const title = range ? fullName(range) + (measure === 'device' ? ' (device)' : '') : MEASURE_TITLES[measure];
+      const title = range ? fullName(range) + (measure === 'device' ? ' (device)' : '') : measureTitle(measure);
       return {index, measure, range, title};
     });
     /** Those with something to show. */

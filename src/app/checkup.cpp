@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "table/make_table.h"
+
 namespace stepwatch {
 
 std::string_view name_of(Check::Status status) {
@@ -10,13 +12,11 @@ std::string_view name_of(Check::Status status) {
 }
 
 std::vector<Table> checkup_tables(const std::vector<Check>& checks) {
-  using enum ColumnType;
-  return {make_table("checks",
-                     {{"name", kText}, {"status", kText}, {"finding", kText}, {"advice", kText}},
-                     checks, [](const Check& check, std::vector<Cell>& row) {
-                       append(row, {check.name, name_of(check.status), check.finding,
-                                    check.advice.empty() ? Cell() : Cell(check.advice)});
-                     })};
+  return {make_table("checks", "One thing that `doctor` looked at.", checks,
+                     column("name", &Check::name, "What it is."),
+                     column("status", &Check::status, "`ok`, `limited`, `absent` or `failed`."),
+                     column("finding", &Check::finding, "What was found."),
+                     column("advice", unless_empty(&Check::advice), "What to do about it."))};
 }
 
 }  // namespace stepwatch

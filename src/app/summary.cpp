@@ -47,11 +47,7 @@ class Summary final : public Result {
   Summary(std::vector<Path> inputs, Report report)
       : Result(std::move(inputs)), report_(std::move(report)) {}
 
-  std::vector<Table> tables() const override {
-    std::vector<Table> all = overview_tables(report_);
-    all.push_back(step_ranges_table(report_));
-    return all;
-  }
+  std::vector<Table> tables() const override { return summary_tables(report_); }
 
   static void check_format(const Presentation& presentation) {
     presentation.check_format({"text", "json", "csv", "sqlite", "html"});
@@ -77,8 +73,8 @@ class Summary final : public Result {
   void render(const Presentation& presentation, const Terminal& terminal,
               TextSink& sink) const override {
     const std::string format = presentation.chosen_format();
-    if (format == "json") return write_json(overview_tables(report_), sink);
-    if (format == "csv") return write_csv(ranges_table(report_), sink);
+    if (format == "json") return write_json(tables(), sink);
+    if (format == "csv") return write_csv(tables().at(6), sink);
     if (format == "html") return write_summary_page({&report_, make_charts(report_, 1)}, sink);
     sink.write(render_summary(report_, terminal, presentation.top));
   }

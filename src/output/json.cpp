@@ -49,6 +49,7 @@ Json to_json(std::span<const Column> columns, std::span<const Cell> cells) {
 void write_json(std::span<const Table> tables, TextSink& sink) {
   sink.write("{\"schema\": 1");
   for (const Table& table : tables) {
+    if (!table.is_in_json) continue;
     sink.write(",\n " + dump(table.name) + (table.is_one_row ? ": " : ": ["));
     std::string_view separator = table.is_one_row ? "" : "\n  ";
     table.for_each_row([&](std::span<const Cell> cells) {

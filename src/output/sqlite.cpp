@@ -16,7 +16,7 @@ namespace stepwatch {
 namespace {
 
 void create_table(const sqlite::Database& database, const Table& table) {
-  constexpr std::array kTypeNames = {"INTEGER", "REAL", "TEXT", "TEXT"};
+  constexpr std::array kTypeNames = {"INTEGER", "REAL", "TEXT", "TEXT", "INTEGER"};
   std::vector<std::string> columns;
   for (const Column& column : table.columns) {
     columns.push_back(fmt::format("{} {}", sqlite::quoted(column.flat_name()),

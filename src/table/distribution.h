@@ -8,6 +8,7 @@
 
 #include "base/ids.h"
 #include "base/time.h"
+#include "table/columns.h"
 
 namespace stepwatch {
 
@@ -23,6 +24,7 @@ class Distribution {
   /// Of ranks that tie for an extreme, the lowest is kept.
   void merge(const Distribution& other);
 
+  bool empty() const { return count_ == 0; }
   std::int64_t count() const { return count_; }
   Nanos sum() const { return sum_; }
 
@@ -37,6 +39,23 @@ class Distribution {
   Nanos quantile(double fraction) const;
 
   friend bool operator==(const Distribution&, const Distribution&) = default;
+  static constexpr auto columns() {
+    using enum Unit;
+    const auto at = [](double fraction) {
+      return [fraction](const Distribution& all) { return all.quantile(fraction); };
+    };
+    return std::tuple(
+        column("count", &Distribution::count, kCount, "How many occurrences have this time."),
+        column("sum", &Distribution::sum, kDuration, "Their sum."),
+        column("mean", &Distribution::mean, kDuration, "Their mean."),
+        column("min", &Distribution::min, kDuration, "The shortest."),
+        column("p50", at(0.5), kDuration, "The median, within 0.4%."),
+        column("p99", at(0.99), kDuration, "The 99th percentile, within 0.4%."),
+        column("max", &Distribution::max, kDuration, "The longest."),
+        column("min_rank", &Distribution::min_rank, "The lowest rank that has the shortest."),
+        column("max_rank", &Distribution::max_rank, "The lowest rank that has the longest."));
+  }
+
   static auto fields(auto& self) {
     return std::tie(self.count_, self.sum_, self.min_, self.max_, self.min_rank_, self.max_rank_,
                     self.buckets_);
@@ -51,7 +70,6 @@ class Distribution {
     std::int64_t count = 0;
     std::uint32_t index = 0;
     friend bool operator==(const Bucket&, const Bucket&) = default;
-    static auto fields(auto& self) { return std::tie(self.count, self.index); }
   };
 
   /// Each doubling is split into 128 buckets, so a bucket's middle is within 1/256 of its values.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,19 +10,50 @@
 
 #include "base/selection.h"
 
+/// Tables: the form in which every result reaches every writer.
+///
+/// An analysis keeps its result in structs of its own. A Table is a view of some of them: a list of
+/// typed columns, and a function that makes the rows one at a time. So a writer needs to know no
+/// analysis, and the large tables are never held twice. A table refers to what it is a view of,
+/// which must outlive it.
+///
+/// Nobody lists cells by hand. Each column is declared once, with its name, unit, merge rule and a
+/// line of documentation (columns.h), and its type is that of its value. The table (make_table.h),
+/// the merging and the checks (merge.h), and the reference in docs/tables.md all follow from that.
 namespace stepwatch {
 
 /// The cells of a boolean column are 0 and 1.
 enum class ColumnType : std::uint8_t { kInteger, kReal, kText, kIdList, kBoolean };
+
+enum class Unit : std::uint8_t {
+  kNone,
+  /// Nanoseconds that something took, and so never negative.
+  kDuration,
+  /// Nanoseconds between two durations, or two clocks.
+  kTimeDifference,
+  /// Nanoseconds by a host's clock.
+  kTimestamp,
+  kBytes,
+  kCount,
+  /// 1 is the whole.
+  kFraction,
+};
 
 struct Column {
   std::string name;
   ColumnType type = ColumnType::kInteger;
   /// Neighbours with the same group form one object in JSON, which is null if its first cell is.
   std::string group;
+  Unit unit = Unit::kNone;
+  std::string_view doc;
+  std::string_view group_doc;
 
   std::string flat_name() const { return group.empty() ? name : group + "_" + name; }
 };
+
+std::string_view name_of(ColumnType type);
+/// Empty for kNone.
+std::string_view symbol_of(Unit unit);
 
 using Null = std::monostate;
 /// Ranks or steps: a list in JSON, and text such as `0-3,7` elsewhere.
@@ -31,9 +61,12 @@ using IdList = std::span<const std::int64_t>;
 using Cell = std::variant<Null, std::int64_t, double, std::string_view, IdList>;
 using RowSink = std::function<void(std::span<const Cell>)>;
 
-/// A named, typed table whose rows are made as they are written, so none is stored twice.
+inline std::string to_text(IdList ids) { return format_ids({ids.begin(), ids.end()}, ids.size()); }
+
 struct Table {
   std::string name;
+  /// What a row is.
+  std::string_view doc;
   std::vector<Column> columns;
   /// Calls the sink for each row. Text in a cell is valid only during that call.
   std::function<void(const RowSink&)> for_each_row;
@@ -41,64 +74,14 @@ struct Table {
   bool is_one_row = false;
   /// Known to have no rows.
   bool is_empty = false;
+  /// JSON leaves out a table that is many times the size of the others.
+  bool is_in_json = true;
 };
 
-inline Table one_row_table(std::string name, std::vector<Column> columns,
-                           std::function<void(const RowSink&)> give_row) {
-  return {std::move(name), std::move(columns), std::move(give_row), true};
-}
+/// The same table with only the columns that are wanted.
+Table select_columns(Table table, const std::function<bool(const Column&)>& is_wanted);
 
-inline std::string to_text(IdList ids) { return format_ids({ids.begin(), ids.end()}, ids.size()); }
-
-template <class T>
-Cell cell(const std::optional<T>& value) {
-  return value ? Cell(*value) : Cell();
-}
-
-inline Cell boolean_cell(std::optional<bool> value) {
-  return value ? Cell(std::int64_t{*value ? 1 : 0}) : Cell();
-}
-
-/// For a REAL column that holds whole numbers.
-inline Cell real_cell(std::optional<std::int64_t> value) {
-  return value ? Cell(static_cast<double>(*value)) : Cell();
-}
-
-/// A table with a row for each of `items`, which must outlive it. `fill` appends a row's cells.
-template <class Items, class Fill>
-Table make_table(std::string name, std::vector<Column> columns, const Items& items, Fill fill) {
-  return {std::move(name), std::move(columns),
-          [&items, fill](const RowSink& sink) {
-            std::vector<Cell> row;
-            for (const auto& item : items) {
-              row.clear();
-              fill(item, row);
-              sink(row);
-            }
-          },
-          /*is_one_row=*/false, std::empty(items)};
-}
-
-/// A table of the `items` of each of `ranks`, with the rank as its first column.
-template <class OfRank, class Item, class Fill>
-Table per_rank_table(std::string name, std::vector<Column> columns,
-                     const std::vector<OfRank>& ranks, std::vector<Item> OfRank::* items,
-                     Fill fill) {
-  columns.insert(columns.begin(), {"rank"});
-  return {std::move(name), std::move(columns), [&ranks, items, fill](const RowSink& sink) {
-            std::vector<Cell> row;
-            for (const OfRank& rank : ranks) {
-              for (const Item& item : rank.*items) {
-                row.assign(1, rank.rank);
-                fill(item, row);
-                sink(row);
-              }
-            }
-          }};
-}
-
-inline void append(std::vector<Cell>& row, std::initializer_list<Cell> cells) {
-  row.insert(row.end(), cells);
-}
+/// Whether there is a cell for each column, and each is null or of its column's type.
+bool fits(std::span<const Column> columns, std::span<const Cell> cells);
 
 }  // namespace stepwatch

@@ -46,7 +46,7 @@ EVERYTHING = """
             sw.mark("pair_start"); sw.mark("seen"); sw.mark("pair_stop")
         sw.range_end(sw.collective_start("all_reduce"))
         sw.region_register(4096 * (number + 1), 100, name="cache")
-    sw._native.report_recovery(0, 1, 0, 5, 6, "uce", "redone", None)
+    sw._recorder.report_recovery(0, 1, 0, 5, 6, "uce", "redone", None)
     sw.range_push("unended"); sw.mark("unstopped_start")
     os._exit(0)
     """

@@ -271,7 +271,7 @@ def test_memory_and_recoveries_of_a_recording_are_drawn(show, tmp_path):
             sw.step()
             sw.region_register(number + 1, 3 << 30 if number == 777 else 1024, name="x")
             if number % 2: sw.region_unregister(number + 1)
-        sw._native.report_recovery(0, 1200, 0, 44_000_000, 4096, "uce", "redone", None)
+        sw._recorder.report_recovery(0, 1200, 0, 44_000_000, 4096, "uce", "redone", None)
         """,
     )
     peak = as_json("memory", tmp_path / "run")["ranks"][0]["peak"]["bytes"]

@@ -10,11 +10,11 @@
 #include "analysis/summary/summary_text.h"
 #include "base/text.h"
 #include "output/text/terminal.h"
+#include "table/make_table.h"
 
 namespace stepwatch {
 namespace {
 
-using enum ColumnType;
 using Row = std::vector<Cell>;
 
 constexpr std::size_t kMostStatements = 5;
@@ -49,33 +49,20 @@ Table for_page(Table table, std::size_t most_rows = kMostListed,
   return table;
 }
 
-/// Keeps the columns, or groups of them, with these names.
 Table only(Table table, std::initializer_list<std::string_view> names) {
-  std::vector<std::size_t> kept;
-  const std::vector<Column> all = std::exchange(table.columns, {});
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!is_any_of(all[i].flat_name(), names) && !is_any_of(all[i].group, names)) continue;
-    kept.push_back(i);
-    table.columns.push_back(all[i]);
-  }
-  table.for_each_row = [rows = table.for_each_row, kept](const RowSink& sink) {
-    Row row;
-    rows([&](std::span<const Cell> cells) {
-      row.clear();
-      for (const std::size_t i : kept) row.push_back(cells[i]);
-      sink(row);
-    });
-  };
-  return table;
+  return select_columns(std::move(table),
+                        [&](const Column& one) { return is_any_of(one.flat_name(), names); });
 }
 
 Table statements_table(std::vector<Statement> statements) {
-  return for_page({"statements",
-                   {{"claim", kText}, {"evidence", kText}},
-                   [statements = std::move(statements)](const RowSink& sink) {
-                     for (const auto& [claim, evidence] : statements) sink(Row{claim, evidence});
-                   }},
-                  kMostListed, kLongestMessage);
+  const auto generate = [statements = std::move(statements)](const auto& emit) {
+    for (const Statement& statement : statements) emit(statement);
+  };
+  return for_page(
+      generated_table<Statement>("statements", "A sentence of the verdict.", generate,
+                                 column("claim", &Statement::claim, "The sentence."),
+                                 column("evidence", &Statement::evidence, "What backs it.")),
+      kMostListed, kLongestMessage);
 }
 
 /// The bytes of `items` in Base64, from which a script makes a typed array.
@@ -95,95 +82,120 @@ std::string pack(const std::vector<Item>& items) {
   return text;
 }
 
-std::vector<Table> heat_map_tables(const HeatMap& map) {
-  const auto packed = [&map](const RowSink& sink) {
-    sink(Row{static_cast<std::int64_t>(map.ranks_per_row),
-             static_cast<std::int64_t>(map.steps_per_column), pack(map.spots), pack(map.values),
-             pack(map.medians)});
-  };
-  return {one_row_table("heat_map",
-                        {{"ranks_per_row"},
-                         {"steps_per_column"},
-                         {"spots", kText},
-                         {"values", kText},
-                         {"medians", kText}},
-                        packed),
-          make_table("columns", {{"first"}, {"last"}}, map.columns,
-                     [](Interval steps, Row& row) { append(row, {steps.start, steps.end}); }),
-          make_table("layers", {{"measure", kText}, {"range"}}, map.layers,
-                     [](const HeatMap::Layer& layer, Row& row) {
-                       append(row, {layer.measure, cell<std::int64_t>(layer.range)});
-                     }),
-          make_table("baselines", {{"step"}, {"column"}, {"median_spot"}}, map.baselines,
-                     [](const HeatMap::Baseline& one, Row& row) {
-                       append(row, {cell(one.step), std::int64_t{one.column},
-                                    std::int64_t{one.median_spot}});
-                     })};
+template <class Item>
+constexpr auto packed(std::vector<Item> HeatMap::* items) {
+  return [items](const HeatMap& map) { return pack(map.*items); };
 }
 
-void append_side(Row& row, const Distribution& times, const Spread& spread) {
-  constexpr std::size_t kWidth = 12;
-  if (times.count() == 0) return row.resize(row.size() + kWidth);
-  append(row,
-         {times.sum(), times.mean(), times.quantile(0.99), times.max(), spread.ranks, spread.min,
-          spread.q1, spread.median, spread.q3, spread.max, spread.min_rank, spread.max_rank});
+std::vector<Table> heat_map_tables(const HeatMap& map) {
+  using Baseline = HeatMap::Baseline;
+  return {
+      one_row_table(
+          "heat_map", "The heat map.", map,
+          column("ranks_per_row", &HeatMap::ranks_per_row, "The height of a bin."),
+          column("steps_per_column", &HeatMap::steps_per_column, "The width of a bin."),
+          column("spots", packed(&HeatMap::spots), "The rank and the baseline of each spot."),
+          column("values", packed(&HeatMap::values), "Each layer of each spot."),
+          column("medians", packed(&HeatMap::medians), "Each layer of each baseline.")),
+      make_table("columns", "A column of the map.", map.columns,
+                 column("first", &Interval::start, "Its first step."),
+                 column("last", &Interval::end, "Its last step.")),
+      make_table("layers", "A figure that each spot has.", map.layers,
+                 column("measure", &HeatMap::Layer::measure, "What is measured."),
+                 column("range", &HeatMap::Layer::range, "The id of the range that it is of.")),
+      make_table("baselines", "A group of peers in one step.", map.baselines,
+                 column("step", &Baseline::step, "The step."),
+                 column("column", &Baseline::column, "The column of the map that it is in."),
+                 column("median_spot", &Baseline::median_spot, "The peer with the median work."))};
 }
+
+/// The times of a range on the host or on the device.
+struct RangeSide {
+  const Distribution* times = nullptr;
+  Spread spread;
+
+  bool empty() const { return times->empty(); }
+
+  static constexpr auto columns() {
+    const auto p99 = [](const Distribution& all) { return all.quantile(0.99); };
+    return std::tuple(
+        columns_of(&RangeSide::times, column("sum", &Distribution::sum, "Of all occurrences."),
+                   column("mean", &Distribution::mean, "Of one occurrence."),
+                   column("p99", p99, "The 99th percentile of those."),
+                   column("max", &Distribution::max, "The longest of those.")),
+        columns_of(&RangeSide::spread, column("ranks", &Spread::ranks, "How many have the range."),
+                   column("lowest", &Spread::min, "The lowest of their totals."),
+                   column("q1", &Spread::q1, "The first quartile of their totals."),
+                   column("median", &Spread::median, "The median of their totals."),
+                   column("q3", &Spread::q3, "The third quartile of their totals."),
+                   column("highest", &Spread::max, "The highest of their totals."),
+                   column("lowest_rank", &Spread::min_rank, "The rank with the lowest."),
+                   column("highest_rank", &Spread::max_rank, "The rank with the highest.")));
+  }
+};
 
 Table listed_ranges_table(const Report& report, const Charts& charts) {
-  std::vector<Column> columns = {{"id"},          {"parent"}, {"domain", kText},
-                                 {"name", kText}, {"count"},  {"self"}};
-  for (const char* side : {"host", "device"}) {
-    for (const char* name : {"sum", "mean", "p99", "max", "ranks", "lowest", "q1", "median", "q3",
-                             "highest", "lowest_rank", "highest_rank"}) {
-      columns.push_back({name, kInteger, side});
+  struct Listed {
+    std::uint32_t id = 0;
+    const RangeRow* range = nullptr;
+    RangeSide host;
+    RangeSide device;
+  };
+  const auto generate = [&report, &charts](const auto& emit) {
+    for (const auto& [id, host, device] : charts.ranges) {
+      const RangeRow& range = report.ranges[id];
+      emit(Listed{id, &range, {&range.times.host, host}, {&on_device(range.times, range), device}});
     }
-  }
-  return for_page(
-      make_table("ranges", columns, charts.ranges, [&report](const ListedRange& listed, Row& row) {
-        const RangeRow& range = report.ranges[listed.range];
-        const auto& times = range.times;
-        append(row, {std::int64_t{listed.range}, cell<std::int64_t>(range.parent),
-                     range.name.domain, range.name.name, times.host.count(),
-                     times.self.count() > 0 ? Cell(times.self.sum()) : Cell()});
-        append_side(row, times.host, listed.host);
-        append_side(row, on_device(times, range), listed.device);
-      }));
+  };
+  const auto count = [](const RangeRow& range) { return range.times.host.count(); };
+  const auto self = [](const RangeRow& range) { return &range.times.self; };
+  return for_page(generated_table<Listed>(
+      "ranges", "A range that the page lists.", generate,
+      column("id", &Listed::id, "Its place among the ranges of the report."),
+      columns_of(&Listed::range, column("parent", &RangeRow::parent, "The id of its parent."),
+                 columns_of(&RangeRow::name), column("count", count, "How often it occurred."),
+                 columns_of(self, column("self", &Distribution::sum, "Its self time in all."))),
+      column("host", &Listed::host, "Its times on the host."),
+      column("device", &Listed::device, "Its times on the device.")));
 }
 
 Table about_table(const Report& report, const Charts& charts) {
-  const auto give_row = [&report, &charts](const RowSink& sink) {
-    std::int64_t open_ranges = 0;
-    for (const RankReport& rank : report.ranks) open_ranges += std::ssize(rank.open_ranges);
-    sink(Row{describe_sources(report), charts.step_count, std::ssize(report.ranges),
-             std::ssize(report.kernels), std::ssize(report.launches), std::ssize(report.marks),
-             open_ranges});
+  const auto steps = [&charts](const Report&) { return charts.step_count; };
+  const auto open_ranges = [](const Report& whole) {
+    std::int64_t count = 0;
+    for (const RankReport& rank : whole.ranks) count += std::ssize(rank.open_ranges);
+    return count;
   };
-  return for_page(one_row_table("about",
-                                {{"sources", kText},
-                                 {"steps"},
-                                 {"ranges"},
-                                 {"kernels"},
-                                 {"launches"},
-                                 {"marks"},
-                                 {"open_ranges"}},
-                                give_row),
-                  1, kLongestMessage);
+  return for_page(
+      one_row_table("about", "How much there is of what the page may list only in part.", report,
+                    column("sources", describe_sources, "What was read, in a sentence."),
+                    column("steps", steps, "The number of steps."),
+                    column("ranges", size_of(&Report::ranges), "That of names of ranges."),
+                    column("kernels", size_of(&Report::kernels), "That of names of kernels."),
+                    column("launches", size_of(&Report::launches), "That of names of launches."),
+                    column("marks", size_of(&Report::marks), "That of names of marks."),
+                    column("open_ranges", open_ranges, "That of ranges that never ended.")),
+      1, kLongestMessage);
 }
 
 Table memory_table(const Charts& charts) {
-  return for_page(make_table("memory",
-                             {{"rank"},
-                              {"device"},
-                              {"domain", kText},
-                              {"is_heap", kBoolean},
-                              {"among"},
-                              {"times", kIdList},
-                              {"bytes", kIdList}},
-                             charts.memory, [](const MemoryLine& line, Row& row) {
-                               append(row, {line.rank, cell(line.pool.device), line.pool.domain,
-                                            boolean_cell(line.is_heap), line.among, line.times,
-                                            line.bytes});
-                             }));
+  return for_page(make_table(
+      "memory", "A line of the chart of memory.", charts.memory, rank_column(&MemoryLine::rank),
+      columns_of(&MemoryLine::pool, column("device", &MemoryPool::device, "Null for the host."),
+                 column("domain", &MemoryPool::domain, "The pool's domain.")),
+      column("is_heap", &MemoryLine::is_heap, "Whether it is of heaps, and not of regions."),
+      column("among", &MemoryLine::among, "How many lines of this kind there are."),
+      column("times", &MemoryLine::times, "The time of each point."),
+      column("bytes", &MemoryLine::bytes, "The level at each point.")));
+}
+
+Table step_times_table(const Charts& charts) {
+  return make_table("step_times", "The host time of a step over all ranks.", charts.step_times,
+                    column("step", &StepTimes::step, "The step."),
+                    column("min", &StepTimes::min, "The shortest."),
+                    column("median", &StepTimes::median, "The median."),
+                    column("max", &StepTimes::max, "The longest."),
+                    column("max_rank", &StepTimes::max_rank, "The rank with the longest."));
 }
 
 /// What the page takes of a table of the JSON form, if anything.
@@ -208,12 +220,8 @@ std::vector<Table> run_tables(const Report& report, const Charts& charts, bool w
   tables.insert(
       tables.end(),
       {about_table(report, charts), statements_table(put_in_words(report.verdict, kMostStatements)),
-       listed_ranges_table(report, charts), memory_table(charts),
-       make_table("step_times", {{"step"}, {"min"}, {"median"}, {"max"}, {"max_rank"}},
-                  charts.step_times, [](const StepTimes& one, Row& row) {
-                    append(row, {one.step, one.min, one.median, one.max, one.max_rank});
-                  })});
-  for (Table& table : overview_tables(report)) {
+       listed_ranges_table(report, charts), memory_table(charts), step_times_table(charts)});
+  for (Table& table : summary_tables(report)) {
     if (auto adapted = adapt(std::move(table), with_lists)) tables.push_back(std::move(*adapted));
   }
   return tables;
@@ -222,9 +230,10 @@ std::vector<Table> run_tables(const Report& report, const Charts& charts, bool w
 std::vector<Table> change_tables(const Comparison& comparison) {
   std::vector<Table> tables = {
       statements_table(put_in_words(comparison)),
-      one_row_table("about", {{"ranges"}, {"kernels"}}, [&comparison](const RowSink& sink) {
-        sink(Row{std::ssize(comparison.ranges), std::ssize(comparison.kernels)});
-      })};
+      one_row_table(
+          "about", "How much there is of what the page may list only in part.", comparison,
+          column("ranges", size_of(&Comparison::ranges), "The number of names of ranges."),
+          column("kernels", size_of(&Comparison::kernels), "That of names of kernels."))};
   for (Table& table : comparison_tables(comparison)) {
     if (is_any_of(table.name, {"base", "new"})) continue;
     const std::size_t longest = table.name == "warnings" ? kLongestMessage : kLongestName;

@@ -13,10 +13,23 @@ constexpr float kNoValue = std::numeric_limits<float>::quiet_NaN();
 
 float to_value(std::optional<Nanos> time) { return time ? static_cast<float>(*time) : kNoValue; }
 
+/// Calls `visit(name, time)` for each, beginning with the two that show a slow rank.
+void for_each_figure(std::optional<Nanos> work, const Breakdown& times, auto visit) {
+  visit("work_ns", work);
+  visit("wait_ns", times.wait);
+  for_each_value(times, [&](std::string_view name, std::optional<Nanos> time) {
+    if (name != "wait_ns") visit(name, time);
+  });
+}
+
 }  // namespace
 
 std::vector<HeatMap::Layer> step_layers() {
-  return {{"work"}, {"wait"}, {"host"}, {"compute"}, {"communication"}, {"overlap"}, {"idle"}};
+  std::vector<HeatMap::Layer> layers;
+  for_each_figure({}, {}, [&](std::string_view name, std::optional<Nanos>) {
+    layers.push_back({name.substr(0, name.rfind("_ns"))});
+  });
+  return layers;
 }
 
 StepSlice::StepSlice(const Report& report, std::span<const HeatMap::Layer> layers)
@@ -62,9 +75,9 @@ bool StepSlice::load_rank(std::uint32_t index, std::optional<StepId> step) {
   }
   const std::span out = std::span(values_).subspan(index * width_, width_);
   std::ranges::fill(out, 0);
-  const std::initializer_list<std::optional<Nanos>> own = {
-      work, times.wait, times.host, times.compute, times.communication, times.overlap, times.idle};
-  std::ranges::transform(own, out.begin(), to_value);
+  for_each_figure(work, times, [next = out.begin()](std::string_view, auto time) mutable {
+    *next++ = to_value(time);
+  });
   for (const StepRangeRow& row :
        std::ranges::equal_range(rank.step_ranges, step, {}, &StepRangeRow::step)) {
     const auto [host, device] = layers_of_range_[row.range];

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "analysis/comm/clock_offset.h"
-#include "analysis/job/rank_steps.h"
+#include "analysis/comm/collective.h"
 #include "model/profile.h"
 
 namespace stepwatch {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "analysis/job/rank_steps.h"
+#include "analysis/comm/collective.h"
 #include "model/profile.h"
 #include "model/step_index.h"
 

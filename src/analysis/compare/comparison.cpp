@@ -2,46 +2,27 @@
 
 #include <array>
 
-#include "analysis/summary/report.h"
+#include "table/common_columns.h"
+#include "table/make_table.h"
 
 namespace stepwatch {
 namespace {
 
-using enum ColumnType;
-using Row = std::vector<Cell>;
-
-constexpr std::size_t kChangeWidth = 6;
-
-std::vector<Column> with_change(std::vector<Column> columns, const std::string& group = {}) {
-  columns.insert(columns.end(), {{"status", kText, group},
-                                 {"base_ns", kInteger, group},
-                                 {"new_ns", kInteger, group},
-                                 {"change_ns", kInteger, group},
-                                 {"change", kReal, group},
-                                 {"noise_ns", kInteger, group}});
-  return columns;
+Table compared_run_table(std::string name, std::string_view doc, const ComparedRun& run) {
+  return one_row_table(std::move(name), doc, run,
+                       column("source", &ComparedRun::source, "The path that was given."),
+                       column("ranks", &ComparedRun::ranks, Unit::kCount, "How many ranks it has."),
+                       column("steps", &ComparedRun::steps, "The steps that were compared."),
+                       column("skipped_steps", &ComparedRun::skipped_steps,
+                              "The warm-up and stub steps, which were not."),
+                       columns_of(&ComparedRun::verdict,
+                                  column("verdict", headline_of, "Its verdict, in a sentence.")),
+                       run_columns(&ComparedRun::run));
 }
 
-void append_change(Row& row, const Change& change) {
-  append(row, {name_of(change.status), cell(change.before), cell(change.after), change.difference(),
-               cell(change.fraction()), cell(change.noise)});
-}
-
-Table run_table(std::string name, const ComparedRun& run) {
-  return one_row_table(
-      std::move(name),
-      {{"source", kText},
-       {"ranks"},
-       {"steps", kIdList},
-       {"skipped_steps", kIdList},
-       {"verdict", kText},
-       {"run", kText},
-       {"began_ns"}},
-      [&run](const RowSink& sink) {
-        const std::string verdict = put_in_words(run.verdict, 1).front().claim;
-        sink(Row{run.source, run.ranks, run.steps, run.skipped_steps, verdict,
-                 run.run ? Cell(run.run->id) : Cell(), run.run ? Cell(run.run->began) : Cell()});
-      });
+std::optional<std::string_view> check_outcome(const Comparison& comparison) {
+  if (!comparison.limit) return std::nullopt;
+  return comparison.is_regression ? "failed" : "passed";
 }
 
 }  // namespace
@@ -52,36 +33,21 @@ std::string_view name_of(Change::Status status) {
 }
 
 std::vector<Table> comparison_tables(const Comparison& comparison) {
-  const auto step_row = [&comparison](const RowSink& sink) {
-    Row row;
-    append_change(row, comparison.step);
-    const std::string_view outcome = comparison.is_regression ? "failed" : "passed";
-    append(row, {cell(comparison.limit), comparison.limit ? Cell(outcome) : Cell()});
-    sink(row);
-  };
-  std::vector<Column> step_columns = with_change({});
-  step_columns.insert(step_columns.end(), {{"limit", kReal}, {"check", kText}});
-
-  const auto range_row = [](const RangeChange& range, Row& row) {
-    append(row, {range.name.domain, range.name.name});
-    append_change(row, range.host);
-    if (range.device) {
-      append_change(row, *range.device);
-    } else {
-      row.resize(row.size() + kChangeWidth);
-    }
-  };
-  const auto kernel_row = [](const KernelChange& kernel, Row& row) {
-    row.emplace_back(kernel.name);
-    append_change(row, kernel.device);
-  };
   return {
-      run_table("base", comparison.before),
-      run_table("new", comparison.after),
-      one_row_table("step", step_columns, step_row),
-      make_table("ranges", with_change(with_change({{"domain", kText}, {"name", kText}}), "device"),
-                 comparison.ranges, range_row),
-      make_table("kernels", with_change({{"name", kText}}), comparison.kernels, kernel_row),
+      compared_run_table("base", "The earlier run.", comparison.before),
+      compared_run_table("new", "The later run.", comparison.after),
+      one_row_table(
+          "step", "The change in the time of a step.", comparison, columns_of(&Comparison::step),
+          column("limit", &Comparison::limit, Unit::kFraction, "That of `--fail-above`, if given."),
+          column("check", check_outcome, "`passed` or `failed`; null without a limit.")),
+      make_table(
+          "ranges", "The change in a range's host time, the largest first.", comparison.ranges,
+          columns_of(&RangeChange::name), columns_of(&RangeChange::host),
+          column("device", &RangeChange::device,
+                 "The change in its busy time, or else in that between its stream markers.")),
+      make_table("kernels", "The change in a kernel's device time, the largest first.",
+                 comparison.kernels, column("name", &KernelChange::name, "The task's name."),
+                 columns_of(&KernelChange::device)),
       warnings_table(comparison.warnings)};
 }
 

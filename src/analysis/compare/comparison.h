@@ -18,11 +18,23 @@ struct Change {
   enum class Status : std::uint8_t { kUnchanged, kGrew, kShrank, kAppeared, kVanished };
 
   Status status = Status::kUnchanged;
-  /// Empty on the side that lacks the name.
   std::optional<Nanos> before;
   std::optional<Nanos> after;
-  /// The largest difference that chance explains. Empty with fewer than two steps on a side.
   std::optional<Nanos> noise;
+
+  static constexpr auto columns() {
+    using enum Unit;
+    return std::tuple(
+        column("status", &Change::status,
+               "`grew`, `shrank`, `appeared`, `vanished` or `unchanged`."),
+        column("base_ns", &Change::before, kDuration,
+               "The time per step and rank in the base; null if that lacks the name."),
+        column("new_ns", &Change::after, kDuration, "The same in the new run."),
+        column("change_ns", &Change::difference, kTimeDifference, "The second less the first."),
+        column("change", &Change::fraction, kFraction, "That difference as a part of the base."),
+        column("noise_ns", &Change::noise, kDuration,
+               "The largest difference that chance explains; null with a single step on a side."));
+  }
 
   Nanos difference() const { return after.value_or(0) - before.value_or(0); }
   std::optional<double> fraction() const {
@@ -70,7 +82,6 @@ struct Comparison {
   std::vector<Warning> warnings;
 };
 
-/// The tables of the JSON form. They refer to `comparison`, which must outlive them.
 std::vector<Table> comparison_tables(const Comparison& comparison);
 
 }  // namespace stepwatch

@@ -14,8 +14,6 @@
 namespace stepwatch {
 namespace {
 
-using Status = Change::Status;
-
 std::string duration(std::optional<Nanos> time) {
   return format_duration(static_cast<double>(time.value_or(0)));
 }
@@ -33,12 +31,12 @@ std::string headline(const Comparison& comparison) {
   const std::string figures =
       fmt::format("from {} to {} ({}{}{})", duration(step.before), duration(step.after),
                   percent(step), step.fraction() ? ", " : "", noise);
-  if (step.status == Status::kUnchanged)
+  if (step.status == Change::Status::kUnchanged)
     return fmt::format("{} takes as long as before: {}.", subject, figures);
   return fmt::format("{} {} {}.", subject, name_of(step.status), figures);
 }
 
-std::string describe(std::string_view role, const ComparedRun& run) {
+std::string describe_run(std::string_view role, const ComparedRun& run) {
   std::string steps = "no steps";
   if (!run.steps.empty())
     steps = fmt::format("{} ({})", counted(run.steps.size(), "step"), format_ids(run.steps));
@@ -58,7 +56,8 @@ struct Line {
 void add_changes(TextDocument& document, std::string_view title, const char* noun,
                  std::vector<Line> lines, std::size_t top) {
   if (lines.empty()) return;
-  std::erase_if(lines, [](const Line& line) { return line.change.status == Status::kUnchanged; });
+  std::erase_if(lines,
+                [](const Line& line) { return line.change.status == Change::Status::kUnchanged; });
   if (lines.empty()) {
     document.add_blank_line();
     document.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
@@ -115,8 +114,8 @@ std::string render_comparison(const Comparison& comparison, const Terminal& term
       document.add_paragraph(check, comparison.is_regression ? Emphasis::kError : Emphasis::kNone);
   }
   document.add_blank_line();
-  document.add_paragraph(describe("BASE", comparison.before));
-  document.add_paragraph(describe("NEW", comparison.after));
+  document.add_paragraph(describe_run("BASE", comparison.before));
+  document.add_paragraph(describe_run("NEW", comparison.after));
 
   std::vector<Line> ranges;
   for (const auto& [name, host, device] : comparison.ranges) {

@@ -125,7 +125,12 @@ struct Statement {
 /// The verdict in words, most important first, naming at most `most` stragglers one by one.
 std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most);
 
-/// `verdict`, `stragglers` and `stalls`. They refer to `verdict`, which must outlive them.
+/// The first of those sentences.
+inline std::string headline_of(const Verdict& verdict) {
+  return put_in_words(verdict, 1).front().claim;
+}
+
+/// `verdict`, `stragglers` and `stalls`.
 std::vector<Table> verdict_tables(const Verdict& verdict);
 
 }  // namespace stepwatch

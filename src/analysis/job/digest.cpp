@@ -217,25 +217,22 @@ class Digester {
 }  // namespace
 
 void NameTotals::attribute_to(Rank rank) {
-  const auto attribute = [rank](Distribution& times, const auto&...) { times.attribute_to(rank); };
-  for (auto& [name, times] : ranges) times.zip(times, attribute);
+  const auto attribute = [rank](Distribution& times) { times.attribute_to(rank); };
+  for (auto& [name, times] : ranges)
+    for_each_value(times, [&](std::string_view, Distribution& one) { attribute(one); });
   for (auto& [name, times] : kernels) attribute(times);
   for (auto& [name, times] : launches) attribute(times);
   for (auto& [shape, times] : launch_shapes) attribute(times);
 }
 
 void NameTotals::merge(NameTotals other) {
-  const auto add = [](std::int64_t& total, std::int64_t part) {
-    total = saturating_add(total, part);
-  };
-  const auto merge = [](Distribution& total, const Distribution& part) { total.merge(part); };
-  merge_maps(ranges, other.ranges, [&](auto& total, const auto& part) { total.zip(part, merge); });
-  merge_maps(nesting, other.nesting, add);
-  merge_maps(marks, other.marks, add);
-  merge_maps(kernels, other.kernels, merge);
-  merge_maps(launches, other.launches, merge);
-  merge_maps(launch_shapes, other.launch_shapes, merge);
-  merge_maps(kernels_by_step, other.kernels_by_step, add);
+  merge_maps(ranges, other.ranges, merge_row<RangeTimes<Distribution>>);
+  merge_maps(nesting, other.nesting, merge::Sum());
+  merge_maps(marks, other.marks, merge::Sum());
+  merge_maps(kernels, other.kernels, merge::Sum());
+  merge_maps(launches, other.launches, merge::Sum());
+  merge_maps(launch_shapes, other.launch_shapes, merge::Sum());
+  merge_maps(kernels_by_step, other.kernels_by_step, merge::Sum());
 }
 
 Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {

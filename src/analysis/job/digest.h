@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/job/rank_steps.h"
+#include "analysis/kernels/kernel_rows.h"
 #include "base/selection.h"
 #include "base/warnings.h"
 #include "model/profile.h"

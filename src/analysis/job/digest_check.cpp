@@ -13,21 +13,12 @@ namespace {
 using std::ranges::all_of;
 using std::views::values;
 
-bool are_durations(std::initializer_list<std::optional<Nanos>> times) {
-  return all_of(times, [](std::optional<Nanos> time) { return time.value_or(0) >= 0; });
-}
-
 bool is_sound(const StepFigures& step) {
-  const auto& [host, compute, communication, overlap, idle, wait] = step.times;
-  return are_durations({host, compute, communication, overlap, idle, step.device_extent}) &&
-         !wait && !step.blocked && is_count(step.compute_tasks) && is_count(step.collectives);
+  return has_sound_columns(step) && !step.times.wait && !step.blocked;
 }
 
 bool is_sound(const RangeCell& cell) {
-  const auto& [host, self, framework, device, busy, launch] = cell.row.times;
-  return is_count(cell.row.count) && cell.device_work <= busy.value_or(0) &&
-         are_durations({host, self, framework, device, busy, launch, cell.device_work,
-                        cell.communicating, cell.finish});
+  return has_sound_columns(cell) && cell.device_work <= cell.row.times.device_busy.value_or(0);
 }
 
 bool is_sound(const Collective& collective) {
@@ -42,9 +33,7 @@ bool is_sound(const MemoryCurve& curve) {
 }
 
 bool is_sound(const RangeTimes<Distribution>& times) {
-  const auto& [host, self, framework, device, busy, launch] = times;
-  return host.count() > 0 && all_of(std::array{&host, &self, &framework, &device, &busy, &launch},
-                                    &Distribution::is_sound);
+  return !times.host.empty() && has_sound_columns(times);
 }
 
 constexpr auto kIsSound = [](const auto& part) { return is_sound(part); };

@@ -47,8 +47,7 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 
 /// Windows share what is outside every step.
 void sort_timeline(RankSteps& timeline) {
-  combine(timeline.steps, &StepFigures::step,
-          [](StepFigures& sum, const StepFigures& part) { sum.times.add(part.times); });
+  combine(timeline.steps, &StepFigures::step, merge_row<StepFigures>);
   put_in_order(timeline.cells);
 }
 

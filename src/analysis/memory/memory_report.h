@@ -97,7 +97,6 @@ struct MemoryReport {
   std::vector<Warning> warnings;
 };
 
-/// The tables refer to `report`, which must outlive them.
 std::vector<Table> memory_tables(const MemoryReport& report);
 
 }  // namespace stepwatch

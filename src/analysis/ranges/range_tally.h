@@ -9,8 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/job/rank_steps.h"
+#include "analysis/comm/collective.h"
 #include "analysis/ranges/device_time.h"
+#include "analysis/ranges/range_figures.h"
 #include "base/interval_set.h"
 #include "base/selection.h"
 #include "model/step_index.h"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "table/make_table.h"
+
 namespace stepwatch {
 
 void keep_each_once(std::vector<Recovery>& recoveries) {
@@ -19,20 +21,16 @@ void keep_each_once(std::vector<Recovery>& recoveries) {
 }
 
 Table recoveries_table(const std::vector<Recovery>& recoveries) {
-  using enum ColumnType;
-  return make_table("recoveries",
-                    {{"step"},
-                     {"rank"},
-                     {"cause", kText},
-                     {"outcome", kText},
-                     {"reason", kText},
-                     {"cost_ns"},
-                     {"bytes"}},
-                    recoveries, [](const Recovery& one, std::vector<Cell>& row) {
-                      append(row,
-                             {one.step, cell(one.rank), one.cause, one.outcome,
-                              one.reason.empty() ? Cell() : Cell(one.reason), one.cost, one.bytes});
-                    });
+  return make_table(
+      "recoveries", "A rank's fault under [the guard](repair.md); the latest 32 of each process.",
+      recoveries, column("step", &Recovery::step, "The step in which it struck."),
+      column("rank", &Recovery::rank,
+             "The rank; null for a lost process that no rank of its host saw end."),
+      column("cause", &Recovery::cause, "What the fault was."),
+      column("outcome", &Recovery::outcome, "What the guard did about it."),
+      column("reason", unless_empty(&Recovery::reason), "Why it was not repaired in place."),
+      column("cost_ns", &Recovery::cost, Unit::kDuration, "How long the recovery took."),
+      column("bytes", &Recovery::bytes, Unit::kBytes, "How much was copied from peers."));
 }
 
 }  // namespace stepwatch

@@ -10,7 +10,6 @@ namespace stepwatch {
 /// Sorts them, and keeps the costliest account of each.
 void keep_each_once(std::vector<Recovery>& recoveries);
 
-/// The table refers to `recoveries`, which must outlive it.
 Table recoveries_table(const std::vector<Recovery>& recoveries);
 
 }  // namespace stepwatch

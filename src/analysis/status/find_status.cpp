@@ -112,7 +112,7 @@ std::string subject(const std::vector<Rank>& ranks) {
   return fmt::format("{} ranks ({})", format_count(std::ssize(ranks)), format_ids(ranks, 4));
 }
 
-std::string put_in_words(const Gathering& group) {
+std::string describe_group(const Gathering& group) {
   const auto& [life, code, step, range] = group.place;
   const bool is_one = group.ranks.size() == 1;
   const std::string time = format_age(middle(group.times).value_or(0));
@@ -203,7 +203,7 @@ JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection
   std::ranges::stable_sort(groups, {}, usualness);
   for (const Gathering& group : groups) {
     status.groups.push_back({group.ranks, name_of(group.place.life), group.place.step,
-                             group.place.range, middle(group.times), put_in_words(group)});
+                             group.place.range, middle(group.times), describe_group(group)});
   }
   add_missing_ranks(status, selection);
   keep_each_once(status.recoveries);

@@ -1,82 +1,68 @@
 #include "analysis/status/job_status.h"
 
-#include "analysis/summary/report.h"
+#include "table/common_columns.h"
+#include "table/make_table.h"
 
 namespace stepwatch {
 namespace {
 
-using enum ColumnType;
-using Row = std::vector<Cell>;
+using enum Unit;
 
-void append_name(Row& row, const QualifiedName* name) {
-  append(row, {name != nullptr ? Cell(name->domain) : Cell(),
-               name != nullptr ? Cell(name->name) : Cell()});
+constexpr auto innermost_range_columns(auto get) {
+  return columns_of(get, column("domain", &QualifiedName::domain, "The domain of the range."),
+                    column("range", &QualifiedName::name,
+                           "The innermost open range of the thread that runs the steps."));
 }
 
 Table groups_table(const JobStatus& status) {
   return make_table("groups",
-                    {{"ranks", kIdList},
-                     {"state", kText},
-                     {"step"},
-                     {"domain", kText},
-                     {"range", kText},
-                     {"for_ns"},
-                     {"text", kText}},
-                    status.groups, [](const StatusGroup& group, Row& row) {
-                      append(row, {IdList(group.ranks), group.state, cell(group.step)});
-                      append_name(row, group.range ? &*group.range : nullptr);
-                      append(row, {cell(group.for_time), group.text});
-                    });
+                    "Ranks in the same state, step and range. The smallest group is first.",
+                    status.groups, column("ranks", &StatusGroup::ranks, "The ranks."),
+                    column("state", &StatusGroup::state, "Their [state](usage.md#status)."),
+                    column("step", &StatusGroup::step, "Their latest step."),
+                    innermost_range_columns(&StatusGroup::range),
+                    column("for_ns", &StatusGroup::for_time, kDuration,
+                           "The median time in that range or, without one, in the step."),
+                    column("text", &StatusGroup::text, "All of this in a sentence."));
 }
 
 Table rank_states_table(const JobStatus& status) {
   return make_table(
-      "ranks",
-      {{"rank"},
-       {"state", kText},
-       {"alive", kBoolean},
-       {"exit_status"},
-       {"step"},
-       {"step_ns"},
-       {"domain", kText},
-       {"range", kText},
-       {"range_ns"},
-       {"silent_ns"},
-       {"level", kText},
-       {"host", kText},
-       {"process"},
-       {"source", kText}},
-      status.ranks, [](const RankStatus& rank, Row& row) {
-        append(row, {rank.rank, rank.state, boolean_cell(rank.is_alive), cell(rank.exit_status),
-                     cell(rank.step), cell(rank.in_step_for)});
-        append_name(row, rank.range ? &rank.range->name : nullptr);
-        append(row, {rank.range ? Cell(rank.range->open_for) : Cell(), rank.silent_for, rank.level,
-                     rank.host, rank.process, rank.source});
-      });
+      "ranks", "A rank, as the process that runs its steps shows it.", status.ranks,
+      rank_column(&RankStatus::rank),
+      column("state", &RankStatus::state, "Its [state](usage.md#status)."),
+      column("alive", &RankStatus::is_alive, "Whether the process lives; null if that is unknown."),
+      column("exit_status", &RankStatus::exit_status, "What it passed to `exit`."),
+      column("step", &RankStatus::step, "Its latest step."),
+      column("step_ns", &RankStatus::in_step_for, kDuration,
+             "How long it has been in that step; null once the step has ended."),
+      columns_of(&RankStatus::range, innermost_range_columns(&StatusRange::name),
+                 column("range_ns", &StatusRange::open_for, kDuration,
+                        "How long it has been in that range.")),
+      column("silent_ns", &RankStatus::silent_for, kDuration,
+             "The time since its last heartbeat or event."),
+      column("level", &RankStatus::level, "The level at which it records."),
+      column("host", &RankStatus::host, "Its host."),
+      column("process", &RankStatus::process, "The id of the process."),
+      column("source", &RankStatus::source, "The recording of the process."));
 }
 
 Table current_ranges_table(const JobStatus& status) {
-  return per_rank_table("open_ranges",
-                        {{"process"},
-                         {"thread"},
-                         {"thread_name", kText},
-                         {"domain", kText},
-                         {"name", kText},
-                         {"open_ns"}},
-                        status.ranks, &RankStatus::open_ranges,
-                        [](const StatusRange& range, Row& row) {
-                          append(row, {range.process, range.thread, range.thread_name,
-                                       range.name.domain, range.name.name, range.open_for});
-                        });
+  return per_rank_table(
+      "open_ranges", "A range that is open, also in a live helper process.", status.ranks,
+      &RankStatus::open_ranges, column("process", &StatusRange::process, "The id of its process."),
+      column("thread", &StatusRange::thread, "The id of its thread."),
+      column("thread_name", &StatusRange::thread_name, "The name of that thread."),
+      columns_of(&StatusRange::name),
+      column("open_ns", &StatusRange::open_for, kDuration, "How long it has been open."));
 }
 
 }  // namespace
 
 std::vector<Table> status_tables(const JobStatus& status) {
-  const auto give_job = [&status](const RowSink& sink) {
-    sink(Row{status.run.id, status.run.began, cell(status.world_size)});
-  };
-  return {one_row_table("job", {{"run", kText}, {"began_ns"}, {"world_size"}}, give_job),
+  return {one_row_table("job", "The job.", status, run_columns(&JobStatus::run),
+                        column("world_size", &JobStatus::world_size, kCount,
+                               "How many ranks it says that it has.")),
           groups_table(status),
           rank_states_table(status),
           current_ranges_table(status),

@@ -64,7 +64,6 @@ struct JobStatus {
   std::vector<Warning> warnings;
 };
 
-/// The tables refer to `status`, which must outlive them.
 std::vector<Table> status_tables(const JobStatus& status);
 
 }  // namespace stepwatch

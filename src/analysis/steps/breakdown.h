@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "analysis/job/rank_steps.h"
+#include "analysis/comm/collective.h"
+#include "analysis/steps/step_figures.h"
 #include "model/step_index.h"
 
 namespace stepwatch {

@@ -63,7 +63,7 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
   for (const StepFigures& figures : rank.timeline.steps) {
     if (const auto step = figures.step)
       report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
-    report.total.add(figures.times);
+    merge_row(report.total, figures.times);
   }
   std::vector<StepRangeRow>& rows = report.step_ranges;
   rows.reserve(rank.timeline.cells.size());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/job/job.h"
+#include "analysis/summary/report.h"
 #include "base/pattern.h"
 
 namespace stepwatch {

@@ -30,10 +30,23 @@ std::string common_folder(const std::vector<std::string_view>& files) {
   return slash == std::string_view::npos ? "." : std::string(common.substr(0, slash + 1));
 }
 
+std::vector<GridColumn> breakdown_columns() {
+  // A narrow terminal loses any other figure first.
+  const std::map<std::string_view, int> dispensability = {
+      {"wait", 0}, {"compute", 1}, {"communication", 1}, {"idle", 2}, {"host", 3}};
+  std::vector<GridColumn> columns = {{"rank"}};
+  for_each_column(Breakdown::columns(), [&](const auto& figure) {
+    const std::string_view name = figure.name.substr(0, figure.name.rfind("_ns"));
+    const auto known = dispensability.find(name);
+    columns.push_back({std::string(name), known == dispensability.end() ? 4 : known->second});
+  });
+  return columns;
+}
+
 class SummaryText {
  public:
   SummaryText(const Report& report, const Terminal& terminal, std::size_t top)
-      : report_(&report), page_(terminal), top_(top) {
+      : report_(&report), document_(terminal), top_(top) {
     for (const RankReport& rank : report.ranks) {
       for (const StepRow& step : rank.steps) {
         Distribution one;
@@ -46,8 +59,8 @@ class SummaryText {
 
   std::string render() {
     add_verdict();
-    page_.add_paragraph(describe_sources(*report_));
-    add_recoveries(page_, report_->recoveries, top_);
+    document_.add_paragraph(describe_sources(*report_));
+    add_recoveries(document_, report_->recoveries, top_);
     add_steps();
     add_breakdown();
     add_ranges();
@@ -56,7 +69,7 @@ class SummaryText {
     add_launch_shapes();
     add_marks();
     add_open_ranges();
-    return page_.take();
+    return document_.take();
   }
 
  private:
@@ -81,9 +94,9 @@ class SummaryText {
     for (const auto& [claim, evidence] :
          put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
       if (!claim.empty())
-        page_.add_paragraph(claim, is_finding ? Emphasis::kWarning : Emphasis::kHeading);
-      if (!evidence.empty()) page_.add_paragraph(evidence);
-      page_.add_blank_line();
+        document_.add_paragraph(claim, is_finding ? Emphasis::kWarning : Emphasis::kHeading);
+      if (!evidence.empty()) document_.add_paragraph(evidence);
+      document_.add_blank_line();
     }
   }
 
@@ -109,24 +122,15 @@ class SummaryText {
       });
       ranks.resize(top_);
     }
-    Grid grid({{"rank"},
-               {"host", 3},
-               {"compute", 1},
-               {"communication", 1},
-               {"overlap", 4},
-               {"idle", 2},
-               {"wait"}});
+    Grid grid(breakdown_columns());
     for (const RankReport* rank : ranks) {
       Grid::Row row = {std::to_string(rank->rank)};
-      const Breakdown& total = rank->total;
-      for (const auto& time :
-           {std::optional(total.host), total.compute, std::optional(total.communication),
-            total.overlap, total.idle, total.wait}) {
+      for_each_value(rank->total, [&](std::string_view, std::optional<Nanos> time) {
         row.push_back(duration_cell(per_step(rank, time)));
-      }
+      });
       grid.add_row(std::move(row));
     }
-    page_.add_section("Breakdown", remark, grid);
+    document_.add_section("Breakdown", remark, grid);
   }
 
   void add_steps() {
@@ -150,11 +154,11 @@ class SummaryText {
     };
     for (const auto& [id, times] : rows) add(std::to_string(id), *times);
     if (steps_.size() > 1) add(has_peers ? "all" : "mean", all);
-    page_.add_section("Steps",
-                      rows.size() < steps_.size()
-                          ? fmt::format("the {} longest of {}, host time", top_, steps_.size())
-                          : "host time",
-                      grid);
+    document_.add_section("Steps",
+                          rows.size() < steps_.size()
+                              ? fmt::format("the {} longest of {}, host time", top_, steps_.size())
+                              : "host time",
+                          grid);
   }
 
   void add_ranges() {
@@ -177,7 +181,7 @@ class SummaryText {
                     rank_cell(times.host.max_rank()), total_cell(times.device),
                     total_cell(times.device_busy), total_cell(times.launch)});
     }
-    page_.add_section("Ranges", scope(report_->ranges.size(), "total host time"), grid);
+    document_.add_section("Ranges", scope(report_->ranges.size(), "total host time"), grid);
   }
 
   void add_kernels() {
@@ -201,7 +205,7 @@ class SummaryText {
                     fmt::format("{:.1f}%", 100 * share), duration_cell(times.mean()),
                     duration_cell(times.max()), rank_cell(times.max_rank())});
     }
-    page_.add_section("Kernels", scope(report_->kernels.size(), "total device time"), grid);
+    document_.add_section("Kernels", scope(report_->kernels.size(), "total device time"), grid);
   }
 
   void add_launches() {
@@ -212,7 +216,7 @@ class SummaryText {
                     duration_cell(times.mean()), duration_cell(times.max()),
                     rank_cell(times.max_rank())});
     }
-    page_.add_section("Launches", scope(report_->launches.size(), "total host time"), grid);
+    document_.add_section("Launches", scope(report_->launches.size(), "total host time"), grid);
   }
 
   void add_launch_shapes() {
@@ -223,8 +227,8 @@ class SummaryText {
                     shape.blocks ? format_count(*shape.blocks) : "", format_count(times.count()),
                     total_cell(times), duration_cell(times.mean())});
     }
-    page_.add_section("Launches by shape", scope(report_->launch_shapes.size(), "total host time"),
-                      grid);
+    document_.add_section("Launches by shape",
+                          scope(report_->launch_shapes.size(), "total host time"), grid);
   }
 
   void add_marks() {
@@ -233,7 +237,7 @@ class SummaryText {
     for (const auto& [name, count] : shown(report_->marks)) {
       grid.add_row({name.display(), format_count(count)});
     }
-    page_.add_section("Marks", scope(report_->marks.size(), "count"), grid);
+    document_.add_section("Marks", scope(report_->marks.size(), "count"), grid);
   }
 
   void add_open_ranges() {
@@ -250,11 +254,11 @@ class SummaryText {
     for (const auto& [name, ranks] : shown(rows)) {
       grid.add_row({name.display(), format_count(std::ssize(ranks)), format_ids(ranks, 4)});
     }
-    page_.add_section("Ranges that never ended", scope(rows.size(), "count"), grid);
+    document_.add_section("Ranges that never ended", scope(rows.size(), "count"), grid);
   }
 
   const Report* report_;
-  TextDocument page_;
+  TextDocument document_;
   std::size_t top_;
   std::map<StepId, Distribution> steps_;
 };

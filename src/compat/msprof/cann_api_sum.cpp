@@ -10,8 +10,6 @@
 namespace stepwatch::msprof {
 namespace {
 
-using enum ColumnType;
-
 /// As SQLite's round(): the double's exact value, with halves away from zero.
 double round_away(double value, double scale) {
   const double scaled = value * scale;
@@ -51,40 +49,45 @@ std::vector<ApiRow> with_percentages(std::span<const SampleRow> samples) {
   return rows;
 }
 
-Table per_rank_table(std::vector<ApiRow> rows) {
-  std::vector<Column> columns = {
-      {"name", kText}, {"durationRatio", kReal}, {"totalTimeNs"}, {"totalCount"}};
-  for (const char* name : {"averageNs", "minNs", "Q1Ns", "medNs", "Q3Ns", "maxNs", "stdev"})
-    columns.push_back({name, kReal});
-  columns.push_back({"rank"});
-  return own_table("CannApiSumRank", columns, std::move(rows), [](const ApiRow& api, Row& row) {
-    const Statistics& sample = api.sample.statistics;
-    append(row, {api.sample.key.front(), round_away(api.percent, 100), to_nanos(sample.sum),
-                 sample.count});
-    for (const auto& time :
-         {sample.mean, sample.min, sample.q1, sample.median, sample.q3, sample.max}) {
-      row.emplace_back(round_away(time.value_or(0), 10));
-    }
-    append(row, {round_away(population_deviation(sample), 10), api.sample.min_ranks.front()});
+/// One of the statistics of a call, to a tenth.
+constexpr auto rounded_column(std::string_view name, auto get) {
+  return their_column(name, [get](const ApiRow& api) {
+    return round_away(std::optional(std::invoke(get, api.sample.statistics)).value_or(0), 10);
   });
 }
 
-Table pooled_table(std::vector<ApiRow> rows) {
-  std::vector<Column> columns = {
-      {"name", kText}, {"timeRatio", kReal}, {"totalTimeNs"}, {"totalCount"}};
-  for (const char* name : {"averageNs", "Q1Ns", "medNs", "Q3Ns", "minNs", "maxNs", "stdev"})
-    columns.push_back({name, kReal});
-  columns.insert(columns.end(), {{"minRank", kText}, {"maxRank", kText}});
-  return own_table("CannApiSum", columns, std::move(rows), [](const ApiRow& api, Row& row) {
-    const Statistics& sample = api.sample.statistics;
-    append(row, {api.sample.key.front(), round_even(api.percent), to_nanos(sample.sum),
-                 sample.count, round_even(sample.mean.value_or(0))});
-    // With one rank, these must equal that rank's.
-    for (const auto& time : {sample.q1, sample.median, sample.q3, sample.min, sample.max}) {
-      row.emplace_back(round_away(time.value_or(0), 10));
-    }
-    append(row, {round_away(population_deviation(sample), 10), api.min_ranks, api.max_ranks});
-  });
+constexpr auto api_totals_columns(auto ratio_column) {
+  const auto total = [](const ApiRow& api) { return to_nanos(api.sample.statistics.sum); };
+  const auto count = [](const ApiRow& api) { return api.sample.statistics.count; };
+  return columns_of(std::identity(), columns_of(&ApiRow::sample, key_column("name", 0)),
+                    ratio_column, their_column("totalTimeNs", total),
+                    their_column("totalCount", count));
+}
+
+Table rank_calls_table(std::vector<ApiRow> rows) {
+  const auto ratio = [](const ApiRow& api) { return round_away(api.percent, 100); };
+  return own_table(
+      "CannApiSumRank", std::move(rows), api_totals_columns(their_column("durationRatio", ratio)),
+      rounded_column("averageNs", &Statistics::mean), rounded_column("minNs", &Statistics::min),
+      rounded_column("Q1Ns", &Statistics::q1), rounded_column("medNs", &Statistics::median),
+      rounded_column("Q3Ns", &Statistics::q3), rounded_column("maxNs", &Statistics::max),
+      rounded_column("stdev", population_deviation),
+      columns_of(&ApiRow::sample, sample_rank_column("rank")));
+}
+
+/// With one rank, the quantiles and extremes must equal that rank's, and so are rounded alike.
+Table pooled_calls_table(std::vector<ApiRow> rows) {
+  const auto ratio = [](const ApiRow& api) { return round_even(api.percent); };
+  const auto mean = [](const ApiRow& api) {
+    return round_even(api.sample.statistics.mean.value_or(0));
+  };
+  return own_table(
+      "CannApiSum", std::move(rows), api_totals_columns(their_column("timeRatio", ratio)),
+      their_column("averageNs", mean), rounded_column("Q1Ns", &Statistics::q1),
+      rounded_column("medNs", &Statistics::median), rounded_column("Q3Ns", &Statistics::q3),
+      rounded_column("minNs", &Statistics::min), rounded_column("maxNs", &Statistics::max),
+      rounded_column("stdev", population_deviation), their_column("minRank", &ApiRow::min_ranks),
+      their_column("maxRank", &ApiRow::max_ranks));
 }
 
 Samples map_calls(const Profile& profile, StepBounds window, const Options&, Warnings& warnings) {
@@ -107,8 +110,8 @@ Result reduce_calls(std::vector<OfRank<Samples>> ranks, const Options&, Warnings
                       std::back_inserter(per_rank));
   }
   if (per_rank.empty()) return {};
-  return {{{pooled_table(with_percentages(table.pooled())), "all_stats.csv"},
-           {per_rank_table(std::move(per_rank)), "rank_stats.csv"}}};
+  return {{{pooled_calls_table(with_percentages(table.pooled())), "all_stats.csv"},
+           {rank_calls_table(std::move(per_rank)), "rank_stats.csv"}}};
 }
 
 }  // namespace

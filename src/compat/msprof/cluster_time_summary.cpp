@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <map>
 #include <tuple>
 
@@ -13,24 +14,6 @@ namespace {
 
 /// The step of a profile that has none.
 constexpr StepId kWhole = -1;
-
-struct Heading {
-  const char* column;
-  const char* csv;
-};
-constexpr std::array<Heading, 10> kTimeHeadings = {{
-    {"stepTime", "Step Time(us)"},
-    {"computation", "Computation(us)"},
-    {"communicationNotOverlapComputation", "Communication Not Overlap Computation(us)"},
-    {"communicationOverlapComputation", "Communication Overlap Computation(us)"},
-    {"communication", "Communication(us)"},
-    {"free", "Free(us)"},
-    {"communicationWaitStageTime", "Communication Wait Stage Time(us)"},
-    {"communicationTransmitStageTime", "Communication Transmit Stage Time(us)"},
-    {"memory", "Memory(us)"},
-    {"memoryNotOverlapComputationCommunication",
-     "Memory Not Overlap Computation Communication(us)"},
-}};
 
 struct StepTimes {
   std::optional<Nanos> length;
@@ -144,17 +127,47 @@ struct StepOfRank {
   StepTimes times;
 };
 
-void fill_row(const StepOfRank& one, Row& row) {
-  const auto microseconds = [](Nanos time) { return static_cast<double>(time) / 1e3; };
-  const StepTimes& times = one.times;
-  const Supplement::StepTrace& trace = times.trace;
-  const double length = times.length
-                            ? microseconds(*times.length)
-                            : trace.computing + trace.communication_not_overlapped + trace.free;
-  append(row, {one.rank, one.step, length, trace.computing, trace.communication_not_overlapped,
-               trace.overlapped, trace.communication, trace.free - microseconds(times.only_copying),
-               microseconds(times.wait), microseconds(times.transmit), microseconds(times.copying),
-               microseconds(times.only_copying)});
+double microseconds(Nanos time) { return static_cast<double>(time) / 1e3; }
+
+double step_time(const StepTimes& times) {
+  const auto& trace = times.trace;
+  return times.length ? microseconds(*times.length)
+                      : trace.computing + trace.communication_not_overlapped + trace.free;
+}
+
+Table times_table(std::vector<StepOfRank> rows) {
+  using Trace = decltype(StepTimes::trace);
+  const auto in_us = [](Nanos StepTimes::* time) {
+    return [time](const StepTimes& times) { return microseconds(times.*time); };
+  };
+  const auto free = [](const StepTimes& times) {
+    return times.trace.free - microseconds(times.only_copying);
+  };
+  return own_table(
+      "ClusterTimeSummary", std::move(rows), their_column("rank", &StepOfRank::rank),
+      their_column("step", &StepOfRank::step),
+      columns_of(&StepOfRank::times, their_column("stepTime", step_time),
+                 columns_of(&StepTimes::trace, their_column("computation", &Trace::computing),
+                            their_column("communicationNotOverlapComputation",
+                                         &Trace::communication_not_overlapped),
+                            their_column("communicationOverlapComputation", &Trace::overlapped),
+                            their_column("communication", &Trace::communication)),
+                 their_column("free", free),
+                 their_column("communicationWaitStageTime", in_us(&StepTimes::wait)),
+                 their_column("communicationTransmitStageTime", in_us(&StepTimes::transmit)),
+                 their_column("memory", in_us(&StepTimes::copying)),
+                 their_column("memoryNotOverlapComputationCommunication",
+                              in_us(&StepTimes::only_copying))));
+}
+
+/// The CSV file has `Step Time(us)` where the database has `stepTime`.
+std::string csv_heading(const Column& column) {
+  std::string heading;
+  for (const char c : column.name) {
+    if (std::isupper(c) != 0) heading += ' ';
+    heading += heading.empty() ? static_cast<char>(std::toupper(c)) : c;
+  }
+  return column.type == ColumnType::kReal ? heading + "(us)" : heading;
 }
 
 Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warnings&) {
@@ -168,14 +181,10 @@ Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warn
   }
   if (rows.empty()) return {};
 
-  std::vector<Column> columns = {{"rank"}, {"step"}};
-  std::vector<std::string> csv_headings = {"Rank", "Step"};
-  for (const Heading& heading : kTimeHeadings) {
-    columns.push_back({heading.column, ColumnType::kReal});
-    csv_headings.emplace_back(heading.csv);
-  }
-  return {{{own_table("ClusterTimeSummary", columns, std::move(rows), fill_row),
-            "cluster_time_summary_{time}.csv", csv_headings}}};
+  ResultTable result = {times_table(std::move(rows)), "cluster_time_summary_{time}.csv"};
+  std::ranges::transform(result.table.columns, std::back_inserter(result.csv_headings),
+                         csv_heading);
+  return {{std::move(result)}};
 }
 
 }  // namespace

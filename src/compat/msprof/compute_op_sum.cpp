@@ -40,16 +40,18 @@ Result reduce_compute(std::vector<OfRank<RankOperators>> ranks, const Options&, 
     by_name.add(rank, std::move(operators.by_name));
   }
   if (by_type.per_rank().empty()) return {};
+  const auto type = key_column("OpType", 0);
+  const auto task = key_column("TaskType", 1);
   return {{
-      {statistics_table("ComputeOpAllRankStats", {"OpType", "TaskType"},
-                        costliest_first(by_type.pooled()), false),
+      {pooled_statistics_table("ComputeOpAllRankStats", costliest_first(by_type.pooled()), type,
+                               task),
        "all_stats.csv"},
-      {statistics_table("ComputeOpPerRankStatsByOpType", {"OpType", "TaskType"},
-                        costliest_first(by_type.per_rank()), true),
+      {rank_statistics_table("ComputeOpPerRankStatsByOpType", costliest_first(by_type.per_rank()),
+                             type, task),
        "rank_stats_by_optype.csv"},
-      {statistics_table("ComputeOpPerRankStatsByOpName",
-                        {"OpName", "OpType", "TaskType", "InputShapes"},
-                        costliest_first(by_name.per_rank()), true),
+      {rank_statistics_table("ComputeOpPerRankStatsByOpName", costliest_first(by_name.per_rank()),
+                             key_column("OpName", 0), key_column("OpType", 1),
+                             key_column("TaskType", 2), key_column("InputShapes", 3)),
        "rank_stats_by_opname.csv"},
   }};
 }

@@ -56,13 +56,10 @@ Table top_table(std::vector<SampleRow> rows, std::size_t most) {
   std::ranges::stable_sort(rows, std::greater{},
                            [](const SampleRow& row) { return row.statistics.mean; });
   rows.resize(std::min(rows.size(), most));
-  return own_table("HcclTopOpStats",
-                   with_statistics(text_columns({"OpName"}), {{"MinRank"}, {"MaxRank"}}),
-                   std::move(rows), [](const SampleRow& sample, Row& row) {
-                     row.emplace_back(sample.key.front());
-                     append_statistics(row, sample.statistics);
-                     append(row, {sample.min_ranks.front(), sample.max_ranks.front()});
-                   });
+  const auto max_rank = [](const SampleRow& row) { return row.max_ranks.front(); };
+  return own_table("HcclTopOpStats", std::move(rows), key_column("OpName", 0),
+                   statistics_columns(&SampleRow::statistics), sample_rank_column("MinRank"),
+                   their_column("MaxRank", max_rank));
 }
 
 Table groups_table(const std::map<std::string, std::set<Rank>>& members) {
@@ -71,10 +68,10 @@ Table groups_table(const std::map<std::string, std::set<Rank>>& members) {
     rows.push_back({name, group_id(name), fmt::format("{}", fmt::join(ranks, ";"))});
   }
   std::ranges::stable_sort(rows, {}, &CommunicatorRow::id);
-  return own_table("HcclGroupNameMap", text_columns({"GroupName", "GroupId", "Ranks"}),
-                   std::move(rows), [](const CommunicatorRow& group, Row& row) {
-                     append(row, {group.name, group.id, group.ranks});
-                   });
+  return own_table("HcclGroupNameMap", std::move(rows),
+                   their_column("GroupName", &CommunicatorRow::name),
+                   their_column("GroupId", &CommunicatorRow::id),
+                   their_column("Ranks", &CommunicatorRow::ranks));
 }
 
 Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const Options& options,
@@ -90,8 +87,9 @@ Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const 
   }
   if (by_name.per_rank().empty()) return {};
   return {{
-      {statistics_table("HcclAllRankStats", {"OpType"}, by_type.pooled(), false), "all_stats.csv"},
-      {statistics_table("HcclPerRankStats", {"OpType"}, by_type.per_rank(), true),
+      {pooled_statistics_table("HcclAllRankStats", by_type.pooled(), key_column("OpType", 0)),
+       "all_stats.csv"},
+      {rank_statistics_table("HcclPerRankStats", by_type.per_rank(), key_column("OpType", 0)),
        "rank_stats.csv"},
       {top_table(by_name.pooled(), options.top_num), "top_op_stats.csv"},
       {groups_table(members), "group_name_map.csv"},

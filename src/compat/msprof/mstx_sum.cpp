@@ -13,17 +13,14 @@
 namespace stepwatch::msprof {
 namespace {
 
-using enum ColumnType;
-
 struct LayerNames {
-  const char* column;
   const char* table;
   const char* csv;
 };
 constexpr std::array<LayerNames, kLayers> kLayerNames = {{
-    {"Framework", "MSTXAllFrameworkStats", "all_fwk_stats.csv"},
-    {"Cann", "MSTXAllCannStats", "all_cann_stats.csv"},
-    {"Device", "MSTXAllDeviceStats", "all_device_stats.csv"},
+    {"MSTXAllFrameworkStats", "all_fwk_stats.csv"},
+    {"MSTXAllCannStats", "all_cann_stats.csv"},
+    {"MSTXAllDeviceStats", "all_device_stats.csv"},
 }};
 
 struct SpanRow {
@@ -190,56 +187,61 @@ class Tables {
     }
   }
 
+  template <class Row>
+  auto name_column() const {
+    return their_column("Name", [this](const Row& row) { return names_[row.name]; });
+  }
+
   Table spans_table() const {
-    std::vector<Column> columns = {{"Name", kText}};
-    if (current_form_) columns.insert(columns.begin(), {"index"});
-    for (const LayerNames& layer : kLayerNames) {
-      columns.push_back({fmt::format("{}DurationNs", layer.column), kReal});
-      if (current_form_)
-        columns.push_back({fmt::format("{}DurationRatio(%)", layer.column), kReal});
-    }
-    columns.insert(columns.end(), {{"Rank"}, {"StepId"}});
-    return make_table("MSTXMarkStats", columns, spans_, [this](const SpanRow& span, Row& row) {
-      if (current_form_) row.emplace_back(&span - spans_.data());
-      row.emplace_back(names_[span.name]);
-      for (std::size_t layer = 0; layer < kLayers; ++layer) {
-        row.push_back(real_cell(span.span->durations.at(layer)));
-        if (current_form_) row.push_back(cell(share(span, layer)));
-      }
-      append(row, {rank_of(span), span.span->step});
+    const auto index = [this](const SpanRow& row) { return &row - spans_.data(); };
+    const auto duration = [](std::size_t layer) {
+      return as_real([layer](const SpanRow& row) { return row.span->durations.at(layer); });
+    };
+    const auto ratio = [this](std::size_t layer) {
+      return [this, layer](const SpanRow& row) { return share(row, layer); };
+    };
+    const Table table = make_table(
+        "MSTXMarkStats", {}, spans_, their_column("index", index), name_column<SpanRow>(),
+        their_column("FrameworkDurationNs", duration(0)),
+        their_column("FrameworkDurationRatio(%)", ratio(0)),
+        their_column("CannDurationNs", duration(1)), their_column("CannDurationRatio(%)", ratio(1)),
+        their_column("DeviceDurationNs", duration(2)),
+        their_column("DeviceDurationRatio(%)", ratio(2)),
+        their_column("Rank", [this](const SpanRow& row) { return rank_of(row); }),
+        columns_of(&SpanRow::span, their_column("StepId", &Span::step)));
+    return select_columns(table, [this](const Column& column) {
+      return current_form_ || (column.name != "index" && !column.name.ends_with("(%)"));
     });
   }
 
   Table classic_groups_table(std::size_t layer) const {
-    return make_table(kLayerNames.at(layer).table, with_statistics({{"Name", kText}}, {{"StepId"}}),
-                      groups_.at(layer), [this](const GroupRow& group, Row& row) {
-                        row.emplace_back(names_[group.name]);
-                        append_statistics(row, group.statistics);
-                        row.emplace_back(group.step);
-                      });
+    return make_table(kLayerNames.at(layer).table, {}, groups_.at(layer), name_column<GroupRow>(),
+                      statistics_columns(&GroupRow::statistics),
+                      their_column("StepId", &GroupRow::step));
   }
 
   Table current_groups_table(std::size_t layer) const {
+    const auto sample = [](auto... parts) { return columns_of(&GroupRow::statistics, parts...); };
+    const auto with_ranks = [&](auto min_rank, auto max_rank) {
+      return make_table(
+          kLayerNames.at(layer).table, {}, groups_.at(layer), name_column<GroupRow>(),
+          sample(their_column("Count", as_real(&Statistics::count)),
+                 their_column("MeanNs", &Statistics::mean),
+                 their_column("StdNs", &Statistics::deviation),
+                 their_column("MinNs", &Statistics::min)),
+          their_column("MinRank", min_rank),
+          sample(their_column("Q1Ns", &Statistics::q1),
+                 their_column("MedianNs", &Statistics::median),
+                 their_column("Q3Ns", &Statistics::q3), their_column("MaxNs", &Statistics::max)),
+          their_column("MaxRank", max_rank), sample(their_column("SumNs", &Statistics::sum)),
+          their_column("Dispersion(%)", &GroupRow::dispersion),
+          their_column("StepId", &GroupRow::step));
+    };
     // pandas turns a column of integers into reals as soon as one is missing.
     const bool has_gaps = std::ranges::any_of(
         groups_.at(layer), [](const GroupRow& group) { return !group.min_rank; });
-    const ColumnType rank_type = has_gaps ? kReal : kInteger;
-    const std::vector<Column> columns = {{"Name", kText},          {"Count", kReal},
-                                         {"MeanNs", kReal},        {"StdNs", kReal},
-                                         {"MinNs", kReal},         {"MinRank", rank_type},
-                                         {"Q1Ns", kReal},          {"MedianNs", kReal},
-                                         {"Q3Ns", kReal},          {"MaxNs", kReal},
-                                         {"MaxRank", rank_type},   {"SumNs", kReal},
-                                         {"Dispersion(%)", kReal}, {"StepId"}};
-    const auto fill = [this, has_gaps](const GroupRow& group, Row& row) {
-      const auto rank = [&](std::optional<Rank> r) { return has_gaps ? real_cell(r) : cell(r); };
-      const Statistics& sample = group.statistics;
-      append(row, {names_[group.name], real_cell(sample.count), cell(sample.mean),
-                   cell(sample.deviation), cell(sample.min), rank(group.min_rank), cell(sample.q1),
-                   cell(sample.median), cell(sample.q3), cell(sample.max), rank(group.max_rank),
-                   sample.sum, group.dispersion(), group.step});
-    };
-    return make_table(kLayerNames.at(layer).table, columns, groups_.at(layer), fill);
+    return has_gaps ? with_ranks(as_real(&GroupRow::min_rank), as_real(&GroupRow::max_rank))
+                    : with_ranks(&GroupRow::min_rank, &GroupRow::max_rank);
   }
 
   std::vector<OfRank<RankSpans>> ranks_;

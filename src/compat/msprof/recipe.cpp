@@ -64,7 +64,7 @@ Table for_csv(const ResultTable& result, CsvUnit unit) {
     column.name.replace(column.name.size() - 2, 2, unit.suffix);
     column.type = ColumnType::kReal;
   }
-  return {table.name, columns,
+  return {table.name, table.doc, columns,
           [rows = table.for_each_row, first, is_time, unit](const RowSink& sink) {
             std::vector<Cell> row(is_time.size());
             rows([&](std::span<const Cell> cells) {

@@ -39,16 +39,4 @@ std::vector<SampleRow> SampleTable::pooled() const {
   return rows;
 }
 
-Table statistics_table(std::string name, std::initializer_list<const char*> key_columns,
-                       std::vector<SampleRow> rows, bool has_rank) {
-  std::vector<Column> columns = with_statistics(text_columns(key_columns));
-  if (has_rank) columns.push_back({"Rank"});
-  return own_table(std::move(name), std::move(columns), std::move(rows),
-                   [has_rank](const SampleRow& sample, Row& row) {
-                     row.assign(sample.key.begin(), sample.key.end());
-                     append_statistics(row, sample.statistics);
-                     if (has_rank) row.emplace_back(sample.min_ranks.front());
-                   });
-}
-
 }  // namespace stepwatch::msprof

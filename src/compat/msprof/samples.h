@@ -85,8 +85,23 @@ class SampleTable {
   std::map<Key, Pool> pools_;
 };
 
-/// A table of the key, the statistics and, if `has_rank`, the rank.
-Table statistics_table(std::string name, std::initializer_list<const char*> key_columns,
-                       std::vector<SampleRow> rows, bool has_rank);
+constexpr auto key_column(std::string_view name, std::size_t place) {
+  return their_column(name, [place](const SampleRow& row) { return &row.key.at(place); });
+}
+
+/// For the rows of single ranks.
+constexpr auto sample_rank_column(std::string_view name) {
+  return their_column(name, [](const SampleRow& row) { return row.min_ranks.front(); });
+}
+
+Table pooled_statistics_table(std::string name, std::vector<SampleRow> rows, auto... key_columns) {
+  return own_table(std::move(name), std::move(rows), key_columns...,
+                   statistics_columns(&SampleRow::statistics));
+}
+
+Table rank_statistics_table(std::string name, std::vector<SampleRow> rows, auto... key_columns) {
+  return own_table(std::move(name), std::move(rows), key_columns...,
+                   statistics_columns(&SampleRow::statistics), sample_rank_column("Rank"));
+}
 
 }  // namespace stepwatch::msprof

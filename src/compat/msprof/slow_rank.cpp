@@ -75,16 +75,15 @@ std::optional<SlowOperator> take_votes(std::vector<Member> members, std::vector<
 
 Result tabulate(std::vector<Votes> votes, std::vector<SlowOperator> operators) {
   std::ranges::stable_sort(operators, {}, &SlowOperator::timestamp);
-  std::vector<Column> columns = text_columns({"SlowRank", "OpName", "GroupName"});
-  columns.push_back({"Timestamp"});
-  const auto operator_row = [](const SlowOperator& slow, Row& row) {
-    append(row, {slow.ranks, slow.name, slow.group, slow.timestamp});
-    append_statistics(row, slow.statistics);
-  };
-  const auto votes_row = [](const Votes& one, Row& row) { append(row, {one.rank, one.count}); };
-  return {{{own_table("SlowRank", {{"rankId"}, {"slowAffectCount"}}, std::move(votes), votes_row),
+  return {{{own_table("SlowRank", std::move(votes), their_column("rankId", &Votes::rank),
+                      their_column("slowAffectCount", &Votes::count)),
             "rank_stats.csv"},
-           {own_table("SlowOpStats", with_statistics(columns), std::move(operators), operator_row),
+           {own_table("SlowOpStats", std::move(operators),
+                      their_column("SlowRank", &SlowOperator::ranks),
+                      their_column("OpName", &SlowOperator::name),
+                      their_column("GroupName", &SlowOperator::group),
+                      their_column("Timestamp", &SlowOperator::timestamp),
+                      statistics_columns(&SlowOperator::statistics)),
             "slow_op_stats.csv"}}};
 }
 

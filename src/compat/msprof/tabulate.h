@@ -1,43 +1,33 @@
 #pragma once
 
-#include <initializer_list>
 #include <memory>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "table/make_table.h"
 #include "table/statistics.h"
-#include "table/table.h"
 
-/// What the recipes' tables have in common.
+/// What the recipes' tables have in common. Their names, types and units are msprof-analyze's, and
+/// so is their documentation.
 namespace stepwatch::msprof {
 
-using Row = std::vector<Cell>;
-
-inline std::vector<Column> text_columns(std::initializer_list<const char*> names) {
-  std::vector<Column> columns;
-  for (const char* name : names) columns.push_back({name, ColumnType::kText});
-  return columns;
+constexpr auto their_column(std::string_view name, auto get) {
+  return column(name, get, std::string_view());
 }
 
-/// Puts the nine columns with which msprof-analyze describes a sample between others.
-inline std::vector<Column> with_statistics(std::vector<Column> before,
-                                           const std::vector<Column>& after = {}) {
-  before.push_back({"Count"});
-  for (const char* name :
-       {"MeanNs", "StdNs", "MinNs", "Q1Ns", "MedianNs", "Q3Ns", "MaxNs", "SumNs"}) {
-    before.push_back({name, ColumnType::kReal});
-  }
-  before.insert(before.end(), after.begin(), after.end());
-  return before;
+/// For a REAL column that holds whole numbers.
+constexpr auto as_real(auto get) {
+  return [get](const auto& row) { return std::optional<double>(std::invoke(get, row)); };
 }
 
-inline void append_statistics(Row& row, const Statistics& sample) {
-  row.emplace_back(sample.count);
-  for (const auto& time : {sample.mean, sample.deviation, sample.min, sample.q1, sample.median,
-                           sample.q3, sample.max, std::optional(sample.sum)}) {
-    row.push_back(cell(time));
-  }
+/// The nine columns with which msprof-analyze describes a sample.
+constexpr auto statistics_columns(auto get) {
+  return columns_of(
+      get, their_column("Count", &Statistics::count), their_column("MeanNs", &Statistics::mean),
+      their_column("StdNs", &Statistics::deviation), their_column("MinNs", &Statistics::min),
+      their_column("Q1Ns", &Statistics::q1), their_column("MedianNs", &Statistics::median),
+      their_column("Q3Ns", &Statistics::q3), their_column("MaxNs", &Statistics::max),
+      their_column("SumNs", &Statistics::sum));
 }
 
 /// Makes `table` keep alive what its rows are made from.
@@ -47,11 +37,11 @@ inline Table keeping(std::shared_ptr<const void> storage, Table table) {
   return table;
 }
 
-/// As make_table, but the table owns its items.
-template <class Item, class Fill>
-Table own_table(std::string name, std::vector<Column> columns, std::vector<Item> items, Fill fill) {
-  const auto owned = std::make_shared<const std::vector<Item>>(std::move(items));
-  return keeping(owned, make_table(std::move(name), std::move(columns), *owned, fill));
+/// As make_table, but the table owns its rows.
+template <class Row>
+Table own_table(std::string name, std::vector<Row> rows, auto... declarations) {
+  const auto owned = std::make_shared<const std::vector<Row>>(std::move(rows));
+  return keeping(owned, make_table(std::move(name), {}, *owned, declarations...));
 }
 
 }  // namespace stepwatch::msprof
