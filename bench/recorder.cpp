@@ -15,7 +15,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/recorder/clock.h"
+#include "runtime/recorder/events/clock.h"
 
 namespace {
 
@@ -35,8 +35,8 @@ double time_pairs(Pair pair) {
 double read_counter() {
   std::uint64_t sum = 0;
   const double time = time_pairs([&] {
-    sum += stepwatch::record::read_cycle_counter();
-    sum += stepwatch::record::read_cycle_counter();
+    sum += stepwatch::recorder::read_cycle_counter();
+    sum += stepwatch::recorder::read_cycle_counter();
   });
   return sum != 0 ? time : 0;
 }
@@ -152,7 +152,7 @@ void write_job(int steps) {
         STEPWATCH_RANGE(names[(block * 9 + layer) % names.size()]);
         random = random * 1664525 + 1013904223;
         for (std::uint32_t spin = random >> 28; spin > 0; --spin)
-          stepwatch::record::read_cycle_counter();
+          stepwatch::recorder::read_cycle_counter();
       }
     }
   }

@@ -3,7 +3,7 @@
 file(GLOB_RECURSE recorder_sources CONFIGURE_DEPENDS src/runtime/recorder/*.cpp)
 add_library(stepwatch_recorder SHARED ${recorder_sources})
 add_library(stepwatch::stepwatch ALIAS stepwatch_recorder)
-set(exports "${PROJECT_SOURCE_DIR}/src/runtime/recorder/exports.map")
+set(exports "${PROJECT_SOURCE_DIR}/src/runtime/recorder/api/exports.map")
 # The interface only ever grows, so the library's name has no version.
 set_target_properties(stepwatch_recorder PROPERTIES
   OUTPUT_NAME stepwatch LINK_DEPENDS "${exports}"
@@ -36,10 +36,20 @@ add_custom_target(product DEPENDS stepwatch_recorder)
 
 if(STEPWATCH_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  # It sees the recorder's public interface, and neither the recorder's headers nor Python's.
+  file(GLOB torch_sources CONFIGURE_DEPENDS src/runtime/torch/*.cpp)
+  add_library(stepwatch_torch STATIC ${torch_sources})
+  stepwatch_include_layers(stepwatch_torch PUBLIC runtime/torch)
+  target_link_libraries(stepwatch_torch
+    PUBLIC stepwatch_recorder PRIVATE stepwatch_options ${CMAKE_DL_LIBS})
+  target_compile_options(stepwatch_torch PRIVATE -fno-plt)
+  set_target_properties(stepwatch_torch PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
   file(GLOB python_sources CONFIGURE_DEPENDS src/python/recorder/*.cpp)
   Python_add_library(_recorder MODULE WITH_SOABI ${python_sources})
   stepwatch_include_layers(_recorder PRIVATE python/recorder)
-  target_link_libraries(_recorder PRIVATE stepwatch_options stepwatch_recorder ${CMAKE_DL_LIBS})
+  target_link_libraries(_recorder PRIVATE stepwatch_options stepwatch_recorder stepwatch_torch)
   target_compile_definitions(_recorder PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
   target_compile_options(_recorder PRIVATE -fno-plt)
   target_link_options(_recorder PRIVATE ${own_runtime})

@@ -3,8 +3,10 @@
 find_path(UCX_INCLUDE_DIR ucp/api/ucp.h)
 if(STEPWATCH_UCX AND UCX_INCLUDE_DIR)
   set(fabric ucx)
+  set(other_fabric without_ucx)
 else()
   set(fabric without_ucx)
+  set(other_fabric ucx)
   if(STEPWATCH_UCX)
     message(WARNING "UCX's headers (libucx-dev) were not found, so no transport will be available.")
   endif()
@@ -19,13 +21,15 @@ function(stepwatch_shareable target kind)
   target_link_libraries(${target} PRIVATE stepwatch_options fmt::fmt-header-only)
 endfunction()
 
-file(GLOB transport_sources CONFIGURE_DEPENDS src/runtime/transport/*.cpp src/runtime/transport/${fabric}/*.cpp)
+file(GLOB_RECURSE transport_sources CONFIGURE_DEPENDS src/runtime/transport/*.cpp)
+list(FILTER transport_sources EXCLUDE REGEX "/transport/fabric/${other_fabric}/")
 stepwatch_shareable(stepwatch_transport STATIC ${transport_sources})
 stepwatch_include_layers(stepwatch_transport PUBLIC runtime/transport)
 target_include_directories(stepwatch_transport SYSTEM PRIVATE
   "${XXHASH_INCLUDE_DIR}" $<$<STREQUAL:${fabric},ucx>:${UCX_INCLUDE_DIR}>)
 target_link_libraries(stepwatch_transport PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(src/runtime/transport/checksum.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(src/runtime/transport/memory/checksum.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(stepwatch_transport_library SHARED $<TARGET_OBJECTS:stepwatch_transport>)
 add_library(stepwatch::transport ALIAS stepwatch_transport_library)

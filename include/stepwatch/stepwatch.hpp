@@ -206,9 +206,21 @@ inline bool report_launch(Name name, std::uint64_t start, std::uint64_t end, con
 #define STEPWATCH_STEP() ::stepwatch::step()
 /// Takes a name, and optionally a domain and a stream.
 #define STEPWATCH_MARK(...) ::stepwatch::mark(__VA_ARGS__)
-/// The same, for a range that lasts until the end of the scope. A line can have one.
+/// The same, for a range that lasts until the end of the scope.
+#ifdef __clang__
+// Since version 22, a pedantic Clang objects to __COUNTER__.
+// clang-format off
+#define STEPWATCH_RANGE(...)                                                    \
+  _Pragma("clang diagnostic push")                                              \
+  _Pragma("clang diagnostic ignored \"-Wunknown-warning-option\"")              \
+  _Pragma("clang diagnostic ignored \"-Wc2y-extensions\"")                      \
+  const ::stepwatch::ScopedRange STEPWATCH_JOIN(stepwatch_range_, __COUNTER__)  \
+  _Pragma("clang diagnostic pop") { __VA_ARGS__ }
+// clang-format on
+#else
 #define STEPWATCH_RANGE(...) \
-  const ::stepwatch::ScopedRange STEPWATCH_JOIN(stepwatch_range_, __LINE__) { __VA_ARGS__ }
+  const ::stepwatch::ScopedRange STEPWATCH_JOIN(stepwatch_range_, __COUNTER__) { __VA_ARGS__ }
+#endif
 #endif
 
 /// A range named after the function that it is in.

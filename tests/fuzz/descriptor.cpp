@@ -1,13 +1,13 @@
 // What the transport takes from a peer: descriptors and messages.
 
-#include "runtime/transport/descriptor.h"
+#include "runtime/transport/protocol/descriptor.h"
 
 #include <string>
 
 #include "base/wire.h"
 #include "fuzz.h"
-#include "runtime/transport/checksum.h"
-#include "runtime/transport/protocol.h"
+#include "runtime/transport/memory/checksum.h"
+#include "runtime/transport/protocol/protocol.h"
 #include "stepwatch/transport.hpp"
 
 namespace stepwatch {

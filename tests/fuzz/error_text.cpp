@@ -8,10 +8,10 @@
 namespace stepwatch {
 
 void fuzz(std::string_view input) {
-  const repair::Cause cause = repair::decode_exception(input);
-  require(repair::decode_error_time(input).value_or(0) >= 0);
+  const guard::Cause cause = guard::decode_exception(input);
+  require(guard::decode_error_time(input).value_or(0) >= 0);
   // A traceback around a text never hides its fault.
-  require(repair::decode_exception("Traceback:\n" + std::string(input) + "\n") == cause);
+  require(guard::decode_exception("Traceback:\n" + std::string(input) + "\n") == cause);
 }
 
 }  // namespace stepwatch

@@ -30,7 +30,7 @@ struct Erased<Result(Parameters...)> {
   using Type = Erased<Result>::Type(typename Erased<Parameters>::Type...);
 };
 
-namespace cuda = stepwatch::record::device::cuda;
+namespace cuda = stepwatch::recorder::device::cuda;
 #define SAME_FUNCTION(name) \
   static_assert(std::is_same_v<Erased<decltype(::name)>::Type, cuda::name>)
 SAME_FUNCTION(cuStreamIsCapturing);
@@ -49,7 +49,7 @@ static_assert(cuda::kTimingEvent == CU_EVENT_DEFAULT);
 static_assert(cuda::kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(cuda::kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
 
-namespace nvtx = stepwatch::record::inject::nvtx;
+namespace nvtx = stepwatch::recorder::inject::nvtx;
 #define SAME_SLOT(ours, its_module, name)                           \
   static_assert(nvtx::ours.module == NVTX_CB_MODULE_##its_module && \
                 nvtx::ours.index == NVTX_CBID_##its_module##_##name)

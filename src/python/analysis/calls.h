@@ -52,7 +52,7 @@ auto run(const char* failure, Work work) {
     return work();
   });
   const auto is_ready = [&] {
-    const bindings::ReleasedGil released;
+    const python::ReleasedGil released;
     return result.wait_for(20ms) == std::future_status::ready;
   };
   while (!is_ready()) {

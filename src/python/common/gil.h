@@ -3,7 +3,7 @@
 #include <Python.h>
 #include <unistd.h>
 
-namespace stepwatch::bindings {
+namespace stepwatch::python {
 
 /// Lets other threads run while it lives.
 class ReleasedGil {
@@ -26,4 +26,4 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
-}  // namespace stepwatch::bindings
+}  // namespace stepwatch::python

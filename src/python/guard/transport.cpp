@@ -9,9 +9,9 @@
 
 #include <bit>
 
-#include "python/guard/topics.h"
+#include "python/guard/bindings.h"
 
-namespace stepwatch::bindings {
+namespace stepwatch::python {
 namespace {
 
 using namespace transport;
@@ -191,4 +191,4 @@ void bind_transport(nb::module_& module) {
   module.def("wait", wait);
 }
 
-}  // namespace stepwatch::bindings
+}  // namespace stepwatch::python

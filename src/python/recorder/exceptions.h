@@ -6,12 +6,12 @@
 namespace stepwatch::python {
 
 /// An exception, out of the way while Python is called.
-class SetAside {
+class SavedException {
  public:
-  SetAside() { PyErr_Fetch(&type_, &value_, &traceback_); }
-  SetAside(const SetAside&) = delete;
-  SetAside& operator=(const SetAside&) = delete;
-  ~SetAside() { PyErr_Restore(type_, value_, traceback_); }
+  SavedException() { PyErr_Fetch(&type_, &value_, &traceback_); }
+  SavedException(const SavedException&) = delete;
+  SavedException& operator=(const SavedException&) = delete;
+  ~SavedException() { PyErr_Restore(type_, value_, traceback_); }
 
  private:
   PyObject* type_ = nullptr;
@@ -24,7 +24,7 @@ class HeldException {
  public:
   /// Takes the exception that is set.
   static void hold() {
-    held = new SetAside;
+    held = new SavedException;
     ++holders;
   }
   static bool exists() { return holders != 0 && held != nullptr; }
@@ -42,7 +42,7 @@ class HeldException {
   }
 
  private:
-  static inline constinit thread_local SetAside* held = nullptr;
+  static inline constinit thread_local SavedException* held = nullptr;
   /// Under the GIL. It spares a range the search for its thread's storage.
   static inline constinit int holders = 0;
 };

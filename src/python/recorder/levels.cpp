@@ -31,16 +31,16 @@ PyObject* find_profiler(PyObject* /*module*/, PyObject* /*unused*/) {
 void pass_on_exception(PyObject* callback) {
   if (::gettid() != ::getpid()) return PyErr_WriteUnraisable(callback);
   const auto raise = [](void* exception) {
-    delete static_cast<SetAside*>(exception);
+    delete static_cast<SavedException*>(exception);
     return -1;
   };
-  Py_AddPendingCall(raise, new SetAside);
+  Py_AddPendingCall(raise, new SavedException);
 }
 
 void call_back(int level, void* callback) {
   const PyGILState_STATE state = PyGILState_Ensure();
   {
-    const SetAside earlier;
+    const SavedException earlier;
     const Owned held(Py_NewRef(static_cast<PyObject*>(callback)));
     const Owned result(PyObject_CallFunction(held.get(), "i", level));
     if (result == nullptr) pass_on_exception(held.get());

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <utility>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 Cause decode_exception(std::string_view text) {
   // The first match counts, so a text with several gets the strictest treatment.
@@ -44,4 +44,4 @@ std::optional<Micros> decode_error_time(std::string_view text) {
   return std::nullopt;
 }
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 /// By the rank's own clock, which is its device's where that has one.
 using Micros = std::int64_t;
@@ -42,4 +42,4 @@ Cause decode_exception(std::string_view text);
 /// The number after the first `time us=` that has one.
 std::optional<Micros> decode_error_time(std::string_view text);
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <thread>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 namespace {
 
 constinit std::array<std::atomic<GuardedMemory*>, 64> instances = {};
@@ -138,4 +138,4 @@ bool GuardedMemory::absorb(const siginfo_t& info) noexcept {
               MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED;
 }
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

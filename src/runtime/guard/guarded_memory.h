@@ -10,7 +10,7 @@
 
 #include "runtime/guard/fault.h"
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 /// Wall time, which is the clock of a rank whose device has none.
 Micros host_time() noexcept;
@@ -57,4 +57,4 @@ class GuardedMemory {
   std::atomic<Micros> poisoned_at_ = 0;
 };
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

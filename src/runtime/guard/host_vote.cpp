@@ -14,7 +14,7 @@
 #include <stdexcept>
 #include <system_error>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 namespace {
 
 flock lock_of(std::size_t member) {
@@ -24,13 +24,13 @@ flock lock_of(std::size_t member) {
 
 }  // namespace
 
-struct alignas(64) HostVote::Seat {
+struct alignas(64) HostVote::MemberSlot {
   std::atomic<std::uint64_t> round;
   /// By the round's parity, since a member can be one round ahead of another.
   std::array<std::int64_t, 2> values;
   std::atomic<bool> has_broken_off;
-  // Only the first seat's are used.
-  std::atomic<std::uint32_t> bell;
+  // Only the first slot's are used.
+  std::atomic<std::uint32_t> futex;
   std::atomic<bool> is_broken;
 };
 
@@ -38,7 +38,7 @@ HostVote::HostVote(const std::string& path, std::size_t member, std::size_t memb
     : member_(member),
       members_(members),
       file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) {
-  const std::size_t size = members * sizeof(Seat);
+  const std::size_t size = members * sizeof(MemberSlot);
   flock lock = lock_of(member);
   void* pages = MAP_FAILED;
   if (file_ >= 0 && fallocate(file_, 0, 0, static_cast<off_t>(size)) == 0 &&
@@ -55,43 +55,43 @@ HostVote::HostVote(const std::string& path, std::size_t member, std::size_t memb
 
 HostVote::~HostVote() { close(file_); }
 
-HostVote::Seat& HostVote::seat(std::size_t member) const {
-  return static_cast<Seat*>(mapping_.get())[member];
+HostVote::MemberSlot& HostVote::slot(std::size_t member) const {
+  return static_cast<MemberSlot*>(mapping_.get())[member];
 }
 
-void HostVote::ring() const {
-  ++seat(0).bell;
-  syscall(SYS_futex, &seat(0).bell, FUTEX_WAKE, INT_MAX);
+void HostVote::wake_all() const {
+  ++slot(0).futex;
+  syscall(SYS_futex, &slot(0).futex, FUTEX_WAKE, INT_MAX);
 }
 
 bool HostVote::has_died(std::size_t member) const {
   flock lock = lock_of(member);
   return member != member_ && fcntl(file_, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK &&
-         !seat(member).has_broken_off;
+         !slot(member).has_broken_off;
 }
 
 void HostVote::cast(std::int64_t value) {
-  seat(member_).values[++round_ % 2] = value;
-  seat(member_).round = round_;
-  ring();
+  slot(member_).values[++round_ % 2] = value;
+  slot(member_).round = round_;
+  wake_all();
 }
 
 void HostVote::break_off() const {
-  seat(0).is_broken = true;
-  seat(member_).has_broken_off = true;
-  ring();
+  slot(0).is_broken = true;
+  slot(member_).has_broken_off = true;
+  wake_all();
 }
 
-std::optional<std::int64_t> HostVote::result(std::chrono::nanoseconds patience) const {
+std::optional<std::int64_t> HostVote::result(std::chrono::nanoseconds limit) const {
   using namespace std::chrono;
-  const auto deadline = steady_clock::now() + patience;
-  const auto has_cast = [&](std::size_t member) { return seat(member).round >= round_; };
+  const auto deadline = steady_clock::now() + limit;
+  const auto has_cast = [&](std::size_t member) { return slot(member).round >= round_; };
   std::int64_t greatest = INT64_MIN;
   for (std::size_t member = 0; member < members_;) {
-    const std::uint32_t rings = seat(0).bell;
-    const bool is_broken = seat(0).is_broken;
+    const std::uint32_t wakeups = slot(0).futex;
+    const bool is_broken = slot(0).is_broken;
     if (has_cast(member)) {
-      greatest = std::max(greatest, seat(member++).values[round_ % 2]);
+      greatest = std::max(greatest, slot(member++).values[round_ % 2]);
       continue;
     }
     if (is_broken) throw std::runtime_error("a rank on this host has given up");
@@ -106,9 +106,9 @@ std::optional<std::int64_t> HostVote::result(std::chrono::nanoseconds patience) 
       return std::nullopt;
     }
     const timespec timeout{left / 1s, (left % 1s).count()};
-    syscall(SYS_futex, &seat(0).bell, FUTEX_WAIT, rings, &timeout);
+    syscall(SYS_futex, &slot(0).futex, FUTEX_WAIT, wakeups, &timeout);
   }
   return greatest;
 }
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

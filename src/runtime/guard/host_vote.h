@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 /// Finds the greatest of the values of one host's ranks, in shared memory.
 ///
@@ -22,18 +22,18 @@ class HostVote {
   ~HostVote();
 
   void cast(std::int64_t value);
-  /// Empty unless all have cast theirs within `patience`. Throws if one never will.
-  std::optional<std::int64_t> result(std::chrono::nanoseconds patience) const;
+  /// Empty unless all have cast theirs within `limit`. Throws if one never will.
+  std::optional<std::int64_t> result(std::chrono::nanoseconds limit) const;
   /// Makes every member's unfinished vote throw. For any thread.
   void break_off() const;
   /// Whether it has ended without breaking off first.
   bool has_died(std::size_t member) const;
 
  private:
-  struct Seat;
+  struct MemberSlot;
 
-  Seat& seat(std::size_t member) const;
-  void ring() const;
+  MemberSlot& slot(std::size_t member) const;
+  void wake_all() const;
 
   std::size_t member_;
   std::size_t members_;
@@ -43,4 +43,4 @@ class HostVote {
   std::shared_ptr<void> mapping_;
 };
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

@@ -1,8 +1,9 @@
 #include "runtime/guard/plan.h"
 
 #include <algorithm>
+#include <cassert>
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 namespace {
 
 /// Exceptions that came with a memory fault get another try, in which a real one comes alone.
@@ -88,6 +89,7 @@ Plan make_plan(std::span<const Report> given, const Situation& situation) {
   const std::optional stop = reason_to_stop(reports, situation);
   auto donors = find_donors(plan.damaged, situation.replica_sets);
   if (age == Age::kFresh && donors && !replicas_differ) {
+    assert(donors->size() == plan.damaged.size());
     plan.action = stop ? Action::kSaveAndStop : Action::kRepair;
     plan.reason = stop;
     if (!stop) plan.donors = std::move(*donors);
@@ -101,4 +103,4 @@ Plan make_plan(std::span<const Report> given, const Situation& situation) {
   return plan;
 }
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

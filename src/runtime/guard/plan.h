@@ -1,3 +1,17 @@
+// The guard repairs a rank from its data-parallel replicas after a memory error, or else brings the
+// job to a definite stop. This folder has the parts that need no PyTorch. The Python package
+// stepwatch.torch._guard drives them, and says how the ranks vote.
+//
+// It assumes that replicas hold the same weights and optimizer state after each update. An error is
+// therefore repairable only if it happened after the latest update began: an older one may have
+// reached every replica through the gradients. Times of different clocks are never compared.
+//
+// fault.h decodes the text of an exception into a `Cause`, and `GuardedMemory` turns a SIGBUS into
+// one. verdict.h judges the error's age. The rank then posts a `Report`, and a vote, which within a
+// host is a `HostVote`, tells all ranks to read it. `make_plan` is a pure function of the reports,
+// so every rank comes to the same plan without a leader. If that is to repair, `copy_from_donors`
+// reads the victim's state from several healthy replicas at once, over the transport and with
+// checksums.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +24,7 @@
 #include "base/ids.h"
 #include "runtime/guard/verdict.h"
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 /// The step of no checkpoint, which is before every real one.
 constexpr StepId kNoCheckpoint = -1;
@@ -18,7 +32,7 @@ constexpr int kMostRounds = 3;
 constexpr int kMostFaultsInStep = 3;
 constexpr std::size_t kMostDonors = 4;
 
-/// What a rank says of a trouble. A healthy one says nothing.
+/// What a rank says of a fault. A healthy one says nothing.
 struct Report {
   Rank rank = 0;
   Cause cause = Cause::kException;
@@ -81,4 +95,4 @@ struct Plan {
 /// Every rank comes to the same plan, in whichever order and however often it got the reports.
 Plan make_plan(std::span<const Report> given, const Situation& situation);
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

@@ -5,7 +5,7 @@
 
 #include "runtime/guard/fault.h"
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 
 /// The latest start and the latest end of an optimizer update. While one runs, its start is later.
 struct Update {
@@ -30,4 +30,4 @@ constexpr Age age_of(std::optional<Micros> error, const Update& update) {
   return time > start && time != end ? Age::kFresh : Age::kStale;
 }
 
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

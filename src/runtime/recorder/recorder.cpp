@@ -8,21 +8,21 @@
 #include <new>
 #include <utility>
 
-#include "runtime/recorder/control_reader.h"
 #include "runtime/recorder/device/timer.h"
-#include "runtime/recorder/keeper.h"
-#include "runtime/recorder/steps.h"
-#include "runtime/recorder/subscribers.h"
+#include "runtime/recorder/events/steps.h"
+#include "runtime/recorder/levels/control_reader.h"
+#include "runtime/recorder/levels/subscribers.h"
+#include "runtime/recorder/storage/mirror_finisher.h"
 
-namespace stepwatch::record {
+namespace stepwatch::recorder {
 namespace {
 
 using recording::State;
 
 /// How long the end of a recording waits for a network file system. A process that has failed is
 /// in a hurry, perhaps because that very file system hangs.
-constexpr Chore::Pause kLongestFlush{20'000};
-constexpr Chore::Pause kLongestFlushAfterFailure{2000};
+constexpr PeriodicThread::Pause kLongestFlush{20'000};
+constexpr PeriodicThread::Pause kLongestFlushAfterFailure{2000};
 
 /// Guarded by the control mutex, and never destroyed.
 struct Recorder {
@@ -30,13 +30,13 @@ struct Recorder {
   std::optional<Settings> settings;
   std::shared_ptr<Session> session;
   /// Those of a process that found no room in its rank, and may yet turn out to be another.
-  std::optional<Settings> crowded_out;
+  std::optional<Settings> over_quota;
   /// As far as it has been followed.
   std::optional<ControlReader> control;
   LevelPlan plan;
   Level profiler_level = Level::kOff;
   /// As the program has stated it. The environment gives the rest.
-  Membership membership;
+  RankInfo rank_info;
   std::string previous_run;
   /// When the level went off, until the step has been told.
   std::optional<Ticks> interruption;
@@ -101,7 +101,7 @@ void switch_on(Settings settings) {
   state.plan = LevelPlan(settings.level);
   state.control.emplace(settings.folder);
   state.settings = std::move(settings);
-  state.crowded_out.reset();
+  state.over_quota.reset();
 }
 
 std::shared_ptr<Session> switch_off() {
@@ -114,7 +114,7 @@ std::shared_ptr<Session> switch_off() {
 }
 
 void give_up(const Session& session, const std::system_error& error) {
-  const Unobtrusive unobtrusive;
+  const ScopedSignalBlock signal_block;
   const std::scoped_lock lock(control_mutex());
   const std::optional<Settings>& settings = recorder().settings;
   if (recorder().session.get() != &session || !settings) return;
@@ -137,8 +137,8 @@ void follow_control_file(const Session& session, ControlReader& reader) {
   publish(session.progress().control_offset, reader.offset());
 }
 
-Membership whole_membership() {
-  const auto& [rank, world_size] = recorder().membership;
+RankInfo whole_rank_info() {
+  const auto& [rank, world_size] = recorder().rank_info;
   return {rank ? rank : environment::rank(), world_size ? world_size : environment::world_size()};
 }
 
@@ -146,7 +146,7 @@ Membership whole_membership() {
 int open_session(const Settings& settings, ControlReader reader) {
   try {
     recorder().session =
-        Session::open(settings, whole_membership(),
+        Session::open(settings, whole_rank_info(),
                       {.on_failure = give_up,
                        .poll = [reader = std::move(reader)](const Session& session) mutable {
                          follow_control_file(session, reader);
@@ -155,9 +155,9 @@ int open_session(const Settings& settings, ControlReader reader) {
                        }});
     refresh();
     return 0;
-  } catch (const NoRoom& error) {
+  } catch (const QuotaExceeded& error) {
     if (error.is_first) warn("cannot record into " + settings.folder + ": " + error.what());
-    recorder().crowded_out = settings;
+    recorder().over_quota = settings;
     switch_off();
     return EDQUOT;
   } catch (const std::system_error& error) {
@@ -175,7 +175,7 @@ int ensure_session() {
 }
 
 void detach(void* held) noexcept {
-  const Unobtrusive unobtrusive;
+  const ScopedSignalBlock signal_block;
   const std::unique_ptr<Attachment> attachment(static_cast<Attachment*>(held));
   thread_lane = nullptr;
   if (observe(attachment->session->progress().state) == State::kRecording) {
@@ -192,45 +192,45 @@ std::shared_ptr<Session> current_session() noexcept {
 }
 
 /// Writes what is still due before a recording ends.
-void wind_up(const Session& session, bool is_step_cut) noexcept {
+void write_pending(const Session& session, bool is_step_cut) noexcept {
   if (observe(session.progress().is_between_steps) == 0) {
     steps::pass({.begins_step = false, .is_cut = is_step_cut});
   }
   device::flush();
-  const Unobtrusive unobtrusive;
+  const ScopedSignalBlock signal_block;
   session.check();
 }
 
 /// `session` may be null.
-void flush(Session* session, Chore::Pause limit) {
-  const Unobtrusive unobtrusive;
+void flush(Session* session, PeriodicThread::Pause limit) {
+  const ScopedSignalBlock signal_block;
   const auto began = std::chrono::steady_clock::now();
   if (session != nullptr) session->flush(limit);
   const auto taken = std::chrono::steady_clock::now() - began;
-  keeper::flush(limit - std::chrono::duration_cast<Chore::Pause>(taken));
+  mirror_finisher::flush(limit - std::chrono::duration_cast<PeriodicThread::Pause>(taken));
 }
 
-const Unobtrusive* during_fork = nullptr;
+const ScopedSignalBlock* during_fork = nullptr;
 
-/// They share the ledger, and may need a keeper, even if this process records nothing itself.
+/// They share the file table, and may need a finisher, even if this process records nothing itself.
 void prepare_for_children(const Settings& settings) noexcept {
   try {
-    Ledger::get();
-    if (settings.is_mirrored) keeper::start();
+    SharedFileTable::get();
+    if (settings.is_mirrored) mirror_finisher::start();
   } catch (const std::exception& error) {
     warn(error.what());
   }
 }
 
 void lock_for_fork() {
-  const auto* unobtrusive = new (std::nothrow) Unobtrusive;
+  const auto* signal_block = new (std::nothrow) ScopedSignalBlock;
   control_mutex().lock();
-  during_fork = unobtrusive;
+  during_fork = signal_block;
   if (const auto& settings = recorder().settings) prepare_for_children(*settings);
 }
 
 void unlock_after_fork() {
-  const std::unique_ptr<const Unobtrusive> unobtrusive(during_fork);
+  const std::unique_ptr<const ScopedSignalBlock> signal_block(during_fork);
   control_mutex().unlock();
 }
 
@@ -241,12 +241,12 @@ void on_fork_in_child() {
   ::pthread_setspecific(attachment_key, nullptr);
   device::forget_after_fork();
   subscribers::reset_after_fork();
-  keeper::forget_after_fork();
+  mirror_finisher::forget_after_fork();
   if (auto& settings = recorder().settings) settings->is_inherited = true;
   if (Recorder& state = recorder(); state.session != nullptr) {
     state.session->disown();
     std::construct_at(&state.session);
-    // A helper runs no steps, so it would never leave a window of them.
+    // A helper runs no steps, so it would never leave a level that lasts some steps.
     state.plan = LevelPlan(state.plan.lasting());
     state.interruption.reset();
     refresh();
@@ -274,7 +274,7 @@ int start(const char* folder, const stepwatch_options& options) noexcept {
     warn("cannot record: no folder was named");
     return EINVAL;
   }
-  set_membership(options.rank, recording::kNone);
+  set_rank_info(options.rank, recording::kNone);
   int error = EINVAL;
   change_level([&](const Recorder& state) {
     if (state.settings) {
@@ -288,12 +288,12 @@ int start(const char* folder, const stepwatch_options& options) noexcept {
 }
 
 void stop() noexcept {
-  if (const auto session = current_session()) wind_up(*session, false);
+  if (const auto session = current_session()) write_pending(*session, false);
   std::shared_ptr<Session> session;
   change_level([&](Recorder& state) {
     session = switch_off();
-    state.membership = {};
-    state.crowded_out.reset();
+    state.rank_info = {};
+    state.over_quota.reset();
     if (session != nullptr) session->close(State::kStopped, 0);
   });
   flush(session.get(), kLongestFlush);
@@ -303,20 +303,20 @@ void stop() noexcept {
 void note_exit(int status) noexcept {
   const std::shared_ptr<Session> session = current_session();
   if (session != nullptr) {
-    wind_up(*session, status != 0);
+    write_pending(*session, status != 0);
     under_control([&] { session->conclude(State::kExited, status & 0xff); });
   }
   flush(session.get(), status == 0 ? kLongestFlush : kLongestFlushAfterFailure);
 }
 
-void set_membership(std::int64_t rank, std::int64_t world_size) noexcept {
+void set_rank_info(std::int64_t rank, std::int64_t world_size) noexcept {
   under_control([&] {
     Recorder& state = recorder();
-    const bool is_new_rank = rank >= 0 && std::exchange(state.membership.rank, rank) != rank;
-    if (world_size > 0) state.membership.world_size = world_size;
-    if (state.session != nullptr) state.session->describe(state.membership);
-    if (is_new_rank && state.crowded_out) {
-      switch_on(*state.crowded_out);
+    const bool is_new_rank = rank >= 0 && std::exchange(state.rank_info.rank, rank) != rank;
+    if (world_size > 0) state.rank_info.world_size = world_size;
+    if (state.session != nullptr) state.session->describe(state.rank_info);
+    if (is_new_rank && state.over_quota) {
+      switch_on(*state.over_quota);
       refresh();
     }
   });
@@ -355,12 +355,13 @@ void advance_level_plan(bool begins_step) noexcept {
 }
 
 Lane* attach(DomainId domain) noexcept {
-  if (Unobtrusive::is_held() || (thread_lane != nullptr && thread_lane->is_busy())) return nullptr;
-  Unobtrusive unobtrusive;
+  if (ScopedSignalBlock::is_held() || (thread_lane != nullptr && thread_lane->is_busy()))
+    return nullptr;
+  ScopedSignalBlock signal_block;
   try {
     std::unique_lock lock(control_mutex());
-    const Stamp stamp = ensure_session() == 0 ? domains::stamp_of(domain) : 0;
-    if (stamp == 0) return nullptr;
+    const Generation generation = ensure_session() == 0 ? domains::generation_of(domain) : 0;
+    if (generation == 0) return nullptr;
     const std::shared_ptr<Session>& session = recorder().session;
     std::unique_ptr<Attachment> old;
     auto* attachment = static_cast<Attachment*>(::pthread_getspecific(attachment_key));
@@ -372,15 +373,15 @@ Lane* attach(DomainId domain) noexcept {
       ::pthread_setspecific(attachment_key, attachment);
       thread_lane = lane;
       // A fault kills a thread that blocks its signal, whatever handler there is.
-      if (!session->is_mirrored()) unobtrusive.unblock(SIGBUS);
+      if (!session->is_mirrored()) signal_block.unblock(SIGBUS);
     }
     lock.unlock();
     if (is_new) thread_lane->begin_thread();
-    thread_lane->catch_up(domain, stamp);
+    thread_lane->catch_up(domain, generation);
     return thread_lane;
   } catch (const std::exception&) {
     return nullptr;
   }
 }
 
-}  // namespace stepwatch::record
+}  // namespace stepwatch::recorder

@@ -1,15 +1,43 @@
+// The recorder, libstepwatch.so, writes the marks, ranges, steps, launches and memory events of one
+// process into a file that survives SIGKILL. This header has the life of the process's one
+// recorder: starting, stopping, threads, fork and exit.
+//
+// It runs inside other people's programs, and must never crash, stall or change them. It assumes
+// that a call can come from any thread, from a signal handler or an allocator's hook, in a forked
+// child, and during exit. A failure costs events or ends the recording, and the program goes on.
+// The library carries its own C++ runtime, since the host may have loaded an older one.
+//
+// Threads share nothing on the hot path. Each has a `Lane` that encodes into one mapped chunk
+// (docs/recording-format.md), with a cache of the names that this chunk has defined. An event first
+// tries `try_lane`, which calls nothing. It falls back on `with_lane`, the general path, which
+// deals with a thread's first event, new chunks and new names, and which events with a stream or
+// for another tool take too. A domain's generation changes whenever calls in the domain may have
+// been missed. A thread that finds a new generation therefore discards its stack of pushed ranges.
+//
+// All that changes rarely is under one control mutex. All that locks or calls the system runs under
+// a `ScopedSignalBlock`, which holds back signals and cancellation and keeps errno. A `Session`
+// lives until its last thread lets go, and nothing is torn down at exit. Whatever can hang, such as
+// a driver, a network file system or a subscriber, runs on a `PeriodicThread`. Nobody waits for one
+// without a limit, except to unsubscribe a callback that is running.
+//
+//   api/      the exported C functions of stepwatch.h
+//   events/   lanes, and the encoding of each kind of event
+//   levels/   how much is recorded, who may change that, and who hears of it
+//   storage/  the file, its limits on disk, and its mirror
+//   device/   times on the streams of accelerators
+//   inject/   NVTX, MSTX and msprof, in both directions
+//   host/     signals, threads, files and libraries in another program's process
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "runtime/recorder/activity.h"
-#include "runtime/recorder/lane.h"
-#include "runtime/recorder/level_plan.h"
+#include "runtime/recorder/events/lane.h"
+#include "runtime/recorder/levels/activity.h"
+#include "runtime/recorder/levels/level_plan.h"
 #include "runtime/recorder/session.h"
 
-/// The life of the process's one recorder: starting, stopping, threads, fork and exit.
-namespace stepwatch::record {
+namespace stepwatch::recorder {
 
 /// Once, when the library is loaded. If the environment asks for a recording, the first event
 /// opens it, so a process that has nothing to say leaves no file and, on a local disk, starts no
@@ -21,7 +49,7 @@ int start(const char* folder, const stepwatch_options& options) noexcept;
 void stop() noexcept;
 /// The process is about to end with `status`.
 void note_exit(int status) noexcept;
-void set_membership(std::int64_t rank, std::int64_t world_size) noexcept;
+void set_rank_info(std::int64_t rank, std::int64_t world_size) noexcept;
 /// Empty while nothing records.
 std::string run_id() noexcept;
 
@@ -46,17 +74,17 @@ Lane* attach(DomainId domain) noexcept;
 /// Returns `write(lane)`, or `off` where calls in `domain` are not recorded.
 template <class Result, class Write>
 Result with_lane(DomainId domain, Result off, Write write) noexcept {
-  const Stamp stamp = domains::stamp_of(domain);
+  const Generation generation = domains::generation_of(domain);
   Lane* lane = thread_lane;
-  if (lane == nullptr || !lane->is_current(domain, stamp)) [[unlikely]] {
-    lane = stamp != 0 ? attach(domain) : nullptr;
+  if (lane == nullptr || !lane->is_current(domain, generation)) [[unlikely]] {
+    lane = generation != 0 ? attach(domain) : nullptr;
     if (lane == nullptr) return off;
   }
   // Called back from the host's allocator, this thread may hold a lock that a new chunk needs.
-  if (lane->is_busy() || (!lane->has_room() && Unobtrusive::is_held())) [[unlikely]] {
+  if (lane->is_busy() || (!lane->has_room() && ScopedSignalBlock::is_held())) [[unlikely]] {
     return off;
   }
-  const Lane::Turn turn(*lane);
+  const Lane::BusyScope busy(*lane);
   return lane->make_room() ? write(*lane) : off;
 }
 
@@ -72,11 +100,12 @@ void with_lane(DomainId domain, Write write) noexcept {
 template <class Attempt>
 [[gnu::always_inline]] inline bool try_lane(DomainId domain, Attempt attempt) noexcept {
   Lane* const lane = thread_lane;
-  if (lane == nullptr || !lane->is_current(domain, domains::stamp_of(domain)) || lane->is_busy()) {
+  if (lane == nullptr || !lane->is_current(domain, domains::generation_of(domain)) ||
+      lane->is_busy()) {
     return false;
   }
-  const Lane::Turn turn(*lane);
+  const Lane::BusyScope busy(*lane);
   return lane->has_room() && attempt(*lane);
 }
 
-}  // namespace stepwatch::record
+}  // namespace stepwatch::recorder

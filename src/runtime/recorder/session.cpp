@@ -8,28 +8,28 @@
 #include <utility>
 
 #include "base/machine.h"
-#include "runtime/recorder/keeper.h"
-#include "runtime/recorder/names.h"
-#include "runtime/recorder/placement.h"
+#include "runtime/recorder/events/names.h"
+#include "runtime/recorder/storage/mirror_finisher.h"
+#include "runtime/recorder/storage/placement.h"
 
-namespace stepwatch::record {
+namespace stepwatch::recorder {
 namespace {
 
-using Pause = Chore::Pause;
+using Pause = PeriodicThread::Pause;
 
 constexpr Pause kHeartbeat{1000};
 constexpr Pause kLocalPoll{40};
 /// Thousands of ranks ask one server.
 constexpr Pause kRemotePoll{1000};
-/// A process need not wait long for what its keeper can finish.
-constexpr Pause kLongestKeptFlush{2000};
+/// A process need not wait long for what its finisher can finish.
+constexpr Pause kLongestFlushWithFinisher{2000};
 
 std::unique_ptr<recording::Header> make_header(const Settings& settings,
-                                               const Membership& membership) {
+                                               const RankInfo& rank_info) {
   auto header = std::make_unique<recording::Header>();
   header->first_anchor = take_anchor();
-  header->progress.rank = membership.rank.value_or(recording::kNone);
-  header->progress.world_size = membership.world_size.value_or(recording::kNone);
+  header->progress.rank = rank_info.rank.value_or(recording::kNone);
+  header->progress.world_size = rank_info.world_size.value_or(recording::kNone);
 
   recording::Identity& identity = header->identity;
   recording::kMagic.copy(identity.magic.data(), identity.magic.size());
@@ -40,14 +40,14 @@ std::unique_ptr<recording::Header> make_header(const Settings& settings,
   ::gethostname(identity.host.data(), identity.host.size() - 1);
   fill(identity.boot, read_system_file("/proc/sys/kernel/random/boot_id"));
   fill(identity.program, program_invocation_short_name);
-  header->lineage.launch = Ledger::get().launch();
+  header->lineage.launch = SharedFileTable::get().launch();
   describe_rendezvous(header->lineage);
   return header;
 }
 
 /// The lock belongs to a description of its own: a mapping, which a child inherits, would keep it.
-OwnFile lock_for_life(const std::string& path) {
-  OwnFile file(path, O_RDWR);
+PrivateFile take_liveness_lock(const std::string& path) {
+  PrivateFile file(path, O_RDWR);
   struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
   ::fcntl(file.descriptor(), F_OFD_SETLK, &whole);
   return file;
@@ -55,43 +55,44 @@ OwnFile lock_for_life(const std::string& path) {
 
 }  // namespace
 
-std::shared_ptr<Session> Session::open(const Settings& settings, const Membership& membership,
+std::shared_ptr<Session> Session::open(const Settings& settings, const RankInfo& rank_info,
                                        Hooks hooks) {
-  const auto header = make_header(settings, membership);
+  const auto header = make_header(settings, rank_info);
   auto session = std::make_shared<Session>();
   Session* const self = session.get();
   self->path_ = choose_path(settings.folder, *header);
   self->is_mirrored_ = settings.is_mirrored;
-  self->allowance_ =
-      std::make_unique<Allowance>(settings, membership, self->path_, space_at(settings.folder));
-  header->lineage.parent = self->allowance_->parent();
-  header->lineage.dropped_processes = self->allowance_->dropped();
+  Disks disks;
+  (settings.is_mirrored ? disks.shared : disks.local) = space_at(settings.folder);
+  self->quota_ = std::make_unique<DiskQuota>(settings, rank_info, self->path_, disks);
+  header->lineage.parent = self->quota_->parent();
+  header->lineage.dropped_processes = self->quota_->dropped();
 
   if (!settings.is_mirrored) bus_errors::put_handler_first();
   self->storage_ = std::make_unique<Storage>(
       settings.is_mirrored ? self->create_original(*header)
                            : create_recording(self->path_, *header),
       Storage::Hooks{
-          .may_grow = [self] { return self->allowance_->grow(self->space()); },
+          .may_grow = [self] { return self->quota_->grow(self->disks()); },
           .on_failure = [self, on_failure = std::move(hooks.on_failure)](
                             const std::system_error& error) { on_failure(*self, error); }});
   // Two anchors give the clock's rate, however soon the process is killed.
   self->storage_->add_anchor();
-  if (!settings.is_mirrored) self->life_ = lock_for_life(self->path_);
-  self->start_chores(session, std::move(hooks.poll));
+  if (!settings.is_mirrored) self->liveness_lock_ = take_liveness_lock(self->path_);
+  self->start_threads(session, std::move(hooks.poll));
   return session;
 }
 
-OwnFile Session::create_original(const recording::Header& header) {
+PrivateFile Session::create_original(const recording::Header& header) {
   note_space_of_copy();
-  const pid_t keeper = keeper::find();
-  keeper::start();
+  const pid_t finisher = mirror_finisher::find();
+  mirror_finisher::start();
   const std::string path = choose_local_path();
-  OwnFile file = create_recording(path, header);
-  if (keeper != 0 && allowance_->note_original(path)) {
-    life_ = lock_for_life(path);
+  PrivateFile file = create_recording(path, header);
+  if (finisher != 0 && quota_->note_original(path)) {
+    liveness_lock_ = take_liveness_lock(path);
     original_path_ = path;
-    allowance_->set_keeper(keeper);
+    quota_->set_finisher(finisher);
   } else {
     ::unlink(path.c_str());
   }
@@ -105,22 +106,21 @@ void Session::note_space_of_copy() {
   total_for_copy_ = space.total;
 }
 
-std::optional<DiskSpace> Session::space() {
+Disks Session::disks() {
   wants_space_ = true;
-  const std::optional<DiskSpace> own = storage_->file().space();
-  const DiskSpace for_copy = allowance_->part_of_this_host({free_for_copy_, total_for_copy_});
-  return total_for_copy_ == 0 || (own && own->free < for_copy.free) ? own : for_copy;
+  const DiskSpace for_copy{free_for_copy_, total_for_copy_};
+  return {storage_->file().space(), for_copy.total != 0 ? std::optional(for_copy) : std::nullopt};
 }
 
 void Session::beat() {
   storage_->add_anchor();
-  if (const std::uint64_t dropped = allowance_->dropped(); dropped > 0) {
+  if (const std::uint64_t dropped = quota_->dropped(); dropped > 0) {
     publish(storage_->header().lineage.dropped_processes, dropped);
   }
 }
 
-void Session::start_chores(const std::shared_ptr<Session>& self,
-                           std::function<void(const Session&)> poll) {
+void Session::start_threads(const std::shared_ptr<Session>& self,
+                            std::function<void(const Session&)> poll) {
   // The threads hold the session only during a round, so that it can end between two.
   const std::weak_ptr weak = self;
   heartbeat_.emplace("stepwatch", [weak, pause = Pause{1}]() mutable {
@@ -146,26 +146,25 @@ void Session::start_chores(const std::shared_ptr<Session>& self,
 
 void Session::copy_to(Mirror& mirror) {
   try {
-    allowance_->remove_dropped();
+    quota_->remove_dropped();
     mirror.update(*storage_);
     // The server is asked only while the answer matters.
     if (wants_space_.exchange(false)) note_space_of_copy();
-    if (!is_alive(allowance_->keeper())) leave_keeper();
+    if (!is_alive(quota_->finisher())) leave_finisher();
   } catch (const std::system_error& error) {
-    leave_keeper();
+    leave_finisher();
     storage_->fail(error);
   }
 }
 
-void Session::describe(const Membership& membership) {
-  if (membership.rank) publish(progress().rank, *membership.rank);
-  if (membership.world_size) publish(progress().world_size, *membership.world_size);
+void Session::describe(const RankInfo& rank_info) {
+  if (rank_info.rank) publish(progress().rank, *rank_info.rank);
+  if (rank_info.world_size) publish(progress().world_size, *rank_info.world_size);
   const auto if_known = [](std::int64_t value) {
     return value > recording::kNone ? std::optional(value) : std::nullopt;
   };
-  allowance_->move_to(
-      {if_known(observe(progress().rank)), if_known(observe(progress().world_size))});
-  publish(storage_->header().lineage.parent, allowance_->parent());
+  quota_->move_to({if_known(observe(progress().rank)), if_known(observe(progress().world_size))});
+  publish(storage_->header().lineage.parent, quota_->parent());
   // A script may choose its port after it has begun to record, but has by its first step.
   if (observe(progress().step) < 0 || observe(storage_->header().lineage.port) == 0) {
     describe_rendezvous(storage_->header().lineage);
@@ -173,7 +172,7 @@ void Session::describe(const Membership& membership) {
 }
 
 void Session::note_steps() {
-  allowance_->note_steps();
+  quota_->note_steps();
   describe_rendezvous(storage_->header().lineage);
 }
 
@@ -209,30 +208,32 @@ void Session::conclude(recording::State state, int code) {
 
 void Session::close(recording::State state, int code) {
   conclude(state, code);
-  if (!is_mirrored_) life_.close();
-  allowance_->end();
-  for (std::optional<Chore>* chore : {&heartbeat_, &polling_, &mirroring_}) {
-    if (*chore) (*chore)->finish(Pause{0});
+  if (!is_mirrored_) liveness_lock_.close();
+  quota_->end();
+  for (std::optional<PeriodicThread>* thread : {&heartbeat_, &polling_, &mirroring_}) {
+    if (*thread) (*thread)->finish(Pause{0});
   }
 }
 
 void Session::flush(Pause limit) {
   if (!mirroring_) return;
-  const bool has_keeper = is_alive(allowance_->keeper());
-  const bool is_whole = mirroring_->flush(has_keeper ? std::min(limit, kLongestKeptFlush) : limit);
-  if (is_whole || !has_keeper) leave_keeper();
-  if (!is_whole && !has_keeper) warn("the end of " + path_ + " is lost: its disk does not answer");
+  const bool has_finisher = is_alive(quota_->finisher());
+  const bool is_whole =
+      mirroring_->flush(has_finisher ? std::min(limit, kLongestFlushWithFinisher) : limit);
+  if (is_whole || !has_finisher) leave_finisher();
+  if (!is_whole && !has_finisher)
+    warn("the end of " + path_ + " is lost: its disk does not answer");
 }
 
-void Session::leave_keeper() {
+void Session::leave_finisher() {
   if (original_path_.empty()) return;
-  allowance_->set_keeper(0);
+  quota_->set_finisher(0);
   ::unlink(original_path_.c_str());
 }
 
 void Session::disown() {
-  life_.close();
+  liveness_lock_.close();
   storage_->disown();
 }
 
-}  // namespace stepwatch::record
+}  // namespace stepwatch::recorder

@@ -8,7 +8,7 @@
 
 #include "base/machine.h"
 
-namespace stepwatch::record {
+namespace stepwatch::recorder {
 namespace {
 
 std::vector<std::string> lines_of(std::string_view text) {
@@ -64,4 +64,4 @@ stepwatch_options complete(const stepwatch_options* options) noexcept {
   return all;
 }
 
-}  // namespace stepwatch::record
+}  // namespace stepwatch::recorder

@@ -6,10 +6,10 @@
 
 #include "format/control.h"
 #include "format/environment.h"
-#include "runtime/recorder/domains.h"
+#include "runtime/recorder/events/domains.h"
 #include "stepwatch/stepwatch.h"
 
-namespace stepwatch::record {
+namespace stepwatch::recorder {
 
 /// What to record, and where. A forked child keeps its parent's.
 struct Settings {
@@ -32,4 +32,4 @@ struct Settings {
 /// `options` as this version knows them, whichever version's header the caller used.
 stepwatch_options complete(const stepwatch_options* options) noexcept;
 
-}  // namespace stepwatch::record
+}  // namespace stepwatch::recorder

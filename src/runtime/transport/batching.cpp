@@ -29,20 +29,20 @@ void Batching::add(const Piece& piece, const Registry::Use& local) {
   if (is_write && !remote.is_writable)
     throw Error(Failure::kInvalid, "the peer's region is read-only");
 
-  Share& share = shares_[remote.secret];
-  if (share.batches.empty()) share.peer = remote.owner;
+  PeerBatches& of_peer = by_peer_[remote.secret];
+  if (of_peer.batches.empty()) of_peer.peer = remote.owner;
   // Even a piece without bytes is claimed, so that a stale descriptor is always an error.
   std::size_t done = 0;
   do {
-    if (share.room == 0 || share.batches.back().local.size() == kBatchPieces) {
-      share.batches.push_back(empty_);
-      share.room = kBatchBytes;
+    if (of_peer.room == 0 || of_peer.batches.back().local.size() == kBatchPieces) {
+      of_peer.batches.push_back(empty_);
+      of_peer.room = kBatchBytes;
     }
-    const std::size_t part = std::min(size - done, share.room);
-    Batch& batch = share.batches.back();
+    const std::size_t part = std::min(size - done, of_peer.room);
+    Batch& batch = of_peer.batches.back();
     batch.local.push_back({local, piece.local_offset + done, part});
     batch.claim.extents.push_back({remote.region, piece.remote_offset + done, part});
-    share.room -= part;
+    of_peer.room -= part;
     done += part;
   } while (done < size);
 }

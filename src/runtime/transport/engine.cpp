@@ -24,23 +24,23 @@ constexpr Duration kGraceForPeers = 1s;
 
 }  // namespace
 
-Engine::Bell::Bell() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Engine::WakeupFd::WakeupFd() : descriptor_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (descriptor_ < 0) {
     throw Error(Failure::kUnavailable, fmt::format("no eventfd: {}", std::strerror(errno)));
   }
 }
 
-Engine::Bell::~Bell() { ::close(descriptor_); }
+Engine::WakeupFd::~WakeupFd() { ::close(descriptor_); }
 
-void Engine::Bell::ring() const { eventfd_write(descriptor_, 1); }
+void Engine::WakeupFd::wake() const { eventfd_write(descriptor_, 1); }
 
-void Engine::Bell::sleep(const std::vector<int>& others, Duration limit) const {
+void Engine::WakeupFd::wait(const std::vector<int>& others, Duration limit) const {
   std::vector<pollfd> watched = {{descriptor_, POLLIN, 0}};
   for (const int other : others) watched.push_back({other, POLLIN, 0});
   const timespec timeout{0, limit.count()};
   ppoll(watched.data(), watched.size(), &timeout, nullptr);
-  eventfd_t rings = 0;
-  eventfd_read(descriptor_, &rings);
+  eventfd_t count = 0;
+  eventfd_read(descriptor_, &count);
 }
 
 std::shared_ptr<Engine> Engine::open(const Options& options) {
@@ -56,8 +56,8 @@ Engine::Engine(const Options& options)
       fabric_(open_fabric(devices_)),
       self_{random_id(), Process::current(), reach_of(devices_), fabric_->version(),
             fabric_->sizes()},
-      traffic_(std::make_unique<Traffic>(fabric_, registry_, self_, secret_, options.staging,
-                                         [this] { bell_.ring(); })),
+      connections_(std::make_unique<ConnectionManager>(
+          fabric_, registry_, self_, secret_, options.staging, [this] { wakeup_.wake(); })),
       thread_(start_thread("stepwatch-ucx", [this] { run(); })) {}
 
 Engine::~Engine() { close(); }
@@ -84,8 +84,8 @@ bool Engine::post(Command command) {
   const std::scoped_lock lock(mutex_);
   if (fabric_ == nullptr) return false;
   commands_.push_back(std::move(command));
-  has_news_ = true;
-  bell_.ring();
+  has_commands_ = true;
+  wakeup_.wake();
   return true;
 }
 
@@ -94,8 +94,8 @@ void Engine::retire(Memory& memory, bool is_forced) {
   if (registry_.release(memory, registry_.withdraw(memory, is_forced) ? kGraceForPeers : 0s))
     return;
   std::promise<void> evicted;
-  const auto evict = [&](Traffic& traffic) {
-    traffic.evict(memory);
+  const auto evict = [&](ConnectionManager& connections) {
+    connections.evict(memory);
     evicted.set_value();
   };
   if (post(evict)) evicted.get_future().wait();
@@ -108,11 +108,11 @@ void Engine::close() noexcept {
     {
       const std::scoped_lock lock(mutex_);
       fabric_.reset();
-      has_news_ = true;
+      has_commands_ = true;
     }
-    bell_.ring();
+    wakeup_.wake();
     thread_.join();
-    traffic_.reset();
+    connections_.reset();
     registry_.close();
   });
 }
@@ -120,23 +120,23 @@ void Engine::close() noexcept {
 void Engine::run() {
   Clock::time_point last_busy = Clock::now();
   while (true) {
-    if (has_news_.exchange(false)) {
+    if (has_commands_.exchange(false)) {
       std::unique_lock lock(mutex_);
       const std::vector<Command> commands = std::exchange(commands_, {});
       const bool is_closing = fabric_ == nullptr;
       lock.unlock();
-      for (const Command& command : commands) command(*traffic_);
-      if (is_closing) return traffic_->close();
+      for (const Command& command : commands) command(*connections_);
+      if (is_closing) return connections_->close();
       last_busy = Clock::now();
     }
     const Clock::time_point now = Clock::now();
-    if (traffic_->progress(now)) {
+    if (connections_->progress(now)) {
       last_busy = Clock::now();
     } else if (const Duration idle = now - last_busy; idle < kSpinTime) {
       sched_yield();
     } else {
       // Not every event wakes it, so it looks again: soon after traffic, and then ever more rarely.
-      bell_.sleep(traffic_->arm(), std::min(idle / 4, kLongestSleep));
+      wakeup_.wait(connections_->arm(), std::min(idle / 4, kLongestSleep));
     }
   }
 }

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/transport/fabric.h"
-#include "runtime/transport/parcel.h"
-#include "runtime/transport/protocol.h"
+#include "runtime/transport/fabric/fabric.h"
+#include "runtime/transport/memory/batch_buffer.h"
+#include "runtime/transport/protocol/protocol.h"
 #include "stepwatch/transport.hpp"
 
 namespace stepwatch::transport {
@@ -17,7 +17,7 @@ namespace stepwatch::transport {
 class TransferState : public std::enable_shared_from_this<TransferState> {
  public:
   /// Whatever may touch the transfer's memory holds a copy. It is over when the last one ends.
-  std::shared_ptr<void> make_receipt() {
+  std::shared_ptr<void> make_completion_token() {
     return {nullptr, [self = shared_from_this()](void*) {
               const std::scoped_lock lock(self->mutex_);
               self->is_over_ = true;
@@ -56,9 +56,9 @@ class TransferState : public std::enable_shared_from_this<TransferState> {
 /// Up to kBatchBytes of a transfer, with one peer.
 struct Batch {
   // The order matters: a region is free again by the time that its transfer is over.
-  std::shared_ptr<void> receipt;
+  std::shared_ptr<void> completion;
   std::shared_ptr<TransferState> transfer;
-  std::vector<Stretch> local;
+  std::vector<RegionSlice> local;
   Claim claim;
 };
 

@@ -17,7 +17,7 @@ Clock::time_point deadline_after(Duration timeout) {
 }
 
 void stop_failed(Engine& engine) {
-  engine.post([](Traffic& traffic) { traffic.stop_failed(); });
+  engine.post([](ConnectionManager& connections) { connections.stop_failed(); });
 }
 
 void wait_without_limit(const TransferState& state) {
@@ -40,7 +40,7 @@ std::vector<Availability> available(const std::vector<std::string>& interfaces) 
   } catch (const Error& error) {
     return {{"shm", {}, error.what()}, {"tcp", {}, error.what()}, {"rdma", {}, error.what()}};
   }
-  return Selection(std::move(found), interfaces, process_environment).availability();
+  return DeviceSelection(std::move(found), interfaces, process_environment).availability();
 }
 
 Transfer::Transfer(std::shared_ptr<Engine> engine, std::shared_ptr<TransferState> state)
@@ -138,12 +138,12 @@ Transfer Worker::start(std::span<const Piece> pieces, bool is_write, Verify veri
                   fmt::format("piece {}: {}", &piece - pieces.data(), error.what()));
     }
   }
-  for (const auto& entry : batching->shares()) {
+  for (const auto& entry : batching->by_peer()) {
     state->peers += (state->peers.empty() ? "" : " and ") + entry.second.peer.process.name();
   }
-  const auto begin = [batching](Traffic& traffic) {
-    for (auto& [secret, share] : batching->shares()) {
-      traffic.start(share.peer, secret, std::move(share.batches));
+  const auto begin = [batching](ConnectionManager& connections) {
+    for (auto& [secret, of_peer] : batching->by_peer()) {
+      connections.start(of_peer.peer, secret, std::move(of_peer.batches));
     }
   };
   if (!engine_->post(begin)) throw_closed();

@@ -10,9 +10,9 @@
 #include "helpers/random.h"
 #include "runtime/guard/guarded_memory.h"
 #include "runtime/guard/plan.h"
-#include "runtime/guard/refill.h"
+#include "runtime/guard/state_copy.h"
 
-namespace stepwatch::repair {
+namespace stepwatch::guard {
 namespace {
 
 using enum Cause;
@@ -135,14 +135,14 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
   EXPECT_EQ(actions.size(), 4U);
 }
 
-TEST(Shares, CoverEachByteOnceAndLoadTheDonorsEvenly) {
+TEST(DonorSlices, CoverEachByteOnceAndLoadTheDonorsEvenly) {
   Random random(2);
   for (int trial = 0; trial < 500; ++trial) {
     std::vector<std::size_t> sizes(random.below(6));
     for (std::size_t& size : sizes) size = random.below(3) * random.below(100);
     std::vector<std::size_t> covered(sizes.size());
     std::vector<std::size_t> loads(1 + random.below(4));
-    for (const auto [region, donor, offset, size] : share_out(sizes, loads.size())) {
+    for (const auto [region, donor, offset, size] : split_among_donors(sizes, loads.size())) {
       ASSERT_EQ(offset, covered.at(region));
       covered[region] += size;
       loads.at(donor) += size;
@@ -203,4 +203,4 @@ TEST_F(Poison, InAPageThatIsNotAllGuardedIsPassedOn) {
 }
 
 }  // namespace
-}  // namespace stepwatch::repair
+}  // namespace stepwatch::guard

@@ -10,9 +10,9 @@
 
 #include "base/wire.h"
 #include "helpers/random.h"
-#include "runtime/transport/heap.h"
-#include "runtime/transport/protocol.h"
-#include "runtime/transport/selection.h"
+#include "runtime/transport/fabric/device_selection.h"
+#include "runtime/transport/memory/heap.h"
+#include "runtime/transport/protocol/protocol.h"
 
 namespace stepwatch::transport {
 namespace {
@@ -26,11 +26,12 @@ Names chosen(const std::string& transport, const Names& interfaces = {},
   const std::vector<Device> found = {
       {"self", "memory"}, {"sysv", "memory"}, {"cma", "memory"},        {"tcp", "lo"},
       {"tcp", "eth0"},    {"tcp", "eth10"},   {"rc_verbs", "mlx5_0:1"}, {"urma", "udma0"}};
-  const Selection selection(found, interfaces, [&](const char* name) { return variables[name]; });
+  const DeviceSelection selection(found, interfaces,
+                                  [&](const char* name) { return variables[name]; });
   return full_names(selection.choose(transport));
 }
 
-TEST(Selection, OpensOnlyThisHostUnlessAnInterfaceIsNamed) {
+TEST(DeviceSelection, OpensOnlyThisHostUnlessAnInterfaceIsNamed) {
   EXPECT_EQ(chosen("auto"), Names{"sysv/memory"});
   EXPECT_EQ(chosen("tcp"), Names{"tcp/lo"});
   EXPECT_EQ(chosen("auto", {"eth0"}), (Names{"sysv/memory", "tcp/eth0"}));
@@ -39,7 +40,7 @@ TEST(Selection, OpensOnlyThisHostUnlessAnInterfaceIsNamed) {
   EXPECT_THROW(chosen("tcp", {"eth1"}), Error);
 }
 
-TEST(Selection, OpensNothingMoreForTheVariablesOfOtherLibraries) {
+TEST(DeviceSelection, OpensNothingMoreForTheVariablesOfOtherLibraries) {
   for (const auto& [name, value] : {std::pair{"NCCL_SOCKET_IFNAME", "eth0"},
                                     {"GLOO_SOCKET_IFNAME", "eth0"},
                                     {"HCCL_SOCKET_IFNAME", "^lo"},
@@ -50,11 +51,11 @@ TEST(Selection, OpensNothingMoreForTheVariablesOfOtherLibraries) {
   }
 }
 
-TEST(Selection, TakesAPlugInsFabricByName) {
+TEST(DeviceSelection, TakesAPlugInsFabricByName) {
   EXPECT_EQ(chosen("urma", {"udma0"}), Names{"urma/udma0"});
 }
 
-TEST(Selection, ReadsTheJobsInterfacesAsItsLibrariesDo) {
+TEST(DeviceSelection, ReadsTheJobsInterfacesAsItsLibrariesDo) {
   const auto sockets = [](const char* name, const char* list) {
     return chosen("tcp", {}, {{name, list}});
   };

@@ -1,7 +1,7 @@
 #include "runtime/recorder/device/driver.h"
-#include "runtime/recorder/library.h"
+#include "runtime/recorder/host/library.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
 constexpr int kSuccess = 0;
@@ -83,4 +83,4 @@ class AclDriver final : public Driver {
 
 std::unique_ptr<Driver> load_acl() { return std::make_unique<AclDriver>(); }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

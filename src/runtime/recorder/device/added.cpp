@@ -2,7 +2,7 @@
 
 #include "runtime/recorder/device/driver.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
 class AddedDriver final : public Driver {
@@ -46,4 +46,4 @@ std::unique_ptr<Driver> adapt(const stepwatch_clock& clock) {
   return std::make_unique<AddedDriver>(clock);
 }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

@@ -1,8 +1,8 @@
 #include "runtime/recorder/device/cuda_abi.h"
 #include "runtime/recorder/device/driver.h"
-#include "runtime/recorder/library.h"
+#include "runtime/recorder/host/library.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
 using namespace cuda;
@@ -71,4 +71,4 @@ class CudaDriver final : public Driver {
 
 std::unique_ptr<Driver> load_cuda() { return std::make_unique<CudaDriver>(); }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

@@ -1,7 +1,7 @@
 #pragma once
 
 /// What we use of the CUDA driver's interface. A test holds this against NVIDIA's cuda.h.
-namespace stepwatch::record::device::cuda {
+namespace stepwatch::recorder::device::cuda {
 
 constexpr int kSuccess = 0;
 constexpr int kNotReady = 600;
@@ -23,4 +23,4 @@ using cuEventElapsedTime_v2 = int(float* milliseconds, void* from, void* to);
 using cuEventDestroy_v2 = int(void* event);
 // NOLINTEND(readability-identifier-naming)
 
-}  // namespace stepwatch::record::device::cuda
+}  // namespace stepwatch::recorder::device::cuda

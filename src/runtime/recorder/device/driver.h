@@ -1,3 +1,9 @@
+// To add a driver, implement `Driver` in a file of this folder, over a `Library` (host/library.h),
+// and declare its loader below; opencl.cpp is the shortest. Give it the next value of
+// `stepwatch_driver` in stepwatch.h, and list the loader in that place of `kLoaders` in timer.cpp.
+// Name it in `Stream` (stepwatch.hpp), in python/stepwatch/_streams.py and in the `doctor` command.
+// Test it on a stand-in over tests/programs/fake_device.h. A driver that lives outside this project
+// can use `stepwatch_driver_add` instead.
 #pragma once
 
 #include <cmath>
@@ -8,7 +14,7 @@
 
 #include "stepwatch/stepwatch.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 
 using Context = void*;
 using Stream = void*;
@@ -65,4 +71,4 @@ inline std::optional<std::int64_t> ask_milliseconds(int (*elapsed)(float*, Event
   return std::llround(double{milliseconds} * 1e6);
 }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

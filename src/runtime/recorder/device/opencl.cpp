@@ -1,7 +1,7 @@
 #include "runtime/recorder/device/driver.h"
-#include "runtime/recorder/library.h"
+#include "runtime/recorder/host/library.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
 constexpr std::int32_t kSuccess = 0;
@@ -62,4 +62,4 @@ class OpenClDriver final : public Driver {
 
 std::unique_ptr<Driver> load_opencl() { return std::make_unique<OpenClDriver>(); }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

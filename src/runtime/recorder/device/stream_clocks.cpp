@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cassert>
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
 /// A float of milliseconds has steps of a quarter of a microsecond here, and coarser ones beyond.
@@ -35,7 +36,7 @@ bool StreamClocks::put(Stream stream, recording::MarkerId id) {
   if (is_recorded) {
     arrivals_.push_back({{*context, stream}, id, event});
   } else {
-    spoiled_.emplace_back(*context, event);
+    failed_.emplace_back(*context, event);
   }
   return is_recorded;
 }
@@ -45,6 +46,7 @@ void StreamClocks::release(Context context, Event event, bool is_sound) {
   if (!is_kept && event != nullptr) driver_->destroy(event);
   const std::scoped_lock lock(mutex_);
   Pool& pool = pools_[context];
+  assert(pool.spare.size() < pool.size);
   if (is_kept) {
     pool.spare.push_back(event);
   } else {
@@ -52,23 +54,23 @@ void StreamClocks::release(Context context, Event event, bool is_sound) {
   }
 }
 
-void StreamClocks::read(Timeline& timeline, const Marker& marker, Harvest& harvest) {
+void StreamClocks::read(StreamState& timeline, const Marker& marker, PollResult& result) {
   Context context = marker.key.first;
   const std::optional<std::int64_t> elapsed =
       timeline.anchor != nullptr ? driver_->elapsed(timeline.anchor, marker.event) : std::nullopt;
   if (elapsed && *elapsed < kRenewAnchorAfter) {
-    harvest.times.push_back({marker.id, timeline.anchor_time + *elapsed, timeline.number});
+    result.times.push_back({marker.id, timeline.anchor_time + *elapsed, timeline.number});
     return release(context, marker.event, true);
   }
   if (timeline.anchor != nullptr) {
     release(context, timeline.anchor, elapsed.has_value());
-    harvest.lost += elapsed ? 0 : 1;
+    result.lost += elapsed ? 0 : 1;
   }
   // Without a link to the earlier markers, this one begins a timeline of its own.
   if (!elapsed) timeline.number = ++timelines_begun;
   timeline.anchor = marker.event;
   timeline.anchor_time = elapsed ? timeline.anchor_time + *elapsed : 0;
-  harvest.times.push_back({marker.id, timeline.anchor_time, timeline.number});
+  result.times.push_back({marker.id, timeline.anchor_time, timeline.number});
 }
 
 void StreamClocks::forget_idle_streams() {
@@ -83,12 +85,12 @@ void StreamClocks::forget_idle_streams() {
   }
 }
 
-void StreamClocks::poll(Harvest& harvest) {
+void StreamClocks::poll(PollResult& result) {
   std::unique_lock lock(mutex_);
   const auto arrivals = std::exchange(arrivals_, {});
-  const auto spoiled = std::exchange(spoiled_, {});
+  const auto failed = std::exchange(failed_, {});
   lock.unlock();
-  for (const auto& [context, event] : spoiled) {
+  for (const auto& [context, event] : failed) {
     driver_->enter(context);
     release(context, event, false);
   }
@@ -104,15 +106,15 @@ void StreamClocks::poll(Harvest& harvest) {
       const Progress progress = driver_->poll(marker.event);
       if (progress == Progress::kPending) break;
       if (progress == Progress::kDone) {
-        read(timeline, marker, harvest);
+        read(timeline, marker, result);
       } else {
         release(key.first, marker.event, false);
-        ++harvest.lost;
+        ++result.lost;
       }
     }
-    harvest.has_pending |= !timeline.pending.empty();
+    result.has_pending |= !timeline.pending.empty();
   }
   forget_idle_streams();
 }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

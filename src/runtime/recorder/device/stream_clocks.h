@@ -12,13 +12,13 @@
 #include "format/recording.h"
 #include "runtime/recorder/device/driver.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 
 /// Markers on the streams of one driver, from the annotating threads to the polling one. No lock
 /// is held over a call into the driver.
 class StreamClocks {
  public:
-  struct Harvest {
+  struct PollResult {
     std::vector<recording::DeviceTimeRecord> times;
     std::uint64_t lost = 0;
     bool has_pending = false;
@@ -30,7 +30,7 @@ class StreamClocks {
   bool put(Stream stream, recording::MarkerId id);
 
   /// Reads the markers that the device has passed. For one thread only.
-  void poll(Harvest& harvest);
+  void poll(PollResult& result);
 
  private:
   /// One handle, such as the null stream, can mean a stream in each context.
@@ -49,7 +49,7 @@ class StreamClocks {
   };
 
   /// A driver tells only the time between two events, so each is measured from an anchor.
-  struct Timeline {
+  struct StreamState {
     std::deque<Marker> pending;
     Event anchor = nullptr;
     std::int64_t anchor_time = 0;
@@ -57,7 +57,7 @@ class StreamClocks {
     std::uint64_t last_poll_used = 0;
   };
 
-  void read(Timeline& timeline, const Marker& marker, Harvest& harvest);
+  void read(StreamState& timeline, const Marker& marker, PollResult& result);
   /// `is_sound` is false for an event with which something went wrong.
   void release(Context context, Event event, bool is_sound);
   void forget_idle_streams();
@@ -67,10 +67,10 @@ class StreamClocks {
   std::map<Context, Pool> pools_;
   std::vector<Marker> arrivals_;
   /// Those that could not be recorded, for the polling thread to destroy.
-  std::vector<std::pair<Context, Event>> spoiled_;
+  std::vector<std::pair<Context, Event>> failed_;
 
-  std::map<Key, Timeline> timelines_;
+  std::map<Key, StreamState> timelines_;
   std::uint64_t polls_ = 0;
 };
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

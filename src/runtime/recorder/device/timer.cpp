@@ -7,14 +7,14 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/recorder/chore.h"
 #include "runtime/recorder/device/stream_clocks.h"
+#include "runtime/recorder/host/periodic_thread.h"
 #include "runtime/recorder/recorder.h"
 
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 namespace {
 
-using Pause = Chore::Pause;
+using Pause = PeriodicThread::Pause;
 
 constexpr Pause kBusyPause{2};
 constexpr Pause kIdlePause{50};
@@ -89,18 +89,18 @@ class Timer {
   void load(std::size_t index);
 
   Pause poll() {
-    StreamClocks::Harvest harvest;
+    StreamClocks::PollResult result;
     bool is_busy = false;
     for (std::size_t index = 0; index < clocks_.size(); ++index) {
-      if (StreamClocks* clocks = clocks_[index]) clocks->poll(harvest);
+      if (StreamClocks* clocks = clocks_[index]) clocks->poll(result);
       // An added driver is asked less often, since it may need a lock of the host's.
-      if (index < kLoaders.size()) is_busy = harvest.has_pending || !harvest.times.empty();
+      if (index < kLoaders.size()) is_busy = result.has_pending || !result.times.empty();
     }
-    for (const auto& time : harvest.times) {
+    for (const auto& time : result.times) {
       with_lane(domains::kProcess, [&](Lane& lane) { lane.put(time); });
     }
-    if (harvest.lost > 0) {
-      with_lane(domains::kProcess, [&](Lane& lane) { count_lost(lane, harvest.lost); });
+    if (result.lost > 0) {
+      with_lane(domains::kProcess, [&](Lane& lane) { count_lost(lane, result.lost); });
     }
     is_dozing_ = !is_busy;
     return is_busy ? kBusyPause : kIdlePause;
@@ -116,7 +116,7 @@ class Timer {
   std::atomic<bool> is_shut_down_ = false;
   std::mutex mutex_;
   std::map<RangeId, stepwatch_stream> streams_;
-  Chore poller_{"stepwatch-poll", [this] { return poll(); }};
+  PeriodicThread poller_{"stepwatch-poll", [this] { return poll(); }};
 };
 
 /// Made on first use, and never destroyed.
@@ -143,7 +143,7 @@ Timer* timer() {
 }
 
 /// Returns 0 if there can be no marker.
-recording::MarkerId put_on(stepwatch_stream stream) noexcept {
+recording::MarkerId protect(stepwatch_stream stream) noexcept {
   try {
     Timer* const user = timer();
     if (user == nullptr || user->is_shut_down()) return 0;
@@ -160,7 +160,7 @@ recording::MarkerId put_on(stepwatch_stream stream) noexcept {
 }  // namespace
 
 bool put_marker(Lane& lane, stepwatch_stream stream) noexcept {
-  const recording::MarkerId id = put_on(stream);
+  const recording::MarkerId id = protect(stream);
   if (id == 0) {
     count_lost(lane, 1);
   } else {
@@ -194,12 +194,12 @@ std::int32_t add_driver(const stepwatch_clock& clock) noexcept {
 }
 
 void remove_driver(std::int32_t driver) noexcept {
-  const Unobtrusive unobtrusive;
+  const ScopedSignalBlock signal_block;
   if (Timer* user = the_timer) user->remove(driver);
 }
 
 void flush() noexcept {
-  const Unobtrusive unobtrusive;
+  const ScopedSignalBlock signal_block;
   if (Timer* user = the_timer) user->flush();
 }
 
@@ -208,4 +208,4 @@ void forget_after_fork() noexcept {
   open_range_count = 0;
 }
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

@@ -1,14 +1,24 @@
+// Device clocks tell when an accelerator passed a mark or an end of a range. The host's time says
+// only when the work was queued.
+//
+// They assume that a stream runs its work in order, and that a driver can tell only the time
+// between two events of one stream. A device may hang, so no call waits for it. Vendors' libraries
+// are loaded at run time, and the job may not have them.
+//
+// The annotating thread takes an event from a bounded pool, puts it on the stream, and writes a
+// numbered marker into its lane. A thread of ours polls the events. When the device has passed one,
+// that thread measures it from an earlier event of the stream, the anchor, and writes the time
+// under the marker's number. A marker that cannot be put or read is counted as lost, and its range
+// keeps its host time. `StreamClocks` does this for one `Driver`; driver.h says how to add one.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 
-#include "runtime/recorder/lane.h"
+#include "runtime/recorder/events/lane.h"
 #include "stepwatch/stepwatch.h"
 
-/// Times marks and ranges on device streams. A marker goes onto the stream at once, and a thread
-/// of ours writes its time into the recording when the device has passed it.
-namespace stepwatch::record::device {
+namespace stepwatch::recorder::device {
 
 /// For the lane's next event. False, and counted as lost, if there can be no marker.
 bool put_marker(Lane& lane, stepwatch_stream stream) noexcept;
@@ -33,4 +43,4 @@ void flush() noexcept;
 /// A forked child cannot use its parent's events.
 void forget_after_fork() noexcept;
 
-}  // namespace stepwatch::record::device
+}  // namespace stepwatch::recorder::device

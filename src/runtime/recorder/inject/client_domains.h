@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <string_view>
 
-#include "runtime/recorder/domains.h"
-#include "runtime/recorder/host.h"
+#include "runtime/recorder/events/domains.h"
+#include "runtime/recorder/host/host.h"
 
 /// The domain handles of NVTX and MSTX clients: our numbers, as pointers. Null is the default.
-namespace stepwatch::record::inject {
+namespace stepwatch::recorder::inject {
 
 inline DomainId domain_of(void* handle) noexcept {
   return domains::from_handle(reinterpret_cast<std::uintptr_t>(handle) % recording::kOperands);
@@ -25,4 +25,4 @@ inline void destroy_domain(void* handle) noexcept {
   under_control([&] { domains::destroy(domain_of(handle)); });
 }
 
-}  // namespace stepwatch::record::inject
+}  // namespace stepwatch::recorder::inject

@@ -12,10 +12,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/recorder/inject/duplicate_names.h"
 #include "runtime/recorder/inject/tool.h"
-#include "runtime/recorder/inject/twins.h"
 
-namespace stepwatch::record::forward {
+namespace stepwatch::recorder::forward {
 namespace {
 
 using inject::Tool;
@@ -72,7 +72,7 @@ class Forwarder {
   template <class Call>
   void for_each_tool(DomainId domain, std::string_view name, Call call) {
     for_each_tool(domain, [&](Tool& one, void* handle, std::size_t i) {
-      if (i != kMstx || !inject::twins::contains(name)) call(one, handle, i);
+      if (i != kMstx || !inject::duplicate_names::contains(name)) call(one, handle, i);
     });
   }
 
@@ -301,4 +301,4 @@ void end_range(std::uint32_t token) noexcept {
 }
 
 }  // namespace from_mstx
-}  // namespace stepwatch::record::forward
+}  // namespace stepwatch::recorder::forward

@@ -1,12 +1,25 @@
+// Injection lets the recorder take the annotations of code that was written for NVTX or MSTX, and
+// keeps other profilers working beside it.
+//
+// Both interfaces load the one library that a variable names, and hand it tables of function
+// pointers to fill (function_table.h). We assume no vendor's headers or libraries at build time, so
+// the `_abi.h` files repeat the few declarations that are needed. A client or a tool may be older
+// than we are, and lack some slots.
+//
+// Inwards, nvtx.cpp and mstx.cpp fill a client's tables with functions that record. Outwards, we
+// are the client of any other `Tool` that is attached through NVTX or MSTX. It gets the annotations
+// made through our interface, whether or not we record, and whatever our filter says. It is loaded
+// only by the first annotation, and neither its failures nor its calls back into us reach the host.
+// `duplicate_names` keeps an annotation that is made through both interfaces from counting twice.
+// `msprof` follows the level of Ascend's profiler, and passes launches on to it.
 #pragma once
 
 #include <string_view>
 
-#include "runtime/recorder/events.h"
+#include "runtime/recorder/events/events.h"
 
-/// Passes annotations made through our interface on to another profiler that is attached through
-/// NVTX or MSTX, whether or not we record, and whatever our filter says.
-namespace stepwatch::record::forward {
+/// Passes annotations made through our interface on to the other tools.
+namespace stepwatch::recorder::forward {
 
 /// Once, when the library is loaded. A tool is loaded only by the first annotation.
 void initialise() noexcept;
@@ -39,4 +52,4 @@ bool start_range(std::uint32_t token, DomainId domain, const char* name,
 void end_range(std::uint32_t token) noexcept;
 
 }  // namespace from_mstx
-}  // namespace stepwatch::record::forward
+}  // namespace stepwatch::recorder::forward

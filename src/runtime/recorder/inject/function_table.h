@@ -7,7 +7,7 @@
 
 /// NVTX and MSTX attach a tool in the same way: the client hands out, module by module, a table
 /// with the address of each of its function pointers, and the tool fills those that it serves.
-namespace stepwatch::record::inject {
+namespace stepwatch::recorder::inject {
 
 using AnyFunction = void (*)();
 using FunctionTable = AnyFunction**;
@@ -86,4 +86,4 @@ class ToolTables {
   std::array<std::array<AnyFunction*, kSlots>, kModules> addresses_ = {};
 };
 
-}  // namespace stepwatch::record::inject
+}  // namespace stepwatch::recorder::inject

@@ -8,13 +8,13 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/recorder/events/names.h"
+#include "runtime/recorder/host/library.h"
 #include "runtime/recorder/inject/forward.h"
 #include "runtime/recorder/inject/msprof_abi.h"
-#include "runtime/recorder/library.h"
-#include "runtime/recorder/names.h"
 #include "runtime/recorder/recorder.h"
 
-namespace stepwatch::record::inject::msprof {
+namespace stepwatch::recorder::inject::msprof {
 namespace {
 
 using Code = std::pair<std::string_view, std::uint32_t>;
@@ -187,4 +187,4 @@ bool report(const LaunchReport& launch) noexcept {
   return profiler != nullptr && profiler->report(launch);
 }
 
-}  // namespace stepwatch::record::inject::msprof
+}  // namespace stepwatch::recorder::inject::msprof

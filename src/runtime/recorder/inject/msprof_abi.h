@@ -6,7 +6,7 @@
 
 /// What we use of libprofapi.so, through which CANN's components report to msprof. The layouts are
 /// those of CANN's prof_common.h. Every member has a value, so none is ever passed uninitialised.
-namespace stepwatch::record::inject::msprof {
+namespace stepwatch::recorder::inject::msprof {
 
 constexpr std::uint32_t kModuleId = 8;
 constexpr std::uint32_t kSwitchMessage = 1;
@@ -87,4 +87,4 @@ using GetHashId = std::uint64_t(const char*, std::size_t);
 using ReportApi = std::int32_t(std::uint32_t ages, const Api*);
 using ReportInfo = std::int32_t(std::uint32_t ages, const void*, std::uint32_t bytes);
 
-}  // namespace stepwatch::record::inject::msprof
+}  // namespace stepwatch::recorder::inject::msprof

@@ -3,15 +3,15 @@
 #include <atomic>
 #include <span>
 
-#include "runtime/recorder/events.h"
-#include "runtime/recorder/first_copy.h"
+#include "runtime/recorder/api/first_copy.h"
+#include "runtime/recorder/events/events.h"
+#include "runtime/recorder/events/names.h"
 #include "runtime/recorder/inject/client_domains.h"
+#include "runtime/recorder/inject/duplicate_names.h"
 #include "runtime/recorder/inject/forward.h"
 #include "runtime/recorder/inject/mstx_abi.h"
-#include "runtime/recorder/inject/twins.h"
-#include "runtime/recorder/names.h"
 
-namespace stepwatch::record::inject::mstx {
+namespace stepwatch::recorder::inject::mstx {
 namespace {
 
 using recording::MemoryAction;
@@ -25,7 +25,7 @@ void mark_in(Domain domain, const char* name, Stream handle) {
   const stepwatch_stream given{STEPWATCH_ACL, handle};
   const stepwatch_stream* stream = handle != nullptr ? &given : nullptr;
   forward::from_mstx::mark(domain_of(domain), name, stream);
-  if (!twins::contains(name_from(name))) mark(domain_of(domain), name_from(name), stream);
+  if (!duplicate_names::contains(name_from(name))) mark(domain_of(domain), name_from(name), stream);
 }
 
 Id start_in(Domain domain, const char* name, Stream handle) {
@@ -33,7 +33,8 @@ Id start_in(Domain domain, const char* name, Stream handle) {
   const stepwatch_stream given{STEPWATCH_ACL, handle};
   const stepwatch_stream* stream = handle != nullptr ? &given : nullptr;
   const std::string_view text = name_from(name);
-  const RangeId id = twins::contains(text) ? 0 : start_range(domain_of(domain), text, stream);
+  const RangeId id =
+      duplicate_names::contains(text) ? 0 : start_range(domain_of(domain), text, stream);
   const std::uint32_t token = id != 0 ? id & kLowBits : kNotRecorded | ++unrecorded;
   const bool is_taken = forward::from_mstx::start_range(token, domain_of(domain), name, stream);
   return id != 0 || is_taken ? token : 0;
@@ -121,20 +122,20 @@ void install(GetTable get_table) {
 }
 
 }  // namespace
-}  // namespace stepwatch::record::inject::mstx
+}  // namespace stepwatch::recorder::inject::mstx
 
 /// Runs once for each object that was built with MSTX. Zero is success.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" STEPWATCH_API int InitInjectionMstx(
-    stepwatch::record::inject::GetTable get_table) noexcept {
+    stepwatch::recorder::inject::GetTable get_table) noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(InitInjectionMstx, get_table);
   if (get_table == nullptr) return 1;
-  stepwatch::record::forward::look_for_ascend();
-  stepwatch::record::inject::mstx::install(get_table);
+  stepwatch::recorder::forward::look_for_ascend();
+  stepwatch::recorder::inject::mstx::install(get_table);
   return 0;
 }
 
 void stepwatch_expect_mstx(const char* name) noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_expect_mstx, name);
-  stepwatch::record::inject::twins::add(stepwatch::record::name_from(name));
+  stepwatch::recorder::inject::duplicate_names::add(stepwatch::recorder::name_from(name));
 }

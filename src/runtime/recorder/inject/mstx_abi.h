@@ -5,7 +5,7 @@
 #include "runtime/recorder/inject/function_table.h"
 
 /// The interface between MSTX clients and tools.
-namespace stepwatch::record::inject::mstx {
+namespace stepwatch::recorder::inject::mstx {
 
 constexpr const char* kEntryPoint = "InitInjectionMstx";
 
@@ -62,4 +62,4 @@ constexpr Slot<void(Domain, const void*)> kHeapUnregister{3, 2};
 constexpr Slot<void(Domain, const RegisterBatch*)> kRegionsRegister{3, 3};
 constexpr Slot<void(Domain, const UnregisterBatch*)> kRegionsUnregister{3, 4};
 
-}  // namespace stepwatch::record::inject::mstx
+}  // namespace stepwatch::recorder::inject::mstx

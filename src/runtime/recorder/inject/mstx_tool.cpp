@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "format/environment.h"
+#include "runtime/recorder/host/library.h"
 #include "runtime/recorder/inject/mstx_abi.h"
 #include "runtime/recorder/inject/tool.h"
-#include "runtime/recorder/library.h"
 
-namespace stepwatch::record::inject {
+namespace stepwatch::recorder::inject {
 namespace {
 
 using namespace mstx;
@@ -110,4 +110,4 @@ std::unique_ptr<Tool> attach_mstx_tool(void* library) {
   return std::make_unique<MstxTool>();
 }
 
-}  // namespace stepwatch::record::inject
+}  // namespace stepwatch::recorder::inject

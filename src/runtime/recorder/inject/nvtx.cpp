@@ -4,13 +4,13 @@
 #include <set>
 #include <string>
 
-#include "runtime/recorder/events.h"
-#include "runtime/recorder/first_copy.h"
+#include "runtime/recorder/api/first_copy.h"
+#include "runtime/recorder/events/events.h"
+#include "runtime/recorder/events/names.h"
 #include "runtime/recorder/inject/client_domains.h"
 #include "runtime/recorder/inject/nvtx_abi.h"
-#include "runtime/recorder/names.h"
 
-namespace stepwatch::record::inject::nvtx {
+namespace stepwatch::recorder::inject::nvtx {
 namespace {
 
 /// A name in any of the forms in which NVTX passes one.
@@ -119,12 +119,12 @@ bool install(GetExport get_export) {
 }
 
 }  // namespace
-}  // namespace stepwatch::record::inject::nvtx
+}  // namespace stepwatch::recorder::inject::nvtx
 
 /// Runs once for each object that was built with NVTX. Zero is failure.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" STEPWATCH_API int InitializeInjectionNvtx2(
-    stepwatch::record::inject::nvtx::GetExport get_export) noexcept {
+    stepwatch::recorder::inject::nvtx::GetExport get_export) noexcept {
   STEPWATCH_YIELD_TO_FIRST_COPY(InitializeInjectionNvtx2, get_export);
-  return get_export != nullptr && stepwatch::record::inject::nvtx::install(get_export) ? 1 : 0;
+  return get_export != nullptr && stepwatch::recorder::inject::nvtx::install(get_export) ? 1 : 0;
 }

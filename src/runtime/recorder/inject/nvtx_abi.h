@@ -6,7 +6,7 @@
 #include "runtime/recorder/inject/function_table.h"
 
 /// The interface between NVTX clients and tools.
-namespace stepwatch::record::inject::nvtx {
+namespace stepwatch::recorder::inject::nvtx {
 
 constexpr const char* kEntryPoint = "InitializeInjectionNvtx2";
 using GetExport = const void* (*)(std::uint32_t id);
@@ -68,4 +68,4 @@ constexpr Slot<Domain(const char*)> kDomainCreateA{5, 12};
 constexpr Slot<Domain(const wchar_t*)> kDomainCreateW{5, 13};
 constexpr Slot<void(Domain)> kDomainDestroy{5, 14};
 
-}  // namespace stepwatch::record::inject::nvtx
+}  // namespace stepwatch::recorder::inject::nvtx

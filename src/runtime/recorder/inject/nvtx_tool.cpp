@@ -3,7 +3,7 @@
 #include "runtime/recorder/inject/nvtx_abi.h"
 #include "runtime/recorder/inject/tool.h"
 
-namespace stepwatch::record::inject {
+namespace stepwatch::recorder::inject {
 namespace {
 
 using namespace nvtx;
@@ -68,4 +68,4 @@ std::unique_ptr<Tool> attach_nvtx_tool(void* library) {
   return std::make_unique<NvtxTool>();
 }
 
-}  // namespace stepwatch::record::inject
+}  // namespace stepwatch::recorder::inject

@@ -4,9 +4,9 @@
 #include <memory>
 #include <string>
 
-#include "runtime/recorder/events.h"
+#include "runtime/recorder/events/events.h"
 
-namespace stepwatch::record::inject {
+namespace stepwatch::recorder::inject {
 
 /// Another profiler, to which we are a client. Domains and ids are its own; null is its default.
 class Tool {
@@ -36,4 +36,4 @@ std::unique_ptr<Tool> attach_mstx_tool(void* library);
 /// none. Ascend's own profilers set no variable, and listen through libprofapi.so.
 std::string find_default_mstx_tool();
 
-}  // namespace stepwatch::record::inject
+}  // namespace stepwatch::recorder::inject

@@ -1,0 +1,61 @@
+#include "runtime/recorder/events/steps.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "runtime/recorder/recorder.h"
+
+namespace stepwatch::recorder::steps {
+namespace {
+
+using recording::kNone;
+using recording::StepRecord;
+
+constinit std::atomic<std::int64_t> next_number = 0;
+/// Covers a step that began just as the level went off.
+constinit std::atomic<bool> was_interrupted = false;
+
+}  // namespace
+
+void pass(const Boundary& boundary) noexcept {
+  if (boundary.number >= 0 && boundary.number < INT64_MAX)
+    next_number = boundary.number.value_or(0);
+  const std::int64_t number = boundary.begins_step ? next_number++ : kNone;
+  // Opens the session, which settles the level.
+  const bool is_first = with_lane(domains::kProcess, false, [&](Lane& lane) {
+    return boundary.begins_step && observe(lane.header().progress.step) == kNone;
+  });
+  if (is_first) note_steps();
+  const bool counts_steps = activity::has(activity::kCountsSteps);
+  const bool was_on = activity::level() != Level::kOff;
+  const bool is_cut = was_interrupted.exchange(false) || boundary.is_cut;
+  Ticks time = boundary.time.value_or(now());
+  with_lane(domains::kProcess, [&](Lane& lane) {
+    time = std::min(std::max(time, observe(lane.header().progress.step_began) + 1), now());
+    // It has to be finished before a temporary level switches the level off.
+    if (was_on && counts_steps) {
+      lane.put(StepRecord{time, kNone, is_cut ? 1U : 0U});
+    }
+  });
+  if (counts_steps) advance_level_plan(boundary.begins_step);
+
+  with_lane(domains::kProcess, [&](Lane& lane) {
+    if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, is_cut ? 1U : 0U});
+    // The last step stays in the header, so that `status` can tell how far the process got.
+    recording::Progress& progress = lane.header().progress;
+    publish(progress.step_began, time);
+    publish(progress.is_between_steps, number == kNone ? 1 : 0);
+    if (number == kNone) return;
+    publish(progress.step, number);
+    publish(progress.step_thread, lane.thread_id());
+  });
+}
+
+void interrupt(Ticks time) noexcept {
+  was_interrupted = true;
+  with_lane(domains::kProcess, [&](Lane& lane) { lane.put(StepRecord{time, kNone, 1}); });
+}
+
+void count_from_zero() noexcept { next_number = 0; }
+
+}  // namespace stepwatch::recorder::steps

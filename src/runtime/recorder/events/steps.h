@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "format/recording.h"
+
+/// The steps of the process. They are counted at every level, so that ranks which are switched off
+/// and on at slightly different moments still agree on the numbers.
+namespace stepwatch::recorder::steps {
+
+struct Boundary {
+  bool begins_step = true;
+  /// Whether the step that ends here is unfinished.
+  bool is_cut = false;
+  /// Of the step that begins; by default the next.
+  std::optional<std::int64_t> number;
+  /// By default, now.
+  std::optional<recording::Ticks> time;
+};
+
+void pass(const Boundary& boundary) noexcept;
+
+/// Says that the level went off at `time`, which leaves the step unfinished.
+void interrupt(recording::Ticks time) noexcept;
+
+void count_from_zero() noexcept;
+
+}  // namespace stepwatch::recorder::steps
