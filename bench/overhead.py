@@ -26,10 +26,15 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def figures_of(command: Command) -> dict[str, float]:
-    """Run a program that prints a name and a number on each line."""
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    return {name: float(value) for name, value in map(str.split, lines)}
+def figures_of(command: Command, timeout: float | None = None) -> dict[str, float]:
+    """Run a program that prints a name and a number on each line. Return each name's median."""
+    result = subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+    if result.returncode != 0:
+        sys.exit(result.stderr)
+    figures: dict[str, list[float]] = {}
+    for name, value in map(str.split, result.stdout.splitlines()):
+        figures.setdefault(name, []).append(float(value))
+    return {name: statistics.median(values) for name, values in figures.items()}
 
 
 def time_lttng(folder: Path) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,14 +58,7 @@ def guard_job(ranks: int, mode: str, restarts: int = 0) -> dict[str, float]:
             mode,
             folder,
         ]
-        # The restarts make torchrun print tracebacks.
-        result = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    rows = [line.split() for line in result.stdout.splitlines()]
-    return {
-        name: statistics.median(float(row[1]) for row in rows if row[0] == name) for name, _ in rows
-    }
+        return figures_of(command, timeout=900)
 
 
 def bench_repair() -> None:

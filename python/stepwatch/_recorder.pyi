@@ -100,7 +100,7 @@ def report_launch(
     outputs: Iterable[object] | None = None,
 ) -> bool: ...
 def watch_loop(
-    optimizers: Callable[[], list[int]], look_around: Callable[[bool], bool | None], /
+    optimizers: Callable[[], list[int]], rescan: Callable[[bool], bool | None], /
 ) -> None: ...
 def use_accelerator(
     current_stream: Callable[[], object], note_memory: Callable[[], object], /

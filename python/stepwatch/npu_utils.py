@@ -1,90 +1,19 @@
-"""The calls that Ascend kernel launchers make of the vendor's module of this name.
+"""The calls that Ascend kernel launchers make of the vendor's module of this name."""
 
-A launcher reads the clock, launches, reports the details and then reports the interval. The
-details are held until then, and join the interval that has their thread and name.
-"""
+from stepwatch.compat.npu_utils import (
+    acl_finalize,
+    acl_init,
+    msprof_report_additional_info,
+    msprof_report_api,
+    msprof_report_compact_info,
+    msprof_sys_cycle_time,
+)
 
-from __future__ import annotations
-
-import ctypes
-import operator
-import threading
-
-from stepwatch import _recorder
-from stepwatch._levels import number_of
-
-_RECORDED, _OFF = 0, 1
-_L1 = number_of("l1")
-# A launcher that never reports its intervals must not use up the memory.
-_MOST_HELD = 1024
-
-
-class _Held(threading.local):
-    def __init__(self) -> None:
-        # The time of the report, the blocks and the task type, by name.
-        self.details: dict[str, tuple[int, int, int]] = {}
-
-
-_held = _Held()
-_recorder.find_profiler()
-
-
-def _check(name: str, *numbers: int) -> None:
-    if not isinstance(name, str):
-        raise TypeError(f"a name must be str, not {type(name).__name__}")
-    for number in numbers:
-        if not 0 <= operator.index(number) < 1 << 63:
-            raise OverflowError(f"{number} is out of range")
-
-
-def msprof_sys_cycle_time() -> int:
-    """Return the time for a report, or 0 below l0."""
-    return _recorder.now()
-
-
-def msprof_report_api(start: int, end: int, name: str) -> int:
-    """Record a launch at l0 or l1. Return 0, or 1 if it was off when the launch began or now."""
-    _check(name, start, end)
-    time, blocks, task_type = _held.details.pop(name, (0, None, None))
-    if time < start:
-        blocks = task_type = None
-    is_recorded = _recorder.report_launch(name, start, end, None, task_type, blocks)
-    return _RECORDED if is_recorded else _OFF
-
-
-def msprof_report_compact_info(time: int, name: str, blocks: int, task_type: int) -> int:
-    """Give the next launch of this name its blocks and task type. Return 0, or 1 below l1."""
-    _check(name, time, blocks, task_type)
-    if _recorder.level() != _L1:
-        return _OFF
-    if len(_held.details) >= _MOST_HELD:
-        _held.details.clear()
-    _held.details[name] = _recorder.now(), blocks, task_type
-    return _RECORDED
-
-
-def msprof_report_additional_info(time: int, name: str) -> int:
-    """Return 0, or 1 below l1. The vendor's call announces tensors, but has none to pass."""
-    _check(name, time)
-    return _RECORDED if _recorder.level() == _L1 else _OFF
-
-
-def _runtime() -> ctypes.CDLL:
-    try:
-        runtime = ctypes.CDLL("libascendcl.so")
-    except OSError as error:
-        raise RuntimeError(
-            f"the Ascend runtime cannot be loaded; install CANN and source its set_env.sh ({error})"
-        ) from None
-    _recorder.find_profiler()
-    return runtime
-
-
-def acl_init() -> int:
-    """Initialise the Ascend runtime, and return its status. Raise RuntimeError without one."""
-    return int(_runtime().aclInit(None))
-
-
-def acl_finalize() -> int:
-    """Shut the Ascend runtime down, and return its status. Raise RuntimeError without one."""
-    return int(_runtime().aclFinalize())
+__all__ = [
+    "acl_finalize",
+    "acl_init",
+    "msprof_report_additional_info",
+    "msprof_report_api",
+    "msprof_report_compact_info",
+    "msprof_sys_cycle_time",
+]

@@ -6,13 +6,21 @@ this imports PyTorch. `stepwatch.torch.Guard` does the repairing.
 
 from __future__ import annotations
 
-import operator
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-from stepwatch import _guard
+from stepwatch._update_times import now
+
+if TYPE_CHECKING:
+    from stepwatch.compat.mindio import (
+        get_event_time,
+        get_l2_hbm_error_time,
+        get_update_start_end_time,
+        tft_can_do_uce_repair,
+        tft_set_update_end_time,
+        tft_set_update_start_time,
+    )
 
 __all__ = [
     "NeedsCheckpoint",
@@ -27,85 +35,6 @@ __all__ = [
 ]
 
 Outcome = Literal["redone", "rolled_forward", "rolled_back", "stopped"]
-
-
-class _Stamp(NamedTuple):
-    time: int | None = None
-    # None for a time that the caller gave, who answers for its clock.
-    clock: Literal["host", "device"] | None = None
-
-
-_start = _end = _Stamp()
-
-
-def _npu() -> Any:
-    npu = vars(sys.modules["torch"]).get("npu") if "torch" in sys.modules else None
-    return npu if npu is not None and npu.is_initialized() else None
-
-
-def get_event_time() -> int:
-    """Return the time by the NPU's clock, once its stream has caught up; 0 if it cannot tell."""
-    npu = _npu()
-    if npu is None or not hasattr(npu.Event, "recorded_time"):
-        return 0
-    event = npu.Event(enable_timing=True)
-    event.record()
-    event.synchronize()
-    return int(event.recorded_time())
-
-
-def _stamp(time: int | None) -> _Stamp:
-    if time is not None:
-        return _Stamp(operator.index(time))
-    return _Stamp(get_event_time(), "device") if _npu() else _Stamp(_guard.host_time(), "host")
-
-
-def now() -> int:
-    """Return the time by this rank's clock: its NPU's if it uses one, and else wall time."""
-    return _stamp(None).time or 0
-
-
-def tft_set_update_start_time(start_time: int | None = None) -> None:
-    """Note when the latest optimizer update began; by default, now."""
-    global _start
-    _start = _stamp(start_time)
-
-
-def tft_set_update_end_time(end_time: int | None = None) -> None:
-    """Note when the latest optimizer update ended; by default, now."""
-    global _end
-    _end = _stamp(end_time)
-
-
-def get_update_start_end_time() -> tuple[int | None, int | None]:
-    """Return what was noted last."""
-    return _start.time, _end.time
-
-
-def _forget_update() -> None:
-    global _start, _end
-    _start = _end = _Stamp()
-
-
-def _age_of(error: _Stamp, start: _Stamp | None = None, end: _Stamp | None = None) -> _guard.Age:
-    stamps = error, start or _start, end or _end
-    if len({stamp.clock for stamp in stamps} - {None}) > 1:
-        return _guard.Age.unknown
-    return _guard.age_of(*(stamp.time or 0 for stamp in stamps))
-
-
-def tft_can_do_uce_repair(
-    hbm_error_time: int | None, start_time: int | None = None, end_time: int | None = None
-) -> bool:
-    """Tell whether an error came after the latest update began. None means the time noted."""
-    start, end = (None if time is None else _stamp(time) for time in (start_time, end_time))
-    return _age_of(_Stamp(hbm_error_time), start, end) is _guard.Age.fresh
-
-
-def get_l2_hbm_error_time(log_string: str) -> int | None:
-    """Return the number after `time us=`."""
-    return _guard.decode_error_time(log_string.encode(errors="replace"))
-
 
 _REASONS = {
     "time_unknown": "it cannot be shown to be newer than the last update",
@@ -186,3 +115,17 @@ class NeedsCheckpoint(RuntimeError):
 
     def __str__(self) -> str:
         return str(self.recovery)
+
+
+if not TYPE_CHECKING:
+    # MindIO's functions are imported on first use, so that the guard does without them.
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'stepwatch.repair' has no attribute {name!r}")
+        from stepwatch.compat import mindio
+
+        return getattr(mindio, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -30,6 +30,11 @@ def test_the_package_and_the_executable_are_one_version():
         ("output", "analysis/job/digest.h", False),
         ("base", "table/table.h", False),
         ("cli", "import/source.h", False),
+        ("recorder", "runtime/torch/observers.h", False),
+        ("torch", "stepwatch/stepwatch.h", True),
+        ("torch", "runtime/recorder/recorder.h", False),
+        ("torch", "python/recorder/arguments.h", False),
+        ("transport", "runtime/guard/fault.h", False),
     ],
 )
 def test_a_wrong_way_include_does_not_compile(layer, header, allowed):

@@ -13,8 +13,8 @@ from stepwatch import _imports, start
 
 if TYPE_CHECKING:
     from stepwatch.repair import NeedsCheckpoint, Recovery
+    from stepwatch.torch._guard.communicator import init_process_group
     from stepwatch.torch._guard.guard import Guard
-    from stepwatch.torch._guard.team import init_process_group
 
 __all__ = ["Guard", "NeedsCheckpoint", "Recovery", "init_process_group", "watch"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Guard": "stepwatch.torch._guard.guard",
     "NeedsCheckpoint": "stepwatch.repair",
     "Recovery": "stepwatch.repair",
-    "init_process_group": "stepwatch.torch._guard.team",
+    "init_process_group": "stepwatch.torch._guard.communicator",
 }
 _is_watching = False
 
@@ -42,11 +42,11 @@ def watch(folder: str | os.PathLike[str] | None = None) -> None:
 
 
 def _install(_: object) -> None:
-    from stepwatch.torch import _neighbours, _observers, _phases
+    from stepwatch.torch import _integrations, _observers, _phases
 
     _phases.install()
     _observers.install()
-    _neighbours.install()
+    _integrations.install()
 
 
 def __getattr__(name: str) -> object:

@@ -11,7 +11,7 @@ import torch
 from stepwatch import _recorder
 from stepwatch._hooks import guarded, warn
 
-# The members of at::RecordFunctionCallback, as src/python/torch_abi.h repeats them.
+# The members of at::RecordFunctionCallback, as src/runtime/torch/record_function.h repeats them.
 _CALLBACK_MEMBERS = (
     "StartCallback start_; EndCallback end_; double sampling_prob_ = 1.0; "
     "std::array<bool, static_cast<size_t>(RecordScope::NUM_SCOPES)> scopes_ = {}; "

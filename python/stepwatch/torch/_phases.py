@@ -21,25 +21,25 @@ from torch.utils.data._utils import worker
 from stepwatch import _hooks, _recorder, _session, _streams
 from stepwatch._hooks import guarded
 from stepwatch._recorder import begin_phase, end_phase
-from stepwatch.torch import _compile, _devices, _reduction, _roots
+from stepwatch.torch import _compile, _devices, _reduction, _root_modules
 from stepwatch.torch._compile import is_compiling
 
 _Call = Callable[..., Any]
 
-# As in src/python/training_loop.cpp.
+# As in src/runtime/torch/training_loop.h.
 _DATA, _FORWARD, _BACKWARD, _UPDATE, _CLEARING = range(5)
 
 _optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 @guarded("changes of model, device and rank")
-def _look_around(has_seen_forward: bool) -> bool:
+def _rescan(has_seen_forward: bool) -> bool:
     # Only at a step, so that launchers and data workers leave no recording.
     if _recorder.time_collection not in gc.callbacks:
         gc.callbacks.append(_recorder.time_collection)
     _devices.adopt_rank()
     _devices.adopt_accelerator()
-    return _roots.look_further(has_seen_forward)
+    return _root_modules.look_further(has_seen_forward)
 
 
 def _leave_to_parent() -> None:
@@ -151,8 +151,10 @@ def install() -> None:
         register_optimizer_step_pre_hook,
     )
 
-    _compile.never_compile(sys.modules[__name__], _devices, _hooks, _reduction, _roots, _streams)
-    _recorder.watch_loop(functools.partial(list, _optimizers), _look_around)
+    _compile.never_compile(
+        sys.modules[__name__], _devices, _hooks, _reduction, _root_modules, _streams
+    )
+    _recorder.watch_loop(functools.partial(list, _optimizers), _rescan)
     optimizer = torch.optim.Optimizer
     register_optimizer_step_pre_hook(_before_update)
     register_optimizer_step_post_hook(_after_update)
@@ -162,7 +164,7 @@ def install() -> None:
     _patch(_wrap_clearing, "zero_grad", torch.nn.Module)
     _patch(_wrap_optimizer_setup, "_patch_step_function", optimizer)
     _patch(_wrap_scaled_update, "step", torch.amp.GradScaler)
-    _roots.install(_run_forward)
+    _root_modules.install(_run_forward)
     # Making an optimizer imports the compiler, so without it there is none to look for.
     if "torch._dynamo" in sys.modules:
         _optimizers.update(

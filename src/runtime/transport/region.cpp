@@ -38,7 +38,7 @@ std::byte* Region::data() const { return memory_->bytes.data(); }
 
 std::size_t Region::size() const { return memory_->bytes.size(); }
 
-std::shared_ptr<std::byte> Region::of_peer() const { return memory_->block; }
+std::shared_ptr<std::byte> Region::share() const { return memory_->block; }
 
 std::string Region::descriptor() const {
   return Descriptor{engine_->self(), engine_->secret(), memory_->id, size(), memory_->is_writable}

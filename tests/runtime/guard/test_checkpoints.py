@@ -293,9 +293,9 @@ def test_a_checkpoint_runs_no_code(write, saved, tmp_path):
 
 
 def post_a_pickle(path, job):
-    team = job.guard._team
-    team._last_posted = team._store.add("reports", 1)
-    team._store.set(str(team._last_posted), pickle.dumps(Touch(path)))
+    comm = job.guard._comm
+    comm._last_posted = comm._store.add("reports", 1)
+    comm._store.set(str(comm._last_posted), pickle.dumps(Touch(path)))
 
 
 def test_a_report_in_the_store_runs_no_code(tmp_path):

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from guarded_job import PHASES, STEPS, Job, Strike, digests, train, train_each, unfaulted
 from ranks import on_ranks
 from stepwatch import _guard, transport
-from stepwatch.torch._guard import team, tensors
+from stepwatch.torch._guard import communicator, tensors
 
 pytestmark = pytest.mark.release_only
 
@@ -193,10 +193,10 @@ def test_without_ucx_the_copy_goes_over_gloo():
 
 
 def break_transport(_):
-    def refill(*_):
+    def fail(*_):
         raise transport.ChecksumError("other bytes arrived")
 
-    _guard.refill = refill
+    _guard.copy_from_donors = fail
 
 
 def treat_as_device_memory(_):
@@ -218,8 +218,8 @@ def test_other_ways_of_the_copy(prepare, chosen, used):
 
 
 def on_hosts(hosts, folder, *strikes):
-    team._host_key = lambda: hosts[dist.get_rank()]
-    team._SHARED_MEMORY = folder
+    _guard.host_key = lambda: hosts[dist.get_rank()]
+    communicator._SHARED_MEMORY = folder
     return train(*strikes)
 
 
@@ -248,16 +248,16 @@ def test_between_hosts_the_copy_goes_over_the_jobs_own_group(tmp_path):
 
 
 def fault_while_giving(how, job):
-    parts = job.guard._training.shared.parts
+    make_offer = job.guard._training.shared.offer
 
     def then_fault():
-        job.guard._training.shared.parts = parts
-        offer = parts()
+        job.guard._training.shared.offer = make_offer
+        offer = make_offer()
         getattr(job, how)()
         return offer
 
     if job.rank == 0:
-        job.guard._training.shared.parts = then_fault
+        job.guard._training.shared.offer = then_fault
 
 
 @pytest.mark.parametrize("how", ["report", "uce"])

@@ -68,7 +68,7 @@ def test_a_process_keeps_its_latest_32_as_text(tmp_path):
         """
         sw.step()
         for n in range(40):
-            sw._native.report_recovery(n, n, 0, 5, 0, "\\x1b[31m" + "é" * 30, "redone", None)
+            sw._recorder.report_recovery(n, n, 0, 5, 0, "\\x1b[31m" + "é" * 30, "redone", None)
     """,
     )
     assert [row["step"] for row in summary(tmp_path)["recoveries"]] == list(range(8, 40))

@@ -194,7 +194,7 @@ def test_a_killed_rank_and_torchruns_restart(joiner, tmp_path):
 def lose_donor(how):
     job = Job([Strike(1, 3, "in backward")], timeout=3)
     if job.rank == 0:
-        job.guard._training.shared.parts = getattr(job, how)
+        job.guard._training.shared.offer = getattr(job, how)
     return job.run()
 
 

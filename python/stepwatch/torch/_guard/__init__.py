@@ -1,1 +1,32 @@
-"""The parts of `Guard`. docs/architecture.md says how they fit together."""
+"""The guard: repairs a rank from its replicas after a memory error, without losing a step.
+
+This package is the glue between PyTorch and src/runtime/guard, which judges faults and makes the
+plan. It assumes that every rank makes the same calls of its `Guard`, that only the guard updates
+the weights, and that a step can run again from the state that it began with.
+
+A rank with a fault posts a report in the job's store, and votes with that report's number. The
+greatest number tells all ranks which reports to read, and each makes the same plan of them. Votes
+go through shared memory within a host, and a gloo group of their own between hosts. So they work
+without the device, and cannot be mistaken for a collective of the step. One vote comes before the
+update. The second, after it, keeps a damaged rank's weights from reaching the user's loop.
+
+A victim has to issue the rest of the step's collectives, or its peers would wait out their
+time-out. Sending zeros for DDP's buckets would miss accumulation, FSDP and the user's own calls. So
+the step runs again, while a kernel in PyTorch's dispatcher skips as many collectives as each group
+had issued. If that fails, the rank closes its process groups, and each rank that notices does the
+same.
+
+    guard, stepper                  the interface; the order of a step
+    training                        the two halves of a step
+    shared_state, own_state         what comes from a donor; what comes from a snapshot
+    feed, user_loop                 the batches of `loader=`; checks on a loop that fetches its own
+    updates, accelerate             letting nobody else step the optimizer; Accelerate's wrappers
+    faults, communicator, recovery  a rank's reports; votes and the store; carrying out the plan
+    replicas, state_copy            comparing the replicas; the copy
+    saving, resuming                what is saved when; which checkpoint is resumed
+    progress, identity              loading a checkpoint; what tells two runs apart
+    checkpoints, checkpoint_files   the folder; its files
+    checkpoint_history, plain       those that the job can go back to; pickles that run no code
+    drill, termination              rehearsed faults; time for a last checkpoint after SIGTERM
+    private                         every private call of PyTorch
+"""

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from stepwatch.torch._guard.communicator import restart_count
 from stepwatch.torch._guard.shared_state import SharedState
-from stepwatch.torch._guard.team import restart_count
 
 _PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
 

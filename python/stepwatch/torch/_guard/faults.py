@@ -10,8 +10,10 @@ from typing import Literal, NamedTuple
 
 import torch.distributed as dist
 
-from stepwatch import _guard, repair
+from stepwatch import _guard
 from stepwatch._guard import Age, Cause
+from stepwatch._update_times import age_of, latest_update, now, npu
+from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
 from stepwatch.torch._guard.own_state import OwnState
 
 Stage = Literal["passes", "update", "other"]
@@ -23,7 +25,7 @@ _CLOCK_SLACK_MICROS = 1_000_000
 
 @dataclass(frozen=True)
 class Fault:
-    """A trouble of this rank."""
+    """Why this rank cannot simply go on."""
 
     cause: Cause
     time: int | None = None
@@ -33,7 +35,7 @@ class Fault:
 
 
 class Report(NamedTuple):
-    """As in src/repair/plan.h, with a few words for people."""
+    """As in src/runtime/guard/plan.h, with a few words for people."""
 
     rank: int
     cause: Cause
@@ -88,13 +90,14 @@ def decode(error: BaseException, stage: Stage = "other") -> Fault:
             if isinstance(inner, BaseException) and not any(inner is known for known in chain):
                 chain.append(inner)
     text = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
-    cause = _guard.decode_exception(text.encode(errors="replace"))
+    encoded = text.encode(errors="replace")
+    cause = _guard.decode_exception(encoded)
     if cause is Cause.exception and isinstance(error, dist.DistNetworkError):
         cause = Cause.process_lost
     # Ctrl-C is never the result of bad values.
     return Fault(
         cause,
-        repair.get_l2_hbm_error_time(text),
+        _guard.decode_error_time(encoded),
         None,
         text,
         stage if isinstance(error, Exception) or stage == "update" else "other",
@@ -111,22 +114,22 @@ def _detail_of(fault: Fault) -> str:
 class Faults:
     """This rank's faults until they are reported, and what it takes to judge them."""
 
-    def __init__(self, rank: int, own_state: OwnState, *, writes_shard: bool) -> None:
-        self.writes_shard = writes_shard
+    def __init__(
+        self, rank: int, own_state: OwnState, history: CheckpointHistory, *, writes_shard: bool
+    ) -> None:
         self._rank = rank
+        self._history = history
+        self._writes_shard = writes_shard
         self._own_state = own_state
         self._pending: collections.deque[Fault] = collections.deque()
         self._counts: collections.Counter[int] = collections.Counter()
         self._memory = _guard.GuardedMemory()
         self._ranges: list[tuple[int, int]] = []
         self._donated_at = 0
-        # When each checkpoint was whole, or was loaded from before this guard.
-        self.checkpoints: dict[int, int] = {}
-        self._resumed: int | None = None
         self.doubts_buffers = False
         # If they differ again before the next checkpoint, going back will not help.
         self.have_replicas_differed = False
-        repair._forget_update()
+        latest_update.forget()
 
     def add(self, fault: Fault) -> None:
         """Keep it for the next report. For any thread."""
@@ -154,18 +157,12 @@ class Faults:
 
     def note_donation(self) -> None:
         """From now on, an older error of this rank has reached others."""
-        self._donated_at = repair.now()
+        self._donated_at = now()
 
-    def note_checkpoint(self, step: int) -> None:
-        """Note that all ranks have saved."""
-        self.checkpoints[step], self.have_replicas_differed = repair.now(), False
-
-    def note_loading(self, checkpoint: int) -> None:
+    def note_loading(self) -> None:
         """Note that the weights are those of a checkpoint."""
-        repair._forget_update()
+        latest_update.forget()
         self._donated_at = 0
-        if checkpoint not in self.checkpoints:
-            self.checkpoints[checkpoint], self._resumed = repair.now(), checkpoint
 
     def take_reports(self, step: int) -> list[Report]:
         """Return a report for each fault since the last call."""
@@ -178,16 +175,14 @@ class Faults:
         return [self._report(fault, step) for fault in faults]
 
     def _report(self, fault: Fault, step: int) -> Report:
-        age, clean = Age.fresh, list(self.checkpoints)
+        age, clean = Age.fresh, list(self._history)
         if _guard.needs_time_test(fault.cause):
             time = self._time_of(fault)
-            age = repair._age_of(repair._Stamp(time))
+            age = age_of(time, latest_update.start, latest_update.end)
             if age is Age.fresh and time <= self._donated_at:
                 age = Age.stale
-            if not time:
-                clean = [one for one in clean if one == self._resumed]
-            elif age is not Age.fresh or self.writes_shard:
-                clean = [one for one in clean if 0 < self.checkpoints[one] < time]
+            if not time or age is not Age.fresh or self._writes_shard:
+                clean = self._history.before(time)
             # A snapshot of the buffers may hold the error.
             self.doubts_buffers |= bool(
                 fault.address and self._own_state.has_buffer_at(fault.address)
@@ -210,10 +205,10 @@ class Faults:
     def _time_of(fault: Fault) -> int:
         """Return it if it is by this rank's clock, and else 0."""
         time = fault.time or 0
-        if fault.cause is Cause.poisoned_page and repair._npu():
+        if fault.cause is Cause.poisoned_page and npu():
             return 0
         # A device that has just failed may not tell the time.
         with contextlib.suppress(RuntimeError):
-            if time > repair.now() + _CLOCK_SLACK_MICROS:
+            if time > now() + _CLOCK_SLACK_MICROS:
                 return 0
         return max(time, 0)

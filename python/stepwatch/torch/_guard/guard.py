@@ -19,8 +19,10 @@ from torch.optim.lr_scheduler import LRScheduler
 from stepwatch import _recorder
 from stepwatch._guard import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
-from stepwatch.torch._guard import private, refill
+from stepwatch.torch._guard import private, state_copy
+from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
 from stepwatch.torch._guard.checkpoints import Checkpoints
+from stepwatch.torch._guard.communicator import CommunicationError, Communicator
 from stepwatch.torch._guard.drill import Drills
 from stepwatch.torch._guard.faults import Fault, Faults
 from stepwatch.torch._guard.progress import Progress
@@ -29,7 +31,6 @@ from stepwatch.torch._guard.replicas import Replicas, agree_on_sets
 from stepwatch.torch._guard.resuming import Resumer
 from stepwatch.torch._guard.saving import Saver
 from stepwatch.torch._guard.stepper import Stepper
-from stepwatch.torch._guard.team import Broken, Team
 from stepwatch.torch._guard.termination import Termination
 from stepwatch.torch._guard.training import Training
 
@@ -85,29 +86,30 @@ class Guard:
         if isinstance(replicas, dist.ProcessGroup):
             replicas = dist.get_process_group_ranks(replicas)
         replicas = training.find_replicas() if replicas is None else replicas
-        worker = refill.worker_options(transport, interfaces)
+        worker = state_copy.worker_options(transport, interfaces)
 
-        self._team = team = Team()
+        self._comm = comm = Communicator()
         # Processes that were spawned without a launcher have no RANK to record as.
-        _recorder.set_rank(team.rank, dist.get_world_size())
-        sets = agree_on_sets(team, replicas, training.shared)
-        worker = None if team.greatest([worker is None])[0] else worker
-        writes_shard = sets[team.rank] == team.rank
-        self._faults = faults = Faults(team.rank, training.own, writes_shard=writes_shard)
-        drills = Drills(
-            team.rank, sets, model, training.shared, lambda: faults.add(Fault(Cause.drill))
+        _recorder.set_rank(comm.rank, dist.get_world_size())
+        sets = agree_on_sets(comm, replicas, training.shared)
+        worker = None if comm.all_max([worker is None])[0] else worker
+        peers, history = Replicas(comm, sets, timeout), CheckpointHistory()
+        self._faults = faults = Faults(
+            comm.rank, training.own, history, writes_shard=peers.writes_shard
         )
-        peers = Replicas(team, sets, timeout)
-        self._progress = progress = Progress(team.rank, training, faults)
+        drills = Drills(
+            comm.rank, sets, model, training.shared, lambda: faults.add(Fault(Cause.drill))
+        )
+        self._progress = progress = Progress(comm.rank, training, faults, history)
         saver, has_resumed = None, False
         if checkpoint_dir is not None:
-            (run,) = team.greatest([secrets.randbits(63)])
-            folder = Checkpoints(Path(checkpoint_dir), team.rank, sets, run)
-            resumer = Resumer(team, training, faults, progress, folder, resume_other_run)
+            (run,) = comm.all_max([secrets.randbits(63)])
+            folder = Checkpoints(Path(checkpoint_dir), comm.rank, sets, run)
+            resumer = Resumer(comm, peers, training, progress, folder, resume_other_run)
             has_resumed = resumer.resume(keep_checkpoints)
             schedule = checkpoint_every, keep_checkpoints
-            saver = Saver(team, peers, training, faults, progress, folder, *schedule, timeout)
-        self._recoverer = Recoverer(team, peers, training, faults, progress, saver, worker, timeout)
+            saver = Saver(comm, peers, training, faults, progress, folder, *schedule, timeout)
+        self._recoverer = Recoverer(comm, peers, training, faults, progress, saver, worker, timeout)
         self._stepper = Stepper(training, faults, drills, progress, peers, saver, self._recoverer)
         self._stepper.must_warm_up = has_resumed and training.wrappers.will_reorder
         self._saves = saver is not None
@@ -139,7 +141,7 @@ class Guard:
         """Take steps until `steps` are done in all, those from before a restart included."""
         with self._working():
             while self.next_step < steps:
-                self._stepper.step(train_step, is_own_loop=False)
+                self._stepper.step(train_step, is_user_loop=False)
         self._rest()
 
     def step(self, train_step: Callable[..., _Result]) -> _Result:
@@ -150,7 +152,7 @@ class Guard:
         none knows of a fault.
         """
         with self._working():
-            return self._stepper.step(train_step, is_own_loop=True)
+            return self._stepper.step(train_step, is_user_loop=True)
 
     def vote(self) -> None:
         """Deal with any fault since the last step. That may move `next_step` back."""
@@ -187,15 +189,15 @@ class Guard:
         try:
             self._training.update_claim.hold()
             if self._saves and self._termination is None:
-                self._termination = Termination(self._on_sigterm, self._team.sever)
+                self._termination = Termination(self._on_sigterm, self._comm.abort)
             try:
                 yield
-            except Broken as error:
+            except CommunicationError as error:
                 self._recoverer.break_off(error)
         except BaseException:
             # Such as Ctrl-C between two votes, of which the peers know nothing.
             if not self._recoverer.has_stopped:
-                self._team.sever()
+                self._comm.abort()
             self._abandon()
             raise
         finally:

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 import torch
 
 from stepwatch.torch._guard import replicas, stateful, trees
-from stepwatch.torch._guard.team import restart_count
+from stepwatch.torch._guard.communicator import restart_count
 
 # They choose an implementation, or say where a scheduler is, and not what it does.
 _NO_SETTINGS = {"training", "inplace", "foreach", "fused", "capturable", "verbose", "last_epoch"}

@@ -9,6 +9,7 @@ from typing import Any
 from stepwatch.repair import Recovery
 from stepwatch.torch._guard import checkpoint_files, replicas
 from stepwatch.torch._guard.checkpoint_files import DamagedError
+from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.faults import Faults
 from stepwatch.torch._guard.training import Training
@@ -19,10 +20,13 @@ _log = logging.getLogger("stepwatch")
 class Progress:
     """One rank's view, which needs no other rank."""
 
-    def __init__(self, rank: int, training: Training, faults: Faults) -> None:
+    def __init__(
+        self, rank: int, training: Training, faults: Faults, history: CheckpointHistory
+    ) -> None:
         self._rank = rank
         self._training = training
         self._faults = faults
+        self.history = history
         self.next_step = 0
         # As the last completed step left it.
         self.own_state = training.own.take()
@@ -65,8 +69,9 @@ class Progress:
         self.own_state = training.own.take() | {
             "gaps_with_draws": (own or {}).get("gaps_with_draws", 0)
         }
-        self._faults.note_loading(step)
-        training.own_loop.note_loading(step)
+        self._faults.note_loading()
+        self.history.note_loaded(step)
+        training.user_loop.note_loading(step)
         if own is None:
             _log.warning(
                 "stepwatch: %s has nothing of rank %d: it keeps its present random state "

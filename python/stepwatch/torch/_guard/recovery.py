@@ -13,18 +13,19 @@ from typing import Any, NoReturn
 
 import torch.distributed as dist
 
-from stepwatch import _guard, _recorder, repair, transport
+from stepwatch import _guard, _recorder, transport
 from stepwatch._guard import Action, Cause, Plan
+from stepwatch._update_times import latest_update
 from stepwatch.repair import NeedsCheckpoint, Outcome, Recovery
 from stepwatch.torch._guard.checkpoint_files import DamagedError
+from stepwatch.torch._guard.communicator import CommunicationError, Communicator, restart_count
 from stepwatch.torch._guard.drill import DrillError
 from stepwatch.torch._guard.faults import Fault, Faults, Report, Stage, decode
 from stepwatch.torch._guard.own_state import Snapshot
 from stepwatch.torch._guard.progress import Progress
-from stepwatch.torch._guard.refill import Refill
 from stepwatch.torch._guard.replicas import Checksums, Replicas
 from stepwatch.torch._guard.saving import Saver
-from stepwatch.torch._guard.team import Broken, Team, restart_count
+from stepwatch.torch._guard.state_copy import StateCopy
 from stepwatch.torch._guard.training import Training
 
 _log = logging.getLogger("stepwatch")
@@ -39,7 +40,7 @@ class Recoverer:
 
     def __init__(
         self,
-        team: Team,
+        comm: Communicator,
         replicas: Replicas,
         training: Training,
         faults: Faults,
@@ -48,7 +49,7 @@ class Recoverer:
         worker: Mapping[str, Any] | None,
         timeout: float,
     ) -> None:
-        self._team = team
+        self._comm = comm
         self._replicas = replicas
         self._training = training
         self._faults = faults
@@ -58,7 +59,7 @@ class Recoverer:
         self._timeout = timeout
         self.step = 0
         self.has_stopped = False
-        # Of the trouble at hand.
+        # Of the recovery under way.
         self._reports: list[Report] = []
         self._began: float | None = None
         self._own_exception: BaseException | None = None
@@ -70,7 +71,7 @@ class Recoverer:
         self._began = self._began or time.monotonic()
         if isinstance(error, DrillError):
             return True
-        if isinstance(error, Broken):
+        if isinstance(error, CommunicationError):
             raise error
         fault = decode(error, stage)
         self._last_error = error
@@ -78,7 +79,7 @@ class Recoverer:
             # Its frames hold the activations, for which the next try needs the room.
             traceback.clear_frames(error.__traceback__)
         if fault.cause is Cause.process_lost and stage != "update":
-            raise Broken(str(error)) from error
+            raise CommunicationError(str(error)) from error
         if fault.cause is Cause.exception:
             # Such as the step's own check for NaN. If it is a bug, it comes again in the next try.
             if fault.stage == "passes" and not self._faults.is_memory_sound():
@@ -101,18 +102,18 @@ class Recoverer:
             self._began = self._began or time.monotonic()
             self._reports += reports
         for report in reports:
-            self._team.post(report)
+            self._comm.post(report)
 
-    def catch_up(self, see_through: Callable[[], None] = lambda: None) -> float:
+    def release_peers(self, replay_collectives: Callable[[], None] = lambda: None) -> float:
         """Report a memory fault and release the peers. Return the vote's time-out."""
         while True:
             self._post()
             if self._faults.count_in(self.step) > _guard.MOST_FAULTS_IN_STEP:
                 return _GRACE_SECONDS
             try:
-                with self._team.severing_after(self._timeout):
+                with self._comm.aborting_after(self._timeout):
                     self._training.reset_device()
-                    see_through()
+                    replay_collectives()
                 return self._timeout
             except Exception as error:
                 if not _guard.is_memory_fault(decode(error).cause):
@@ -122,9 +123,9 @@ class Recoverer:
                 self.note(error, "other")
 
     def vote(self, timeout: float | None = None) -> bool:
-        """Wait for all ranks, and tell whether any has reported a trouble."""
+        """Wait for all ranks, and tell whether any has posted a report."""
         self._post()
-        reports = self._team.vote(_GRACE_SECONDS if self._own_exception else timeout)
+        reports = self._comm.vote(_GRACE_SECONDS if self._own_exception else timeout)
         if reports:
             self._began = self._began or time.monotonic()
             self._reports += reports
@@ -156,13 +157,13 @@ class Recoverer:
                     self._stop(plan, is_in_step=is_in_passes)
                 self._own_exception = None
                 worker = self._worker_for(plan)
-                refill = Refill(self._team, self._training.shared, worker, self._timeout)
-                with contextlib.closing(refill):
-                    patience, checksums = self._try(plan, refill, own, is_in_passes)
-                    has_trouble = self.vote(patience)
-                if not has_trouble and not self.find_difference(checksums):
+                copy = StateCopy(self._comm, self._training.shared, worker, self._timeout)
+                with contextlib.closing(copy):
+                    vote_timeout, checksums = self._try(plan, copy, own, is_in_passes)
+                    has_reports = self.vote(vote_timeout)
+                if not has_reports and not self.find_difference(checksums):
                     break
-            self._conclude(plan, "redone" if is_in_passes else "rolled_forward", refill)
+            self._conclude(plan, "redone" if is_in_passes else "rolled_forward", copy)
         finally:
             _recorder.range_end(token)
 
@@ -170,15 +171,15 @@ class Recoverer:
         if self._worker is None or plan.avoids_transport:
             return None
         is_in_reach = self._worker["transport"] != "shm" or all(
-            self._team.is_on_one_host([victim, *donors]) for victim, donors in plan.donors.items()
+            self._comm.is_on_one_host([victim, *donors]) for victim, donors in plan.donors.items()
         )
         return self._worker if is_in_reach else None
 
     def _try(
-        self, plan: Plan, refill: Refill, own: Snapshot, is_in_passes: bool
+        self, plan: Plan, copy: StateCopy, own: Snapshot, is_in_passes: bool
     ) -> tuple[float, Checksums | None]:
         """Carry out a plan. Return how long to wait in the vote on it, and the new checksums."""
-        is_victim, has_fault, checksums = self._team.rank in plan.damaged, False, None
+        is_victim, has_fault, checksums = self._comm.rank in plan.damaged, False, None
         try:
             if is_victim:
                 self._faults.replace_lost_pages()
@@ -189,7 +190,7 @@ class Recoverer:
                 if plan.action is Action.roll_back:
                     self._saver.go_back(plan.checkpoint)
                     return self._timeout, None
-            refill.run(plan.donors)
+            copy.run(plan.donors)
             if is_victim:
                 self._training.restore(own, with_buffers=not self._faults.doubts_buffers)
             if self._replicas.has_peers:
@@ -197,7 +198,7 @@ class Recoverer:
         except DamagedError as error:
             # The next plan takes the checkpoint before it.
             _log.error("stepwatch: %s", error)
-            del self._faults.checkpoints[plan.checkpoint]
+            self._progress.history.forget([plan.checkpoint])
             self._faults.add(Fault(Cause.failed_copy, text=str(error)))
         except transport.TransportError as error:
             # A copy function's exception is in the text.
@@ -209,8 +210,8 @@ class Recoverer:
         except Exception as error:
             has_fault = self.note(error, "other")
         if has_fault:
-            self.catch_up()
-        if refill.has_left_peers_waiting(plan.donors):
+            self.release_peers()
+        if copy.has_left_peers_waiting(plan.donors):
             return _GRACE_SECONDS, None
         # A victim may first wait out a stopped donor.
         return self._timeout * (1 if is_victim else 2), checksums
@@ -220,7 +221,7 @@ class Recoverer:
         # On gloo, reductions from before the fault may still be writing into their buckets.
         for group in self._training.wrappers.groups:
             if dist.get_backend(group) == "gloo":
-                self._team.wait(dist.barrier(group, async_op=True), self._timeout)
+                self._comm.wait(dist.barrier(group, async_op=True), self._timeout)
         self._training.restore(step_start)
 
     def _elapsed(self) -> float:
@@ -247,29 +248,27 @@ class Recoverer:
             **more,
         )
 
-    def _conclude(self, plan: Plan, outcome: Outcome, refill: Refill) -> None:
-        nanos, size = self._team.greatest(
-            [int(self._elapsed() * 1e9), refill.received], self._timeout
-        )
+    def _conclude(self, plan: Plan, outcome: Outcome, copy: StateCopy) -> None:
+        nanos, size = self._comm.all_max([int(self._elapsed() * 1e9), copy.received], self._timeout)
         if plan.action is Action.roll_back:
             recovery = self._describe(
                 plan, "rolled_back", nanos / 1e9, checkpoint_step=plan.checkpoint
             )
         else:
-            donors = refill.choose(plan.donors)
+            donors = copy.choose(plan.donors)
             self._replicas.note_repair()
             recovery = self._describe(
-                plan, outcome, nanos / 1e9, donors=donors, bytes=size, transport=refill.name
+                plan, outcome, nanos / 1e9, donors=donors, bytes=size, transport=copy.name
             )
-            if any(self._team.rank in some for some in donors.values()):
+            if any(self._comm.rank in some for some in donors.values()):
                 self._faults.note_donation()
-            if any(one.is_half_updated for one in self._reports if one.rank == self._team.rank):
-                repair.tft_set_update_end_time()
+            if any(one.is_half_updated for one in self._reports if one.rank == self._comm.rank):
+                latest_update.note_end()
             if self._faults.doubts_buffers:
                 buffers = self._training.own.take()["buffers"]
                 self._progress.own_state = self._progress.own_state | {"buffers": buffers}
-        self._publish(recovery, [self._team.rank] if self._team.rank in plan.causes else [])
-        if self._team.rank == recovery.ranks[0]:
+        self._publish(recovery, [self._comm.rank] if self._comm.rank in plan.causes else [])
+        if self._comm.rank == recovery.ranks[0]:
             _log.warning("stepwatch: %s", recovery)
         self._reports, self._began = [], None
         self._last_error = self._replay_error = None
@@ -289,11 +288,11 @@ class Recoverer:
         """Stop without the other ranks, and release any that wait for this one."""
         self._began = self._began or time.monotonic()
         self._last_error = self._last_error or error
-        with contextlib.suppress(Broken):
+        with contextlib.suppress(CommunicationError):
             self._post()
-        self._team.sever()
-        self._reports += self._team.salvage()
-        self._reports += [Report(rank, Cause.process_lost) for rank in self._team.find_dead()]
+        self._comm.abort()
+        self._reports += self._comm.read_remaining_reports()
+        self._reports += [Report(rank, Cause.process_lost) for rank in self._comm.find_dead()]
         if self._replay_error is not None:
             _log.error(
                 "stepwatch: the step could not run again on blank weights: %r", self._replay_error
@@ -321,12 +320,12 @@ class Recoverer:
             self._publish(recovery, recovery.ranks or [-1])
         if is_fault or path:
             _log.error("stepwatch: %s", recovery)
-        self._team.prepare_restart()
+        self._comm.prepare_restart()
         if self._own_exception is not None:
             context = self._own_exception.__context__
             try:
                 raise self._own_exception
             finally:
-                # Raising it again would put the guard's own troubles in its traceback.
+                # Raising it again would put the guard's own errors in its traceback.
                 self._own_exception.__context__ = context
         raise NeedsCheckpoint(recovery, path) from self._last_error

@@ -7,23 +7,23 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stepwatch.torch._guard import tensors
+from stepwatch.torch._guard.communicator import Communicator
 from stepwatch.torch._guard.shared_state import SharedState
-from stepwatch.torch._guard.team import Team
 
 # By the name of each value.
 Checksums = Mapping[str, int]
 
 
-def agree_on_sets(team: Team, replicas: Sequence[int], state: SharedState) -> list[int]:
+def agree_on_sets(comm: Communicator, replicas: Sequence[int], state: SharedState) -> list[int]:
     """Return for each rank the lowest of its replicas."""
     shapes = [(name, tensors.local(one).shape, one.dtype) for name, one in state.parameters.items()]
-    sets = team.gather(min(replicas, default=team.rank))
-    prints = team.gather(zlib.crc32(repr((sorted(replicas), shapes)).encode()))
+    sets = comm.gather(min(replicas, default=comm.rank))
+    prints = comm.gather(zlib.crc32(repr((sorted(replicas), shapes)).encode()))
     is_wrong = sorted(replicas) != [
-        rank for rank in range(team.size) if sets[rank] == sets[team.rank]
+        rank for rank in range(comm.size) if sets[rank] == sets[comm.rank]
     ]
-    if team.greatest([is_wrong])[0] or any(
-        prints[rank] != prints[sets[rank]] for rank in range(team.size)
+    if comm.all_max([is_wrong])[0] or any(
+        prints[rank] != prints[sets[rank]] for rank in range(comm.size)
     ):
         raise ValueError(
             "replicas must name each other and themselves, and have the same parameters"
@@ -53,10 +53,12 @@ class Difference(NamedTuple):
 class Replicas:
     """Compares their checksums, and keeps track of when that is due."""
 
-    def __init__(self, team: Team, sets: list[int], timeout: float) -> None:
+    def __init__(self, comm: Communicator, sets: list[int], timeout: float) -> None:
         self.sets = sets
-        self._team, self._timeout = team, timeout
-        self.has_peers = sets.count(sets[team.rank]) > 1
+        self._comm, self._timeout = comm, timeout
+        self.has_peers = sets.count(sets[comm.rank]) > 1
+        # The lowest rank of each set saves what the set holds.
+        self.writes_shard = sets[comm.rank] == comm.rank
         self._exist = len(set(sets)) < len(sets)
         self._updates = 0
         self._is_copied = False
@@ -86,7 +88,7 @@ class Replicas:
         """Look for a difference, together with all ranks. One without `checksums` is left out."""
         if not self._exist:
             return None
-        digests = self._team.gather(0 if checksums is None else digest(checksums), self._timeout)
+        digests = self._comm.gather(0 if checksums is None else digest(checksums), self._timeout)
         firsts: dict[int, int] = {}
         for rank, value in enumerate(digests):
             if value and digests[first := firsts.setdefault(self.sets[rank], rank)] != value:
@@ -94,13 +96,13 @@ class Replicas:
         return None
 
     def _describe(self, first: int, second: int, ours: Checksums) -> str | None:
-        team, timeout = self._team, self._timeout
-        if team.rank == second:
-            team.send_object(ours, first, timeout)
-            name = team.receive_object(first, timeout)
-        elif team.rank == first:
-            name = first_difference(ours, team.receive_object(second, timeout))
-            team.send_object(name, second, timeout)
+        comm, timeout = self._comm, self._timeout
+        if comm.rank == second:
+            comm.send_object(ours, first, timeout)
+            name = comm.receive_object(first, timeout)
+        elif comm.rank == first:
+            name = first_difference(ours, comm.receive_object(second, timeout))
+            comm.send_object(name, second, timeout)
         else:
             return None
         return f"{name} differs between ranks {first} and {second}"

@@ -11,9 +11,10 @@ from stepwatch.repair import NeedsCheckpoint, Recovery
 from stepwatch.torch._guard import checkpoint_files, identity
 from stepwatch.torch._guard.checkpoint_files import DamagedError
 from stepwatch.torch._guard.checkpoints import Checkpoints
-from stepwatch.torch._guard.faults import NO_CHECKPOINT, Faults
+from stepwatch.torch._guard.communicator import Communicator
+from stepwatch.torch._guard.faults import NO_CHECKPOINT
 from stepwatch.torch._guard.progress import Progress
-from stepwatch.torch._guard.team import Team
+from stepwatch.torch._guard.replicas import Replicas
 from stepwatch.torch._guard.training import Training
 
 _log = logging.getLogger("stepwatch")
@@ -29,9 +30,9 @@ class _Outcome(enum.IntEnum):
 class Resumer:
     """It changes nothing in the folder until a checkpoint has loaded, or there is none."""
 
-    team: Team
+    comm: Communicator
+    replicas: Replicas
     training: Training
-    faults: Faults
     progress: Progress
     checkpoints: Checkpoints
     takes_other_run: bool
@@ -39,7 +40,7 @@ class Resumer:
 
     def resume(self, keep: int) -> bool:
         """Tell whether there was a checkpoint. Raise if there are some, but none to resume."""
-        checkpoints, team = self.checkpoints, self.team
+        checkpoints, comm = self.checkpoints, self.comm
         whole: list[int] = []
         self._together(lambda: whole.extend(checkpoints.whole_steps()))
         candidates = filter(checkpoints.is_trusted, whole)
@@ -48,7 +49,7 @@ class Resumer:
             if not (error := self._together(lambda: self._load(step))):
                 break
             damage = damage or error
-            self.faults.checkpoints.clear()
+            self.progress.history.forget([step])
         else:
             if damage:
                 raise damage
@@ -60,17 +61,17 @@ class Resumer:
         if step != NO_CHECKPOINT:
             run = self._from_rank_0(checkpoints.run_of(step) or 0)
             # Under a mark of its own, it will never remove the checkpoints that it found.
-            if not team.greatest([self._is_other_run])[0]:
+            if not comm.all_max([self._is_other_run])[0]:
                 checkpoints.run = run or checkpoints.run
             self._agree_on_position(step)
         # Every stop adds one, also where there are no periodic ones to rotate.
         oldest = min([one for one in whole if one <= step][:keep], default=0)
-        self._together(lambda: self._make_room(oldest, step) if team.rank == 0 else None)
+        self._together(lambda: self._make_room(oldest, step) if comm.rank == 0 else None)
         return step != NO_CHECKPOINT
 
     def _from_rank_0(self, value: int) -> int:
         # A network file system may show the ranks different things.
-        return self.team.greatest([value if self.team.rank == 0 else NO_CHECKPOINT])[0]
+        return self.comm.all_max([value if self.comm.rank == 0 else NO_CHECKPOINT])[0]
 
     def _together(self, work: Callable[[], object]) -> Exception | None:
         """Do it on all ranks. Return the error if one has found damage, and raise any other."""
@@ -80,16 +81,16 @@ class Resumer:
         except (OSError, ValueError) as raised:
             is_damage = isinstance(raised, DamagedError)
             outcome, error = _Outcome.DAMAGED if is_damage else _Outcome.REFUSED, raised
-        outcomes = self.team.gather(outcome)
+        outcomes = self.comm.gather(outcome)
         gravest = max(outcomes)
         finder = outcomes.index(gravest)
         if gravest == _Outcome.DONE:
             return None
-        text = self.team.broadcast(str(error), finder)
+        text = self.comm.broadcast(str(error), finder)
         error = error if error and outcome == gravest else ValueError(text)
         if gravest == _Outcome.REFUSED:
             raise error
-        if self.team.rank == finder:
+        if self.comm.rank == finder:
             _log.error("stepwatch: %s", text)
         return error
 
@@ -100,7 +101,9 @@ class Resumer:
         theirs, ours = content.get("identity"), self.training.identity
         self._is_other_run = False
         writer = content.get("writer", 0)
-        compares = writer == self.team.rank if writer < self.team.size else self.faults.writes_shard
+        compares = (
+            writer == self.comm.rank if writer < self.comm.size else self.replicas.writes_shard
+        )
         if theirs and ours and compares:
             difference = identity.difference(ours, theirs)
             if difference and not self.takes_other_run:
@@ -121,7 +124,7 @@ class Resumer:
     def _agree_on_position(self, step: int) -> None:
         feed = self.training.feed
         is_lost = bool(feed and feed.is_collective and feed.state_dict()["batches"] != step)
-        if self.team.greatest([is_lost])[0] and feed:
+        if self.comm.all_max([is_lost])[0] and feed:
             feed.forget(step)
 
     def _make_room(self, oldest: int, step: int) -> None:

@@ -11,11 +11,11 @@ from stepwatch import _guard
 from stepwatch._guard import Cause, Plan
 from stepwatch.repair import Recovery
 from stepwatch.torch._guard.checkpoints import Checkpoints
+from stepwatch.torch._guard.communicator import CommunicationError, Communicator
 from stepwatch.torch._guard.faults import Faults, decode
 from stepwatch.torch._guard.own_state import Snapshot
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.replicas import Checksums, Replicas
-from stepwatch.torch._guard.team import Broken, Team
 from stepwatch.torch._guard.training import Training
 
 _log = logging.getLogger("stepwatch")
@@ -25,7 +25,7 @@ _log = logging.getLogger("stepwatch")
 class Saver:
     """Writes periodic checkpoints, the journal and a last checkpoint."""
 
-    team: Team
+    comm: Communicator
     replicas: Replicas
     training: Training
     faults: Faults
@@ -47,21 +47,21 @@ class Saver:
         except OSError as error:
             if self._has_journal:
                 _log.error(
-                    "stepwatch: rank %d goes on without a journal: %s", self.team.rank, error
+                    "stepwatch: rank %d goes on without a journal: %s", self.comm.rank, error
                 )
             self._has_journal = False
 
     def is_due(self) -> bool:
         """Tell whether a periodic one should be written now."""
         step = self.progress.next_step
-        if self.every is None or step in self.faults.checkpoints:
+        if self.every is None or step in self.progress.history:
             return False
         return self._is_overdue or step % self.every == 0
 
     def may_save(self, non_finite: str | None) -> bool:
         """Agree with all ranks on whether the state is fit for a checkpoint."""
-        (finder,) = self.team.greatest([self.team.rank if non_finite else -1], self.timeout)
-        if finder == self.team.rank:
+        (finder,) = self.comm.all_max([self.comm.rank if non_finite else -1], self.timeout)
+        if finder == self.comm.rank:
             self._give_up(f"{non_finite} is not finite on rank {finder}")
         if finder >= 0:
             self._is_overdue = False
@@ -78,7 +78,7 @@ class Saver:
         self._has_failed = False
         try:
             self.checkpoints.write_own(step, progress.own_state)
-            if self.faults.writes_shard:
+            if self.replicas.writes_shard:
                 self.checkpoints.write_shard(step, progress.content(), self.faults.is_memory_sound)
         except OSError as error:
             if _guard.is_memory_fault(decode(error).cause):
@@ -88,14 +88,13 @@ class Saver:
 
     def confirm(self) -> None:
         """Let older checkpoints go if all ranks have saved, and else the parts of this one."""
-        step, known = self.progress.next_step, self.faults.checkpoints
-        (has_failed,) = self.team.greatest([self._has_failed], self.timeout)
+        step, known = self.progress.next_step, self.progress.history
+        (has_failed,) = self.comm.all_max([self._has_failed], self.timeout)
         self._is_overdue = False
         if not has_failed:
-            self.faults.note_checkpoint(step)
-            for old in sorted(known)[: -self.keep]:
-                del known[old]
-        if self.team.rank != 0:
+            known.note_saved(step, keep=self.keep)
+            self.faults.have_replicas_differed = False
+        if self.comm.rank != 0:
             return
         try:
             if has_failed:
@@ -108,11 +107,11 @@ class Saver:
     def save_last(self, plan: Plan, recovery: Recovery | None) -> Path | None:
         """Write what this rank can of a last checkpoint. Return it once it is whole."""
         step, checkpoints = self.progress.next_step, self.checkpoints
-        is_damaged = self.team.rank in plan.damaged
+        is_damaged = self.comm.rank in plan.damaged
         is_doubted = plan.trusted_until is not None and plan.trusted_until < step
         if step == 0:
             return None
-        if step in self.faults.checkpoints and not is_doubted:
+        if step in self.progress.history and not is_doubted:
             self.distrust_after(plan.trusted_until, and_present=False)
             return checkpoints.path(step)
         checksums, is_fit = self._inspect(is_damaged=is_damaged)
@@ -152,9 +151,9 @@ class Saver:
         is_fit = not flaw
         try:
             difference = self.replicas.compare(checksums)
-            is_fit = not self.team.greatest([bool(flaw or difference)], self.timeout)[0]
+            is_fit = not self.comm.all_max([bool(flaw or difference)], self.timeout)[0]
             flaw = flaw or (difference and difference.text)
-        except Broken:
+        except CommunicationError:
             pass
         if is_fit and not self.replicas.is_proven:
             is_fit, flaw = False, "the replicas have not been compared after an update yet"
@@ -167,23 +166,23 @@ class Saver:
         if last is None:
             return
         present = {self.progress.next_step}
-        steps = self.faults.checkpoints.keys() - present | (present if and_present else set())
+        steps = set(self.progress.history) - present | (present if and_present else set())
         suspect = sorted(step for step in steps if step > last)
         self.checkpoints.distrust(suspect)
         for step in suspect:
-            if self.team.rank == 0 and self.checkpoints.shard_path(step).exists():
+            if self.comm.rank == 0 and self.checkpoints.shard_path(step).exists():
                 _log.error("stepwatch: %s is marked SUSPECT", self.checkpoints.path(step))
 
     def discard_after(self, last: int | None) -> None:
         """Put them out of the way of a job that goes on."""
         if last is None:
             return
-        known = self.faults.checkpoints
-        self.faults.checkpoints = {step: known[step] for step in known if step <= last}
-        self._is_overdue |= len(self.faults.checkpoints) < len(known)
-        if self.team.rank == 0:
+        later = [step for step in self.progress.history if step > last]
+        self.progress.history.forget(later)
+        self._is_overdue |= bool(later)
+        if self.comm.rank == 0:
             # The present one may have been written, and not confirmed.
-            for step in {*known, self.progress.next_step}:
+            for step in {*later, self.progress.next_step}:
                 if step > last:
                     self.checkpoints.set_aside(step)
 

@@ -26,6 +26,20 @@ def _slot_of(tensor: torch.Tensor) -> Slot:
     )
 
 
+def _parts_of(tree: dict[str, Any]) -> dict[Key, torch.Tensor]:
+    return {key: tensors.local(tensor) for key, tensor in trees.tensors_in(tree).items()}
+
+
+def _describe(tree: dict[str, Any], *, with_tensors: bool) -> dict[str, Any]:
+    def change(_: Key, leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            return leaf
+        return tensors.local(leaf) if with_tensors else None
+
+    slots = {key: _slot_of(tensor) for key, tensor in trees.tensors_in(tree).items()}
+    return {"state": trees.map_leaves(tree, change), "slots": slots}
+
+
 class SharedState:
     """What only an update changes, and so is the same on all replicas; and the buffers."""
 
@@ -138,9 +152,7 @@ class SharedState:
 
     def parts(self) -> dict[Key, torch.Tensor]:
         """Return this rank's part of each tensor."""
-        return {
-            key: tensors.local(tensor) for key, tensor in trees.tensors_in(self._tree()).items()
-        }
+        return _parts_of(self._tree())
 
     def host_ranges(self) -> list[tuple[int, int]]:
         """Return where the parameters, buffers and optimizer state are on the host."""
@@ -159,15 +171,12 @@ class SharedState:
 
     def describe(self, *, with_tensors: bool) -> dict[str, Any]:
         """Return all of it, or all but the tensors' contents, for `make_room` and `adopt`."""
+        return _describe(self._tree(), with_tensors=with_tensors)
 
-        def change(_: Key, leaf: Any) -> Any:
-            if not isinstance(leaf, torch.Tensor):
-                return leaf
-            return tensors.local(leaf) if with_tensors else None
-
+    def offer(self) -> tuple[dict[str, Any], dict[Key, torch.Tensor]]:
+        """Return a description without the tensors' contents, and the parts that hold those."""
         tree = self._tree()
-        slots = {key: _slot_of(tensor) for key, tensor in trees.tensors_in(tree).items()}
-        return {"state": trees.map_leaves(tree, change), "slots": slots}
+        return _describe(tree, with_tensors=False), _parts_of(tree)
 
     def make_room(self, slots: Mapping[Key, Slot]) -> dict[Key, torch.Tensor]:
         """Return a tensor for each slot: the one that is there, where it fits."""

@@ -35,19 +35,19 @@ class Stepper:
     # DDP sums in another order in its first step, so after a resume that is only a trial.
     must_warm_up: bool = False
 
-    def step(self, train_step: Callable[..., _Result], *, is_own_loop: bool) -> _Result:
+    def step(self, train_step: Callable[..., _Result], *, is_user_loop: bool) -> _Result:
         """Take the next step, as often as need be."""
         progress, recoverer = self.progress, self.recoverer
         asked = None
-        if is_own_loop and self.saver and not self.training.feed:
-            self.training.own_loop.before_step(asked := progress.next_step, progress.own_state)
+        if is_user_loop and self.saver and not self.training.feed:
+            self.training.user_loop.before_step(asked := progress.next_step, progress.own_state)
         marked = None
         while True:
             recoverer.step = step = progress.next_step
             if marked != step:
                 _recorder.step(marked := step)
-            start, outcome, patience = self._try_passes(train_step, step, asked)
-            if recoverer.vote(patience):
+            start, outcome, vote_timeout = self._try_passes(train_step, step, asked)
+            if recoverer.vote(vote_timeout):
                 recoverer.recover(start, is_in_passes=True)
             elif self.must_warm_up:
                 self.must_warm_up = False
@@ -84,19 +84,19 @@ class Stepper:
             watching = (
                 contextlib.nullcontext()
                 if asked is None
-                else training.own_loop.around_passes(step, asked, self.faults.checkpoints)
+                else training.user_loop.around_passes(step, asked, self.progress.history)
             )
             with watching, self.drills.around_passes(step):
                 result = training.compute(train_step, step)
-            end = training.own.take() | {"gaps_with_draws": training.own_loop.gaps_with_draws}
+            end = training.own.take() | {"gaps_with_draws": training.user_loop.gaps_with_draws}
             if self.saver:
                 self.saver.journal(end)
             return start, (result, end), None
         except BaseException as error:
             if not self.recoverer.note(error, "passes"):
                 return start, None, None
-        see_through = functools.partial(training.see_through, train_step, step, start)
-        return start, None, self.recoverer.catch_up(see_through)
+        replay_collectives = functools.partial(training.replay_collectives, train_step, step, start)
+        return start, None, self.recoverer.release_peers(replay_collectives)
 
     def _update(self, step: int) -> None:
         self.training.update(halfway=lambda: self.drills.strike(step, "update"))
@@ -136,8 +136,8 @@ class Stepper:
         except BaseException as error:
             is_damaged = self.recoverer.note(error, stage)
         if is_damaged:
-            self.recoverer.catch_up()
-        has_trouble = self.recoverer.vote()
-        if has_trouble:
+            self.recoverer.release_peers()
+        has_reports = self.recoverer.vote()
+        if has_reports:
             self.recoverer.recover(self.progress.own_state, is_in_passes=False)
-        return has_trouble
+        return has_reports

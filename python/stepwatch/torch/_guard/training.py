@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from stepwatch import repair
+from stepwatch._update_times import latest_update
 from stepwatch.torch import _devices
 from stepwatch.torch._guard import accelerate, identity, private, tensors, trees, updates
 from stepwatch.torch._guard.feed import Feed
-from stepwatch.torch._guard.own_loop import OwnLoop
 from stepwatch.torch._guard.own_state import OwnState, Snapshot
 from stepwatch.torch._guard.shared_state import SharedState
+from stepwatch.torch._guard.user_loop import UserLoop
 
 _Result = TypeVar("_Result")
 
@@ -103,7 +103,7 @@ class Training:
         self.feed = None if loader is None else Feed(loader, dist.get_world_size())
         self.wrappers = private.Wrappers(model)
         self.update_claim = updates.UpdateClaim(optimizers)
-        self.own_loop = OwnLoop(model)
+        self.user_loop = UserLoop(model)
         ours = {f"(scheduler {number})": one for number, one in enumerate(schedulers)}
         ours |= {} if scaler is None else {"(scaler)": scaler}
         self.shared = SharedState(model, _with_inner(optimizers), ours | dict(replicated), state)
@@ -152,7 +152,8 @@ class Training:
         parameters = self.shared.parameters.values()
         for optimizer in self._plain_optimizers:
             optimizer.zero_grad()
-        # Those that no optimizer trains would otherwise keep the gradients of a failed try.
+        # An optimizer may have gradients of its own, but does not clear those that it does not
+        # train, which would keep the values of a failed try.
         for parameter in parameters:
             parameter.grad = None
         with self.wrappers.steady(), self.update_claim.in_passes():
@@ -167,9 +168,7 @@ class Training:
 
     def update(self, halfway: Callable[[], None]) -> None:
         """Step the optimizers and schedulers, and note when."""
-        # If the device fails to tell the time, that of the update before must not stand.
-        repair.tft_set_update_start_time(0)
-        repair.tft_set_update_start_time()
+        latest_update.note_start()
         scaler = self._own_scaler
         with updates.by_guard():
             for optimizer in self._optimizers:
@@ -180,14 +179,16 @@ class Training:
         for scheduler in self._schedulers:
             scheduler.step()
         _surface_errors()
-        repair.tft_set_update_end_time()
+        latest_update.note_end()
 
     def restore(self, snapshot: Snapshot, *, with_buffers: bool = True) -> None:
         """Undo what `compute` did to the rank's own state and to the scaler."""
         self.own.restore(snapshot, with_buffers=with_buffers)
         private.forget_unscaling(self._scaler)
 
-    def see_through(self, train_step: Callable[..., object], step: int, start: Snapshot) -> None:
+    def replay_collectives(
+        self, train_step: Callable[..., object], step: int, start: Snapshot
+    ) -> None:
         """Issue the rest of a failed step's collectives, with no meaning, to release the peers.
 
         Only the step knows what they are, so it runs again, and those issued already are skipped.

@@ -78,6 +78,15 @@ def test_the_macros_compile_away(tmp_path):
     assert "stepwatch" not in execute(["nm", "a.out"], cwd=tmp_path).stdout
 
 
+def test_a_line_can_have_two_ranges():
+    source = """
+        #include <stepwatch/stepwatch.hpp>
+        int main() { STEPWATCH_FUNCTION(); STEPWATCH_RANGE("one"); STEPWATCH_RANGE("two"); }
+    """
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    execute(["c++", *flags, f"-I{ROOT}/include", "-xc++", "-"], input=source)
+
+
 def test_a_program_has_one_recorder_under_another_installations_run(tmp_path, other_installation):
     # It pushes through the library that it links, and pops through the one that is injected.
     execute([other_installation / "bin/stepwatch", "run", "-o", tmp_path, PROGRAMS / "nvtx_client"])

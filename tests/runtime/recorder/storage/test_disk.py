@@ -196,6 +196,7 @@ def test_truncating_a_live_recording_only_ends_the_recording(tmp_path, size):
     result = record(tmp_path, f"{CUT}\n    sw.step(); cut({size}); print(sw.is_recording())")
     assert result.stdout == "False\n"
     assert result.stderr.count("\n") == result.stderr.count("was truncated") == 1
+    assert result.stderr.endswith("has stopped: the file was truncated\n")
     assert size_of(tmp_path) == size
 
 

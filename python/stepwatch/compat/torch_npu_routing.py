@@ -9,7 +9,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stepwatch import _recorder, mstx
+from stepwatch import _recorder
+from stepwatch.compat import mstx
 
 # The id of a range is torch_npu's, and below that ours.
 _OUR_IDS = 1 << 64

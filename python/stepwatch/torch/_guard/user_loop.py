@@ -16,7 +16,7 @@ _ADVICE = (
     "position from then on"
 )
 # So many gaps between steps in a row are no beginnings of epochs.
-_GAPS_OF_A_HABIT = 2
+_GAPS_OF_A_PATTERN = 2
 _MOST_SKIPPED_DRAWS = 1 << 16
 
 
@@ -37,7 +37,7 @@ def _shuffles_globally(epoch: private.Epoch) -> bool:
     return getattr(epoch.sampler, "generator", 0) is None
 
 
-def _mend_random_state(loaded: Snapshot, step: int) -> None:
+def _restore_random_state(loaded: Snapshot, step: int) -> None:
     """Undo what the loop has drawn to skip batches or epochs of a DataLoader."""
     # An epoch takes one of these unless the loop has seeded it.
     seeds = _draw_seeds(_MOST_SKIPPED_DRAWS, _generator_at(loaded))
@@ -54,7 +54,7 @@ def _mend_random_state(loaded: Snapshot, step: int) -> None:
             f"the order of the data at step {step} is lost, since the DataLoader shuffles without "
             f"`generator=`. {_ADVICE}"
         )
-    if loaded.get("gaps_with_draws", 0) < _GAPS_OF_A_HABIT:
+    if loaded.get("gaps_with_draws", 0) < _GAPS_OF_A_PATTERN:
         randomness.restore(loaded)
         # An epoch that begins at this step has to draw its seed.
         _draw_seeds(sum(one.batches_done <= 1 for one in epochs))
@@ -65,7 +65,7 @@ def _mend_random_state(loaded: Snapshot, step: int) -> None:
         )
 
 
-class OwnLoop:
+class UserLoop:
     """The guard cannot see such a loop's data, only the random state and the model's input."""
 
     def __init__(self, model: torch.nn.Module) -> None:
@@ -90,7 +90,7 @@ class OwnLoop:
         if self._was_loaded:
             self._was_loaded, self.gaps_with_draws = False, last_end.get("gaps_with_draws", 0)
             if has_drawn:
-                _mend_random_state(last_end, step)
+                _restore_random_state(last_end, step)
         elif step:
             self.gaps_with_draws = self.gaps_with_draws + 1 if has_drawn else 0
 
@@ -98,7 +98,7 @@ class OwnLoop:
     def around_passes(self, step: int, asked: int, checkpoints: Collection[int]) -> Iterator[None]:
         """Raise if a step after a rollback gets other data. The loop has prepared for `asked`."""
         if self._was_loaded and (
-            self.gaps_with_draws >= _GAPS_OF_A_HABIT
+            self.gaps_with_draws >= _GAPS_OF_A_PATTERN
             or (step != asked and not self._inputs.get(step))
         ):
             raise RuntimeError(

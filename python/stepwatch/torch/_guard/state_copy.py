@@ -10,8 +10,8 @@ import torch
 
 from stepwatch import _guard, transport
 from stepwatch.torch._guard import tensors
+from stepwatch.torch._guard.communicator import Communicator
 from stepwatch.torch._guard.shared_state import SharedState
-from stepwatch.torch._guard.team import Team
 
 
 def worker_options(name: str, interfaces: str | Sequence[str]) -> dict[str, Any] | None:
@@ -52,21 +52,25 @@ def _pieces_of(memories: Sequence[torch.Tensor]) -> Iterator[torch.Tensor]:
     return (piece for memory in memories for piece in tensors.pieces_of(memory))
 
 
-class Refill:
+class StateCopy:
     """One round of copying. A donor keeps it open until the victims have voted."""
 
     def __init__(
-        self, team: Team, state: SharedState, worker: Mapping[str, Any] | None, timeout: float
+        self,
+        comm: Communicator,
+        state: SharedState,
+        worker: Mapping[str, Any] | None,
+        timeout: float,
     ) -> None:
         """Without the arguments for a `worker`, the data goes over gloo, from one donor."""
-        self._team = team
+        self._comm = comm
         self._state = state
         self._worker = worker
         self._timeout = timeout
         self._open = contextlib.ExitStack()
         self.name = "ucx" if worker else "gloo"
         self.received = 0
-        self._has_talked = False
+        self._has_exchanged_all = False
 
     def close(self) -> None:
         """Stop serving. Nothing listens between two recoveries."""
@@ -79,17 +83,17 @@ class Refill:
     def has_left_peers_waiting(self, donors: Mapping[int, list[int]]) -> bool:
         """Tell whether `run` ended before this rank had sent and received all that is expected."""
         chosen = self.choose(donors)
-        has_part = any(self._team.rank in (victim, *some) for victim, some in chosen.items())
-        return has_part and not self._has_talked
+        has_part = any(self._comm.rank in (victim, *some) for victim, some in chosen.items())
+        return has_part and not self._has_exchanged_all
 
     def run(self, donors: Mapping[int, list[int]]) -> None:
         """Do this rank's part. `donors` is by victim."""
         donors = self.choose(donors)
-        victims = sorted(victim for victim, some in donors.items() if self._team.rank in some)
+        victims = sorted(victim for victim, some in donors.items() if self._comm.rank in some)
         if victims:
             self._give(victims)
-        elif self._team.rank in donors:
-            self._take(donors[self._team.rank])
+        elif self._comm.rank in donors:
+            self._take(donors[self._comm.rank])
 
     def _regions(
         self, memories: Sequence[torch.Tensor]
@@ -99,12 +103,12 @@ class Refill:
 
     def _give(self, victims: Sequence[int]) -> None:
         try:
-            offer = self._state.describe(with_tensors=False)
-            memories = [tensors.memory_of(part) for part in self._state.parts().values()]
+            offer, parts = self._state.offer()
+            memories = [tensors.memory_of(part) for part in parts.values()]
         except Exception:
             for victim in victims:
-                self._team.send_object(None, victim, self._timeout)
-            self._has_talked = True
+                self._comm.send_object(None, victim, self._timeout)
+            self._has_exchanged_all = True
             raise
         offer["descriptors"] = []
         if self._worker:
@@ -112,18 +116,18 @@ class Refill:
             with contextlib.suppress(transport.TransportError):
                 offer["descriptors"] = [one.descriptor for one in self._regions(memories)[1]]
         for victim in victims:
-            self._team.send_object(offer, victim, self._timeout)
+            self._comm.send_object(offer, victim, self._timeout)
             if not self._worker:
                 checksums = []
                 for piece in map(torch.Tensor.cpu, _pieces_of(memories)):
                     checksums.append(tensors.checksum(piece))
-                    self._team.send(piece, victim, self._timeout)
-                self._team.send_object(checksums, victim, self._timeout)
-        self._has_talked = True
+                    self._comm.send(piece, victim, self._timeout)
+                self._comm.send_object(checksums, victim, self._timeout)
+        self._has_exchanged_all = True
 
     def _take(self, donors: Sequence[int]) -> None:
-        offers = [self._team.receive_object(donor, self._timeout) for donor in donors]
-        self._has_talked = bool(self._worker) or None in offers
+        offers = [self._comm.receive_object(donor, self._timeout) for donor in donors]
+        self._has_exchanged_all = bool(self._worker) or None in offers
         if None in offers:
             raise transport.PeerLostError("a donor could not offer its state")
         slots = offers[0]["slots"]
@@ -136,7 +140,7 @@ class Refill:
             descriptors = [offer["descriptors"] for offer in alike]
             worker, regions = self._regions(memories)
             natives = [region._native for region in regions]
-            _guard.refill(worker._native, natives, descriptors, self._timeout)
+            _guard.copy_from_donors(worker._native, natives, descriptors, self._timeout)
         else:
             self._take_over_gloo(memories, donors[0])
         self._state.adopt(offers[0]["state"], room)
@@ -146,9 +150,9 @@ class Refill:
         checksums = []
         for piece in _pieces_of(memories):
             landing = piece if tensors.is_on_host(piece) else tensors.on_host(len(piece))
-            checksums.append(tensors.checksum(self._team.receive(landing, donor, self._timeout)))
+            checksums.append(tensors.checksum(self._comm.receive(landing, donor, self._timeout)))
             piece.copy_(landing)
-        sent = self._team.receive_object(donor, self._timeout)
-        self._has_talked = True
+        sent = self._comm.receive_object(donor, self._timeout)
+        self._has_exchanged_all = True
         if checksums != sent:
             raise transport.ChecksumError(f"what arrived from rank {donor} is not what it sent")

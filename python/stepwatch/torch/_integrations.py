@@ -45,9 +45,9 @@ def _watch_triton(triton: Any) -> None:
 
 @guarded("torch_npu's annotations")
 def _route_mstx(torch_npu: Any) -> None:
-    from stepwatch.torch import _mstx
+    from stepwatch.compat import torch_npu_routing
 
-    _mstx.route(torch_npu.npu.mstx)
+    torch_npu_routing.route(torch_npu.npu.mstx)
     _recorder.find_profiler()
 
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-import hashlib
 import itertools
 import os
 import secrets
-import socket
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,13 +29,6 @@ _SHARED_MEMORY = Path("/dev/shm")
 _LIFE_CHECK_SECONDS = 0.02
 
 
-def _host_key() -> int:
-    name = os.fsencode(socket.gethostname())
-    with contextlib.suppress(OSError):
-        name += Path("/proc/sys/kernel/random/boot_id").read_bytes()
-    return int.from_bytes(hashlib.sha256(name).digest()[:7], "little")
-
-
 def restart_count() -> int:
     """Return how often torchrun has restarted the job."""
     return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
@@ -54,22 +45,22 @@ def init_process_group(backend: str | None = None, **options: Any) -> None:
     dist.init_process_group(backend, store=store, rank=rank, world_size=world_size, **options)
 
 
-class Broken(Exception):
+class CommunicationError(Exception):
     """A rank is gone, or has not answered in time."""
 
 
 @contextlib.contextmanager
-def _talking() -> Iterator[None]:
+def _communicating() -> Iterator[None]:
     try:
         # Sends and receives in a step would leave its waits unknown.
         with private.unrecorded():
             yield
     except RuntimeError as error:
-        raise Broken(str(error)) from error
+        raise CommunicationError(str(error)) from error
 
 
-class Team:
-    """All ranks of the job. It works without their devices."""
+class Communicator:
+    """The guard's own connection to all ranks of the job. It works without their devices."""
 
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
@@ -83,25 +74,24 @@ class Team:
         self._last_posted = 0
         self._last_read = 0
         self._host: _guard.HostVote | None = None
-        self._neighbours: list[int] = []
+        self._local_ranks: list[int] = []
         # Those that vote over gloo.
         self._leaders = list(range(self.size))
-        self._hosts = self.gather(_host_key())
+        self._hosts = self.gather(_guard.host_key())
         self._meet_on_host()
-        self._is_leader = self.rank in self._leaders
 
     def _meet_on_host(self) -> None:
         hosts = self._hosts
         members = [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
         path = (
-            _SHARED_MEMORY / f"stepwatch-{self.greatest([secrets.randbits(63)])[0]:x}-{members[0]}"
+            _SHARED_MEMORY / f"stepwatch-{self.all_max([secrets.randbits(63)])[0]:x}-{members[0]}"
         )
         vote = None
         with contextlib.suppress(RuntimeError):
             vote = _guard.HostVote(str(path), members.index(self.rank), len(members))
             vote.cast(0)
         try:
-            self.greatest([0])
+            self.all_max([0])
         finally:
             with contextlib.suppress(OSError):
                 path.unlink()
@@ -109,22 +99,22 @@ class Team:
         has_met = False
         with contextlib.suppress(RuntimeError):
             has_met = vote is not None and vote.result(0) is not None
-        if not self.greatest([not has_met])[0]:
-            self._host, self._neighbours = vote, members
+        if not self.all_max([not has_met])[0]:
+            self._host, self._local_ranks = vote, members
             self._leaders = sorted({host: rank for rank, host in enumerate(hosts)}.values())
 
-    def greatest(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
+    def all_max(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
         """Return the maximum of each over all ranks. Without `timeout`, the job's own holds."""
-        return self._greatest_among(range(self.size), values, timeout)
+        return self._max_among(range(self.size), values, timeout)
 
-    def _greatest_among(
+    def _max_among(
         self, ranks: Sequence[int], values: Sequence[int], timeout: float | None
     ) -> list[int]:
         # gloo's all-reduce goes round a ring. This takes log2(ranks) hops.
         ours = torch.tensor(values, dtype=torch.int64, device="cpu")
         theirs, limit = torch.empty_like(ours), timedelta(seconds=timeout or 0)
         place, distance = bisect.bisect_left(ranks, self.rank), 1
-        with _talking():
+        with _communicating():
             while distance < len(ranks):
                 arriving = self._gloo.recv([theirs], ranks[place - distance], _VOTE_TAG)
                 self._gloo.send([ours], ranks[(place + distance) % len(ranks)], _VOTE_TAG).wait(
@@ -135,12 +125,12 @@ class Team:
                 distance *= 2
         return ours.tolist()
 
-    def _greatest_on_host(self, value: int, timeout: float | None) -> int:
+    def _max_on_host(self, value: int, timeout: float | None) -> int:
         if self._host is None:
             return value
         deadline = time.monotonic() + (timeout or self._job_seconds)
         self._host.cast(value)
-        with _talking():
+        with _communicating():
             while (result := self._host.result(_LIFE_CHECK_SECONDS)) is None:
                 if time.monotonic() > deadline:
                     raise RuntimeError("a rank has not voted in time")
@@ -149,18 +139,18 @@ class Team:
     @staticmethod
     def wait(work: Any, timeout: float | None) -> None:
         """Wait for a collective of gloo."""
-        with _talking():
+        with _communicating():
             work.wait(timedelta(seconds=timeout or 0))
 
     def gather(self, value: int, timeout: float | None = None) -> list[int]:
         """Return each rank's value, which is not negative."""
-        return self.greatest([value * (rank == self.rank) for rank in range(self.size)], timeout)
+        return self.all_max([value * (rank == self.rank) for rank in range(self.size)], timeout)
 
     def broadcast(self, text: str, root: int) -> str:
         """Return a short text of one rank."""
         data = text.encode(errors="replace") if self.rank == root else b""
-        (size,) = self.greatest([len(data)])
-        return bytes(self.greatest(list(data.ljust(size, b"\0")))).decode()
+        (size,) = self.all_max([len(data)])
+        return bytes(self.all_max(list(data.ljust(size, b"\0")))).decode()
 
     def is_on_one_host(self, ranks: Iterable[int]) -> bool:
         """Tell whether these ranks share their memory."""
@@ -168,7 +158,7 @@ class Team:
 
     def post(self, report: Report) -> None:
         """Leave a report for the next vote, where it is found even if this rank dies."""
-        with _talking():
+        with _communicating():
             self._last_posted = self._store.add("reports", 1)
             self._store.set(str(self._last_posted), report.encode())
 
@@ -176,11 +166,11 @@ class Team:
         """Wait for all ranks, and return what they have posted since the last vote."""
         waiting = _recorder.collective_start("vote")
         try:
-            last = self._greatest_on_host(self._last_posted, timeout)
+            last = self._max_on_host(self._last_posted, timeout)
             if len(self._leaders) > 1:
-                if self._is_leader:
-                    (last,) = self._greatest_among(self._leaders, [last], timeout)
-                last = self._greatest_on_host(last, timeout)
+                if self.rank in self._leaders:
+                    (last,) = self._max_among(self._leaders, [last], timeout)
+                last = self._max_on_host(last, timeout)
         finally:
             _recorder.range_end(waiting)
         return self._read_up_to(last, timeout or 60) if last > self._last_read else []
@@ -189,27 +179,29 @@ class Team:
         """Return the ranks of this host that have ended without a word."""
         host = self._host
         return [
-            rank for place, rank in enumerate(self._neighbours) if host and host.has_died(place)
+            rank for place, rank in enumerate(self._local_ranks) if host and host.has_died(place)
         ]
 
-    def salvage(self) -> list[Report]:
+    def read_remaining_reports(self) -> list[Report]:
         """Return what has been posted since the last vote, if the store is still there."""
         try:
-            with _talking():
+            with _communicating():
                 return self._read_up_to(self._store.add("reports", 0), timeout=5)
-        except Broken:
+        except CommunicationError:
             return []
 
     def _read_up_to(self, last: int, timeout: float) -> list[Report]:
         keys = [str(number + 1) for number in range(self._last_read, last)]
-        with _talking():
+        with _communicating():
             self._store.wait(keys, timedelta(seconds=timeout))
             found = [self._store.get(key) for key in keys]
         self._last_read = last
         try:
             return [Report.decode(data, self.size) for data in found]
         except (ValueError, RecursionError) as error:
-            raise Broken("the job's store holds a report that no rank has written") from error
+            raise CommunicationError(
+                "the job's store holds a report that no rank has written"
+            ) from error
 
     def prepare_restart(self) -> None:
         """Keep the next processes from finding these ones' addresses in torchrun's store."""
@@ -220,12 +212,12 @@ class Team:
 
     def send(self, data: torch.Tensor, rank: int, timeout: float) -> None:
         """Send a tensor on the host."""
-        with _talking():
+        with _communicating():
             self._gloo.send([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
 
     def receive(self, data: torch.Tensor, rank: int, timeout: float) -> torch.Tensor:
         """Fill a tensor on the host, and return it."""
-        with _talking():
+        with _communicating():
             self._gloo.recv([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
         return data
 
@@ -241,16 +233,16 @@ class Team:
         return plain.loads(tensors.to_bytes(self.receive(tensors.on_host(size), rank, timeout)))
 
     @contextlib.contextmanager
-    def severing_after(self, seconds: float) -> Iterator[None]:
+    def aborting_after(self, seconds: float) -> Iterator[None]:
         """Put a deadline on collectives that have none of ours."""
-        timer = threading.Timer(seconds, self.sever)
+        timer = threading.Timer(seconds, self.abort)
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
 
-    def sever(self) -> None:
+    def abort(self) -> None:
         """End all process groups of this rank, so that nobody waits for it. For any thread."""
         if self._host is not None:
             self._host.break_off()
