@@ -56,14 +56,15 @@ stepwatch_layer(output PUBLIC table PRIVATE sqlite json ZLIB::ZLIB)
 stepwatch_layer(analysis PUBLIC model table output PRIVATE boost_math)
 stepwatch_layer(export PUBLIC analysis PRIVATE format sqlite)
 stepwatch_layer(compat PUBLIC analysis)
-stepwatch_layer(app PUBLIC table PRIVATE format import analysis export compat)
-set_source_files_properties(src/app/messages.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+stepwatch_layer(engine PUBLIC import output PRIVATE ZLIB::ZLIB)
+stepwatch_layer(commands PUBLIC engine PRIVATE analysis export compat)
+set_source_files_properties(src/engine/messages.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS STEPWATCH_VERSION="${PROJECT_VERSION}")
 stepwatch_embed(stepwatch_compat src/compat/msprof/notebook)
-stepwatch_embed(stepwatch_analysis web)
+stepwatch_embed(stepwatch_output web)
 
 include(cmake/Transport.cmake)
-target_link_libraries(stepwatch_app PRIVATE stepwatch_transport ${CMAKE_DL_LIBS})
+
 file(GLOB guard_sources CONFIGURE_DEPENDS src/runtime/guard/*.cpp)
 stepwatch_shareable(stepwatch_guard STATIC ${guard_sources})
 stepwatch_include_layers(stepwatch_guard PUBLIC base runtime/guard)
@@ -80,8 +81,9 @@ stepwatch_include_layers(stepwatch PRIVATE cli)
 target_compile_options(stepwatch PRIVATE $<$<CONFIG:Release>:-O1>)
 stepwatch_embed(stepwatch src/cli/shells)
 target_compile_definitions(stepwatch PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stepwatch PRIVATE stepwatch_options stepwatch_app CLI11::CLI11)
-set_source_files_properties(src/app/installation.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+target_link_libraries(stepwatch PRIVATE stepwatch_options stepwatch_commands stepwatch_format
+  stepwatch_transport CLI11::CLI11 ${CMAKE_DL_LIBS})
+set_source_files_properties(src/cli/installation.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}")
 install(TARGETS stepwatch DESTINATION "${executable_destination}" COMPONENT stepwatch)
 install(FILES src/cli/shells/completion.bash RENAME stepwatch

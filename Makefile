@@ -39,7 +39,7 @@ ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src web python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo dev check test test-all soak fuzz wheel check-packages check-format lint format \
+.PHONY: build demo dev generate check test test-all soak fuzz wheel check-packages check-format lint format \
   bench clean sanitized programs ports
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -57,13 +57,17 @@ dev: .venv/.test
 	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS=-fpch-preprocess -DCMAKE_LINKER_TYPE=MOLD
 	cmake --build build/dev
 
+# After a change to a command's options or tables: Python's functions, and docs/tables.md.
+generate: dev .venv/.lint
+	$(ON_DEV) .venv/bin/python tools/generate.py
+
 # After each edit. It needs no PyTorch, which the guard's tests import even to be collected.
 check: check-format dev
 	build/dev/tests/unit_tests --gtest_brief=1
 	$(ON_DEV) $(call in_parallel,not (slow or release_only or browser)) --ignore=tests/runtime/guard
 
 # What CI runs: every component, as it is installed.
-test: .venv/.torch build sanitized programs
+test: .venv/.torch .venv/.lint build sanitized programs
 	tools/system_packages.sh browser
 	tools/system_packages.sh tidy
 	$(ASAN) build/sanitize/tests/unit_tests --gtest_brief=1
@@ -107,6 +111,7 @@ check-format: .venv/.lint
 	@printf '%s\n' $(CXX_FILES) | xargs -P $(JOBS) -n 50 clang-format-22 --dry-run --Werror
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
+	.venv/bin/python tools/lint_web.py
 
 # mypy reads PyTorch's types. clang-tidy needs the compiler's flags, but no build.
 lint: check-format .venv/.torch

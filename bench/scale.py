@@ -11,32 +11,31 @@ from measure import STEPWATCH, Command, run_once, show_cost, show_figure, side_b
 from overhead import RECORDER, scratch
 from showing import large_job
 from stepwatch import _analysis
-from stepwatch._spread import tasks
+from stepwatch._distributed import tasks
 
 RANKS = 10_000
 STEPS = 20
-ORDERS = 512
+TASKS = 512
 
 
 def show_digests(job: Path, whole_s: float) -> None:
     """Do in turn what the workers of a cluster would, and time each part."""
     paths, base = [os.fsencode(job)], bytes(Path.cwd())
-    filters = _analysis.Filters("", "all", "all", [], [], [], 1)
-    gathering = _analysis.Gathering(paths, filters, False, [tasks.list_files(paths, base)])
-    shares = [tasks.digest(order, base) for _, order in gathering.next_errands(ORDERS)]
+    request = _analysis.make_request("summary", {"path": paths})
+    coordinator = _analysis.Coordinator(request)
+    coordinator.next_input()
+    coordinator.take_listings([tasks.list_files(paths, base)])
+    parts = [tasks.run(task, base) for _, task in coordinator.next_tasks(TASKS)]
     start = time.process_time()
-    while len(shares) > 1:
-        starts = range(0, len(shares), tasks.FAN_IN)
-        shares = [tasks.merge(*shares[i : i + tasks.FAN_IN]) for i in starts]
+    whole = tasks.merge_as_tree(parts, lambda groups: [tasks.merge(*group) for group in groups])
     merged = time.process_time()
-    gathering.take(shares[0])
-    _analysis.summary(paths, filters, gathering)
+    coordinator.take(whole)
+    coordinator.next_input()
+    _analysis.run(request, coordinator)
     concluded = time.process_time()
-    show_figure("digest of a rank", len(shares[0]) / RANKS / 1000, " kB")
-    show_figure(
-        "  over its trace", len(shares[0]) / sum(f.stat().st_size for f in job.iterdir()), "x"
-    )
-    show_figure(f"merging {ORDERS} shares as a tree, CPU", merged - start, " s")
+    show_figure("digest of a rank", len(whole) / RANKS / 1000, " kB")
+    show_figure("  over its trace", len(whole) / sum(f.stat().st_size for f in job.iterdir()), "x")
+    show_figure(f"merging {TASKS} partial results as a tree, CPU", merged - start, " s")
     show_figure("  over a local summary", (merged - start) / whole_s, "x")
     show_figure("the client's part, CPU", concluded - merged, " s")
 

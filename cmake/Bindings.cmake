@@ -24,7 +24,7 @@ endfunction()
 # This one goes into training jobs, and so needs no other library.
 stepwatch_python_module(guard stepwatch_guard)
 target_link_options(_guard PRIVATE ${own_runtime})
-stepwatch_python_module(analysis stepwatch_app)
+stepwatch_python_module(analysis stepwatch_commands)
 if(TARGET nanobind-static)
   stepwatch_unity(nanobind-static)
 endif()

@@ -79,9 +79,14 @@ function themeButton() {
   return button;
 }
 
+function allSections() {
+  const [index, comparison, base, run] = ['index-data', 'comparison-data', 'base-data', 'run-data'].map(readData);
+  if (index) return anyTablesSections(index, readData('tables-data'));
+  return comparison ? comparisonSections(comparison, base, run) : summarySections(run);
+}
+
 function showPage() {
-  const [comparison, base, run] = ['comparison-data', 'base-data', 'run-data'].map(readData);
-  const main = html('main', {}, comparison ? comparisonSections(comparison, base, run) : summarySections(run));
+  const main = html('main', {}, allSections());
   const links = [...main.querySelectorAll('[data-title]')].map(part => linkTo(part.id, part.dataset.title));
   document.body.append(
       html('header', {}, html('strong', {}, 'stepwatch'), html('nav', {'aria-label': 'Sections'}, links), themeButton()), main);

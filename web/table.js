@@ -74,7 +74,7 @@ class SortedTable {
     const found = new Set();
     for (const row of this.rows) {
       const name = this.columns[0].value(row);
-      if (isKnown(name) ? String(name) !== this.query : !name.toLowerCase().includes(this.query)) continue;
+      if (isKnown(name) ? String(name) !== this.query : !(name ?? '').toLowerCase().includes(this.query)) continue;
       for (let outer = row; outer; outer = outer.parent) found.add(outer);
     }
     return found;

@@ -52,32 +52,51 @@ if TYPE_CHECKING:
     from stepwatch import repair as repair
     from stepwatch import torch as torch
     from stepwatch import transport as transport
-    from stepwatch._commands import compare, summary
-    from stepwatch._results import Comparison, Report
+    from stepwatch._commands import (
+        Comparison,
+        ExportResult,
+        MemoryResult,
+        Report,
+        StatusResult,
+        cluster,
+        compare,
+        export,
+        memory,
+        status,
+        summary,
+    )
+    from stepwatch._results import Result
     from stepwatch._table import Table
 
 __all__ = [
     "Comparison",
     "Error",
+    "ExportResult",
     "InputError",
     "Level",
     "LostInputWarning",
+    "MemoryResult",
     "OutputError",
     "Report",
+    "Result",
+    "StatusResult",
     "Stream",
     "Subscription",
     "Table",
     "UsageError",
     "__version__",
+    "cluster",
     "collective_start",
     "compare",
     "domain_create",
     "domain_destroy",
+    "export",
     "heap_register",
     "heap_unregister",
     "is_recording",
     "level",
     "mark",
+    "memory",
     "memory_usage",
     "now",
     "range",
@@ -92,6 +111,7 @@ __all__ = [
     "set_level",
     "set_rank",
     "start",
+    "status",
     "step",
     "step_end",
     "stop",
@@ -103,22 +123,17 @@ __all__ = [
 # These are imported on first use, so that a job that only records loads neither PyTorch nor the
 # libraries that reading needs.
 _SUBMODULES = ("mstx", "npu_utils", "repair", "torch", "transport")
-_HOMES = {
-    "summary": "_commands",
-    "compare": "_commands",
-    "Report": "_results",
-    "Comparison": "_results",
-    "Table": "_table",
-}
+_HOMES = {"Result": "_results", "Table": "_table"}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return importlib.import_module(f"stepwatch.{name}")
-        if name in _HOMES:
-            return getattr(importlib.import_module(f"stepwatch.{_HOMES[name]}"), name)
+        if name in __all__:
+            home = _HOMES.get(name, "_commands")
+            return getattr(importlib.import_module(f"stepwatch.{home}"), name)
         raise AttributeError(f"module 'stepwatch' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return [*globals(), *_HOMES]
+        return [*{*globals(), *__all__}]

@@ -1,63 +1,184 @@
-"""`summary` and `compare`, with the options of the command line."""
+"""A function for each command. `make generate` writes this file from src/commands."""
 
-import operator
-import os
-import re
-import warnings
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeVar, get_args
+from typing import Literal
 
-from stepwatch import _analysis
-from stepwatch._errors import LostInputWarning, UsageError
-from stepwatch._results import Comparison, Format, Path, Report, encode_path
-from stepwatch._spread import AnyExecutor, gather
+from stepwatch import _options
+from stepwatch._distributed import AnyExecutor
+from stepwatch._options import Ids, Path, Texts
+from stepwatch._results import Result, TableOfResult
 
-Ids = str | SupportsIndex | Iterable[SupportsIndex] | None
-Texts = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
-Result = TypeVar("Result", Report, Comparison)
+
+class StatusResult(Result):
+    """The result of `status`."""
+
+    job = TableOfResult()
+    groups = TableOfResult()
+    ranks = TableOfResult()
+    open_ranges = TableOfResult()
+    recoveries = TableOfResult()
+
+
+class Report(Result):
+    """The result of `summary`."""
+
+    verdict = TableOfResult()
+    stragglers = TableOfResult()
+    stalls = TableOfResult()
+    ranks = TableOfResult()
+    steps = TableOfResult()
+    totals = TableOfResult()
+    ranges = TableOfResult()
+    marks = TableOfResult()
+    kernels = TableOfResult()
+    launches = TableOfResult()
+    launch_shapes = TableOfResult()
+    open_ranges = TableOfResult()
+    recoveries = TableOfResult()
+    step_ranges = TableOfResult()
+
+
+class MemoryResult(Result):
+    """The result of `memory`."""
+
+    ranks = TableOfResult()
+    pools = TableOfResult()
+    steps = TableOfResult()
+    unreleased = TableOfResult()
+
+
+class Comparison(Result):
+    """The result of `compare`."""
+
+    base = TableOfResult()
+    new = TableOfResult()
+    step = TableOfResult()
+    ranges = TableOfResult()
+    kernels = TableOfResult()
+
+
+class ExportResult(Result):
+    """The result of `export`."""
+
+    written = TableOfResult()
+    clocks = TableOfResult()
+
+
+def status(
+    paths: Path | Iterable[Path],
+    *more_paths: Path,
+    format: Literal["text", "json", "csv", "sqlite", "html"] | None = None,
+    output: Path | None = None,
+    top: int | None = None,
+    run: str | None = None,
+    ranks: Ids | None = None,
+    jobs: int | None = None,
+    executor: "AnyExecutor | None" = None,
+) -> StatusResult:
+    """Show where each rank is now, or was when it died.
+
+    Args:
+        paths: Recordings, or folders to search for them.
+        format: The form of the result [default: text, or what the name after -o suggests].
+        output: The file to write; for all tables as CSV, a folder.
+        top: Rows in each section of the text [default: 10].
+        run: Of recordings, this run [default: the latest that runs, else the latest].
+        ranks: Only these ranks, like 0-3,7 [default: all].
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
+    """
+    options = {
+        "path": _options.paths(paths, more_paths),
+        "format": _options.text(format),
+        "output": _options.path(output),
+        "top": _options.integer(top),
+        "run": _options.text(run),
+        "ranks": _options.ids(ranks),
+        "jobs": _options.integer(jobs),
+    }
+    return StatusResult("status", options, executor)
 
 
 def summary(
     paths: Path | Iterable[Path],
     *more_paths: Path,
-    ranks: Ids = None,
-    steps: Ids = None,
-    domain: Texts = None,
-    name: Texts = None,
-    as_range: Texts = None,
-    run: str | None = None,
-    jobs: int | None = None,
-    top: int = 10,
-    format: Format | None = None,
+    format: Literal["text", "json", "csv", "sqlite", "html"] | None = None,
     output: Path | None = None,
+    top: int | None = None,
+    run: str | None = None,
+    domain: Texts | None = None,
+    name: Texts | None = None,
+    ranks: Ids | None = None,
+    steps: Ids | None = None,
+    as_range: Texts | None = None,
+    jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Report:
-    """Name the slow rank, and find what each step, range and kernel cost.
+    """Name the slow rank, and show what each step, range and kernel cost.
 
     Args:
         paths: Recordings, profiles, or folders to search for them.
-        ranks, steps: Only these, as `"0-3,7"`, a number, or numbers such as `range(10, 20)`.
-        domain: List only ranges and marks of these domains.
-        name: List only names that contain a match of one of these expressions.
-        as_range: Count operators or launches that match as ranges.
-        run: Of recordings, the run or attempt with this id. By default the latest that is running,
-            or else the latest.
-        jobs: Files to read at once. By default one for each processor.
-        top: Rows in each section of the text.
-        format, output: Also save the report, as `Report.save` does.
-        executor: A Dask client or a `concurrent.futures` executor, whose workers do the reading.
-
-    Raises UsageError, InputError or OutputError, and warns with LostInputWarning. Other threads
-    run meanwhile, and Ctrl-C stops it.
+        format: The form of the result [default: text, or what the name after -o suggests].
+        output: The file to write; for all tables as CSV, a folder.
+        top: Rows in each section of the text [default: 10].
+        run: Of recordings, this run [default: the latest that runs, else the latest].
+        domain: Only ranges and marks of this domain.
+        name: Only names that contain a match.
+        ranks: Only these ranks, like 0-3,7 [default: all].
+        steps: Only these steps, like 10-20 [default: all].
+        as_range: Count matching operators or launches as ranges.
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
-    given = [paths] if isinstance(paths, str | bytes | os.PathLike) else list(paths)
-    encoded = [encode_path(path) for path in (*given, *more_paths)]
-    if not encoded:
-        raise UsageError("no path was given")
-    _check_output(format, output, top)
-    filters = _filters(run, ranks, steps, domain, name, as_range, jobs)
-    gathering = None if executor is None else gather(executor, encoded, filters, with_memory=True)
-    return _deliver(Report(*_analysis.summary(encoded, filters, gathering), top), format, output)
+    options = {
+        "path": _options.paths(paths, more_paths),
+        "format": _options.text(format),
+        "output": _options.path(output),
+        "top": _options.integer(top),
+        "run": _options.text(run),
+        "domain": _options.texts(domain),
+        "name": _options.texts(name),
+        "ranks": _options.ids(ranks),
+        "steps": _options.ids(steps),
+        "as_range": _options.texts(as_range),
+        "jobs": _options.integer(jobs),
+    }
+    return Report("summary", options, executor)
+
+
+def memory(
+    paths: Path | Iterable[Path],
+    *more_paths: Path,
+    format: Literal["text", "json", "csv", "sqlite", "html"] | None = None,
+    output: Path | None = None,
+    top: int | None = None,
+    run: str | None = None,
+    ranks: Ids | None = None,
+    jobs: int | None = None,
+    executor: "AnyExecutor | None" = None,
+) -> MemoryResult:
+    """Show the peaks, growth and leaks of recorded memory.
+
+    Args:
+        paths: Recordings, or folders to search for them.
+        format: The form of the result [default: text, or what the name after -o suggests].
+        output: The file to write; for all tables as CSV, a folder.
+        top: Rows in each section of the text [default: 10].
+        run: Of recordings, this run [default: the latest that runs, else the latest].
+        ranks: Only these ranks, like 0-3,7 [default: all].
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
+    """
+    options = {
+        "path": _options.paths(paths, more_paths),
+        "format": _options.text(format),
+        "output": _options.path(output),
+        "top": _options.integer(top),
+        "run": _options.text(run),
+        "ranks": _options.ids(ranks),
+        "jobs": _options.integer(jobs),
+    }
+    return MemoryResult("memory", options, executor)
 
 
 def compare(
@@ -65,89 +186,135 @@ def compare(
     new: Path,
     *,
     fail_above: str | float | None = None,
-    ranks: Ids = None,
-    steps: Ids = None,
-    domain: Texts = None,
-    name: Texts = None,
-    as_range: Texts = None,
+    format: Literal["text", "json", "csv", "sqlite", "html"] | None = None,
+    output: Path | None = None,
+    top: int | None = None,
     base_run: str | None = None,
     new_run: str | None = None,
+    domain: Texts | None = None,
+    name: Texts | None = None,
+    ranks: Ids | None = None,
+    steps: Ids | None = None,
+    as_range: Texts | None = None,
     jobs: int | None = None,
-    top: int = 10,
-    format: Format | None = None,
-    output: Path | None = None,
+    executor: "AnyExecutor | None" = None,
 ) -> Comparison:
-    """Find what changed between two runs.
+    """Show what changed between two runs.
 
-    `fail_above` is a percentage such as `"5%"`, and decides `Comparison.is_regression`. The rest is
-    as for `summary`.
+    Args:
+        base: The profile or folder of the earlier run.
+        new: That of the later run.
+        fail_above: Exit with 4 if a step grew by more, beyond the noise.
+        format: The form of the result [default: text, or what the name after -o suggests].
+        output: The file to write; for all tables as CSV, a folder.
+        top: Rows in each section of the text [default: 10].
+        base_run: Of recordings in BASE, this run [default: the latest that runs, else the latest].
+        new_run: The same for NEW.
+        domain: Only ranges and marks of this domain.
+        name: Only names that contain a match.
+        ranks: Only these ranks, like 0-3,7 [default: all].
+        steps: Only these steps, like 10-20 [default: all].
+        as_range: Count matching operators or launches as ranges.
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
-    _check_output(format, output, top)
-    filters = _filters(new_run, ranks, steps, domain, name, as_range, jobs)
-    limit = None if fail_above is None else str(fail_above)
-    found = _analysis.compare(encode_path(base), encode_path(new), limit, base_run or "", filters)
-    return _deliver(Comparison(*found, top), format, output)
+    options = {
+        "base": _options.path(base),
+        "new": _options.path(new),
+        "fail_above": _options.text(fail_above),
+        "format": _options.text(format),
+        "output": _options.path(output),
+        "top": _options.integer(top),
+        "base_run": _options.text(base_run),
+        "new_run": _options.text(new_run),
+        "domain": _options.texts(domain),
+        "name": _options.texts(name),
+        "ranks": _options.ids(ranks),
+        "steps": _options.ids(steps),
+        "as_range": _options.texts(as_range),
+        "jobs": _options.integer(jobs),
+    }
+    return Comparison("compare", options, executor)
 
 
-def _filters(
-    run: str | None,
-    ranks: Ids,
-    steps: Ids,
-    domain: Texts,
-    name: Texts,
-    as_range: Texts,
-    jobs: int | None,
-) -> _analysis.Filters:
-    if jobs is not None and not 1 <= jobs <= 4096:
-        raise UsageError(f"jobs must be from 1 to 4096, not {jobs}")
-    selections = _selection(ranks), _selection(steps)
-    return _analysis.Filters(
-        run or "", *selections, _texts(domain), _texts(name), _texts(as_range), jobs or 0
-    )
+def export(
+    paths: Path | Iterable[Path],
+    *more_paths: Path,
+    to: Literal["perfetto", "ascend-db"] | None = None,
+    output: Path,
+    run: str | None = None,
+    ranks: Ids | None = None,
+    steps: Ids | None = None,
+    as_range: Texts | None = None,
+    jobs: int | None = None,
+    executor: "AnyExecutor | None" = None,
+) -> ExportResult:
+    """Write a run for Perfetto, or for Ascend's tools.
+
+    Args:
+        paths: Recordings, profiles, or folders to search for them.
+        to: The format to write [default: perfetto].
+        output: The file, compressed if it ends in .gz; for ascend-db, a new folder.
+        run: Of recordings, this run [default: the latest that runs, else the latest].
+        ranks: Only these ranks, like 0-3,7 [default: all].
+        steps: Only these steps, like 10-20 [default: all].
+        as_range: Count matching operators or launches as ranges.
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
+    """
+    options = {
+        "path": _options.paths(paths, more_paths),
+        "to": _options.text(to),
+        "output": _options.path(output),
+        "run": _options.text(run),
+        "ranks": _options.ids(ranks),
+        "steps": _options.ids(steps),
+        "as_range": _options.texts(as_range),
+        "jobs": _options.integer(jobs),
+    }
+    return ExportResult("export", options, executor)
 
 
-def _selection(ids: Ids) -> str:
-    if ids is None or isinstance(ids, str):
-        return "all" if ids is None else ids
-    if isinstance(ids, range) and ids and ids.step == 1 and ids.start >= 0:
-        return f"{ids[0]}-{ids[-1]}"
-    numbers = sorted(map(operator.index, ids if isinstance(ids, Iterable) else [ids]))
-    if not numbers or numbers[0] < 0:
-        raise UsageError(f"{ids!r} selects no ranks or steps; they count from 0")
-    spans: list[list[int]] = []
-    for number in numbers:
-        if not spans or number > spans[-1][1] + 1:
-            spans.append([number, number])
-        spans[-1][1] = number
-    return ",".join(f"{first}-{last}" for first, last in spans)
+def cluster(
+    profiling_path: Path,
+    *,
+    mode: str | None = None,
+    output_path: Path | None = None,
+    export_type: Literal["db", "text", "notebook"] | None = None,
+    rank_list: Ids | None = None,
+    step_id: int | None = None,
+    mstx_form: Literal["classic", "current"] | None = None,
+    exclude_op_name: bool = False,
+    top_num: str | int | None = None,
+    jobs: int | None = None,
+    executor: "AnyExecutor | None" = None,
+) -> Result:
+    """Run recipes of msprof-analyze on Ascend databases.
 
-
-def _texts(texts: Texts) -> list[str]:
-    if texts is None:
-        return []
-    return [_text(text) for text in ([texts] if isinstance(texts, str | re.Pattern) else texts)]
-
-
-def _text(text: str | re.Pattern[str]) -> str:
-    if not isinstance(text, re.Pattern):
-        return text
-    flags = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-    return "".join(f"(?{key})" for key, flag in flags.items() if text.flags & flag) + text.pattern
-
-
-def _check_output(format: Format | None, output: Path | None, top: int) -> None:
-    if top < 1:
-        raise UsageError(f"top must be at least 1, not {top}")
-    if format is not None and format not in get_args(Format):
-        raise UsageError(f"format must be one of {', '.join(get_args(Format))}, not {format!r}")
-    if format is not None and output is None:
-        raise UsageError("format needs an output; the result itself has to_dict() and to_html()")
-
-
-def _deliver(result: Result, format: Format | None, output: Path | None) -> Result:
-    if output is not None:
-        result.save(output, format)
-    if result.lost_input:
-        lost = (row for row in result.warnings if row["code"] in ("unreadable_file", "cut_short"))
-        warnings.warn("\n".join(row["message"] for row in lost), LostInputWarning, stacklevel=3)
-    return result
+    Args:
+        profiling_path: The folder of profiles.
+        mode: One or more recipes, with commas: mstx_sum, cluster_time_summary, slow_rank,
+            compute_op_sum, hccl_sum, cann_api_sum.
+        output_path: Where cluster_analysis_output goes [default: the input].
+        export_type: The form of the files [default: db].
+        rank_list: Only these ranks, like 0-3,7 [default: all].
+        step_id: Only this step; -1 is all of them [default: -1].
+        mstx_form: current is that of msprof-analyze 26.1 [default: classic].
+        exclude_op_name: compute_op_sum: leave out the table by operator name.
+        top_num: hccl_sum: how many operators to list [default: 15].
+        jobs: Files to read at once [default: one for each processor].
+        executor: A Dask client or a `concurrent.futures` executor that does the reading.
+    """
+    options = {
+        "profiling_path": _options.path(profiling_path),
+        "mode": _options.text(mode),
+        "output_path": _options.path(output_path),
+        "export_type": _options.text(export_type),
+        "rank_list": _options.ids(rank_list),
+        "step_id": _options.integer(step_id),
+        "mstx_form": _options.text(mstx_form),
+        "exclude_op_name": _options.flag(exclude_op_name),
+        "top_num": _options.text(top_num),
+        "jobs": _options.integer(jobs),
+    }
+    return Result("cluster", options, executor)

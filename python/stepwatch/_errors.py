@@ -1,4 +1,4 @@
-"""What `summary` and `compare` raise."""
+"""What the commands raise."""
 
 
 class Error(Exception):

@@ -1,50 +1,63 @@
-"""The results of `summary` and `compare`."""
+"""What the commands return."""
 
 import html
 import json
-import os
-from typing import TYPE_CHECKING, Any, Literal, overload
+import warnings
+from typing import Any, Literal, overload
 
-from stepwatch._errors import UsageError
+from stepwatch import _analysis
+from stepwatch._distributed import AnyExecutor, distribute
+from stepwatch._errors import LostInputWarning, UsageError
+from stepwatch._options import Path, encode_path
 from stepwatch._table import Table
 
-if TYPE_CHECKING:
-    from stepwatch import _analysis
-
-Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Format = Literal["text", "json", "csv", "sqlite", "html"]
 
-
-def encode_path(path: Path) -> bytes:
-    encoded = os.fsencode(path)
-    if not encoded or b"\0" in encoded:
-        raise UsageError(f"{path!r} is not a path")
-    return encoded
+_USUAL_TOP = 10
 
 
-class _TableOfResult:
+class TableOfResult:
     """An attribute that gives the table of its name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     @overload
-    def __get__(self, result: None, owner: type) -> "_TableOfResult": ...
+    def __get__(self, result: None, owner: type) -> "TableOfResult": ...
     @overload
-    def __get__(self, result: "_Result", owner: type) -> Table: ...
-    def __get__(self, result: "_Result | None", owner: type) -> "Table | _TableOfResult":
+    def __get__(self, result: "Result", owner: type) -> Table: ...
+    def __get__(self, result: "Result | None", owner: type) -> "Table | TableOfResult":
         return self if result is None else result.table(self._name)
 
 
-class _Result:
-    warnings = _TableOfResult()
+class Result:
+    """What a command found. It prints as the command's text, and Jupyter shows its page."""
 
-    def __init__(self, native: "_analysis.Result", lost_input: bool, top: int) -> None:
-        self._native = native
-        self._top = top
+    warnings = TableOfResult()
+
+    def __init__(
+        self, command: str, options: dict[str, list[bytes]], executor: "AnyExecutor | None"
+    ) -> None:
+        """Run the command. Other threads run meanwhile, and Ctrl-C stops it."""
+        request = _analysis.make_request(command, options)
+        if options.get("format") and not options["output"]:
+            raise UsageError(
+                "format needs an output; the result itself has to_dict() and to_html()"
+            )
+        coordinator = None if executor is None else distribute(request, executor)
+        self._native, lost_input = _analysis.run(request, coordinator)
+        self._top = int(top[-1]) if (top := options.get("top")) else _USUAL_TOP
         self._tables: dict[str, Table] = {}
         self.lost_input = lost_input
         """Whether some input was unreadable or cut short. `warnings` says which."""
+        if lost_input:
+            lost = (row for row in self.warnings if row["code"] in ("unreadable_file", "cut_short"))
+            warnings.warn("\n".join(row["message"] for row in lost), LostInputWarning, stacklevel=3)
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether `compare` found that the step grew by more than `fail_above` and the noise."""
+        return self._native.is_regression()
 
     @property
     def table_names(self) -> list[str]:
@@ -56,7 +69,7 @@ class _Result:
             names = self.table_names
             if name not in names:
                 raise KeyError(f"there is no table {name!r}, only {', '.join(names)}")
-            self._tables[name] = Table(name, self._native.columns(names.index(name)))
+            self._tables[name] = Table(name, self._native.table(names.index(name)))
         return self._tables[name]
 
     def to_dict(self) -> dict[str, Any]:
@@ -82,37 +95,3 @@ class _Result:
             'style="width:100%;height:760px;border:0;resize:vertical" '
             f'srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
-
-
-class Report(_Result):
-    """What `summary` found. It prints as the command's text, and Jupyter shows its page."""
-
-    verdict = _TableOfResult()
-    stragglers = _TableOfResult()
-    stalls = _TableOfResult()
-    ranks = _TableOfResult()
-    steps = _TableOfResult()
-    totals = _TableOfResult()
-    ranges = _TableOfResult()
-    marks = _TableOfResult()
-    kernels = _TableOfResult()
-    launches = _TableOfResult()
-    launch_shapes = _TableOfResult()
-    open_ranges = _TableOfResult()
-    recoveries = _TableOfResult()
-    step_ranges = _TableOfResult()
-
-
-class Comparison(_Result):
-    """What `compare` found. It prints as the command's text, and Jupyter shows its page."""
-
-    base = _TableOfResult()
-    new = _TableOfResult()
-    step = _TableOfResult()
-    ranges = _TableOfResult()
-    kernels = _TableOfResult()
-
-    @property
-    def is_regression(self) -> bool:
-        """Whether the step grew by more than `fail_above` and the noise."""
-        return self._native.is_regression()

@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/interruption.h"
 #include "base/pending_output.h"
@@ -31,8 +32,8 @@ void write_through(const Path& path, const Path& name,
 
 }  // namespace
 
-InputFile::InputFile(Path path)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), close_file) {
+InputFile::InputFile(const InputPath& file)
+    : path_(file.name), file_(std::fopen(file.location().c_str(), "rbe"), close_file) {
   if (!file_) throw failure_to("open", path_);
 }
 
@@ -43,10 +44,19 @@ std::size_t InputFile::read(std::span<char> buffer) {
   return length;
 }
 
-std::string read_start(const Path& path, std::size_t most) {
+std::string read_start(const InputPath& file, std::size_t most) {
   std::string start(most, '\0');
-  start.resize(InputFile(path).read(start));
+  start.resize(InputFile(file).read(start));
   return start;
+}
+
+bool has_vanished(const InputPath& file) {
+  std::error_code ignored;
+  return fs::symlink_status(file.location(), ignored).type() == fs::file_type::not_found;
+}
+
+bool is_under(const Path& path, const Path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 void TextSink::write(std::string_view text) {

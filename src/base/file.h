@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepwatch {
@@ -17,10 +18,24 @@ class PendingOutput;
 using Path = std::filesystem::path;
 using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
+/// A file to read. Messages call it `name`, as the user did, even where that is relative to a
+/// folder other than this process's.
+struct InputPath {
+  // NOLINTNEXTLINE(*-explicit-*): any path is one.
+  InputPath(Path given, Path relative_to = {})
+      : name(std::move(given)), base(std::move(relative_to)) {}
+
+  Path name;
+  /// Empty for the working folder.
+  Path base;
+
+  Path location() const { return base / name; }
+};
+
 /// A file read from start to end. Failures throw Error.
 class InputFile {
  public:
-  explicit InputFile(Path path);
+  explicit InputFile(const InputPath& file);
 
   /// Fills `buffer`, or less of it at the end of the file.
   std::size_t read(std::span<char> buffer);
@@ -31,7 +46,13 @@ class InputFile {
 };
 
 /// The first `most` bytes of a file.
-std::string read_start(const Path& path, std::size_t most);
+std::string read_start(const InputPath& file, std::size_t most);
+
+/// Whether there is no such file or link any more.
+bool has_vanished(const InputPath& file);
+
+/// Whether `path` is `folder` or lies below it, going by their names alone.
+bool is_under(const Path& path, const Path& folder);
 
 /// Text on its way to a file, a standard stream or a string. Failures throw Error.
 class TextSink {

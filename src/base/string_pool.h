@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 namespace stepwatch {
 
@@ -33,6 +34,15 @@ class StringPool {
 
   std::string_view operator[](NameId id) const { return strings_[index_of(id)]; }
   std::size_t size() const { return strings_.size(); }
+
+  // For wire.h.
+  void encode(auto& writer) const { writer.put(std::vector(strings_.begin(), strings_.end())); }
+  bool decode(auto& reader) {
+    std::vector<std::string> texts;
+    if (!reader.get(texts)) return false;
+    for (const std::string& text : texts) intern(text);
+    return size() == texts.size();
+  }
 
  private:
   std::deque<std::string> strings_;

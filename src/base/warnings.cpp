@@ -152,15 +152,6 @@ void Warnings::merge(const Warnings& other, std::string_view context) {
   }
 }
 
-void Warnings::erase_text(std::string_view text) {
-  for (auto& [problem, tally] : tallies_) {
-    for (std::string& example : tally.examples) {
-      for (auto at = example.find(text); at != std::string::npos; at = example.find(text, at))
-        example.erase(at, text.size());
-    }
-  }
-}
-
 bool Warnings::is_sound() const {
   return std::ranges::all_of(tallies_, [](const auto& entry) {
     return entry.first <= Problem::kNoVotes && is_count(entry.second.count);

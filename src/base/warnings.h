@@ -74,11 +74,6 @@ class Warnings {
   /// Appends `other`, putting `context` (a file, a rank) before each of its examples.
   void merge(const Warnings& other, std::string_view context = {});
 
-  void forget(Problem problem) { tallies_.erase(problem); }
-
-  /// Takes `text` out of every example.
-  void erase_text(std::string_view text);
-
   bool lost_input() const;
   std::vector<Warning> list() const;
 
@@ -91,10 +86,6 @@ class Warnings {
     std::int64_t count = 0;
     std::vector<std::string> examples;
     bool has_more_examples = false;
-
-    static auto fields(auto& self) {
-      return std::tie(self.count, self.examples, self.has_more_examples);
-    }
   };
   std::map<Problem, Tally> tallies_;
 };

@@ -19,26 +19,33 @@
 /// Values as bytes, for messages between processes. A plain struct goes member by member. A class
 /// with private members, or a struct of which only a part is to go, lists them:
 ///   static auto fields(auto& self) { return std::tie(self.first, self.second); }
+/// One that is no list of members has `void encode(Writer&) const` and `bool decode(Reader&)`.
 namespace stepwatch::wire {
 
 static_assert(std::endian::native == std::endian::little);
+
+class Writer;
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 template <class T>
 concept ListsFields = requires(T& value) { T::fields(value); };
 template <class T>
-concept Struct = ListsFields<T> || PlainStruct<T> || requires(T& pair) { pair.second; };
+concept EncodesItself = requires(const T& value, Writer& writer) { value.encode(writer); };
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+template <class T>
+concept Struct = !EncodesItself<T> && (ListsFields<T> || TupleLike<T> || PlainStruct<T>);
 
 template <class T>
 auto fields_of(T& value) {
   using Plain = std::remove_const_t<T>;
   if constexpr (ListsFields<Plain>) {
     return Plain::fields(value);
-  } else if constexpr (PlainStruct<Plain>) {
-    return tie_members(value);
+  } else if constexpr (TupleLike<Plain>) {
+    return std::apply([](auto&... items) { return std::tie(items...); }, value);
   } else {
-    return std::tie(value.first, value.second);
+    return tie_members(value);
   }
 }
 
@@ -87,6 +94,10 @@ class Writer {
   void put(const std::variant<Types...>& choice) {
     put(static_cast<std::uint8_t>(choice.index()));
     std::visit([&](const auto& value) { put(value); }, choice);
+  }
+  template <EncodesItself T>
+  void put(const T& value) {
+    value.encode(*this);
   }
   template <Struct T>
   void put(const T& value) {
@@ -163,6 +174,10 @@ class Reader {
     std::uint8_t index = 0;
     return get(wanted) && ((index++ == wanted && get(choice.template emplace<Types>())) || ...);
   }
+  template <EncodesItself T>
+  bool get(T& value) {
+    return value.decode(*this);
+  }
   template <Struct T>
   bool get(T& value) {
     return std::apply([&](auto&... field) { return (get(field) && ...); }, fields_of(value));
@@ -205,16 +220,16 @@ class Reader {
   std::string_view rest_;
 };
 
-std::string encode(const auto& value) {
-  Writer writer;
+std::string encode(const auto& value, Integers integers = Integers::kFixed) {
+  Writer writer(integers);
   writer.put(value);
   return writer.take();
 }
 
 /// Empty unless `bytes` are exactly one T.
 template <class T>
-std::optional<T> decode(std::string_view bytes) {
-  Reader reader(bytes);
+std::optional<T> decode(std::string_view bytes, Integers integers = Integers::kFixed) {
+  Reader reader(bytes, integers);
   T value{};
   if (!reader.get(value) || !reader.is_at_end()) return std::nullopt;
   return value;

@@ -2,12 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <CLI/CLI.hpp>
+#include <algorithm>
 #include <utility>
 #include <vector>
-
-#include "app/cluster.h"
-#include "base/text.h"
 
 namespace stepwatch::cli {
 namespace {
@@ -39,75 +36,89 @@ class Candidates {
   std::string text_;
 };
 
-/// What an option takes is told by the placeholder that its help shows.
-std::string complete_value(const CLI::Option& option, std::string_view typed) {
-  const std::string type = option.get_type_name();
-  if (type == "DIR" || option.get_name() == "DIR") return "folders\n";
-  if (type == "PATH" || (option.get_positional() && type.empty())) return "files\n";
+constexpr Option kShell{.flags = "SHELL",
+                        .help = "The shell that will run it",
+                        .choices = "bash|zsh",
+                        .is_required = true};
+constexpr std::string_view kAboutHelp = "Print this help message and exit";
+
+std::string complete_value(const Option& option, std::string_view typed) {
+  if (option.placeholder == "DIR" || option.flags == "DIR") return "folders\n";
+  if (option.kind == Kind::kPath || option.kind == Kind::kPaths) return "files\n";
   Candidates candidates(typed, typed.substr(0, typed.rfind(',') + 1));
-  if (type == "RECIPES") {
-    for (const std::string& recipe : app::recipe_names()) candidates.offer(recipe);
-  } else if (type == ascii_lowercase(type)) {
-    for (const std::string& choice : CLI::detail::split(type, '|')) candidates.offer(choice);
+  for (const std::string_view words : {option.choices, option.suggestions}) {
+    for (const std::string& word : engine::split_choices(words)) candidates.offer(word);
   }
   return candidates.answer();
 }
 
-std::string complete_option(const CLI::App& command, std::string_view typed) {
+std::string complete_option(const Usage& usage, std::string_view typed) {
   Candidates candidates(typed);
-  for (const CLI::Option* option : command.get_options()) {
-    for (const std::string& name : option->get_lnames())
-      candidates.offer("--" + name, option->get_description());
+  candidates.offer("--help", kAboutHelp);
+  for (const Option& option : usage.options) {
+    if (!option.is_positional()) candidates.offer(option.long_flag(), option.description());
   }
   return candidates.answer();
 }
 
 /// Null unless `word` is an option that takes a value.
-const CLI::Option* option_with_value(const CLI::App& command, std::string_view word) {
-  const CLI::Option* option =
-      word.starts_with('-') ? command.get_option_no_throw(std::string(word)) : nullptr;
-  return option != nullptr && option->get_items_expected_max() > 0 ? option : nullptr;
+const Option* option_with_value(const Usage& usage, std::string_view word) {
+  const auto found = std::ranges::find_if(usage.options, [&](const Option& option) {
+    const std::string_view short_flag = option.flags.substr(0, option.flags.find(','));
+    return !option.is_positional() && option.kind != Kind::kFlag &&
+           (word == short_flag || word == option.long_flag());
+  });
+  return found != usage.options.end() ? &*found : nullptr;
 }
 
-std::string complete_in(const CLI::App& command, std::span<char* const> words) {
+std::string complete_in(const Usage& usage, std::span<char* const> words) {
   const std::string_view typed = words.back();
-  const bool takes_command = command.get_option_no_throw("COMMAND") != nullptr;
-  const CLI::Option* waiting = nullptr;
+  const bool takes_command = std::ranges::count(usage.options, Kind::kCommand, &Option::kind) > 0;
+  const Option* waiting = nullptr;
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
     const std::string_view word = words[i];
     // bash makes three words of `--format=json`.
     if (word == "=" || std::exchange(waiting, nullptr) != nullptr) continue;
     if (word == "--") return takes_command ? fmt::format("command {}\n", i + 2) : "files\n";
     if (takes_command && !word.starts_with('-')) return fmt::format("command {}\n", i + 1);
-    waiting = option_with_value(command, word);
+    waiting = option_with_value(usage, word);
   }
   if (waiting != nullptr) return complete_value(*waiting, typed == "=" ? "" : typed);
   if (const std::size_t sign = typed.find('='); sign != std::string_view::npos) {
-    const CLI::Option* option = option_with_value(command, typed.substr(0, sign));
+    const Option* option = option_with_value(usage, typed.substr(0, sign));
     if (option != nullptr) return complete_value(*option, typed.substr(sign + 1));
   }
-  const auto positionals =
-      command.get_options([](const CLI::Option* one) { return one->get_positional(); });
-  if (typed.starts_with('-') || positionals.empty()) return complete_option(command, typed);
+  const auto positional = std::ranges::find_if(usage.options, &Option::is_positional);
+  if (typed.starts_with('-') || positional == usage.options.end())
+    return complete_option(usage, typed);
   return takes_command ? fmt::format("command {}\n", words.size())
-                       : complete_value(*positionals.front(), typed);
+                       : complete_value(*positional, typed);
 }
 
 }  // namespace
 
-std::string_view completion_script(std::string_view shell) {
-  return shell == "bash" ? kBash : kZsh;
+std::string complete(std::span<const Subcommand> subcommands, std::span<char* const> words) {
+  const std::string_view first = words.empty() ? "" : words.front();
+  if (first.starts_with('-')) {
+    return complete_option(
+        {.options = {{.flags = "--version", .help = "Print the version and exit"}}}, words.back());
+  }
+  Candidates candidates(first);
+  for (const Subcommand& subcommand : subcommands) {
+    const Usage& usage = subcommand.usage;
+    if (words.size() <= 1) candidates.offer(usage.name, usage.purpose);
+    if (words.size() > 1 && usage.name == first) return complete_in(usage, words);
+  }
+  return candidates.answer();
 }
 
-std::string complete(const CLI::App& program, std::span<char* const> words) {
-  const std::string_view first = words.empty() ? "" : words.front();
-  if (first.starts_with('-')) return complete_option(program, words.back());
-  Candidates commands(first);
-  for (const CLI::App* command : program.get_subcommands({})) {
-    if (words.size() <= 1) commands.offer(command->get_name(), command->get_description());
-    if (words.size() > 1 && command->get_name() == first) return complete_in(*command, words);
-  }
-  return commands.answer();
+Subcommand completion_subcommand() {
+  return {
+      {"completion",
+       "Print a script that lets a shell complete these commands",
+       {kShell},
+       R"sh(eval "$(stepwatch completion bash)")sh"},
+      [](const Request& request) { return print(request.text(kShell) == "bash" ? kBash : kZsh); }};
 }
 
 }  // namespace stepwatch::cli

@@ -1,13 +1,13 @@
 #include <exception>
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/parser.h"
 
 int main(int argc, char** argv) {
   try {
     return static_cast<int>(stepwatch::cli::run(argc, argv));
   } catch (const std::exception& error) {
     std::cerr << "error: " << error.what() << '\n';
-    return static_cast<int>(stepwatch::app::ExitStatus::kNothingUsable);
+    return static_cast<int>(stepwatch::engine::ExitStatus::kNothingUsable);
   }
 }

@@ -92,20 +92,19 @@ void warn_if_apart(std::span<Capture* const> captures, std::optional<Interval> C
 }  // namespace
 
 Capture describe_capture(const Source& source, const Profile& profile) {
-  Capture capture{.source = &source, .origin = profile.origin};
+  Capture capture{.source = &source, .origin = profile.origin, .is_empty = profile.empty()};
   std::optional<ThreadIndex> thread;
   for (const Step& step : profile.steps) {
     capture.time = hull(capture.time, step.host);
     capture.steps = hull(capture.steps, {step.id, step.id});
     if (!thread) thread = step.thread;
   }
-  if (profile.steps.empty()) capture.time = profile.host_extent();
+  if (profile.steps.empty()) capture.time = profile.extent;
   if (capture.time) {
     capture.time->start += profile.origin.time_base;
     capture.time->end += profile.origin.time_base;
   }
-  if (!thread && !profile.ranges.empty()) thread = profile.ranges.front().label.thread;
-  if (!thread && !profile.launches.empty()) thread = profile.launches.front().thread;
+  if (!thread) thread = profile.first_thread;
   if (thread) capture.process = profile.threads[*thread].process;
   return capture;
 }
@@ -120,7 +119,7 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
     }
   }
   std::ranges::stable_sort(unranked, {}, [](const Capture* capture) {
-    return std::tie(capture->source->host_id, capture->source->device);
+    return std::tie(capture->source->surroundings.host_id, capture->source->surroundings.device);
   });
 
   std::map<std::int64_t, std::vector<Capture*>> by_process;
@@ -129,7 +128,7 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
     if (capture->process) {
       std::vector<Capture*>& windows = by_process[*capture->process];
       const auto fits = [&](const Capture* other) {
-        return other->source->device == capture->source->device &&
+        return other->source->surroundings.device == capture->source->surroundings.device &&
                why_not_windows(*capture, *other).empty();
       };
       if (!std::ranges::all_of(windows, fits)) windows.clear();
@@ -173,17 +172,18 @@ void check_one_run(std::span<Capture* const> captures, Warnings& warnings) {
                       counted(world_size(b).value_or(0), "rank")));
   });
   const auto framework = [](const Capture& capture) {
-    const Producer producer = capture.source->producer;
-    const bool is_framework = producer == Producer::kTorchNpu || producer == Producer::kMindSpore;
-    return is_framework ? std::optional(producer) : std::nullopt;
+    const std::string_view name = capture.source->surroundings.framework;
+    return name.empty() ? std::nullopt : std::optional(name);
   };
-  find_disagreement(captures, framework, [](const Capture& a, const Capture& b) {
-    clash(a, b, "are from different frameworks, torch_npu and MindSpore");
+  find_disagreement(captures, framework, [&](const Capture& a, const Capture& b) {
+    clash(a, b,
+          fmt::format("are from different frameworks, {} and {}", framework(a).value_or(""),
+                      framework(b).value_or("")));
   });
-  const auto is_ascend = [](const Capture& capture) {
-    return std::optional(capture.origin.format.starts_with("ascend"));
+  const auto platform = [](const Capture& capture) {
+    return std::optional<std::string_view>(capture.origin.platform);
   };
-  find_disagreement(captures, is_ascend, [&](const Capture& a, const Capture& b) {
+  find_disagreement(captures, platform, [&](const Capture& a, const Capture& b) {
     warnings.add(Problem::kMixedRuns, name_both(a, b) + " are from different profilers");
   });
   warn_if_apart(captures, &Capture::time, kLongestClockSkew,

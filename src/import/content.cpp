@@ -5,12 +5,14 @@
 #include <string>
 #include <system_error>
 
+#include <algorithm>
+#include <vector>
 #include "base/error.h"
 #include "base/text.h"
-#include "format/recording.h"
 #include "format/timeline.h"
-#include "import/naming.h"
-#include "import/trace_json/byte_stream.h"
+#include "import/recording/importer.h"
+#include "import/registry.h"
+#include "import/stream/byte_stream.h"
 #include "sqlite/database.h"
 
 namespace stepwatch {
@@ -21,29 +23,29 @@ namespace fs = std::filesystem;
 /// Enough to get past what a trace says about its devices.
 constexpr std::size_t kTextToSearch = std::size_t{64} << 10;
 
-Content content_of_database(const Path& path) {
-  const auto database = sqlite::Database::open_input(path);
-  const auto has = [&](std::string_view table) { return !database.columns_of(table).empty(); };
-  if (has("STRING_IDS") || has("StepTraceTime")) return Content::kProfile;
-  return has("verdict") && has("step_ranges") ? Content::kReport : Content::kUnknown;
+bool is_part_of_profile(const FileHead& head) {
+  return std::ranges::any_of(all_importers(), [&](const Importer* importer) {
+    // Of texts, probing tells too little: any JSON could turn out to be a trace.
+    return importer->is_companion(head) || (head.is_database() && importer->probe(head));
+  });
 }
 
-bool is_ascend_table(const Path& path) {
-  return path.extension() == ".csv" &&
-         is_any_of(path.parent_path().filename().string(),
-                   {naming::kAscendOutputFolder, "mindstudio_profiler_output"});
+/// Every result has this table.
+Content content_of_database(const Path& path) {
+  const std::vector<std::string> ours = {"code", "count", "message"};
+  return sqlite::Database::open_input(path).columns_of("warnings") == ours ? Content::kReport
+                                                                           : Content::kUnknown;
 }
 
 Content content_of_text(const Path& path) {
-  const auto stream = trace_json::open_text(path, [](std::uintmax_t) {});
+  const auto stream = open_text(path, [](std::uintmax_t) {});
   std::string text(kTextToSearch, '\0');
   text.resize(stream->read(text));
   if (text.starts_with(fmt::format(R"({{"{}":{{"timeline":)", timeline::kHeaderKey)))
     return Content::kTimeline;
   if (starts_with_any(text, {"{\"schema\": 1,\n", "<!DOCTYPE html>"})) return Content::kReport;
-  if (contains_any(text, {R"("traceEvents")", R"("ph":)"}) || is_ascend_table(path))
-    return Content::kProfile;
-  const bool is_json = trace_json::may_hold_json(text) && contains(text, "\"");
+  if (contains_any(text, {R"("traceEvents")", R"("ph":)"})) return Content::kProfile;
+  const bool is_json = may_hold_json(text) && contains(text, "\"");
   const bool is_binary = text.find('\0') != std::string::npos;
   const bool is_cut = text.size() < kTextToSearch && stream->was_cut();
   return is_json || is_binary || is_cut ? Content::kUnknown : Content::kReport;
@@ -56,10 +58,10 @@ Content content_of(const Path& path) {
   const Path file = fs::canonical(path, ignored);
   if (!fs::is_regular_file(file, ignored)) return Content::kNothing;
   try {
-    const std::string start = read_start(file, 256);
-    if (start.starts_with(recording::kMagic) || file.extension() == recording::kExtension)
-      return Content::kRecording;
-    return sqlite::has_signature(start) ? content_of_database(file) : content_of_text(file);
+    const FileHead head(file);
+    if (recording::importer().probe(head)) return Content::kRecording;
+    if (is_part_of_profile(head)) return Content::kProfile;
+    return head.is_database() ? content_of_database(file) : content_of_text(file);
   } catch (const Error&) {
     return Content::kUnknown;
   }

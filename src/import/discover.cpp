@@ -1,146 +1,128 @@
 #include "import/discover.h"
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <functional>
 #include <set>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
 #include "base/interruption.h"
-#include "base/text.h"
+#include "base/wire.h"
 #include "import/naming.h"
-#include "import/recording/process_file.h"
-#include "import/recording/runs.h"
-#include "import/trace_json/byte_stream.h"
-#include "sqlite/database.h"
 
 namespace stepwatch {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::string name_of(const Path& path) { return path.filename().string(); }
-
-bool is_named_database(const Path& path) {
-  return naming::producer_of(name_of(path)) != Producer::kUnknown;
-}
-
-/// Whether failing to read this file is worth a word.
-bool is_named_like_profile(const Path& path) {
-  return is_named_database(path) || naming::is_json(name_of(path)) ||
-         path.extension() == recording::kExtension;
-}
-
-std::optional<Container> sniff(const Path& path) {
-  const std::string start = read_start(path, 256);
-  if (sqlite::has_signature(start)) return Container::kDatabase;
-  if (recording::has_signature(start, path)) return Container::kRecording;
-  if (trace_json::may_hold_json(start) || naming::is_json(name_of(path))) return Container::kJson;
-  if (is_named_database(path)) return Container::kDatabase;
-  return std::nullopt;
-}
-
 class Walker {
  public:
-  explicit Walker(Warnings& warnings) : warnings_(&warnings) {}
+  Walker(Path base, Importers importers, Warnings& warnings)
+      : base_(std::move(base)), importers_(importers), warnings_(&warnings) {}
 
   void visit(const Path& path, bool is_explicit) {
     check_interruption();
+    const InputPath file(path, base_);
     try {
       struct stat status = {};
-      if (::stat(path.c_str(), &status) != 0) {
+      if (::stat(file.location().c_str(), &status) != 0) {
         throw Error(path, std::generic_category().message(errno));
       }
       if (!seen_.emplace(status.st_dev, status.st_ino).second) return;
-      if (S_ISDIR(status.st_mode)) {
-        visit_folder(path);
-      } else if (S_ISREG(status.st_mode)) {
-        visit_file({.path = path,
-                    .size = static_cast<std::uintmax_t>(status.st_size),
-                    .modified = static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
-                                status.st_mtim.tv_nsec,
-                    .is_explicit = is_explicit});
-      } else {
-        throw Error(path, "not a plain file or a folder");
-      }
+      if (S_ISDIR(status.st_mode)) return visit_folder(file);
+      if (!S_ISREG(status.st_mode)) throw Error(path, "not a plain file or a folder");
+      visit_file({.path = path,
+                  .size = static_cast<std::uintmax_t>(status.st_size),
+                  .identity = wire::encode(
+                      std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec)),
+                  .is_explicit = is_explicit,
+                  .base = base_});
     } catch (const Error& error) {
-      if (!is_explicit && path.extension() == recording::kExtension &&
-          recording::has_vanished(path)) {
-        return;
-      }
-      std::error_code ignored;
-      if (is_explicit || is_named_like_profile(path) || fs::is_directory(path, ignored)) {
+      if (is_explicit || would_be_missed(file))
         warnings_->add(Problem::kUnreadableFile, error.what());
-      }
     }
   }
 
   std::vector<Source> take() { return std::move(sources_); }
 
  private:
-  static std::vector<Path> list(const Path& folder) {
+  /// A running job may have removed a file since its folder was listed.
+  bool would_be_missed(const InputPath& file) const {
+    std::error_code ignored;
+    return !has_vanished(file) &&
+           (find_by_name(file.name) != nullptr || fs::is_directory(file.location(), ignored));
+  }
+
+  static std::vector<Path> list(const InputPath& folder) {
     std::vector<Path> entries;
     std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-      if (!name_of(entry->path()).starts_with('.')) entries.push_back(entry->path());
+    for (fs::directory_iterator entry(folder.location(), error), end; entry != end;
+         entry.increment(error)) {
+      const Path name = entry->path().filename();
+      if (!name.native().starts_with('.')) entries.push_back(folder.name / name);
     }
-    if (error) throw Error(folder, error.message());
+    if (error) throw Error(folder.name, error.message());
     std::ranges::sort(entries, comes_naturally_before);
     return entries;
   }
 
-  void visit_folder(const Path& folder) {
-    std::vector<Path> entries = list(folder);
-    const std::string name = name_of(fs::absolute(folder / "x").lexically_normal().parent_path());
-    if (name == naming::kAscendOutputFolder) {
-      keep_only_if_any(entries, [](const Path& entry) {
-        return is_named_database(entry) || name_of(entry).starts_with("trace_view.json");
-      });
-    } else if (name.starts_with("PROF_") && keep_only_if_any(entries, is_named_database)) {
-      // Each export of a capture adds a database.
-      for (const Path& older : std::span(entries).first(entries.size() - 1)) {
-        warnings_->add(Problem::kSupersededFile,
-                       fmt::format("{} gives way to {}", older.string(), entries.back().string()));
-      }
-      entries = {entries.back()};
-    }
-
-    const std::size_t before = sources_.size();
-    const Path output = folder / naming::kAscendOutputFolder;
-    if (std::erase(entries, output) > 0) visit(output, false);
-    const bool is_capture = sources_.size() > before;
-    for (const Path& entry : entries) {
-      // These hold the raw data that the output folder was made from.
-      if (is_capture && starts_with_any(name_of(entry), {"PROF_", "FRAMEWORK", "profiler_"})) {
-        continue;
-      }
+  void visit_folder(const InputPath& path) {
+    const auto search = [this](const Path& entry) {
+      const std::size_t before = sources_.size();
       visit(entry, false);
-    }
+      return sources_.size() > before;
+    };
+    const Path whole = fs::absolute(path.location() / "x").lexically_normal().parent_path();
+    Folder folder{whole.filename(), list(path), search};
+    for (const Importer* importer : importers_) importer->narrow(folder, *warnings_);
+    for (const Path& entry : folder.entries) visit(entry, false);
   }
 
-  template <class Predicate>
-  static bool keep_only_if_any(std::vector<Path>& entries, Predicate wanted) {
-    if (std::ranges::none_of(entries, wanted)) return false;
-    std::erase_if(entries, std::not_fn(wanted));
-    return true;
+  const Importer* find_importer(auto is_it) const {
+    const auto found = std::ranges::find_if(importers_, is_it);
+    return found != importers_.end() ? *found : nullptr;
+  }
+
+  const Importer* find_by_name(const Path& path) const {
+    return find_importer(
+        [&](const Importer* one) { return one->claims_name(path.filename().native()); });
   }
 
   void visit_file(Source source) {
-    const auto container = sniff(source.path);
-    if (!container) {
-      if (source.is_explicit) skip(source, "neither JSON nor an SQLite database nor a recording");
-    } else if (source.path.extension() == ".tmp" && !source.is_explicit) {
+    const FileHead head(source.file());
+    const Importer* importer = find_importer([&](const Importer* one) { return one->probe(head); });
+    if (importer == nullptr) importer = find_by_name(source.path);
+    const bool is_unfinished = source.path.extension() == ".tmp" && !source.is_explicit;
+    if (importer == nullptr && !head.damage()) {
+      if (source.is_explicit) skip(source, "not in a format that stepwatch reads");
+    } else if (is_unfinished) {
       skip(source, "still being written");
+    } else if (importer == nullptr) {
+      // It may have been a profile.
+      warnings_->add(Problem::kUnreadableFile, head.damage().value_or(""));
     } else {
-      source.container = *container;
-      if (source.container != Container::kRecording) naming::describe(source);
+      source.importer = importer->traits().name;
+      describe(source);
       sources_.push_back(std::move(source));
+    }
+  }
+
+  void describe(Source& source) const {
+    Surroundings& around = source.surroundings;
+    around.named_rank = rank_named_in(source.path.filename().native());
+    for (const Importer* importer : importers_) importer->describe(source);
+    const Path folder =
+        around.capture_folder.empty()
+            ? fs::absolute(source.file().location()).lexically_normal().parent_path()
+            : around.capture_folder;
+    // A folder such as slow_rank5 names an experiment, not the rank of all that is in it.
+    if (const std::string name = folder.filename();
+        !around.named_rank && name.starts_with("rank")) {
+      around.named_rank = rank_named_in(name);
     }
   }
 
@@ -148,6 +130,8 @@ class Walker {
     warnings_->add(Problem::kSkippedFile, Error(source.path, cause).what());
   }
 
+  Path base_;
+  Importers importers_;
   Warnings* warnings_;
   std::set<std::pair<dev_t, ino_t>> seen_;  // Ends loops of links, and drops files named twice.
   std::vector<Source> sources_;
@@ -159,8 +143,9 @@ bool comes_naturally_before(const Path& a, const Path& b) {
   return ::strverscmp(a.c_str(), b.c_str()) < 0;
 }
 
-std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings) {
-  Walker walker(warnings);
+std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings, const Path& base,
+                             Importers importers) {
+  Walker walker(base, importers, warnings);
   for (const Path& path : paths) walker.visit(path, true);
   std::vector<Source> sources = walker.take();
   settle(sources);
@@ -171,17 +156,13 @@ void settle(std::vector<Source>& sources) {
   // After `> DIR/summary.json`, the shell has already put an empty file among the inputs.
   std::erase_if(sources, [](const Source& source) {
     std::error_code ignored;
-    return source.size == 0 && fs::equivalent(source.path, "/proc/self/fd/1", ignored);
+    return source.size == 0 && fs::equivalent(source.file().location(), "/proc/self/fd/1", ignored);
   });
   for (Source& source : sources) source.is_alone = sources.size() == 1;
 }
 
-std::vector<Source> discover_run(std::span<const Path> paths, const RunChoice& choice,
-                                 Warnings& warnings) {
-  std::vector<Source> sources = discover(paths, warnings);
-  recording::read_headers(sources, warnings);
-  recording::choose_run(sources, choice.id, choice.keeps_silent, warnings);
-  return sources;
+void choose_run(std::vector<Source>& sources, const RunChoice& choice, Warnings& warnings) {
+  for (const Importer* importer : all_importers()) importer->choose(sources, choice, warnings);
 }
 
 }  // namespace stepwatch

@@ -34,14 +34,14 @@ void LaunchTable::link() {
   for (const auto& [task, id] : task_ids_) {
     const LaunchIndex offer = *offers_by_id_.find(id);
     if (offer == kNoLaunch) continue;
-    profile_->tasks[task].launch = add_launch_once(*profile_, launches[offer], offers_[offer]);
+    profile_->tasks[task].launch = add_launch_once(*events_, launches[offer], offers_[offer]);
   }
 }
 
-LaunchIndex add_launch_once(Profile& profile, LaunchIndex& slot, const Launch& launch) {
+LaunchIndex add_launch_once(Batch& events, LaunchIndex& slot, const Launch& launch) {
   if (slot == kNoLaunch) {
-    slot = static_cast<LaunchIndex>(profile.launches.size());
-    profile.launches.push_back(launch);
+    slot = static_cast<LaunchIndex>(events.launches.size());
+    events.launches.push_back(launch);
   }
   return slot;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/sorted_index.h"
-#include "model/profile.h"
+#include "import/profile_builder.h"
 
 namespace stepwatch {
 
@@ -14,7 +14,8 @@ namespace stepwatch {
 /// host's calls, then link. Calls that launched nothing are not kept.
 class LaunchTable {
  public:
-  explicit LaunchTable(Profile& profile) : profile_(&profile) {}
+  explicit LaunchTable(ProfileBuilder& builder)
+      : profile_(&builder.profile()), events_(&builder.events()) {}
 
   void add_task(const DeviceTask& task, std::optional<std::int64_t> id);
   void seal() { offers_by_id_.seal(); }
@@ -31,12 +32,13 @@ class LaunchTable {
 
  private:
   Profile* profile_;
+  Batch* events_;
   std::vector<std::pair<std::size_t, std::int64_t>> task_ids_;
   std::vector<Launch> offers_;
   SortedIndex<std::int64_t, LaunchIndex> offers_by_id_;  // Only the first entry of an id is used.
 };
 
 /// Adds `launch` the first time that `slot` is passed, and returns its index.
-LaunchIndex add_launch_once(Profile& profile, LaunchIndex& slot, const Launch& launch);
+LaunchIndex add_launch_once(Batch& events, LaunchIndex& slot, const Launch& launch);
 
 }  // namespace stepwatch

@@ -1,28 +1,22 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
-#include "import/source.h"
+#include "base/ids.h"
 
-/// What the names of files and folders say about a profile.
-namespace stepwatch::naming {
-
-constexpr std::string_view kAscendOutputFolder = "ASCEND_PROFILER_OUTPUT";
-
-/// The tool that gives its databases such a name.
-Producer producer_of(std::string_view file_name);
-
-/// Whether the name ends in .json or .json.gz.
-bool is_json(std::string_view file_name);
-
-/// Whether a file of this name would be missed if it turned out not to be a profile.
-bool suggests_trace(std::string_view file_name);
+/// Conventions for the names of files and folders that several profilers share.
+namespace stepwatch {
 
 /// The number in `rank-34.json`, `rank0` or `trace_rank_2`.
-std::optional<Rank> rank_in(std::string_view name);
+std::optional<Rank> rank_named_in(std::string_view name);
 
-/// Fills in what the path of `source`, and the metadata files around it, tell.
-void describe(Source& source);
+/// The number that is the `n`th `_`-separated field from the end, counting from 1.
+std::optional<std::int64_t> field_from_end(std::string_view name, int n);
 
-}  // namespace stepwatch::naming
+/// The host in a name that PyTorch made as `<host>_<pid>` and `fields` more fields.
+std::string host_before(std::string_view name, int fields);
+
+}  // namespace stepwatch

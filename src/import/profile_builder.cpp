@@ -4,9 +4,14 @@
 #include <map>
 #include <utility>
 
+#include <cassert>
 #include "base/numbers.h"
 #include "base/text.h"
 #include "model/collective_names.h"
+#include "model/invariants.h"
+#include "model/launch_times.h"
+#include "model/mark_pairs.h"
+#include "model/nesting.h"
 
 namespace stepwatch {
 namespace {
@@ -24,7 +29,29 @@ bool is_builtin_range(std::string_view name) {
                                 "FullyShardedDataParallel.", "FSDP::"});
 }
 
+/// Puts the ranges in the order of their threads and starts.
+void add_nesting(Batch& batch, const Profile& profile) {
+  const std::vector<Range> ranges = std::exchange(batch.ranges, {});
+  const Nesting nesting = nest(ranges);
+  const std::vector<Nanos> self = self_times(ranges, nesting);
+  const LaunchTimes launches(profile, batch.launches);
+  batch.ranges.reserve(ranges.size());
+  batch.nesting.reserve(ranges.size());
+  for (const std::uint32_t i : nesting.order) {
+    const Range& range = batch.ranges.emplace_back(ranges[i]);
+    const std::uint32_t parent = nesting.parent[i];
+    batch.nesting.push_back(
+        {self[i], launches.time_in(range.label.thread, range.host),
+         parent != Nesting::kNoParent ? std::optional(ranges[parent].label) : std::nullopt});
+  }
+}
+
 }  // namespace
+
+void complete_batch(Batch& batch, Profile& profile, Parts parts, Warnings& warnings) {
+  if (parts.has(Part::kMarkPairs)) resolve_pairs(batch, profile.names, warnings);
+  if (parts.has(Part::kNesting)) add_nesting(batch, profile);
+}
 
 ProfileBuilder::ProfileBuilder(Patterns as_range)
     : default_domain_(profile_.names.intern("default")), as_range_(std::move(as_range)) {}
@@ -39,7 +66,7 @@ Range ProfileBuilder::make_range(std::string_view name, ThreadIndex thread, Inte
 }
 
 void ProfileBuilder::add_range(const Range& range, const CollectiveId& collective) {
-  profile_.ranges.push_back(range);
+  events_.ranges.push_back(range);
   if (is_collective_range(profile_.names[range.label.name])) {
     profile_.host_collectives.push_back(
         {range.host, range.label.name, range.label.thread, collective});
@@ -93,17 +120,17 @@ void ProfileBuilder::add_memory(const MemorySample& sample, std::optional<std::i
                                 std::optional<std::int64_t> reserved) {
   for (const auto& [bytes, is_heap] : {std::pair(in_use, false), std::pair(reserved, true)}) {
     if (!bytes || *bytes < 0) continue;
-    profile_.memory.push_back({.time = sample.time,
-                               .action = MemoryEvent::Action::kUsage,
-                               .is_heap = is_heap,
-                               .domain = sample.domain,
-                               .device = sample.device,
-                               .bytes = *bytes});
+    events_.memory.push_back({.time = sample.time,
+                              .action = MemoryEvent::Action::kUsage,
+                              .is_heap = is_heap,
+                              .domain = sample.domain,
+                              .device = sample.device,
+                              .bytes = *bytes});
   }
 }
 
-Profile ProfileBuilder::finish() {
-  std::ranges::stable_sort(profile_.memory, {}, &MemoryEvent::time);
+void ProfileBuilder::finish() {
+  std::ranges::stable_sort(events_.memory, {}, &MemoryEvent::time);
   if (profile_.steps.empty()) {
     profile_.steps = std::move(operator_steps_);
   } else {
@@ -117,7 +144,35 @@ Profile ProfileBuilder::finish() {
   if (!has_annotations_) {
     for (const Range& range : operator_ranges_) add_range(range);
   }
-  return std::move(profile_);
+  describe_events();
+}
+
+void ProfileBuilder::describe_events() {
+  std::optional<Interval>& extent = profile_.extent;
+  for (const Step& step : profile_.steps) extent = hull(extent, step.host);
+  for (const Range& range : events_.ranges) extent = hull(extent, range.host);
+  for (const Mark& mark : events_.marks) extent = hull(extent, {mark.host, mark.host});
+  profile_.launch_sites.reserve(events_.launches.size());
+  for (Launch& launch : events_.launches) {
+    extent = hull(extent, launch.host);
+    launch.site = static_cast<LaunchIndex>(profile_.launch_sites.size());
+    profile_.launch_sites.push_back({launch.host.start, launch.thread});
+  }
+  if (!extent) {
+    for (const DeviceTask& task : profile_.tasks) extent = hull(extent, task.device);
+  }
+  profile_.has_annotations = !events_.ranges.empty() || !events_.marks.empty();
+  if (!events_.launches.empty()) profile_.first_thread = events_.launches.front().thread;
+  if (!events_.ranges.empty()) profile_.first_thread = events_.ranges.front().label.thread;
+}
+
+void ProfileBuilder::push(Parts parts, const ProfileSink& sink, Warnings& warnings) {
+  assert(keeps_invariants(profile_, events_));
+  const std::unique_ptr<EventSink> events = sink(profile_);
+  if (events == nullptr) return;
+  complete_batch(events_, profile_, parts, warnings);
+  events->add(events_);
+  events->finish();
 }
 
 }  // namespace stepwatch

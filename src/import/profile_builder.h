@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "base/pattern.h"
-#include "model/profile.h"
+#include "base/warnings.h"
+#include "model/sink.h"
 
 namespace stepwatch {
 
@@ -24,12 +25,18 @@ struct OperatorRole {
   bool matters() const { return step || is_builtin_range || is_chosen_range || is_autograd; }
 };
 
-/// Assembles a Profile, and knows PyTorch's naming conventions, which all formats share.
+/// Works out the pairs of marks and the nesting that `parts` asks for, in a batch that holds all
+/// the ranges, marks and launches that they could involve.
+void complete_batch(Batch& batch, Profile& profile, Parts parts, Warnings& warnings);
+
+/// Assembles a profile whose events come in any order, and so have to be held until the end. It
+/// knows PyTorch's naming conventions, which all such formats share.
 class ProfileBuilder {
  public:
   explicit ProfileBuilder(Patterns as_range);
 
   Profile& profile() { return profile_; }
+  Batch& events() { return events_; }
   NameId default_domain() const { return default_domain_; }
   ThreadIndex add_thread(Thread thread);
 
@@ -52,16 +59,20 @@ class ProfileBuilder {
   void add_memory(const MemorySample& sample, std::optional<std::int64_t> in_use,
                   std::optional<std::int64_t> reserved);
 
-  /// Steps and built-in ranges found among operators count only where the format had no better
-  /// place for them.
-  Profile finish();
+  /// Completes the profile. Steps and built-in ranges found among operators count only where the
+  /// format had no better place for them.
+  void finish();
+  /// Then pushes it, with all its events as one batch.
+  void push(Parts parts, const ProfileSink& sink, Warnings& warnings);
 
  private:
   bool is_chosen(std::string_view name);
   Range make_range(std::string_view name, ThreadIndex thread, Interval host);
   void add_range(const Range& range, const CollectiveId& collective = {});
+  void describe_events();
 
   Profile profile_;
+  Batch events_;
   NameId default_domain_;
   Patterns as_range_;
   StringPool matched_names_;

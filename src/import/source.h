@@ -8,55 +8,59 @@
 #include "base/file.h"
 #include "base/ids.h"
 #include "base/run_label.h"
-#include "import/recorded_process.h"
 
 namespace stepwatch {
 
-enum class Container : std::uint8_t { kDatabase, kJson, kRecording };
-
-/// The tool whose naming convention an Ascend database follows.
-enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
-
-/// A file that may hold a profile, with what its name and surroundings say about it.
-struct Source {
-  Path path;
-  Container container = Container::kJson;
-  std::uintmax_t size = 0;
-  /// With the path and the size, this tells one file that two machines have listed.
-  std::uint64_t modified = 0;
-  /// The user named this file, not a folder above it.
-  bool is_explicit = false;
-  /// Nothing else was found.
-  bool is_alone = false;
-
-  Producer producer = Producer::kUnknown;
-  /// From a metadata file nearby, or a recording's header.
-  std::optional<Rank> stated_rank;
+/// What the names of a file and its folders, and the metadata files around it, say about it.
+struct Surroundings {
   /// From the name of the file or of its folder.
   std::optional<Rank> named_rank;
-  /// From a name such as `<host>_<pid>.<time>.pt.trace.json`.
   std::string named_host;
   /// Files with the same non-empty folder here are forms of one capture.
   Path capture_folder;
   /// When the capture was made, as the digits in its name; greater is later.
   std::optional<std::int64_t> timestamp;
-  /// Orders sources that have no rank, before file order does.
+  /// Files of different frameworks are of different runs. Empty if unknown.
+  std::string framework;
+  /// These order sources that have no rank, before file order does.
   std::string host_id;
   std::int64_t device = 0;
+};
 
-  /// The recordings of the rank's later processes, which `size` includes.
+/// A file that an importer has claimed. It can be sent to another machine, and read there.
+struct Source {
+  Path path;
+  /// The name of that importer.
+  std::string importer;
+  std::uintmax_t size = 0;
+  /// With the path, this tells one file that two machines have listed.
+  std::string identity;
+  /// The user named this file, not a folder above it.
+  bool is_explicit = false;
+  /// Nothing else was found.
+  bool is_alone = false;
+
+  /// From a metadata file nearby, or the file's header.
+  std::optional<Rank> stated_rank;
+  Surroundings surroundings;
+  /// What the importer's `describe` has noted for its `choose`, in a form of its own.
+  std::string notes;
+
+  /// Files that are read together with this one. `size` includes them.
   std::vector<Path> more_paths;
-  /// Of a recording, until its run is chosen.
-  std::optional<RecordedProcess> recorded;
-  /// Of a recording, from then on.
+  /// Set where a folder can hold several runs, and one has been chosen.
   std::optional<RunLabel> run;
   /// Sources of one place can be read by the same machines.
   std::uint32_t place = 0;
+  /// What relative paths start from on the machine that reads; empty for its working folder.
+  Path base;
 
-  std::vector<Path> all_paths() const {
-    std::vector<Path> paths = {path};
-    paths.insert(paths.end(), more_paths.begin(), more_paths.end());
-    return paths;
+  InputPath file() const { return {path, base}; }
+
+  std::vector<InputPath> all_files() const {
+    std::vector<InputPath> files = {file()};
+    for (const Path& other : more_paths) files.emplace_back(other, base);
+    return files;
   }
 };
 

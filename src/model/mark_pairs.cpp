@@ -10,10 +10,6 @@ namespace {
 constexpr std::string_view kStart = "_start";
 constexpr std::string_view kStop = "_stop";
 
-Label label_of_pair(const Mark& mark, StringPool& names) {
-  return {mark.label.domain, names.intern(name_of_pair(names[mark.label.name])), mark.label.thread};
-}
-
 }  // namespace
 
 bool is_pair_half(std::string_view name) { return name.ends_with(kStart) || name.ends_with(kStop); }
@@ -33,43 +29,39 @@ PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names) {
   for (std::size_t i = 0; i < marks.size(); ++i) {
     const Mark& mark = marks[i];
     if (!is_pair_half(names[mark.label.name])) continue;
-    const NameId name = label_of_pair(mark, names).name;
+    const NameId name = names.intern(name_of_pair(names[mark.label.name]));
     std::vector<std::size_t>& starts = waiting[{mark.label.thread, name}];
     if (opens_pair(names[mark.label.name])) {
       starts.push_back(i);
     } else if (!starts.empty()) {
       const Mark& start = marks[starts.back()];
-      result.ranges.push_back({.label = {start.label.domain, name, start.label.thread},
-                               .in_recipes = start.in_recipes && mark.in_recipes,
-                               .host = {start.host, mark.host},
-                               .framework_ns = elapsed(start.framework, mark.framework),
-                               .marker_ns = elapsed(start.device, mark.device)});
+      result.ranges.push_back(
+          {.label = {start.label.domain, name, start.label.thread},
+           .is_stream_ordered = start.is_stream_ordered && mark.is_stream_ordered,
+           .host = {start.host, mark.host},
+           .framework_ns = elapsed(start.framework, mark.framework),
+           .marker_ns = elapsed(start.device, mark.device)});
       paired[starts.back()] = paired[i] = true;
       starts.pop_back();
     }
   }
   for (std::size_t i = 0; i < marks.size(); ++i) {
-    if (paired[i]) continue;
-    result.unpaired.push_back(marks[i]);
-    if (opens_pair(names[marks[i].label.name])) {
-      result.open_ranges.push_back({label_of_pair(marks[i], names), marks[i].host});
-    }
+    if (!paired[i]) result.unpaired.push_back(marks[i]);
   }
   return result;
 }
 
-std::vector<OpenRange> resolve_pairs(Profile& profile, Warnings& warnings) {
-  PairedMarks paired = pair_marks(std::move(profile.marks), profile.names);
+void resolve_pairs(Batch& batch, StringPool& names, Warnings& warnings) {
+  PairedMarks paired = pair_marks(std::move(batch.marks), names);
   for (Range& range : paired.ranges) {
     for (std::optional<Nanos>* time : {&range.framework_ns, &range.marker_ns}) {
       if (time->value_or(0) >= 0) continue;
       time->reset();
-      warnings.add(Problem::kNegativeDuration, profile.names[range.label.name]);
+      warnings.add(Problem::kNegativeDuration, names[range.label.name]);
     }
-    profile.ranges.push_back(range);
+    batch.ranges.push_back(range);
   }
-  profile.marks = std::move(paired.unpaired);
-  return std::move(paired.open_ranges);
+  batch.marks = std::move(paired.unpaired);
 }
 
 }  // namespace stepwatch

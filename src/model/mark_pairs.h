@@ -14,8 +14,6 @@ struct PairedMarks {
   /// One range named X for each `X_start` and `X_stop`, in the order of the stop marks. It has the
   /// start mark's domain. Its framework and marker times can be negative.
   std::vector<Range> ranges;
-  /// Ranges whose `X_start` was never stopped.
-  std::vector<OpenRange> open_ranges;
   /// Every mark that is not part of a pair, in time order.
   std::vector<Mark> unpaired;
 };
@@ -23,9 +21,9 @@ struct PairedMarks {
 /// Matches `X_start` with `X_stop` on each thread, innermost first. Adds the names X to `names`.
 PairedMarks pair_marks(std::vector<Mark> marks, StringPool& names);
 
-/// Moves the profile's pairs to its ranges, and leaves it the other marks. A negative time between
-/// a pair is counted, and becomes unknown. Returns the ranges that were never stopped.
-std::vector<OpenRange> resolve_pairs(Profile& profile, Warnings& warnings);
+/// Moves the batch's pairs to its ranges, and leaves it the other marks. A negative time between
+/// a pair is counted, and becomes unknown.
+void resolve_pairs(Batch& batch, StringPool& names, Warnings& warnings);
 
 /// Whether a mark of this name expects a partner.
 bool is_pair_half(std::string_view name);

@@ -30,18 +30,13 @@ Nesting nest(std::span<const Range> ranges) {
 }
 
 std::vector<Nanos> self_times(std::span<const Range> ranges, const Nesting& nesting) {
-  std::vector<Nanos> self(ranges.size());
-  std::vector<Nanos> covered_until(ranges.size());
+  std::vector<ChildTime> children(ranges.size());
   for (const std::uint32_t i : nesting.order) {
-    const Interval host = ranges[i].host;
-    self[i] = host.length();
-    covered_until[i] = host.start;
-    const std::uint32_t parent = nesting.parent[i];
-    if (parent == Nesting::kNoParent) continue;
-    // Siblings can overlap, but each ends after the one before.
-    self[parent] -= host.end - std::max(host.start, covered_until[parent]);
-    covered_until[parent] = host.end;
+    if (nesting.parent[i] != Nesting::kNoParent) children[nesting.parent[i]].add(ranges[i].host);
   }
+  std::vector<Nanos> self(ranges.size());
+  for (std::size_t i = 0; i < ranges.size(); ++i)
+    self[i] = children[i].self_time_of(ranges[i].host);
   return self;
 }
 

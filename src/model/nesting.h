@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -21,6 +22,19 @@ struct Nesting {
 };
 
 Nesting nest(std::span<const Range> ranges);
+
+/// The time that a range's children cover, which its self time lacks. They may overlap, but must be
+/// added in the order of their ends.
+struct ChildTime {
+  Nanos covered = 0;
+  Nanos until = -kMaxTime;
+
+  void add(Interval child) {
+    covered += std::max<Nanos>(0, child.end - std::max(child.start, until));
+    until = std::max(until, child.end);
+  }
+  Nanos self_time_of(Interval range) const { return std::max<Nanos>(0, range.length() - covered); }
+};
 
 /// For each range, its host time less the time that its children cover.
 std::vector<Nanos> self_times(std::span<const Range> ranges, const Nesting& nesting);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 #include <limits>
 #include <map>
@@ -14,14 +13,25 @@
 #include "base/recovery.h"
 #include "base/string_pool.h"
 #include "base/time.h"
-#include "model/supplement.h"
+#include "model/operators.h"
+#include "model/process_status.h"
 
+/// The events of one rank, in terms that no vendor owns. Importers produce them and analyses
+/// consume them, and neither knows the other.
+///
+/// What an analysis must know beforehand is sparse, and is held in a Profile: threads, steps,
+/// device tasks and collectives. Ranges, marks, launches and memory events can be too many to hold,
+/// so they follow in Batches, through the sink of sink.h. That is their only route, whatever the
+/// format.
+///
+/// Times are integer nanoseconds that pass `is_valid_time`, and no interval ends before it starts.
+/// Names are UTF-8, interned in the profile. What is unknown is empty, and never zero.
 namespace stepwatch {
 
 /// An index into Profile::threads.
 using ThreadIndex = std::uint32_t;
 
-/// An index into Profile::launches.
+/// An index into Profile::launch_sites.
 using LaunchIndex = std::uint32_t;
 constexpr LaunchIndex kNoLaunch = std::numeric_limits<LaunchIndex>::max();
 
@@ -50,8 +60,8 @@ struct Label {
 
 struct Range {
   Label label;
-  /// Whether msprof-analyze's recipes look at this kind of range.
-  bool in_recipes = false;
+  /// Made by a call that can also place it in a device's stream.
+  bool is_stream_ordered = false;
   Interval host;
   std::optional<Nanos> framework_ns;
   /// The time between the range's two markers on a device stream.
@@ -65,8 +75,8 @@ struct OpenRange {
 
 struct Mark {
   Label label;
-  /// Whether msprof-analyze's recipes look at this kind of mark.
-  bool in_recipes = false;
+  /// Made by a call that can also place it in a device's stream.
+  bool is_stream_ordered = false;
   Nanos host = 0;
   std::optional<Nanos> framework;
   std::optional<Nanos> device;
@@ -83,8 +93,16 @@ struct Launch {
   std::optional<NameId> name;
   ThreadIndex thread = 0;
   DetailsIndex details = kNoDetails;
+  /// None where the input cannot link tasks to their launches.
+  LaunchIndex site = kNoLaunch;
 
   friend bool operator==(const Launch&, const Launch&) = default;
+};
+
+/// When and where a launch began, which is all that its tasks need to know of it.
+struct LaunchSite {
+  Nanos time = 0;
+  ThreadIndex thread = 0;
 };
 
 enum class TaskKind : std::uint8_t { kCompute, kCommunication, kCopy };
@@ -154,8 +172,8 @@ struct LaunchDetails {
   friend auto operator<=>(const LaunchDetails&, const LaunchDetails&) = default;
 };
 
-struct NestedRange {
-  Range range;
+/// How a range lies among the others of its thread.
+struct RangeNesting {
   /// Empty if some of what it contained is lost.
   std::optional<Nanos> self;
   /// The time that launches inside it cover; 0 if none is known.
@@ -164,22 +182,17 @@ struct NestedRange {
   std::optional<Label> parent;
 };
 
-/// Some of a profile's bulk. The ranges and launches of a thread come in the order of their ends,
-/// and memory events in that of time. Marks are no parts of pairs, and launches have no tasks.
+/// Some of a profile's events. Memory events come in the order of time, also from batch to batch.
+/// The launches that have a site are all in the first batch, in the order of their sites.
 struct Batch {
-  std::vector<NestedRange> ranges;
+  std::vector<Range> ranges;
+  /// One for each range if Part::kNesting was asked for, and else none.
+  std::vector<RangeNesting> nesting;
   std::vector<Mark> marks;
   std::vector<Launch> launches;
   std::vector<MemoryEvent> memory;
-};
-using BatchSink = std::function<void(const Batch&)>;
-
-struct Profile;
-
-/// Events that are too many to hold, and are read from the input when they are asked for.
-struct Bulk {
-  Interval extent;
-  std::function<void(Profile&, const BatchSink&)> read;
+  /// Which comes first of two ranges, or two launches, with equal bounds.
+  bool is_inner_first = false;
 };
 
 /// What a file says about where it comes from.
@@ -191,60 +204,64 @@ struct Origin {
   std::string host;
   /// Added to every time in the profile, this gives the host's clock.
   Nanos time_base = 0;
+  /// Set by profilers that serve one kind of device. A job's files should agree on it.
+  std::string platform;
 };
 
-/// A self-contained set of one rank's events, in no particular order: every range comes with
-/// what it contains and what it launched. Intervals never end before they start.
+/// One capture of one rank, but for its batches. Its lists are in no particular order.
 struct Profile {
   Origin origin;
+  /// Names, threads and launch details may grow while the batches come.
   StringPool names;
   std::vector<Thread> threads;
+  std::vector<LaunchDetails> launch_details;
+  /// From the first to the last event on the host or, with none there, on the device.
+  std::optional<Interval> extent;
+  /// The input gives the extent itself, so the events that are shown may not span it.
+  bool is_extent_stated = false;
+  /// The importer has already seen ranges or marks.
+  bool has_annotations = false;
+  /// Tells the process where no step does.
+  std::optional<ThreadIndex> first_thread;
   std::vector<Step> steps;
-  std::vector<Range> ranges;
   /// The operators and launches that count as ranges on request.
   std::set<NameId> chosen_names;
   std::vector<OpenRange> open_ranges;
-  std::vector<Mark> marks;
-  std::vector<Launch> launches;
-  std::vector<LaunchDetails> launch_details;
+  std::vector<LaunchSite> launch_sites;
   std::vector<DeviceTask> tasks;
   /// These are among the ranges too. One that was timed on a stream has that length.
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
-  /// In time order.
-  std::vector<MemoryEvent> memory;
   std::vector<Recovery> recoveries;
-  Supplement supplement;
-  std::optional<Bulk> bulk;
-
-  /// Works only while the importer's sink runs. It may add names and threads.
-  void read_bulk(const BatchSink& sink) {
-    if (bulk) bulk->read(*this, sink);
-  }
-
-  /// From the first to the last event on the host or, with none there, on the device.
-  std::optional<Interval> host_extent() const;
+  Operators operators;
+  std::vector<StatedBreakdown> stated_breakdowns;
+  std::vector<ProcessStatus> processes;
 
   bool empty() const {
-    return steps.empty() && ranges.empty() && open_ranges.empty() && marks.empty() &&
-           tasks.empty() && supplement.empty() && !bulk;
+    return !has_annotations && !is_extent_stated && steps.empty() && open_ranges.empty() &&
+           tasks.empty() && operators.empty() && stated_breakdowns.empty() && processes.empty();
   }
 };
 
-/// The parts of a profile that an importer can be asked for. Steps always come.
+/// What an importer can be asked for. It gives what its format has, and steps in any case.
 enum class Part : std::uint8_t {
   /// Ranges and marks that the format stores as such.
   kAnnotations,
+  /// Marks named `X_start` and `X_stop` as a range X. The marks that are left have no partner.
+  kMarkPairs,
+  kNesting,
   /// Ranges among the framework's operators, device tasks and their launches.
   kActivity,
   kMemory,
-  // The members of Supplement.
+  /// Where each process is now. Asked for, it is all that comes, without a pass over the events.
+  kProcessStatus,
+  kStatedBreakdowns,
+  // The members of Operators.
   kComputeOperators,
   kCommunicationOperators,
   kRuntimeCalls,
   kCopies,
-  kStepTraces,
   /// The names, types and shapes of the compute operators.
   kOperatorNames,
   /// When the runtime was called for each compute and communication operator that is asked for.
@@ -256,7 +273,9 @@ class Parts {
   constexpr Parts(std::initializer_list<Part> parts = {}) {
     for (const Part part : parts) bits_ |= 1U << static_cast<unsigned>(part);
   }
-  constexpr bool has(Part part) const { return (bits_ & Parts{part}.bits_) != 0; }
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr bool has(Part part) const { return has_any_of({part}); }
+  constexpr bool has_any_of(Parts others) const { return (bits_ & others.bits_) != 0; }
   constexpr void add(Parts more) { bits_ |= more.bits_; }
 
  private:

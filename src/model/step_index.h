@@ -19,7 +19,7 @@ class StepIndex {
   /// Times around `time` for which `containing` gives the same answer.
   Interval stretch_around(Nanos time) const;
 
-  /// The earliest step with start <= time <= end, which is msprof-analyze's rule.
+  /// The earliest step with start <= time <= end.
   const Step* first_touching(Nanos time) const;
 
   std::optional<StepId> id_at(Nanos time) const {

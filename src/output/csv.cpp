@@ -7,6 +7,7 @@
 #include <iterator>
 #include <string>
 
+#include <cassert>
 #include "base/text.h"
 
 namespace stepwatch {
@@ -59,6 +60,7 @@ void write_csv(const Table& table, TextSink& sink) {
   }
   write_line();
   table.for_each_row([&](std::span<const Cell> cells) {
+    assert(fits(table.columns, cells));
     for (const Cell& cell : cells) {
       append_cell(line, cell);
       line += ',';

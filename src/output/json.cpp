@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include <cassert>
 #include "base/text.h"
 
 namespace stepwatch {
@@ -53,6 +54,7 @@ void write_json(std::span<const Table> tables, TextSink& sink) {
     sink.write(",\n " + dump(table.name) + (table.is_one_row ? ": " : ": ["));
     std::string_view separator = table.is_one_row ? "" : "\n  ";
     table.for_each_row([&](std::span<const Cell> cells) {
+      assert(fits(table.columns, cells));
       sink.write(std::exchange(separator, ",\n  "));
       sink.write(dump(to_json(table.columns, cells)));
     });

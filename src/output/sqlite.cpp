@@ -8,6 +8,7 @@
 #include <string>
 #include <system_error>
 
+#include <cassert>
 #include "base/pending_output.h"
 #include "output/row_inserter.h"
 #include "sqlite/database.h"
@@ -34,7 +35,10 @@ void replace_tables(const sqlite::Database& database, std::span<const Table> tab
     if (table.is_empty && !keep_empty) continue;
     create_table(database, table);
     RowInserter inserter(database, table.name, table.columns.size());
-    table.for_each_row([&](std::span<const Cell> row) { inserter.add(row); });
+    table.for_each_row([&](std::span<const Cell> row) {
+      assert(fits(table.columns, row));
+      inserter.add(row);
+    });
     inserter.finish();
   }
   database.execute("COMMIT");

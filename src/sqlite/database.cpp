@@ -89,12 +89,13 @@ void Statement::bind(int parameter, std::string_view value) {
                                        SQLITE_STATIC, SQLITE_UTF8));
 }
 
-Database Database::open_input(const Path& path) {
+Database Database::open_input(const InputPath& file) {
+  const Path path = file.location();
   // A journal that is kept between transactions begins with zeros.
   if (companion_start(path, "-journal").find_first_not_of('\0') != std::string::npos) {
-    throw Error(path, "a write to it was left unfinished (it has a -journal file)");
+    throw Error(file.name, "a write to it was left unfinished (it has a -journal file)");
   }
-  return {path, path,
+  return {path, file.name,
           companion_start(path, "-wal").empty() ? Access::kImmutable : Access::kWithLog};
 }
 
@@ -155,6 +156,13 @@ Statement Database::prepare(std::string_view sql) const {
 
 void Database::execute(std::string_view sql) const {
   check(sqlite3_exec(connection_.get(), std::string(sql).c_str(), nullptr, nullptr, nullptr));
+}
+
+std::set<std::string> Database::tables() const {
+  Statement query = prepare("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0");
+  std::set<std::string> names;
+  while (query.next()) names.insert(ascii_lowercase(query.text(0).value_or("")));
+  return names;
 }
 
 std::vector<std::string> Database::columns_of(std::string_view table) const {

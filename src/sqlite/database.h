@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include <set>
 #include "base/file.h"
 
 struct sqlite3;
@@ -48,7 +49,7 @@ class Database {
  public:
   /// Opens a finished file for reading. Sees rows that are still in its `-wal` file, and creates,
   /// changes and locks nothing, so the folder may be read-only.
-  static Database open_input(const Path& path);
+  static Database open_input(const InputPath& file);
   /// Opens an existing, possibly empty, file for writing. Errors call it `name`.
   static Database open_output(const Path& path, const Path& name);
 
@@ -59,8 +60,10 @@ class Database {
   Statement prepare(std::string_view sql) const;
   void execute(std::string_view sql) const;
 
-  /// The columns of an ordinary table, in lower case; none if there is no such table. Views and
-  /// virtual tables do not count, since reading them runs whatever the file's author wrote.
+  /// The ordinary tables, in lower case. Views and virtual tables do not count, since reading them
+  /// runs whatever the file's author wrote.
+  std::set<std::string> tables() const;
+  /// The columns of an ordinary table, in lower case; none if there is no such table.
   std::vector<std::string> columns_of(std::string_view table) const;
 
   const Path& name() const { return name_; }

@@ -17,9 +17,8 @@
 ///
 ///     static constexpr auto columns() {
 ///       return std::tuple(
-///           column("time_ns", &Transfer::time, Unit::kDuration, merge::Sum(), "How long it
-///           took."), column("bytes", &Transfer::size, Unit::kBytes, merge::Sum(), "How much it
-///           moved."));
+///           column("time_ns", &Transfer::time, Unit::kDuration, merge::Sum(), "Its length."),
+///           column("bytes", &Transfer::size, Unit::kBytes, merge::Sum(), "What it moved."));
 ///     }
 ///   };
 ///

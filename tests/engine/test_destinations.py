@@ -170,7 +170,7 @@ def test_csv_is_one_table_in_a_file_and_all_in_a_folder(job, tmp_path):
         ("summary job -o a.db.gz", "cannot be written compressed"),
         ("summary job --format text -o a.json", "the name says json, but this would be text"),
         ("summary job --format csv -o a.html", "the name says html, but this would be csv"),
-        ("compare job job -o a.csv", "cannot be written as csv"),
+        ("compare job job --format json -o a.csv", "the name says csv, but this would be json"),
         ("export job -o a.db", "the name says sqlite, but this would be json"),
         ("export job -o a.pftrace", "writes no .pftrace files"),
         ("export job --to ascend-db -o a.db", "this writes a folder"),

@@ -1,4 +1,4 @@
-"""`summary` on other processes: pools, and a real Dask scheduler on loopback."""
+"""The commands on other processes: pools, and a real Dask scheduler on loopback."""
 
 import contextlib
 import json
@@ -21,10 +21,11 @@ import stepwatch as sw
 from jobs import slow, write_job
 from recording import needs_namespaces, python, record
 from stepwatch import _analysis
-from stepwatch._spread import cluster as spread_on_cluster
-from stepwatch._spread.places import View, find_places
+from stepwatch._distributed import cluster as dask_cluster
+from stepwatch._distributed.places import View, find_places
 from support import STEPWATCH, database_of, run, simple_events, summary, warnings_of, write_trace
 
+RECIPES = "mstx_sum,cluster_time_summary,slow_rank,compute_op_sum,hccl_sum,cann_api_sum"
 LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0}
 LOOPBACK |= {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
@@ -80,12 +81,67 @@ def test_failures_are_those_of_a_local_run(ascend):
         sw.summary(ascend, executor="tcp://127.0.0.1:1")
 
 
-def test_a_digest_of_another_version_or_a_damaged_one_is_refused():
-    share = _analysis.merge_shares([])
+def planned(command, paths, listings=1):
+    request = _analysis.make_request(command, {"path": paths})
+    coordinator = _analysis.Coordinator(request)
+    assert coordinator.next_input() == paths
+    coordinator.take_listings([_analysis.list_files(paths, b"/")] * listings)
+    return request, coordinator
+
+
+def test_a_digest_of_another_version_or_a_damaged_one_is_refused(tmp_path):
+    _, coordinator = planned("summary", [bytes(write_job(tmp_path))])
+    part = _analysis.run_task(coordinator.next_tasks(1)[0][1], b"/")
+    assert _analysis.merge_partial_results([part]) == part
     with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
-        _analysis.merge_shares([share.replace(b"digests 2", b"digests 9")])
-    with pytest.raises(sw.InputError, match="damaged"):
-        _analysis.merge_shares([share[:-1]])
+        _analysis.merge_partial_results([part.replace(b"digests 3", b"digests 9")])
+    for damaged in (part[:-1], part.replace(b"mlp", b"mlq")):
+        with pytest.raises(sw.InputError, match="damaged"):
+            _analysis.merge_partial_results([damaged])
+
+
+@pytest.mark.filterwarnings("ignore::stepwatch.LostInputWarning")
+@pytest.mark.parametrize(
+    "command",
+    [
+        lambda **more: sw.compare("profiles", "profiles/recorded", **more),
+        lambda **more: sw.memory("profiles", **more),
+        lambda **more: sw.export("profiles", output="out.json", steps="1-2", **more),
+        lambda **more: sw.cluster("profiles", mode=RECIPES, output_path="out", **more),
+    ],
+    ids=["compare", "memory", "export", "cluster"],
+)
+def test_every_command_gives_the_same_on_an_executor(mixed, monkeypatch, command):
+    def outcome(**executor):
+        result = command(**executor)
+        written = (mixed.parent / "out.json").read_bytes() if "Perfetto" in str(result) else None
+        return result.to_dict(), str(result), result.to_html(), written
+
+    monkeypatch.chdir(mixed.parent)
+    with ThreadPoolExecutor(3) as pool:
+        assert outcome(executor=pool) == outcome()
+
+
+def test_status_gives_the_same_on_an_executor(mixed):
+    with ThreadPoolExecutor(2) as pool:
+        there, here = sw.status(mixed, executor=pool), sw.status(mixed)
+    assert there.groups["state"] == ["exited"]
+    for column in ("rank", "state", "step", "level", "process", "source"):
+        assert there.ranks[column] == here.ranks[column]
+
+
+def test_workers_take_relative_paths_from_the_client_and_speak_of_them_so(mixed):
+    paths, base = [b"profiles", b"absent"], bytes(mixed.parent)
+    request = _analysis.make_request("summary", {"path": paths})
+    coordinator = _analysis.Coordinator(request)
+    coordinator.next_input()
+    coordinator.take_listings([_analysis.list_files(paths, base)])
+    while tasks := coordinator.next_tasks(2):
+        for _, task in tasks:
+            coordinator.take(_analysis.run_task(task, base))
+    coordinator.next_input()
+    local = run("summary", "profiles", "absent", "--format=json", cwd=mixed.parent, status=3)
+    assert _analysis.run(request, coordinator)[0].render("json", 1) == local.stdout
 
 
 @pytest.mark.release_only
@@ -123,6 +179,14 @@ def test_dask_gives_the_same_from_python_and_from_the_command_line(client, mixed
         local = run("summary", "profiles", *options, status=status)
         spread = run("summary", "profiles", *options, "--scheduler", scheduler, status=status)
         assert (spread.stdout, spread.stderr) == (local.stdout, local.stderr)
+    for words, status in (
+        (["memory", "profiles", "--format=csv"], 0),
+        (["compare", "profiles", "profiles", "--fail-above=5%"], 3),
+        (["cluster", "-d", "profiles", "-m", "hccl_sum", "-o", "out", "--agent"], 0),
+    ):
+        local = run(*words, status=status)
+        spread = run(*words, "--scheduler=scheduler.json", status=status)
+        assert (spread.stdout, spread.stderr) == (local.stdout, local.stderr)
     with (mixed / "summary.json").open("w") as output:
         command = [STEPWATCH, "summary", mixed, "--format=json", "--scheduler=scheduler.json"]
         assert (
@@ -156,7 +220,7 @@ def kill_once_in_task(kind, flag):
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize("kind", ["list_files", "digest_order", "merge_shares"])
+@pytest.mark.parametrize("kind", ["list_files", "run_task", "merge_partial_results"])
 def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind):
     job = make_large_job.write_job(tmp_path / "job", ranks=60, steps=8)
     client.wait_for_workers(2)
@@ -169,7 +233,7 @@ def slow_down_and_log(log):
     """Runs on each worker. Dask lets an idle worker steal only tasks that take a while."""
     from stepwatch import _analysis
 
-    real = _analysis.digest_order
+    real = _analysis.run_task
 
     def slowly(order, base):
         time.sleep(0.4)
@@ -177,7 +241,7 @@ def slow_down_and_log(log):
             print(order.hex(), file=file)
         return real(order, base)
 
-    _analysis.digest_order = slowly
+    _analysis.run_task = slowly
 
 
 def dask_worker(address, *flags):
@@ -228,18 +292,18 @@ def test_node_local_folders_are_read_where_they_are(tmp_path):
         orders = (tmp_path / "log").read_text().split()
         assert len(orders) == len(set(orders)) > 2
         # The other node cannot take over, so the work waits for the nanny's new worker.
-        client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
+        client.run(kill_once_in_task, "run_task", tmp_path / "killed")
         assert json.dumps(sw.summary(paths, executor=client).to_dict()) == expected
         assert (tmp_path / "killed").exists()
 
 
 def test_a_folder_that_passes_for_two_is_read_once(mixed):
-    paths, filters = [bytes(mixed), b"absent"], _analysis.Filters("", "all", "all", [], [], [], 1)
-    gathering = _analysis.Gathering(paths, filters, False, [_analysis.list_files(paths, b"/")] * 2)
-    while errands := gathering.next_errands(3):
-        for _, order in errands:
-            gathering.take(_analysis.digest_order(order, b"/"))
-    found, _ = _analysis.summary(paths, filters, gathering)
+    request, coordinator = planned("summary", [bytes(mixed), b"absent"], listings=2)
+    while tasks := coordinator.next_tasks(3):
+        for _, task in tasks:
+            coordinator.take(_analysis.run_task(task, b"/"))
+    assert coordinator.next_input() is None
+    found, _ = _analysis.run(request, coordinator)
     assert json.loads(found.render("json", 1)) == summary(mixed, "absent", status=3)
 
 
@@ -262,15 +326,15 @@ def test_losing_the_last_worker_is_an_error_in_the_end(tmp_path, monkeypatch):
         started(dask_worker(cluster.scheduler_address, "--no-nanny")),
     ):
         client.wait_for_workers(1)
-        monkeypatch.setattr(spread_on_cluster, "_PATIENCE_SECONDS", 0.3)
-        client.run(kill_once_in_task, "digest_order", tmp_path / "killed")
+        monkeypatch.setattr(dask_cluster, "_PATIENCE_SECONDS", 0.3)
+        client.run(kill_once_in_task, "run_task", tmp_path / "killed")
         with pytest.raises(sw.InputError, match="job: no worker is left on"):
             sw.summary(job, executor=client)
 
 
 @pytest.mark.release_only
 def test_a_cluster_without_workers_is_an_error_in_the_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(spread_on_cluster, "_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(dask_cluster, "_PATIENCE_SECONDS", 0.3)
     with (
         LocalCluster(n_workers=0, **LOOPBACK) as cluster,
         Client(cluster) as client,

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "app/cluster.h"
 #include "commands.h"
+#include "compat/msprof/recipe.h"
 #include "fuzz.h"
 #include "sqlite/database.h"
 
@@ -121,13 +121,10 @@ void fuzz(std::string_view input) {
         .execute("PRAGMA journal_mode=OFF; BEGIN;" + script + "COMMIT");
   }
   if ((choice & 7) < 6) return run_some_command(scratch("job"), choice);
-  app::ClusterOptions options;
-  options.profiling_path = scratch("job");
-  options.output_path = scratch("");
-  options.mode = fmt::format("{}", fmt::join(app::recipe_names(), ","));
-  options.mstx_form = (choice & 8) != 0 ? "current" : "classic";
-  options.jobs = 1;
-  app::run_cluster(options);
+  run("cluster", {{"profiling_path", {scratch("job")}},
+                  {"output_path", {scratch("")}},
+                  {"mode", {fmt::format("{}", fmt::join(msprof::recipe_names(), ","))}},
+                  {"mstx_form", {(choice & 8) != 0 ? "current" : "classic"}}});
 }
 
 }  // namespace stepwatch

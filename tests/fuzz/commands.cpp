@@ -3,10 +3,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "app/compare.h"
-#include "app/export.h"
-#include "app/summary.h"
 #include "base/error.h"
+#include "commands/registry.h"
+#include "engine/runner.h"
 #include "fuzz.h"
 
 namespace stepwatch {
@@ -32,24 +31,32 @@ class ScratchFolder {
   std::string name_;
 };
 
+engine::Request request_for(const std::string& command, Words options) {
+  options["jobs"] = {"1"};
+  return {command, std::move(options)};
+}
+
 /// Any exception but an Error is a finding, and so is let through.
-template <class Options>
-void render(std::unique_ptr<app::Result> (*make)(const Options&, Warnings&),
-            const Options& options) {
+void render(const std::string& command, Words options, const std::string& format) {
+  options["format"] = {format};
+  const engine::Request request = request_for(command, std::move(options));
   Warnings warnings;
   try {
-    require(!make(options, warnings)->to_string(options.presentation).empty());
+    const auto result = engine::run_locally(commands::find(command), request, warnings);
+    require(!result->to_string(engine::Presentation(request)).empty());
   } catch (const Error& refusal) {
     require(*refusal.what() != '\0');
   }
 }
 
 /// What was exported must be read again without any loss.
-void export_and_read(const app::ExportOptions& options) {
-  fs::remove_all(options.output);
-  if (app::run_export(options) != app::ExitStatus::kDone) return;
-  require(app::run_summary({{options.output}, {.jobs = 1}, {.output = scratch("summary")}}) !=
-          app::ExitStatus::kInputLost);
+void export_and_read(Words options, const std::string& target) {
+  const std::string output = scratch("export");
+  fs::remove_all(output);
+  options.insert({{"to", {target}}, {"output", {output}}});
+  if (run("export", options) != engine::ExitStatus::kDone) return;
+  require(run("summary", {{"path", {output}}, {"output", {scratch("summary")}}}) !=
+          engine::ExitStatus::kInputLost);
 }
 
 }  // namespace
@@ -64,18 +71,25 @@ Path write_scratch(std::string_view name, std::string_view content) {
   return scratch(name);
 }
 
+engine::ExitStatus run(const std::string& command, Words options) {
+  const engine::Request request = request_for(command, std::move(options));
+  const engine::Command& found = commands::find(command);
+  return engine::present(found, request, [&](Warnings& warnings) {
+    return engine::run_locally(found, request, warnings);
+  });
+}
+
 void run_some_command(const Path& input, std::uint8_t choice) {
-  app::Filters filters{.jobs = 1};
-  if ((choice & 8) != 0) filters.steps = "1-2";
-  if ((choice & 16) != 0) filters.as_range = {"^a"};
+  Words options = {{"path", {input}}, {"base", {input}}, {"new", {input}}, {"fail_above", {"5%"}}};
+  if ((choice & 8) != 0) options["steps"] = {"1-2"};
+  if ((choice & 16) != 0) options["as_range"] = {"^a"};
   switch (choice & 7) {
-    case 0: return render(app::make_summary, {{input}, filters, {.format = "html"}});
-    case 1: return render(app::make_summary, {{input}, filters, {.format = "json"}});
-    case 2:
-      return render(app::make_comparison, {input, input, "5%", {}, filters, {.format = "html"}});
-    case 3: return export_and_read({{input}, "perfetto", scratch("export"), filters});
-    case 4: return export_and_read({{input}, "ascend-db", scratch("export"), filters});
-    default: return render(app::make_summary, {{input}, filters, {.format = "text"}});
+    case 0: return render("summary", options, "html");
+    case 1: return render("summary", options, "json");
+    case 2: return render("compare", options, "html");
+    case 3: return export_and_read(options, "perfetto");
+    case 4: return export_and_read(options, "ascend-db");
+    default: return render("summary", options, "text");
   }
 }
 

@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <string>
 
-#include "app/memory.h"
-#include "app/status.h"
 #include "base/wire.h"
 #include "commands.h"
 #include "format/recording.h"
@@ -33,11 +31,9 @@ void fuzz(std::string_view input) {
 
   const Path path = write_scratch("run.stepwatch", file);
   if ((choice & 7) < 6) return run_some_command(path, choice);
-  const app::InspectOptions options{
-      .paths = {path},
-      .jobs = 1,
-      .presentation = {(choice & 8) != 0 ? "json" : "text", scratch("result")}};
-  (choice & 7) == 6 ? app::run_status(options) : app::run_memory(options);
+  run((choice & 7) == 6 ? "status" : "memory", {{"path", {path}},
+                                                {"format", {(choice & 8) != 0 ? "json" : "text"}},
+                                                {"output", {scratch("result")}}});
 }
 
 }  // namespace stepwatch

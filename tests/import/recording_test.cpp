@@ -10,8 +10,8 @@
 #include "base/units.h"
 #include "format/control.h"
 #include "helpers/random.h"
-#include "import/reader.h"
 #include "import/recording/clock.h"
+#include "import/recording/importer.h"
 #include "model/step_index.h"
 
 namespace stepwatch {
@@ -34,23 +34,29 @@ class Recording : public testing::Test {
   /// Does what `summary` does, and the other commands if asked. Empty after an Error, which is as
   /// good as a result.
   std::optional<Reading> read(bool with_other_commands) const {
-    const Source source{.path = path, .container = Container::kRecording};
+    const Source source{.path = path};
+    const Importer& importer = recording::importer();
     Warnings warnings;
     Reading reading;
-    const auto summarise = [&](Profile&& profile) {
-      const NameTotals totals = make_digest(std::move(profile), {}, warnings).totals;
-      for (const auto& [name, times] : totals.ranges) reading.events += times.host.count();
-      for (const auto& [name, count] : totals.marks) {
-        reading.events += name.name == "save_start" ? 0 : count;
-      }
+    const auto count = [&](const Digest& digest) {
+      for (const auto& [name, times] : digest.totals.ranges) reading.events += times.host.count();
+      for (const auto& [name, marks] : digest.totals.marks)
+        reading.events += name.name == "save_start" ? 0 : marks;
     };
     try {
-      read_source(source, {}, summarise, warnings);
+      importer.read(
+          source, {kDigestParts},
+          [&](Profile& profile) { return make_digest(profile, {}, warnings, count); }, warnings);
       if (with_other_commands) {
-        const auto follow = [](Profile&& profile) { follow_memory(std::move(profile)); };
-        read_source(source, {.parts = {Part::kMemory}}, follow, warnings);
-        const std::vector<Whereabouts> processes = read_whereabouts(source, warnings);
-        if (!processes.empty()) find_status({{0, processes}}, {});
+        const auto follow = [](const Profile& profile) {
+          return follow_memory(profile, [](const RankMemory&) {});
+        };
+        importer.read(source, {{Part::kMemory}}, follow, warnings);
+        const auto locate = [](const Profile& profile) {
+          find_status({{0, profile.processes}}, {});
+          return nullptr;
+        };
+        importer.read(source, {{Part::kProcessStatus}}, locate, warnings);
       }
     } catch (const Error& error) {
       EXPECT_TRUE(std::string_view(error.what()).starts_with(path.string())) << error.what();
@@ -73,7 +79,7 @@ class Recording : public testing::Test {
   }
 
   Path path = Path(testing::TempDir()) / ("sample-" + std::to_string(::getpid()) + ".stepwatch");
-  std::string sample = read_start(STEPWATCH_TEST_DATA "/format1.stepwatch", 1 << 20);
+  std::string sample = read_start(Path(STEPWATCH_TEST_DATA "/format1.stepwatch"), 1 << 20);
 };
 
 TEST_F(Recording, CutAtAnyByteGivesAPartOrAnError) {

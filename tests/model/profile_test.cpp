@@ -26,9 +26,10 @@ TEST(MarkPairs, InnermostFirstOnEachThread) {
   EXPECT_EQ(names[paired.ranges[0].label.name], "a");
   EXPECT_EQ(paired.ranges[0].host, (Interval{2, 4}));
   EXPECT_EQ(paired.ranges[1].host, (Interval{1, 9}));
-  ASSERT_EQ(paired.open_ranges.size(), 1U);
-  EXPECT_EQ(paired.open_ranges[0].start, 3);
-  EXPECT_EQ(paired.unpaired.size(), 2U);
+  ASSERT_EQ(paired.unpaired.size(), 2U);
+  EXPECT_EQ(paired.unpaired[0].host, 3);
+  EXPECT_TRUE(opens_pair(names[paired.unpaired[0].label.name]));
+  EXPECT_FALSE(opens_pair(names[paired.unpaired[1].label.name]));
 }
 
 TEST(MarkPairs, EqualSearchingBackwardsForEachStop) {
@@ -62,7 +63,8 @@ TEST(MarkPairs, EqualSearchingBackwardsForEachStop) {
     found.reserve(paired.ranges.size());
     for (const Range& range : paired.ranges) found.push_back(range.host);
     ASSERT_EQ(found, expected);
-    ASSERT_EQ(paired.open_ranges.size(), started.size());
+    const auto opens = [&](const Mark& mark) { return opens_pair(names[mark.label.name]); };
+    ASSERT_EQ(std::ranges::count_if(paired.unpaired, opens), std::ssize(started));
     ASSERT_EQ(paired.unpaired.size() + 2 * found.size(), marks.size());
   }
 }
@@ -124,7 +126,7 @@ TEST(LaunchedTasks, BusyTimeEqualsCounting) {
       const Interval device =
           one_stream ? Interval{slot, slot + random.below(11)} : random.interval();
       const auto thread = static_cast<ThreadIndex>(random.below(3));
-      profile.launches.push_back({.host = {time, time}, .thread = thread});
+      profile.launch_sites.push_back({time, thread});
       profile.tasks.push_back({.device = device, .launch = i});
       if (range.contains(time) && thread != 2) inside.push_back(device);
     }

@@ -1,15 +1,17 @@
 """The package, the layers, the linter and the example."""
 
+import graphlib
 import gzip
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from recording import BUILD, execute
+from recording import BUILD, PYTHON_ENVIRONMENT, execute
 from support import ROOT, run, summary
 
 
@@ -29,7 +31,10 @@ def test_the_package_and_the_executable_are_one_version():
         ("analysis", "import/source.h", False),
         ("output", "analysis/job/digest.h", False),
         ("base", "table/table.h", False),
-        ("cli", "import/source.h", False),
+        ("engine", "analysis/job/digest.h", False),
+        ("analysis", "compat/msprof/recipe.h", False),
+        ("export", "compat/msprof/recipe.h", False),
+        ("cli", "analysis/job/digest.h", False),
         ("recorder", "runtime/torch/observers.h", False),
         ("torch", "stepwatch/stepwatch.h", True),
         ("torch", "runtime/recorder/recorder.h", False),
@@ -47,6 +52,28 @@ def test_a_wrong_way_include_does_not_compile(layer, header, allowed):
     assert (
         subprocess.run(probe, input=source, capture_output=True, check=False).returncode == 0
     ) == allowed
+
+
+@pytest.mark.parametrize("layer", ["analysis", "import"])
+def test_the_folders_within_a_layer_include_each_other_one_way(layer):
+    used = {}
+    for path in (ROOT / "src" / layer).glob("*/**/*.*"):
+        folder = path.relative_to(ROOT / "src" / layer).parts[0]
+        included = re.findall(rf'#include "{layer}/(\w+)/', path.read_text())
+        used.setdefault(folder, set()).update(set(included) - {folder})
+    assert len(list(graphlib.TopologicalSorter(used).static_order())) == len(used) > 1
+
+
+@pytest.mark.release_only
+def test_the_web_linter_names_the_file_and_the_line(tmp_path):
+    web = shutil.copytree(ROOT / "web", tmp_path / "web")
+    (web / "plot.js").write_text("\nundeclared();\n" + (web / "plot.js").read_text())
+    found = execute([sys.executable, ROOT / "tools/lint_web.py", web], status=1).stderr
+    assert found == "web/plot.js:2: undeclared is not defined\n"
+
+
+def test_the_generated_files_are_those_of_the_declarations():
+    execute([sys.executable, ROOT / "tools/generate.py", "--check"], env=PYTHON_ENVIRONMENT)
 
 
 @pytest.mark.release_only

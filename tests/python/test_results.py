@@ -1,16 +1,19 @@
-"""`sw.summary` and `sw.compare`."""
+"""The commands as Python functions, and their results."""
 
+import gc
 import json
 import os
+import pickle
 import re
 
 import nbclient
 import nbformat
+import pyarrow
 import pytest
 
 import stepwatch as sw
 from jobs import slow, write_job
-from recording import as_json, python
+from recording import as_json, python, record
 from support import annotation, query, read_csv, run, step, summary, write_trace
 
 
@@ -141,8 +144,53 @@ def test_compare_is_that_of_the_command(job, tmp_path):
     assert changes.step["status"] == ["grew"]
     with pytest.raises(sw.UsageError, match="percentage"):
         sw.compare(base, job, fail_above=0.05)
-    with pytest.raises(sw.UsageError, match="only as text, json, html"):
-        changes.save(tmp_path / "changes.db")
+    changes.save(tmp_path / "changes.db")
+    assert len(query(tmp_path / "changes.db", "SELECT * FROM step WHERE status = 'grew'")) == 1
+
+
+def test_export_and_cluster_write_what_the_commands_do(job, ascend, tmp_path, capfd):
+    exported = sw.export(job, output=tmp_path / "ours.json", ranks=[0, 2])
+    recipes = sw.cluster(ascend, mode="hccl_sum", output_path=tmp_path / "ours", export_type="text")
+    assert capfd.readouterr() == ("", "")
+    run("export", job, "-o", tmp_path / "theirs.json", "--ranks", "0,2")
+    run("cluster", "-d", ascend, "-m", "hccl_sum", "-o", tmp_path / "theirs", "--export_type=text")
+    assert (tmp_path / "ours.json").read_bytes() == (tmp_path / "theirs.json").read_bytes()
+    assert exported.written["ranks"] == [[0, 2]]
+    ours, theirs = (
+        tmp_path / name / "cluster_analysis_output/HcclSum/all_stats.csv"
+        for name in ("ours", "theirs")
+    )
+    assert ours.read_bytes() == theirs.read_bytes()
+    assert recipes.table("HcclAllRankStats")["OpType"] == [row["OpType"] for row in read_csv(ours)]
+    with pytest.raises(sw.OutputError, match="absent"):
+        sw.export(job, output=tmp_path / "absent/t.json")
+
+
+def test_arrow_pandas_and_pickle_get_the_cells_of_the_lists(job, tmp_path):
+    record(tmp_path / "run", "sw.step(); sw.region_register(8, 64); sw.step_end()")
+    results = [
+        sw.summary(job),
+        sw.compare(job, job),
+        sw.status(tmp_path / "run"),
+        sw.memory(tmp_path / "run"),
+    ]
+    types = set()
+    for table in (result.table(name) for result in results for name in result.table_names):
+        arrow = pyarrow.table(table)
+        arrow.validate(full=True)
+        assert arrow.to_pydict() == table.columns
+        frame = table.to_pandas().astype(object)
+        assert frame.where(frame.notna(), None).to_dict("list") == table.columns
+        assert pyarrow.table(pickle.loads(pickle.dumps(table))).to_pydict() == table.columns
+        types |= {str(field.type) for field in arrow.schema}
+    assert types == {"int64", "double", "bool", "large_string", "large_list<item: int64>"}
+
+
+def test_an_arrow_table_has_units_and_outlives_its_result(job):
+    arrow = pyarrow.table(sw.summary(job).steps)
+    gc.collect()
+    assert arrow.schema.field("host_ns").metadata[b"unit"] == b"ns"
+    assert arrow["rank"].to_pylist() == sorted([0, 1, 2, 3] * 10)
 
 
 @pytest.mark.release_only

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/summary/report.h"
+#include "output/html.h"
 
 namespace stepwatch {
 
@@ -102,8 +103,5 @@ template <class Time>
 const Time& on_device(const RangeTimes<Time>& times, const RangeRow& range) {
   return range.times.device_busy.count() > 0 ? times.device_busy : times.device;
 }
-
-/// The most rows that a page lists of ranges, kernels and their like.
-constexpr std::size_t kMostListed = 1000;
 
 }  // namespace stepwatch

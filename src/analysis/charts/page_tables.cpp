@@ -9,6 +9,7 @@
 #include "analysis/compare/comparison_text.h"
 #include "analysis/summary/summary_text.h"
 #include "base/text.h"
+#include "output/html.h"
 #include "output/text/terminal.h"
 #include "table/make_table.h"
 
@@ -18,36 +19,6 @@ namespace {
 using Row = std::vector<Cell>;
 
 constexpr std::size_t kMostStatements = 5;
-constexpr std::size_t kLongestName = 300;
-constexpr std::size_t kLongestMessage = 4000;
-
-/// Texts that differ only in what is left out stay different.
-std::string shorten(const std::string& text, std::size_t longest) {
-  const std::string shorter = abbreviate(text, longest);
-  return shorter == text
-             ? text
-             : fmt::format("{} #{:06x}", shorter, std::hash<std::string>()(text) & 0xFF'FFFF);
-}
-
-/// Keeps the first rows of a table, and makes its texts short and fit to show.
-Table for_page(Table table, std::size_t most_rows = kMostListed,
-               std::size_t longest = kLongestName) {
-  table.for_each_row = [rows = table.for_each_row, most_rows, longest](const RowSink& sink) {
-    std::size_t count = 0;
-    rows([&](std::span<const Cell> cells) {
-      if (++count > most_rows) return;
-      Row row(cells.begin(), cells.end());
-      std::vector<std::string> texts(row.size());
-      for (std::size_t i = 0; i < row.size(); ++i) {
-        if (const auto* text = std::get_if<std::string_view>(&row[i])) {
-          row[i] = texts[i] = shorten(to_printable(*text), longest);
-        }
-      }
-      sink(row);
-    });
-  };
-  return table;
-}
 
 Table only(Table table, std::initializer_list<std::string_view> names) {
   return select_columns(std::move(table),

@@ -12,7 +12,7 @@ struct ChartedRun {
   Charts charts;
 };
 
-// Each writes one page that needs no other file. The sources of the page are in html/.
+// Each writes one page that needs no other file.
 void write_summary_page(const ChartedRun& run, TextSink& sink);
 void write_comparison_page(const Comparison& comparison, const ChartedRun& before,
                            const ChartedRun& after, TextSink& sink);

@@ -18,12 +18,12 @@ class EnclosingRanges {
     std::ranges::stable_sort(ranges_, {}, position);
   }
 
-  const HostCollective* around(const Launch& launch) const {
-    const auto after = std::ranges::upper_bound(
-        ranges_, std::pair(launch.thread, launch.host.start), {}, position);
+  const HostCollective* around(const LaunchSite& launch) const {
+    const auto after =
+        std::ranges::upper_bound(ranges_, std::pair(launch.thread, launch.time), {}, position);
     if (after == ranges_.begin()) return nullptr;
     const HostCollective* range = *(after - 1);
-    return range->thread == launch.thread && launch.host.start <= range->host.end ? range : nullptr;
+    return range->thread == launch.thread && launch.time <= range->host.end ? range : nullptr;
   }
 
  private:
@@ -46,7 +46,8 @@ class Lister {
       if (task.kind != TaskKind::kCommunication) continue;
       const auto known = profile_->task_collectives.find(i);
       CollectiveId id = known != profile_->task_collectives.end() ? known->second : CollectiveId{};
-      const Launch* launch = task.launch != kNoLaunch ? &profile_->launches[task.launch] : nullptr;
+      const LaunchSite* launch =
+          task.launch != kNoLaunch ? &profile_->launch_sites[task.launch] : nullptr;
       const HostCollective* range = launch != nullptr ? ranges.around(*launch) : nullptr;
       // Ascend's names number the collectives, which is the best that can be matched on.
       if (range != nullptr && !id.operation && !is_hcom(profile_->names[task.name])) {
@@ -54,8 +55,8 @@ class Lister {
       }
       if (range != nullptr && !id.group)
         id = {id.operation, range->id.group, range->id.group_size, range->id.sequence};
-      add(task.device, launch != nullptr ? steps_->id_at(launch->host.start) : std::nullopt,
-          task.name, id, i);
+      add(task.device, launch != nullptr ? steps_->id_at(launch->time) : std::nullopt, task.name,
+          id, i);
     }
   }
 

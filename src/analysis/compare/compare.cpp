@@ -32,14 +32,14 @@ class RunSamples {
     if (steps.empty()) places_.emplace(std::nullopt, 0);
     rank_counts_.resize(places_.size());
     for (const JobRank& rank : job.ranks) {
-      for (const StepFigures& figures : rank.timeline.steps) {
+      for (const StepFigures& figures : rank.by_step.steps) {
         if (places_.contains(figures.step)) ++rank_counts_[places_[figures.step]];
       }
     }
     for (const JobRank& rank : job.ranks) {
-      for (const StepFigures& figures : rank.timeline.steps)
+      for (const StepFigures& figures : rank.by_step.steps)
         add(step, figures.step, figures.length());
-      for (const RangeCell& cell : rank.timeline.cells) {
+      for (const RangeCell& cell : rank.by_step.cells) {
         const StepRangeRow& row = cell.row;
         if (!places_.contains(row.step)) continue;
         const QualifiedName& name = job.name_table.ranges[row.range];

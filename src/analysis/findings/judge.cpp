@@ -139,7 +139,7 @@ void find_fast_ranks(const PeerGroup& group, std::size_t job_ranks, Verdict& ver
 std::set<StepId> recovered_steps(const Job& job) {
   std::set<StepId> steps;
   for (const JobRank& rank : job.ranks) {
-    for (const Recovery& recovery : rank.timeline.recoveries) steps.insert(recovery.step);
+    for (const Recovery& recovery : rank.by_step.recoveries) steps.insert(recovery.step);
   }
   return steps;
 }

@@ -131,7 +131,7 @@ std::vector<std::uint32_t> PeerGroup::ranges_over(double least,
     const auto step_of = [](const RangeCell& cell) { return cell.row.step; };
     const std::optional step(steps_[spot.step]);
     for (const RangeCell& cell :
-         std::ranges::equal_range(peers_[spot.peer]->timeline.cells, step, {}, step_of)) {
+         std::ranges::equal_range(peers_[spot.peer]->by_step.cells, step, {}, step_of)) {
       const auto& times = cell.row.times;
       totals[cell.row.range] +=
           static_cast<double>(std::max({times.host, times.device, times.device_busy}).value_or(0));

@@ -69,7 +69,7 @@ Routine find_routine(const JobRank& rank, std::span<const StepId> steps,
     if (const StepFigures* figures = rank.find_step(step))
       counts[kTasks].push_back(figures->compute_tasks);
   }
-  for (const RangeCell& cell : rank.timeline.cells) {
+  for (const RangeCell& cell : rank.by_step.cells) {
     const auto step = cell.row.step;
     if (step && std::ranges::binary_search(steps, *step))
       counts[cell.row.range].push_back(cell.row.count);

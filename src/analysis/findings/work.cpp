@@ -12,7 +12,7 @@ namespace {
 std::vector<StepId> steps_of(const Peers& peers) {
   std::set<StepId> steps;
   for (const JobRank* rank : peers) {
-    for (const StepFigures& figures : rank->timeline.steps) {
+    for (const StepFigures& figures : rank->by_step.steps) {
       if (const auto step = figures.step) steps.insert(*step);
     }
   }

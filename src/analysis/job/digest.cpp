@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cassert>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -15,8 +16,7 @@
 #include "analysis/steps/breakdown.h"
 #include "model/collective_names.h"
 #include "model/mark_pairs.h"
-#include "model/nesting.h"
-#include "model/step_index.h"
+#include "model/step_filter.h"
 
 namespace stepwatch {
 namespace {
@@ -42,174 +42,176 @@ void keep_latest_of_each_step(std::vector<Step>& steps, Warnings& warnings) {
   steps.erase(std::ranges::unique(steps, {}, &Step::id).begin(), steps.end());
 }
 
-class Digester {
+class Digester final : public EventSink {
  public:
-  Digester(Profile profile, const DigestOptions& options, Warnings& warnings)
-      : profile_(std::move(profile)),
-        steps_(profile_.steps),
-        selection_(&options.steps),
+  Digester(const Profile& profile, const DigestOptions& options, Warnings& warnings,
+           ResultSink<Digest> on_digest)
+      : profile_(&profile),
+        filter_(profile.steps, options.steps),
         with_kernels_by_step_(options.with_kernels_by_step),
-        warnings_(&warnings) {}
-
-  Digest run() {
+        warnings_(&warnings),
+        on_digest_(std::move(on_digest)),
+        tally_(filter_.steps(), filter_.selection(), add_collectives()),
+        memory_(profile, filter_, [this](const MemoryEvent& level) { curves_.add(level); }) {
     add_steps();
-    add_marks();
-    add_ranges_and_bulk();
-    add_open_ranges();
     add_tasks();
-    add_launches();
-    std::ranges::copy_if(profile_.recoveries, std::back_inserter(digest_.timeline.recoveries),
-                         [&](const Recovery& one) { return selection_->contains(one.step); });
     if (with_kernels_by_step_) add_kernels_by_step();
-    return std::move(digest_);
+    for (const OpenRange& range : profile.open_ranges) {
+      add_open_range(range.label, profile.names[range.label.name], range.start);
+    }
+    std::ranges::copy_if(
+        profile.recoveries, std::back_inserter(digest_.by_step.recoveries),
+        [&](const Recovery& one) { return filter_.selection().contains(one.step); });
+    if (!profile.tasks.empty()) launched_.emplace(profile, filter_.steps());
+    if (std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
+      launched_work_.emplace(profile, filter_.steps(), TaskKind::kCommunication);
+    }
+  }
+
+  void add(Batch& batch) override {
+    add_ranges(batch);
+    memory_.add(batch.memory);
+    for (const Launch& launch : batch.launches) add_launch(launch);
+    for (const Mark& mark : batch.marks) add_mark(mark);
+  }
+
+  void finish() override {
+    for (const auto& [name, count] : marks_) {
+      digest_.totals.marks[name_of({name.first, name.second})] += count;
+    }
+    digest_.by_step.memory = curves_.finish(*profile_, memory_.finish());
+    finish_ranges();
+    finish_launches();
+    on_digest_(std::move(digest_));
   }
 
  private:
-  bool is_selected(Nanos time) const {
-    return selection_->is_everything() || selection_->contains(steps_.id_at(time));
+  QualifiedName name_of(const Label& label) const {
+    return {std::string(profile_->names[label.domain]), std::string(profile_->names[label.name])};
   }
 
-  QualifiedName name_of(const Label& label) const {
-    return {std::string(profile_.names[label.domain]), std::string(profile_.names[label.name])};
+  std::span<const Collective> add_collectives() {
+    RankSteps& by_step = digest_.by_step;
+    by_step.collectives =
+        list_collectives(*profile_, filter_.steps(), digest_.name_table.collectives);
+    std::erase_if(by_step.collectives, [&](const Collective& collective) {
+      return collective.step ? !filter_.selection().contains(collective.step)
+                             : !profile_->steps.empty();
+    });
+    return by_step.collectives;
   }
 
   void add_steps() {
-    RankSteps& timeline = digest_.timeline;
-    timeline.collectives = list_collectives(profile_, steps_, digest_.name_table.collectives);
-    std::erase_if(timeline.collectives, [&](const Collective& collective) {
-      return collective.step ? !selection_->contains(collective.step) : !profile_.steps.empty();
-    });
-    timeline.steps = break_down(profile_, steps_, timeline.collectives);
-    std::erase_if(timeline.steps,
-                  [&](const StepFigures& one) { return !selection_->contains(one.step); });
+    RankSteps& by_step = digest_.by_step;
+    by_step.steps = break_down(*profile_, filter_.steps(), by_step.collectives);
+    std::erase_if(by_step.steps,
+                  [&](const StepFigures& one) { return !filter_.selection().contains(one.step); });
   }
 
-  /// Moves pairs of marks to the ranges, and counts the other marks.
-  void add_marks() {
-    for (const OpenRange& range : resolve_pairs(profile_, *warnings_))
-      profile_.open_ranges.push_back(range);
-    for (const Mark& mark : std::exchange(profile_.marks, {})) {
-      if (!is_selected(mark.host)) continue;
-      ++digest_.totals.marks[name_of(mark.label)];
-      const std::string_view name = profile_.names[mark.label.name];
-      if (is_pair_half(name)) warnings_->add(Problem::kUnmatchedMark, name);
+  void add_mark(const Mark& mark) {
+    if (!filter_.includes(mark.host)) return;
+    ++marks_[{mark.label.domain, mark.label.name}];
+    const std::string_view name = profile_->names[mark.label.name];
+    if (!is_pair_half(name)) return;
+    warnings_->add(Problem::kUnmatchedMark, name);
+    if (opens_pair(name)) add_open_range(mark.label, name_of_pair(name), mark.host);
+  }
+
+  void add_ranges(const Batch& batch) {
+    assert(batch.nesting.size() == batch.ranges.size());
+    if (!launched_) return tally_.add(batch.ranges, batch.nesting);
+    for (std::size_t i = 0; i < batch.ranges.size(); ++i) {
+      const Range& range = batch.ranges[i];
+      const auto all = launched_->launched_in(range.label.thread, range.host);
+      const auto work =
+          launched_work_ ? launched_work_->launched_in(range.label.thread, range.host) : all;
+      tally_.add(range, batch.nesting[i], all, work.value_or(DeviceTime{}).busy);
     }
   }
 
-  void add_ranges_and_bulk() {
-    RangeTally tally(steps_, *selection_, digest_.timeline.collectives);
-    add_held_ranges(tally);
-    std::map<std::pair<NameId, NameId>, std::int64_t> marks;
-    MemoryCurves curves;
-    MemoryLevels memory(profile_, *selection_,
-                        [&](const MemoryEvent& level) { curves.add(level); });
-    profile_.read_bulk([&](const Batch& batch) {
-      tally.add(batch.ranges);
-      memory.add(batch.memory);
-      for (const Launch& launch : batch.launches) add_launch(launch);
-      for (const Mark& mark : batch.marks) {
-        if (is_selected(mark.host)) ++marks[{mark.label.domain, mark.label.name}];
-      }
-    });
-    for (const auto& [name, count] : marks) {
-      digest_.totals.marks[name_of({name.first, name.second})] += count;
-    }
-    digest_.timeline.memory = curves.finish(profile_, memory.finish());
-    digest_.timeline.cells = tally.take_cells();
-    for (const auto& [inner, outer, time] : tally.nesting()) {
+  void finish_ranges() {
+    digest_.by_step.cells = tally_.take_cells();
+    for (const auto& [inner, outer, time] : tally_.nesting()) {
       digest_.totals.nesting[{name_of(inner), name_of(outer)}] = time;
     }
-    for (auto& [label, times] : tally.take_totals()) {
+    for (auto& [label, times] : tally_.take_totals()) {
       digest_.name_table.ranges.push_back(name_of(label));
       digest_.totals.ranges.emplace(name_of(label), std::move(times));
     }
   }
 
-  void add_held_ranges(RangeTally& tally) {
-    const Nesting nesting = nest(profile_.ranges);
-    const std::vector<Nanos> self = self_times(profile_.ranges, nesting);
-    LaunchedTasks tasks(profile_, steps_);
-    const LaunchTimes launches(profile_, steps_);
-    std::optional<LaunchedTasks> work;
-    if (std::ranges::count(profile_.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
-      work.emplace(profile_, steps_, TaskKind::kCommunication);
-    }
-    for (const std::uint32_t i : nesting.order) {
-      const Range& range = profile_.ranges[i];
-      const auto all = tasks.launched_in(range.label.thread, range.host);
-      const auto own = work ? work->launched_in(range.label.thread, range.host) : all;
-      NestedRange nested{range, self[i], launches.time_in(range.label.thread, range.host)};
-      if (nesting.parent[i] != Nesting::kNoParent)
-        nested.parent = profile_.ranges[nesting.parent[i]].label;
-      tally.add(nested, all, own.value_or(DeviceTime{}).busy);
-    }
-  }
-
   void add_kernels_by_step() {
     std::map<std::pair<NameId, std::optional<StepId>>, std::optional<Nanos>> totals;
-    for (const DeviceTask& task : profile_.tasks) {
-      const auto step = step_of(task, profile_, steps_);
-      if (selection_->contains(step)) add_known(totals[{task.name, step}], task.device.length());
+    for (const DeviceTask& task : profile_->tasks) {
+      const auto step = step_of(task, *profile_, filter_.steps());
+      if (filter_.selection().contains(step))
+        add_known(totals[{task.name, step}], task.device.length());
     }
     for (const auto& [key, time] : totals) {
-      const std::string name(split_hcom(profile_.names[key.first]).operation);
+      const std::string name(split_hcom(profile_->names[key.first]).operation);
       Nanos& total = digest_.totals.kernels_by_step[{name, key.second}];
       total = saturating_add(total, time.value_or(0));
     }
   }
 
-  void add_open_ranges() {
-    for (const OpenRange& range : profile_.open_ranges) {
-      if (!is_selected(range.start)) continue;
-      digest_.timeline.open_ranges.push_back({profile_.threads[range.label.thread].id,
-                                              steps_.id_at(range.start), name_of(range.label)});
-    }
+  void add_open_range(const Label& label, std::string_view name, Nanos start) {
+    if (!filter_.includes(start)) return;
+    digest_.by_step.open_ranges.push_back(
+        {profile_->threads[label.thread].id,
+         filter_.steps().id_at(start),
+         {std::string(profile_->names[label.domain]), std::string(name)}});
   }
 
   void add_tasks() {
     std::map<std::pair<NameId, TaskKind>, Distribution> kernels;
     std::int64_t without_launch = 0;
-    for (const DeviceTask& task : profile_.tasks) {
+    for (const DeviceTask& task : profile_->tasks) {
       without_launch += task.launch == kNoLaunch ? 1 : 0;
-      if (selection_->contains(step_of(task, profile_, steps_))) {
+      if (filter_.selection().contains(step_of(task, *profile_, filter_.steps()))) {
         kernels[{task.name, task.kind}].add(task.device.length());
       }
     }
     warnings_->add(Problem::kTaskWithoutLaunch, {}, without_launch);
     for (auto& [key, times] : kernels) {
-      digest_.totals.kernels[{std::string(profile_.names[key.first]), key.second}] =
+      digest_.totals.kernels[{std::string(profile_->names[key.first]), key.second}] =
           std::move(times);
     }
   }
 
   void add_launch(const Launch& launch) {
-    if (!launch.name || !is_selected(launch.host.start)) return;
+    if (!launch.name || !filter_.includes(launch.host.start)) return;
     launches_[*launch.name].add(launch.host.length());
     if (launch.details != kNoDetails)
       launch_shapes_[{*launch.name, launch.details}].add(launch.host.length());
   }
 
-  void add_launches() {
-    for (const Launch& launch : profile_.launches) add_launch(launch);
+  void finish_launches() {
     NameTotals& totals = digest_.totals;
     for (auto& [name, times] : launches_) {
-      totals.launches.emplace(profile_.names[name], std::move(times).finish());
+      totals.launches.emplace(profile_->names[name], std::move(times).finish());
     }
     for (auto& [key, times] : launch_shapes_) {
-      const auto& [op_type, task_type, blocks, tensors] = profile_.launch_details[key.second];
+      const auto& [op_type, task_type, blocks, tensors] = profile_->launch_details[key.second];
       totals
-          .launch_shapes[{std::string(profile_.names[key.first]), op_type, task_type, blocks,
+          .launch_shapes[{std::string(profile_->names[key.first]), op_type, task_type, blocks,
                           tensors}]
           .merge(std::move(times).finish());
     }
   }
 
-  Profile profile_;
-  StepIndex steps_;
-  const Selection* selection_;
+  const Profile* profile_;
+  StepFilter filter_;
   bool with_kernels_by_step_;
   Warnings* warnings_;
+  ResultSink<Digest> on_digest_;
   Digest digest_;
+  RangeTally tally_;
+  /// Empty without tasks. The second leaves communication out, and is empty where there is none.
+  std::optional<LaunchedTasks> launched_;
+  std::optional<LaunchedTasks> launched_work_;
+  MemoryCurves curves_;
+  MemoryLevels memory_;
+  std::map<std::pair<NameId, NameId>, std::int64_t> marks_;
   std::unordered_map<NameId, DistributionBuilder> launches_;
   std::map<std::pair<NameId, DetailsIndex>, DistributionBuilder> launch_shapes_;
 };
@@ -235,9 +237,10 @@ void NameTotals::merge(NameTotals other) {
   merge_maps(kernels_by_step, other.kernels_by_step, merge::Sum());
 }
 
-Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings) {
+std::unique_ptr<EventSink> make_digest(Profile& profile, const DigestOptions& options,
+                                       Warnings& warnings, ResultSink<Digest> on_digest) {
   keep_latest_of_each_step(profile.steps, warnings);
-  return Digester(std::move(profile), options, warnings).run();
+  return std::make_unique<Digester>(profile, options, warnings, std::move(on_digest));
 }
 
 }  // namespace stepwatch

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,7 +11,7 @@
 #include "analysis/kernels/kernel_rows.h"
 #include "base/selection.h"
 #include "base/warnings.h"
-#include "model/profile.h"
+#include "model/sink.h"
 
 namespace stepwatch {
 
@@ -36,7 +37,7 @@ struct NameTotals {
 struct Digest {
   NameTotals totals;
   NameTable name_table;
-  RankSteps timeline;
+  RankSteps by_step;
 };
 
 struct DigestOptions {
@@ -45,6 +46,11 @@ struct DigestOptions {
   bool with_kernels_by_step = false;
 };
 
-Digest make_digest(Profile profile, const DigestOptions& options, Warnings& warnings);
+/// What a digest needs of an importer. Memory events may come too.
+constexpr Parts kDigestParts = {Part::kAnnotations, Part::kMarkPairs, Part::kNesting,
+                                Part::kActivity};
+
+std::unique_ptr<EventSink> make_digest(Profile& profile, const DigestOptions& options,
+                                       Warnings& warnings, ResultSink<Digest> on_digest);
 
 }  // namespace stepwatch

@@ -55,7 +55,7 @@ bool is_sound(const NameTotals& totals) {
 }
 
 bool is_sound(const Digest& digest) {
-  const RankSteps& timeline = digest.timeline;
+  const RankSteps& by_step = digest.by_step;
   const NameTable& name_table = digest.name_table;
   const auto has_name = [&](const RangeCell& cell) {
     return cell.row.range < name_table.ranges.size();
@@ -63,10 +63,10 @@ bool is_sound(const Digest& digest) {
   const auto has_kind = [&](const Collective& one) {
     return one.kind < name_table.collectives.size();
   };
-  return is_sound(digest.totals) && all_of(timeline.steps, kIsSound) &&
-         all_of(timeline.cells, kIsSound) && all_of(timeline.cells, has_name) &&
-         all_of(timeline.collectives, kIsSound) && all_of(timeline.collectives, has_kind) &&
-         all_of(timeline.memory, kIsSound);
+  return is_sound(digest.totals) && all_of(by_step.steps, kIsSound) &&
+         all_of(by_step.cells, kIsSound) && all_of(by_step.cells, has_name) &&
+         all_of(by_step.collectives, kIsSound) && all_of(by_step.collectives, has_kind) &&
+         all_of(by_step.memory, kIsSound);
 }
 
 }  // namespace stepwatch

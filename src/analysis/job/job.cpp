@@ -25,7 +25,7 @@ struct StepLengths {
 StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
   std::map<StepId, std::vector<const StepFigures*>> by_step;
   for (const JobRank& rank : job.ranks) {
-    for (const StepFigures& figures : rank.timeline.steps) {
+    for (const StepFigures& figures : rank.by_step.steps) {
       if (const auto step = figures.step) by_step[*step].push_back(&figures);
     }
   }
@@ -46,9 +46,9 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 }
 
 /// Windows share what is outside every step.
-void sort_timeline(RankSteps& timeline) {
-  combine(timeline.steps, &StepFigures::step, merge_row<StepFigures>);
-  put_in_order(timeline.cells);
+void sort_by_step(RankSteps& by_step) {
+  combine(by_step.steps, &StepFigures::step, merge_row<StepFigures>);
+  put_in_order(by_step.cells);
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.
@@ -74,20 +74,20 @@ void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
 
 const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
   // Steps mostly have no gaps, and a search through a large job misses the cache at every turn.
-  if (step && !timeline.steps.empty()) {
+  if (step && !by_step.steps.empty()) {
     const std::size_t place = static_cast<std::size_t>(*step) -
-                              static_cast<std::size_t>(timeline.steps.front().step.value_or(0));
-    if (place < timeline.steps.size() && timeline.steps[place].step == step)
-      return &timeline.steps[place];
+                              static_cast<std::size_t>(by_step.steps.front().step.value_or(0));
+    if (place < by_step.steps.size() && by_step.steps[place].step == step)
+      return &by_step.steps[place];
   }
-  const auto found = std::ranges::lower_bound(timeline.steps, step, {}, &StepFigures::step);
-  return found != timeline.steps.end() && found->step == step ? &*found : nullptr;
+  const auto found = std::ranges::lower_bound(by_step.steps, step, {}, &StepFigures::step);
+  return found != by_step.steps.end() && found->step == step ? &*found : nullptr;
 }
 
 const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
   const std::pair key(step, range);
-  const auto found = std::ranges::lower_bound(timeline.cells, key, {}, &RangeCell::key);
-  return found != timeline.cells.end() && found->key() == key ? &*found : nullptr;
+  const auto found = std::ranges::lower_bound(by_step.cells, key, {}, &RangeCell::key);
+  return found != by_step.cells.end() && found->key() == key ? &*found : nullptr;
 }
 
 Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
@@ -99,7 +99,7 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
 
   std::ranges::stable_sort(windows, {}, &CaptureDigest::rank);
   for (CaptureDigest& window : windows) {
-    RankSteps& part = window.timeline;
+    RankSteps& part = window.by_step;
     const NameTable name_table = std::move(window.name_table);
     const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
     const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
@@ -114,16 +114,16 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
     if (rank.sources.empty() || rank.sources.back() != window.source) {
       rank.sources.push_back(std::move(window.source));
     }
-    move_to_end(part.steps, rank.timeline.steps);
-    move_to_end(part.cells, rank.timeline.cells);
-    move_to_end(part.open_ranges, rank.timeline.open_ranges);
-    move_to_end(part.recoveries, rank.timeline.recoveries);
-    move_to_end(part.memory, rank.timeline.memory);
-    move_to_end(part.collectives, rank.timeline.collectives);
+    move_to_end(part.steps, rank.by_step.steps);
+    move_to_end(part.cells, rank.by_step.cells);
+    move_to_end(part.open_ranges, rank.by_step.open_ranges);
+    move_to_end(part.recoveries, rank.by_step.recoveries);
+    move_to_end(part.memory, rank.by_step.memory);
+    move_to_end(part.collectives, rank.by_step.collectives);
   }
   if (job.name_table.ranges.size() != job.totals.ranges.size())
     throw Error("a digest lacks the totals of its ranges");
-  for (JobRank& rank : job.ranks) sort_timeline(rank.timeline);
+  for (JobRank& rank : job.ranks) sort_by_step(rank.by_step);
   return job;
 }
 

@@ -7,6 +7,17 @@
 #include "analysis/job/digest.h"
 #include "base/run_label.h"
 
+/// A Job is a whole run, small enough to hold, and the analyses beside this folder are functions of
+/// it.
+///
+/// Each capture is reduced to a Digest while it is read (digest.h): figures for each step and name,
+/// and one entry for each collective. A sum for each step would be smaller, but collectives
+/// overlap, as on gloo's worker threads, and the wait is their union. All figures are integers, so
+/// digests merge to the same bytes in any order. Here they are put together, rank by rank and under
+/// one table of names, and waits.h then matches the collectives across ranks.
+///
+/// No clock is assumed to agree with another, and any rank may be missing. Floating point is used
+/// only after this, on one thread and in a fixed order, so results never depend on `--jobs`.
 namespace stepwatch {
 
 /// One capture window of one rank.
@@ -15,7 +26,7 @@ struct CaptureDigest {
   std::string source;
   Origin origin;
   NameTable name_table;
-  RankSteps timeline;
+  RankSteps by_step;
 };
 
 /// A rank's windows put together. Its steps and cells are in order, and use the job's name_table.
@@ -23,7 +34,7 @@ struct JobRank {
   Rank rank = 0;
   std::vector<std::string> sources;
   Origin origin;
-  RankSteps timeline;
+  RankSteps by_step;
   /// The time that the rank's data takes to move in each communication group, without waiting.
   std::map<std::string, Nanos> transfer_by_group;
   bool sends_or_receives = false;

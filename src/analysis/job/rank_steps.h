@@ -20,7 +20,7 @@ struct RankSteps {
   std::vector<MemoryCurve> memory;
 };
 
-/// What the indices in timelines refer to.
+/// What the indices in RankSteps refer to.
 struct NameTable {
   std::vector<QualifiedName> ranges;
   std::vector<CollectiveKind> collectives;

@@ -59,7 +59,7 @@ class Matcher {
   void run() {
     for (JobRank& rank : job_->ranks) {
       check_interruption();
-      std::vector<Collective>& collectives = rank.timeline.collectives;
+      std::vector<Collective>& collectives = rank.by_step.collectives;
       std::ranges::stable_sort(collectives, {}, &Collective::series);
       for_each_series(collectives, [&](const SeriesKey& key, std::span<const Collective> members) {
         series_[key].add(rank.rank, members);
@@ -70,11 +70,11 @@ class Matcher {
     for (JobRank& rank : job_->ranks) {
       check_interruption();
       std::map<std::optional<StepId>, Tally> tallies;
-      for_each_series(rank.timeline.collectives, [&](const SeriesKey& key, auto collectives) {
+      for_each_series(rank.by_step.collectives, [&](const SeriesKey& key, auto collectives) {
         add_series(series_[key], collectives, rank, tallies);
       });
-      for (StepFigures& step : rank.timeline.steps) conclude(tallies[step.step], step);
-      rank.timeline.collectives = std::vector<Collective>();
+      for (StepFigures& step : rank.by_step.steps) conclude(tallies[step.step], step);
+      rank.by_step.collectives = std::vector<Collective>();
     }
   }
 

@@ -63,25 +63,28 @@ class Gauge {
   std::vector<MemoryStep> steps_;
 };
 
-class Ledger {
+class MemoryTracker final : public EventSink {
  public:
-  explicit Ledger(const Profile& profile)
+  MemoryTracker(const Profile& profile, ResultSink<RankMemory> on_memory)
       : profile_(&profile),
+        on_memory_(std::move(on_memory)),
         steps_(profile.steps),
-        blocks_(std::bind_front(&Ledger::change, this),
-                std::bind_front(&Ledger::leave_unreleased, this)) {
+        blocks_(std::bind_front(&MemoryTracker::change, this),
+                std::bind_front(&MemoryTracker::leave_unreleased, this)) {
     for (const Step& step : steps_.steps()) {
       if (step.is_finished) unseen_steps_.push_back(step);
     }
     std::ranges::reverse(unseen_steps_);
   }
 
-  void add(const MemoryEvent& event) {
-    advance_to(event.time);
-    blocks_.add(event);
+  void add(Batch& batch) override {
+    for (const MemoryEvent& event : batch.memory) {
+      advance_to(event.time);
+      blocks_.add(event);
+    }
   }
 
-  RankMemory conclude() {
+  void finish() override {
     advance_to(kMaxTime);
     const StringPool& names = profile_->names;
     result_.use = total_.use(names);
@@ -97,7 +100,7 @@ class Ledger {
     std::ranges::sort(result_.unreleased, {}, [](const Unreleased& one) {
       return std::tuple(-one.bytes, std::tie(one.pool, one.step, one.range, one.name, one.is_heap));
     });
-    return std::move(result_);
+    on_memory_(std::move(result_));
   }
 
  private:
@@ -150,6 +153,7 @@ class Ledger {
   }
 
   const Profile* profile_;
+  ResultSink<RankMemory> on_memory_;
   StepIndex steps_;
   std::vector<Step> unseen_steps_;  // Latest first.
   bool is_in_step_ = false;
@@ -162,12 +166,8 @@ class Ledger {
 
 }  // namespace
 
-RankMemory follow_memory(Profile profile) {
-  Ledger ledger(profile);
-  profile.read_bulk([&](const Batch& batch) {
-    for (const MemoryEvent& event : batch.memory) ledger.add(event);
-  });
-  return ledger.conclude();
+std::unique_ptr<EventSink> follow_memory(const Profile& profile, ResultSink<RankMemory> on_memory) {
+  return std::make_unique<MemoryTracker>(profile, std::move(on_memory));
 }
 
 }  // namespace stepwatch

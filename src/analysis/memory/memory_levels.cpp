@@ -4,18 +4,17 @@
 
 namespace stepwatch {
 
-MemoryLevels::MemoryLevels(const Profile& profile, const Selection& steps,
+MemoryLevels::MemoryLevels(const Profile& profile, const StepFilter& steps,
                            std::function<void(const MemoryEvent&)> on_level)
     : on_level_(std::move(on_level)),
       blocks_(std::bind_front(&MemoryLevels::change, this)),
-      last_activity_(profile.bulk ? profile.bulk->extent.end
-                                  : profile.host_extent().value_or(Interval{}).end) {
-  if (steps.is_everything()) shown_until_ = INT64_MAX;
-  for (const Step& step : profile.steps) {
-    if (!steps.is_everything() && steps.contains(step.id)) ahead_.push_back(step.host);
+      last_activity_(profile.extent.value_or(Interval{}).end) {
+  if (steps.selection().is_everything()) {
+    shown_until_ = INT64_MAX;
+  } else {
+    ahead_ = steps.selected_times();
+    std::ranges::sort(ahead_, std::greater{});
   }
-  std::ranges::sort(ahead_, std::greater{});
-  add(profile.memory);
 }
 
 void MemoryLevels::add(std::span<const MemoryEvent> events) {

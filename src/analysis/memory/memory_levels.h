@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/memory/memory_blocks.h"
-#include "base/selection.h"
+#include "model/step_filter.h"
 
 namespace stepwatch {
 
@@ -14,8 +14,7 @@ namespace stepwatch {
 /// steps, and one where a step begins if the level has changed since.
 class MemoryLevels {
  public:
-  /// Takes the events that `profile` holds at once.
-  MemoryLevels(const Profile& profile, const Selection& steps,
+  MemoryLevels(const Profile& profile, const StepFilter& steps,
                std::function<void(const MemoryEvent&)> on_level);
   MemoryLevels(const MemoryLevels&) = delete;
   MemoryLevels& operator=(const MemoryLevels&) = delete;

@@ -1,51 +1,11 @@
 #include "analysis/ranges/device_time.h"
 
 #include <algorithm>
-#include <map>
+
+#include "base/interval_set.h"
+#include "model/launch_times.h"
 
 namespace stepwatch {
-namespace {
-
-/// Finds the thread on whose behalf an autograd thread works.
-class StepThreads {
- public:
-  StepThreads(const Profile& profile, const StepIndex& steps) : profile_(&profile), steps_(&steps) {
-    for (ThreadIndex i = 0; i < profile.threads.size(); ++i) {
-      const Thread& thread = profile.threads[i];
-      if (thread.process && thread.process == thread.id) usual_[thread.process] = i;
-    }
-    for (const Step& step : steps.steps()) {
-      if (step.thread) usual_[profile.threads[*step.thread].process] = step.thread;
-    }
-  }
-
-  std::optional<ThreadIndex> served_by(const Launch& launch) {
-    const Thread& thread = profile_->threads[launch.thread];
-    if (!thread.is_autograd) return std::nullopt;
-    const Step* step = steps_->containing(launch.host.start);
-    const bool step_is_own = step != nullptr && step->thread &&
-                             profile_->threads[*step->thread].process == thread.process;
-    return step_is_own ? step->thread : usual_[thread.process];
-  }
-
- private:
-  const Profile* profile_;
-  const StepIndex* steps_;
-  std::map<std::optional<std::int64_t>, std::optional<ThreadIndex>> usual_;  // By process.
-};
-
-}  // namespace
-
-LaunchTimes::LaunchTimes(const Profile& profile, const StepIndex& steps) {
-  StepThreads step_threads(profile, steps);
-  std::vector<std::vector<Interval>> calls(profile.threads.size());
-  for (const Launch& launch : profile.launches) {
-    if (!launch.name) continue;
-    calls[launch.thread].push_back(launch.host);
-    if (const auto served = step_threads.served_by(launch)) calls[*served].push_back(launch.host);
-  }
-  for (std::vector<Interval>& of_thread : calls) threads_.emplace_back(std::move(of_thread));
-}
 
 LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps,
                              std::optional<TaskKind> without)
@@ -53,8 +13,8 @@ LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps,
   StepThreads step_threads(profile, steps);
   for (const DeviceTask& task : profile.tasks) {
     if (task.launch == kNoLaunch || task.kind == without) continue;
-    const Launch& launch = profile.launches[task.launch];
-    const Entry entry{launch.host.start, task.device};
+    const LaunchSite& launch = profile.launch_sites[task.launch];
+    const Entry entry{launch.time, task.device};
     threads_[launch.thread].push_back(entry);
     const auto served = step_threads.served_by(launch);
     if (served && served != launch.thread) threads_[*served].push_back(entry);

@@ -4,7 +4,6 @@
 #include <optional>
 #include <vector>
 
-#include "base/interval_set.h"
 #include "model/profile.h"
 #include "model/step_index.h"
 
@@ -39,18 +38,6 @@ class LaunchedTasks {
 
   std::vector<std::vector<Entry>> threads_;
   std::vector<Interval> scratch_;
-};
-
-/// Answers how long a stretch of one thread spent in the calls that launch tasks.
-class LaunchTimes {
- public:
-  LaunchTimes(const Profile& profile, const StepIndex& steps);
-
-  /// Includes the calls of autograd threads on the thread's behalf.
-  Nanos time_in(ThreadIndex thread, Interval host) const { return threads_[thread].overlap(host); }
-
- private:
-  std::vector<IntervalSet> threads_;
 };
 
 }  // namespace stepwatch

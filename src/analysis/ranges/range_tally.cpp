@@ -43,10 +43,9 @@ void RangeTally::open_cell(std::uint32_t index) {
   cells_.push_back({{step_id_, index}});
 }
 
-[[gnu::always_inline]] inline void RangeTally::count(const NestedRange& nested,
+[[gnu::always_inline]] inline void RangeTally::count(const Range& range, const RangeNesting& nested,
                                                      std::optional<DeviceTime> launched,
                                                      Nanos device_work) {
-  const Range& range = nested.range;
   if (!stretch_.contains(range.host.start)) move_to_step_at(range.host.start);
   if (!is_selected_) return;
 
@@ -90,13 +89,13 @@ void RangeTally::open_cell(std::uint32_t index) {
   if (step_ != nullptr) cell.finish = std::max(cell.finish, range.host.end - step_->host.start);
 }
 
-void RangeTally::add(const NestedRange& nested, std::optional<DeviceTime> launched,
-                     Nanos device_work) {
-  count(nested, launched, device_work);
+void RangeTally::add(const Range& range, const RangeNesting& nested,
+                     std::optional<DeviceTime> launched, Nanos device_work) {
+  count(range, nested, launched, device_work);
 }
 
-void RangeTally::add(std::span<const NestedRange> ranges) {
-  for (const NestedRange& range : ranges) count(range, std::nullopt, 0);
+void RangeTally::add(std::span<const Range> ranges, std::span<const RangeNesting> nesting) {
+  for (std::size_t i = 0; i < ranges.size(); ++i) count(ranges[i], nesting[i], std::nullopt, 0);
 }
 
 std::vector<RangeTally::Inside> RangeTally::nesting() const {

@@ -26,9 +26,10 @@ class RangeTally {
              std::span<const Collective> collectives);
 
   /// `launched` is what the range launched, and `device_work` its busy time without communication.
-  void add(const NestedRange& nested, std::optional<DeviceTime> launched, Nanos device_work);
+  void add(const Range& range, const RangeNesting& nested, std::optional<DeviceTime> launched,
+           Nanos device_work);
   /// Ranges that launched nothing.
-  void add(std::span<const NestedRange> ranges);
+  void add(std::span<const Range> ranges, std::span<const RangeNesting> nesting);
 
   /// The host time that one name spent directly inside another.
   struct Inside {
@@ -56,7 +57,8 @@ class RangeTally {
     Nanos* time_in_outer = nullptr;
   };
 
-  void count(const NestedRange& nested, std::optional<DeviceTime> launched, Nanos device_work);
+  void count(const Range& range, const RangeNesting& nested, std::optional<DeviceTime> launched,
+             Nanos device_work);
   void move_to_step_at(Nanos time);
   std::uint32_t find_name(const Label& label);
   void open_cell(std::uint32_t index);

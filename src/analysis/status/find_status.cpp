@@ -17,56 +17,56 @@ namespace {
 /// A world size beyond this is a mistake, and its missing ranks are not listed.
 constexpr std::int64_t kLargestJob = 1 << 20;
 
-std::string_view name_of(Life life) {
-  switch (life) {
-    case Life::kDead: return "dead";
-    case Life::kSuspended: return "suspended";
-    case Life::kFailed: return "failed";
-    case Life::kExiting: return "exiting";
-    case Life::kExited: return "exited";
-    case Life::kStopped: return "stopped";
-    case Life::kRunning: return "running";
+std::string_view name_of(ProcessState state) {
+  switch (state) {
+    case ProcessState::kDead: return "dead";
+    case ProcessState::kSuspended: return "suspended";
+    case ProcessState::kFailed: return "failed";
+    case ProcessState::kExiting: return "exiting";
+    case ProcessState::kExited: return "exited";
+    case ProcessState::kStopped: return "stopped";
+    case ProcessState::kRunning: return "running";
   }
   std::abort();
 }
 
-std::optional<bool> is_alive(Life life) {
-  if (life == Life::kFailed || life == Life::kStopped) return std::nullopt;
-  return life != Life::kDead && life != Life::kExited;
+std::optional<bool> is_alive(ProcessState state) {
+  if (state == ProcessState::kFailed || state == ProcessState::kStopped) return std::nullopt;
+  return state != ProcessState::kDead && state != ProcessState::kExited;
 }
 
 /// Of the processes that run steps, or else of all, the eldest that lives or else the last to end,
-/// since helpers come and go within the life of their parent.
-const Whereabouts& principal_of(const RankWhereabouts& rank) {
-  return *std::ranges::max_element(rank.processes, {}, [](const Whereabouts& one) {
-    const bool lives = is_alive(one.life) == true;
+/// since helpers come and go within the state of their parent.
+const ProcessStatus& principal_of(const RankProcesses& rank) {
+  return *std::ranges::max_element(rank.processes, {}, [](const ProcessStatus& one) {
+    const bool lives = is_alive(one.state) == true;
     return std::tuple(one.step_thread.has_value(), lives, lives ? -one.started : -one.silent_for);
   });
 }
 
-StatusRange to_status(const Whereabouts& process, const Whereabouts::Range& range) {
+StatusRange to_status(const ProcessStatus& process, const ProcessStatus::Range& range) {
   return {
       process.process, range.thread, range.thread_name, {range.domain, range.name}, range.open_for};
 }
 
-std::optional<StatusRange> find_innermost(const Whereabouts& process) {
+std::optional<StatusRange> find_innermost(const ProcessStatus& process) {
   const std::int64_t leading_thread = process.step_thread.value_or(process.process);
-  const Whereabouts::Range* innermost = nullptr;
-  const auto distance = [&](const Whereabouts::Range& range) {
+  const ProcessStatus::Range* innermost = nullptr;
+  const auto distance = [&](const ProcessStatus::Range& range) {
     return std::pair(range.thread != leading_thread, range.open_for);
   };
-  for (const Whereabouts::Range& range : process.open_ranges) {
+  for (const ProcessStatus::Range& range : process.open_ranges) {
     if (innermost == nullptr || distance(range) <= distance(*innermost)) innermost = &range;
   }
   if (innermost == nullptr) return std::nullopt;
   return to_status(process, *innermost);
 }
 
-RankStatus to_status(const RankWhereabouts& rank, const Whereabouts& principal) {
-  const Life life = principal.life;
+RankStatus to_status(const RankProcesses& rank, const ProcessStatus& principal) {
+  const ProcessState state = principal.state;
   RankStatus status{.rank = rank.rank,
-                    .state = name_of(life),
-                    .is_alive = is_alive(life),
+                    .state = name_of(state),
+                    .is_alive = is_alive(state),
                     .step = principal.step,
                     .in_step_for = principal.in_step_for,
                     .range = find_innermost(principal),
@@ -75,10 +75,11 @@ RankStatus to_status(const RankWhereabouts& rank, const Whereabouts& principal) 
                     .host = principal.host,
                     .process = principal.process,
                     .source = principal.source};
-  if (life == Life::kExited || life == Life::kExiting) status.exit_status = principal.code;
-  for (const Whereabouts& process : rank.processes) {
-    if (&process != &principal && is_alive(process.life) != true) continue;
-    for (const Whereabouts::Range& range : process.open_ranges) {
+  if (state == ProcessState::kExited || state == ProcessState::kExiting)
+    status.exit_status = principal.code;
+  for (const ProcessStatus& process : rank.processes) {
+    if (&process != &principal && is_alive(process.state) != true) continue;
+    for (const ProcessStatus::Range& range : process.open_ranges) {
       status.open_ranges.push_back(to_status(process, range));
     }
   }
@@ -86,7 +87,7 @@ RankStatus to_status(const RankWhereabouts& rank, const Whereabouts& principal) 
 }
 
 struct Place {
-  Life life;
+  ProcessState state;
   int code;
   std::optional<StepId> step;
   std::optional<QualifiedName> range;
@@ -94,7 +95,7 @@ struct Place {
   friend auto operator<=>(const Place&, const Place&) = default;
 };
 
-struct Gathering {
+struct RankGroup {
   Place place;
   std::vector<Rank> ranks;
   std::vector<Nanos> times;
@@ -112,8 +113,8 @@ std::string subject(const std::vector<Rank>& ranks) {
   return fmt::format("{} ranks ({})", format_count(std::ssize(ranks)), format_ids(ranks, 4));
 }
 
-std::string describe_group(const Gathering& group) {
-  const auto& [life, code, step, range] = group.place;
+std::string describe_group(const RankGroup& group) {
+  const auto& [state, code, step, range] = group.place;
   const bool is_one = group.ranks.size() == 1;
   const std::string time = format_age(middle(group.times).value_or(0));
   const std::string silence = format_age(middle(group.silences).value_or(0));
@@ -122,39 +123,40 @@ std::string describe_group(const Gathering& group) {
   const std::string where = in_range + at_step;
   const std::string who = subject(group.ranks);
   const char* has = is_one ? "has" : "have";
-  switch (life) {
-    case Life::kRunning:
+  switch (state) {
+    case ProcessState::kRunning:
       if (range) return fmt::format("{} {} been{} for {}{}.", who, has, in_range, time, at_step);
       if (step && group.times.empty()) {
         return fmt::format("{} {} past step {}, in no range.", who, is_one ? "is" : "are", *step);
       }
       if (step) return fmt::format("{} {} been{} for {}, in no range.", who, has, at_step, time);
       return fmt::format("{} {} in no step or range.", who, is_one ? "is" : "are");
-    case Life::kDead:
+    case ProcessState::kDead:
       return fmt::format("{} died {} ago{}{}.", who, silence, where,
                          range ? fmt::format(", after {} there", time) : "");
-    case Life::kSuspended:
+    case ProcessState::kSuspended:
       return fmt::format("{} {} been suspended for {}{}.", who, has, silence, where);
-    case Life::kFailed:
+    case ProcessState::kFailed:
       return fmt::format("{} could not go on recording {} ago{}: {}.", who, silence, where,
                          std::generic_category().message(code));
-    case Life::kExiting:
+    case ProcessState::kExiting:
       return fmt::format("{} {} exiting with status {}{}.", who, is_one ? "is" : "are", code,
                          where);
-    case Life::kExited:
+    case ProcessState::kExited:
       return fmt::format("{} exited with status {}{}, {} ago.", who, code, where, silence);
-    case Life::kStopped: return fmt::format("{} stopped recording{}, {} ago.", who, where, silence);
+    case ProcessState::kStopped:
+      return fmt::format("{} stopped recording{}, {} ago.", who, where, silence);
   }
   std::abort();
 }
 
 /// The fewer ranks, the odder. Of equally few, those in trouble, those behind, and those that are
 /// not where ranks wait for others.
-auto usualness(const Gathering& group) {
-  const auto& [life, code, step, range] = group.place;
+auto usualness(const RankGroup& group) {
+  const auto& [state, code, step, range] = group.place;
   const bool waits =
       range && (sounds_like_waiting(range->name) || is_collective_range(range->name));
-  return std::tuple(group.ranks.size(), life, code == 0, step, waits,
+  return std::tuple(group.ranks.size(), state, code == 0, step, waits,
                     -middle(group.times).value_or(0));
 }
 
@@ -178,31 +180,31 @@ void add_missing_ranks(JobStatus& status, const Selection& selection) {
 
 }  // namespace
 
-JobStatus find_status(const std::vector<RankWhereabouts>& ranks, const Selection& selection) {
+JobStatus find_status(const std::vector<RankProcesses>& ranks, const Selection& selection) {
   JobStatus status;
-  std::map<Place, Gathering> by_place;
-  for (const RankWhereabouts& rank : ranks) {
-    const Whereabouts& principal = principal_of(rank);
+  std::map<Place, RankGroup> by_place;
+  for (const RankProcesses& rank : ranks) {
+    const ProcessStatus& principal = principal_of(rank);
     const RankStatus& found = status.ranks.emplace_back(to_status(rank, principal));
-    for (const Whereabouts& process : rank.processes) {
+    for (const ProcessStatus& process : rank.processes) {
       std::ranges::copy(process.recoveries, std::back_inserter(status.recoveries));
     }
     status.world_size = std::max(status.world_size, principal.world_size);
 
-    const Place place{principal.life, principal.code, found.step,
+    const Place place{principal.state, principal.code, found.step,
                       found.range ? std::optional(found.range->name) : std::nullopt};
-    Gathering& group = by_place.try_emplace(place, Gathering{place}).first->second;
+    RankGroup& group = by_place.try_emplace(place, RankGroup{place}).first->second;
     group.ranks.push_back(rank.rank);
     group.silences.push_back(found.silent_for);
     if (const auto time = found.range ? found.range->open_for : found.in_step_for) {
       group.times.push_back(*time);
     }
   }
-  std::vector<Gathering> groups;
+  std::vector<RankGroup> groups;
   for (auto& [place, group] : by_place) groups.push_back(std::move(group));
   std::ranges::stable_sort(groups, {}, usualness);
-  for (const Gathering& group : groups) {
-    status.groups.push_back({group.ranks, name_of(group.place.life), group.place.step,
+  for (const RankGroup& group : groups) {
+    status.groups.push_back({group.ranks, name_of(group.place.state), group.place.step,
                              group.place.range, middle(group.times), describe_group(group)});
   }
   add_missing_ranks(status, selection);

@@ -35,7 +35,7 @@ struct RankStatus {
   /// The innermost one of the thread that runs the steps.
   std::optional<StatusRange> range;
   Nanos silent_for = 0;
-  std::string_view level;
+  std::string level;
   std::string host;
   std::int64_t process = 0;
   std::string source;

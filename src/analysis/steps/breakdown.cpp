@@ -39,7 +39,7 @@ StepFigures measure(Activity activity, bool has_device) {
 std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
                               const StepIndex& steps) {
   if (task.launch == kNoLaunch) return std::nullopt;
-  return steps.id_at(profile.launches[task.launch].host.start);
+  return steps.id_at(profile.launch_sites[task.launch].time);
 }
 
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
@@ -53,7 +53,7 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
   for (const Step& step : steps.steps()) {
     if (step.is_finished) open(step.id, step.host);
   }
-  if (profile.steps.empty()) open(std::nullopt, profile.host_extent().value_or(Interval{}));
+  if (profile.steps.empty()) open(std::nullopt, profile.extent.value_or(Interval{}));
 
   for (const DeviceTask& task : profile.tasks) {
     const auto step = activities.find(step_of(task, profile, steps));

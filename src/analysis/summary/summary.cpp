@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <functional>
 
-#include "analysis/findings/judge.h"
 #include "analysis/findings/work.h"
 #include "analysis/summary/range_tree.h"
 
@@ -59,19 +58,19 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
   RankReport report{.rank = rank.rank,
                     .sources = std::move(rank.sources),
                     .format = rank.origin.format,
-                    .memory = std::move(rank.timeline.memory)};
-  for (const StepFigures& figures : rank.timeline.steps) {
+                    .memory = std::move(rank.by_step.memory)};
+  for (const StepFigures& figures : rank.by_step.steps) {
     if (const auto step = figures.step)
       report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
     merge_row(report.total, figures.times);
   }
   std::vector<StepRangeRow>& rows = report.step_ranges;
-  rows.reserve(rank.timeline.cells.size());
-  for (const RangeCell& cell : rank.timeline.cells) {
+  rows.reserve(rank.by_step.cells.size());
+  for (const RangeCell& cell : rank.by_step.cells) {
     if (const auto place = places[cell.row.range]) rows.emplace_back(cell.row).range = *place;
   }
   sort_within_steps(rows, std::identity());
-  for (OpenRangeRow& row : rank.timeline.open_ranges) {
+  for (OpenRangeRow& row : rank.by_step.open_ranges) {
     if (filter.admits(row.name)) report.open_ranges.push_back(std::move(row));
   }
   return report;
@@ -83,8 +82,8 @@ bool NameFilter::admits(const QualifiedName& name) const {
   return (domains.empty() || std::ranges::count(domains, name.domain) > 0) && admits(name.name);
 }
 
-Report summarise(Job job, const NameFilter& filter) {
-  Report report{.run = job.run, .world_size = job.world_size, .verdict = judge(job)};
+Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
+  Report report{.run = job.run, .world_size = job.world_size, .verdict = std::move(verdict)};
   const auto work = measure_work(job, report.verdict);
   const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
   add_names(std::move(job.totals), filter, report);
@@ -100,7 +99,7 @@ Report summarise(Job job, const NameFilter& filter) {
       report.ranges[*place].parent = places[*parent];
   }
   for (JobRank& rank : job.ranks) {
-    std::ranges::move(rank.timeline.recoveries, std::back_inserter(report.recoveries));
+    std::ranges::move(rank.by_step.recoveries, std::back_inserter(report.recoveries));
     report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
   }
   keep_each_once(report.recoveries);

@@ -19,7 +19,7 @@ struct NameFilter {
   bool admits(const QualifiedName& name) const;
 };
 
-/// The report's warnings are left to the caller.
-Report summarise(Job job, const NameFilter& filter);
+/// `verdict` is that of the job. The report's warnings are left to the caller.
+Report summarise(Job job, Verdict verdict, const NameFilter& filter);
 
 }  // namespace stepwatch

@@ -90,9 +90,10 @@ Table pooled_calls_table(std::vector<ApiRow> rows) {
       their_column("maxRank", &ApiRow::max_ranks));
 }
 
-Samples map_calls(const Profile& profile, StepBounds window, const Options&, Warnings& warnings) {
+Samples map_calls(const Profile& profile, const Batch&, StepBounds window, const Options&,
+                  Warnings& warnings) {
   SampleGrouper<1> by_name;
-  for (const Supplement::RuntimeCall& call : profile.supplement.runtime_calls) {
+  for (const Operators::RuntimeCall& call : profile.operators.runtime_calls) {
     if (window.includes(call.host.start)) by_name.add({call.name}, call.host.length());
   }
   Samples samples = by_name.take(profile.names);

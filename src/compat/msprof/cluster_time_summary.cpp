@@ -17,7 +17,7 @@ constexpr StepId kWhole = -1;
 
 struct StepTimes {
   std::optional<Nanos> length;
-  Supplement::StepTrace trace;
+  StatedBreakdown trace;
   bool has_trace = false;
   Nanos wait = 0;
   Nanos transmit = 0;
@@ -52,10 +52,10 @@ class StepFinder {
   StepBounds window_;
 };
 
-void add_copies(const Supplement& supplement, const StepFinder& finder, StepsOfRank& rank) {
+void add_copies(const Operators& all, const StepFinder& finder, StepsOfRank& rank) {
   std::map<StepId, std::vector<Interval>> copies;
   std::map<StepId, std::vector<Interval>> busy;
-  for (const Interval& copy : supplement.copies) {
+  for (const Interval& copy : all.copies) {
     if (const auto step = finder.at(copy.start)) copies[*step].push_back(copy);
   }
   const auto add_busy = [&](const auto& operators) {
@@ -63,8 +63,8 @@ void add_copies(const Supplement& supplement, const StepFinder& finder, StepsOfR
       if (const auto step = finder.at(one.dispatched)) busy[*step].push_back(one.device);
     }
   };
-  add_busy(supplement.compute_operators);
-  add_busy(supplement.communication_operators);
+  add_busy(all.compute);
+  add_busy(all.communication);
   for (auto& [step, intervals] : copies) {
     StepTimes& times = rank.steps[step];
     for (const Interval& copy : intervals)
@@ -74,10 +74,9 @@ void add_copies(const Supplement& supplement, const StepFinder& finder, StepsOfR
   }
 }
 
-StepsOfRank map_times(const Profile& profile, StepBounds window, const Options&,
+StepsOfRank map_times(const Profile& profile, const Batch&, StepBounds window, const Options&,
                       Warnings& warnings) {
-  const Supplement& supplement = profile.supplement;
-  if (supplement.step_traces.empty()) {
+  if (profile.stated_breakdowns.empty()) {
     warnings.add(Problem::kNoRecipeData, "no StepTraceTime in an analysis database beside it");
     return {};
   }
@@ -86,19 +85,19 @@ StepsOfRank map_times(const Profile& profile, StepBounds window, const Options&,
   for (const Step& step : profile.steps) {
     if (finder.is_selected(step.id)) rank.steps[step.id].length = step.host.length();
   }
-  for (const Supplement::StepTrace& trace : supplement.step_traces) {
+  for (const StatedBreakdown& trace : profile.stated_breakdowns) {
     const StepId step = trace.step.value_or(kWhole);
     if (!finder.is_selected(step)) continue;
     rank.steps[step].trace = trace;
     rank.steps[step].has_trace = true;
   }
-  for (const auto& [device, name, type, group, dispatched] : supplement.communication_operators) {
+  for (const auto& [device, name, type, group, dispatched] : profile.operators.communication) {
     const auto step = finder.at(dispatched);
     if (!step || !name || !group) continue;
     rank.collectives.emplace_back(CollectiveKey(profile.names[*group], profile.names[*name], *step),
                                   device.length());
   }
-  add_copies(supplement, finder, rank);
+  add_copies(profile.operators, finder, rank);
   return rank;
 }
 
@@ -136,7 +135,7 @@ double step_time(const StepTimes& times) {
 }
 
 Table times_table(std::vector<StepOfRank> rows) {
-  using Trace = decltype(StepTimes::trace);
+  using Trace = StatedBreakdown;
   const auto in_us = [](Nanos StepTimes::* time) {
     return [time](const StepTimes& times) { return microseconds(times.*time); };
   };
@@ -192,8 +191,8 @@ Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warn
 Recipe cluster_time_summary() {
   return make_recipe<map_times, reduce_times>(
       "cluster_time_summary", "ClusterTimeSummary",
-      {Part::kStepTraces, Part::kComputeOperators, Part::kCommunicationOperators, Part::kCopies,
-       Part::kDispatchTimes});
+      {Part::kStatedBreakdowns, Part::kComputeOperators, Part::kCommunicationOperators,
+       Part::kCopies, Part::kDispatchTimes});
 }
 
 }  // namespace stepwatch::msprof

@@ -11,11 +11,11 @@ struct RankOperators {
   Samples by_name;
 };
 
-RankOperators map_compute(const Profile& profile, StepBounds window, const Options& options,
-                          Warnings& warnings) {
+RankOperators map_compute(const Profile& profile, const Batch&, StepBounds window,
+                          const Options& options, Warnings& warnings) {
   SampleGrouper<2> by_type;
   SampleGrouper<4> by_name;
-  for (const Supplement::ComputeOperator& one : profile.supplement.compute_operators) {
+  for (const Operators::ComputeOperator& one : profile.operators.compute) {
     if (!window.includes(one.device.start)) continue;
     by_type.add({one.type, one.task_type}, one.device.length());
     if (options.exclude_op_name) continue;

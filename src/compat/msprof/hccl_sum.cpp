@@ -35,12 +35,12 @@ std::string group_id(std::string_view name) {
   return digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 3));
 }
 
-RankCommunication map_communication(const Profile& profile, StepBounds window, const Options&,
-                                    Warnings& warnings) {
+RankCommunication map_communication(const Profile& profile, const Batch&, StepBounds window,
+                                    const Options&, Warnings& warnings) {
   SampleGrouper<1> by_type;
   SampleGrouper<1> by_name;
   std::set<std::string> groups;
-  for (const Supplement::CommunicationOperator& one : profile.supplement.communication_operators) {
+  for (const Operators::CommunicationOperator& one : profile.operators.communication) {
     if (!window.includes(one.device.start)) continue;
     by_type.add({one.type}, one.device.length());
     by_name.add({one.name}, one.device.length());

@@ -29,7 +29,7 @@ std::vector<Event> take(const std::vector<Event>& events, const Profile& profile
   for (Event event : events) {
     if (!window.includes(start_of(event))) continue;
     const std::string_view name = profile.names[event.label.name];
-    if (!event.in_recipes) {
+    if (!event.is_stream_ordered) {
       warnings.add(Problem::kIgnoredAnnotation, name);
       continue;
     }
@@ -77,17 +77,16 @@ void number_repeats(std::vector<Span>& spans, std::size_t name_count) {
 
 }  // namespace
 
-RankSpans find_spans(const Profile& profile, StepBounds window, const Options& options,
-                     Warnings& warnings) {
+RankSpans find_spans(const Profile& profile, const Batch& events, StepBounds window,
+                     const Options& options, Warnings& warnings) {
   RankSpans result;
   StringPool& names = result.names;
-  const PairedMarks marks =
-      pair_marks(take(profile.marks, profile, window, names, warnings), names);
+  const PairedMarks marks = pair_marks(take(events.marks, profile, window, names, warnings), names);
   for (const Mark& mark : marks.unpaired) {
     const std::string_view name = names[mark.label.name];
     if (is_pair_half(name)) warnings.add(Problem::kUnmatchedMark, name);
   }
-  std::vector<Range> ranges = take(profile.ranges, profile, window, names, warnings);
+  std::vector<Range> ranges = take(events.ranges, profile, window, names, warnings);
   if (options.current_mstx_form) name_by_path(ranges, names);
   for (const OpenRange& range : profile.open_ranges) {
     if (window.includes(range.start)) {

@@ -35,7 +35,7 @@ struct RankSpans {
   bool has_step_zero = false;
 };
 
-RankSpans find_spans(const Profile& profile, StepBounds window, const Options& options,
-                     Warnings& warnings);
+RankSpans find_spans(const Profile& profile, const Batch& events, StepBounds window,
+                     const Options& options, Warnings& warnings);
 
 }  // namespace stepwatch::msprof

@@ -34,6 +34,21 @@ Cell scaled(const Cell& cell, CsvUnit unit) {
 
 }  // namespace
 
+void RecipeDigest::encode(wire::Writer& writer) const {
+  writer.put(std::string(recipe->name));
+  recipe->encode(data, writer);
+}
+
+bool RecipeDigest::decode(wire::Reader& reader) {
+  std::string name;
+  if (!reader.get(name)) return false;
+  const auto* found = std::ranges::find(all_recipes(), name, &Recipe::name);
+  if (found == all_recipes().end()) return false;
+  recipe = found;
+  data = recipe->decode(reader);
+  return data != nullptr;
+}
+
 std::vector<std::string> recipe_names() {
   std::vector<std::string> names;
   for (const Recipe& recipe : all_recipes()) names.emplace_back(recipe.name);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <any>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -9,9 +8,13 @@
 #include <vector>
 
 #include "base/warnings.h"
+#include "base/wire.h"
 #include "model/profile.h"
 #include "table/table.h"
 
+/// The recipes of `msprof-analyze cluster`, with its tables, columns and figures, so that scripts
+/// written for that tool keep working. They read the same model as every other analysis, and
+/// nothing else in stepwatch depends on them. docs/recipes.md lists where the two tools differ.
 namespace stepwatch::msprof {
 
 struct Options {
@@ -56,14 +59,29 @@ struct Result {
   CsvUnit csv_unit;
 };
 
+/// What a recipe's `map` made, in a type that only the recipe knows.
+using RecipeData = std::shared_ptr<void>;
+
 /// One of msprof-analyze's recipes: `map` runs on each rank, in parallel, and `reduce` on what the
 /// ranks gave, in the order asked for.
 struct Recipe {
   std::string_view name;
   std::string_view folder;
   Parts parts;
-  std::any (*map)(const Profile&, StepBounds, const Options&, Warnings&) = nullptr;
-  Result (*reduce)(std::vector<OfRank<std::any>>, const Options&, Warnings&) = nullptr;
+  RecipeData (*map)(const Profile&, const Batch&, StepBounds, const Options&, Warnings&) = nullptr;
+  Result (*reduce)(std::vector<OfRank<RecipeData>>, const Options&, Warnings&) = nullptr;
+  void (*encode)(const RecipeData&, wire::Writer&) = nullptr;
+  /// Null if the bytes hold none.
+  RecipeData (*decode)(wire::Reader&) = nullptr;
+};
+
+/// What one recipe made of one rank. It is encoded only if it has to go to another machine.
+struct RecipeDigest {
+  const Recipe* recipe = nullptr;
+  RecipeData data;
+
+  void encode(wire::Writer& writer) const;
+  bool decode(wire::Reader& reader);
 };
 
 std::vector<std::string> recipe_names();
@@ -78,20 +96,27 @@ Table for_csv(const ResultTable& result, CsvUnit unit);
 /// Makes a Recipe of a `map` and a `reduce` that agree on a type.
 template <auto kMap, auto kReduce>
 constexpr Recipe make_recipe(std::string_view name, std::string_view folder, Parts parts) {
-  using Data = std::invoke_result_t<decltype(kMap), const Profile&, StepBounds, Options, Warnings&>;
-  using Shared = std::shared_ptr<Data>;  // std::any cannot hold what cannot be copied.
-  const auto map = [](const Profile& profile, StepBounds window, const Options& options,
-                      Warnings& warnings) -> std::any {
-    return std::make_shared<Data>(kMap(profile, window, options, warnings));
+  using Data = std::invoke_result_t<decltype(kMap), const Profile&, const Batch&, StepBounds,
+                                    Options, Warnings&>;
+  const auto map = [](const Profile& profile, const Batch& events, StepBounds window,
+                      const Options& options, Warnings& warnings) -> RecipeData {
+    return std::make_shared<Data>(kMap(profile, events, window, options, warnings));
   };
-  const auto reduce = [](std::vector<OfRank<std::any>> ranks, const Options& options,
+  const auto reduce = [](std::vector<OfRank<RecipeData>> ranks, const Options& options,
                          Warnings& warnings) {
     std::vector<OfRank<Data>> typed;
     for (auto& [rank, data] : ranks)
-      typed.push_back({rank, std::move(*std::any_cast<Shared>(data))});
+      typed.push_back({rank, std::move(*static_cast<Data*>(data.get()))});
     return kReduce(std::move(typed), options, warnings);
   };
-  return {name, folder, parts, map, reduce};
+  const auto encode = [](const RecipeData& data, wire::Writer& writer) {
+    writer.put(*static_cast<const Data*>(data.get()));
+  };
+  const auto decode = [](wire::Reader& reader) -> RecipeData {
+    auto data = std::make_shared<Data>();
+    return reader.get(*data) ? data : nullptr;
+  };
+  return {name, folder, parts, map, reduce, encode, decode};
 }
 
 // Each is defined in the file of its name.

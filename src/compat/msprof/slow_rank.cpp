@@ -39,11 +39,10 @@ struct Votes {
   std::int64_t count = 0;
 };
 
-std::vector<Operator> map_votes(const Profile& profile, StepBounds window, const Options&,
-                                Warnings& warnings) {
+std::vector<Operator> map_votes(const Profile& profile, const Batch&, StepBounds window,
+                                const Options&, Warnings& warnings) {
   std::vector<Operator> operators;
-  for (const auto& [device, name, type, group, dispatched] :
-       profile.supplement.communication_operators) {
+  for (const auto& [device, name, type, group, dispatched] : profile.operators.communication) {
     if (!name || !group || !dispatched || !window.includes(*dispatched)) continue;
     if (contains_any(profile.names[*name], {"send", "receive"})) continue;
     operators.push_back(

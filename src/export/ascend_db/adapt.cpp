@@ -5,22 +5,12 @@
 #include <map>
 
 #include "analysis/comm/collectives.h"
-#include "analysis/ranges/device_time.h"
 #include "model/collective_names.h"
 
-namespace stepwatch::msprof {
+namespace stepwatch::ascend_db {
 
-std::vector<std::optional<Interval>> find_device_spans(const Profile& profile) {
-  LaunchedTasks tasks(profile, StepIndex(profile.steps));
-  std::vector<std::optional<Interval>> spans;
-  for (const Range& range : profile.ranges) {
-    const auto launched = tasks.launched_in(range.label.thread, range.host);
-    spans.push_back(launched ? std::optional(launched->extent) : std::nullopt);
-  }
-  return spans;
-}
-
-void number_collectives(Profile& profile) {
+std::vector<Launch> number_collectives(Profile& profile) {
+  std::vector<Launch> launches;
   const bool are_tasks =
       std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0;
   std::vector<CollectiveKind> kinds;
@@ -30,10 +20,11 @@ void number_collectives(Profile& profile) {
     if (!are_tasks) {
       const HostCollective& call = profile.host_collectives[collective.origin];
       task = profile.tasks.size();
-      profile.tasks.push_back({call.host, call.name,
-                               static_cast<LaunchIndex>(profile.launches.size()),
-                               TaskKind::kCommunication});
-      profile.launches.push_back({{call.host.start, call.host.start}, call.name, call.thread});
+      const auto site = static_cast<LaunchIndex>(profile.launch_sites.size());
+      profile.tasks.push_back({call.host, call.name, site, TaskKind::kCommunication});
+      profile.launch_sites.push_back({call.host.start, call.thread});
+      launches.push_back(
+          {{call.host.start, call.host.start}, call.name, call.thread, kNoDetails, site});
     }
     const CollectiveKind& kind = kinds[collective.kind];
     if (is_hcom(kind.operation)) continue;
@@ -48,6 +39,7 @@ void number_collectives(Profile& profile) {
     id.operation = profile.names.intern(operation);
     if (!kind.group.empty()) id.group = profile.names.intern(kind.group);
   }
+  return launches;
 }
 
-}  // namespace stepwatch::msprof
+}  // namespace stepwatch::ascend_db

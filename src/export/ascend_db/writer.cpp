@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <functional>
+#include <utility>
 
+#include "analysis/ranges/device_time.h"
+#include "export/ascend_db/adapt.h"
 #include "export/ascend_db/tables.h"
 #include "format/ascend_schema.h"
 #include "model/collective_names.h"
@@ -38,33 +41,49 @@ void describe_rank(Tables& tables, Rank rank, const std::string& host) {
   tables.create(kStrings);
 }
 
-class Capture {
+class CaptureWriter final : public EventSink {
  public:
-  Capture(Profile& profile, Tables& tables, Ids& ids)
-      : profile_(&profile), tables_(&tables), ids_(&ids) {}
+  /// Messages call the file `name`.
+  CaptureWriter(Profile& profile, const Path& file, const Path& name, Ids& ids,
+                std::function<void()> on_unlinked)
+      : profile_(&profile),
+        tables_(file, name),
+        ids_(&ids),
+        on_unlinked_(std::move(on_unlinked)),
+        first_call_(ids.calls),
+        launched_(profile, StepIndex(profile.steps)),
+        has_tasks_(!profile.tasks.empty()),
+        made_up_launches_(number_collectives(profile)) {}
 
-  void write(std::span<const std::optional<Interval>> on_device) {
-    for (const Step& step : profile_->steps)
-      tables_->add(kSteps, {step.id, at(step.host.start), at(step.host.end)});
-    for (std::size_t i = 0; i < on_device.size(); ++i) add_range(profile_->ranges[i], on_device[i]);
-    for (const OpenRange& range : profile_->open_ranges)
-      add_event(range.label, ascend::kStartEnd, range.start, {});
-    for (const Mark& mark : profile_->marks) add_mark(mark);
-    add_tasks();
-    profile_->read_bulk([&](const Batch& batch) {
-      for (const NestedRange& nested : batch.ranges) add_range(nested.range, std::nullopt);
-      for (const Mark& mark : batch.marks) add_mark(mark);
-      for (const Launch& launch : batch.launches) {
-        add_framework_call(launch.host, launch.thread, Null(), name_of(launch),
-                           ascend::kApiOperator);
-      }
-    });
-    if (extent_) tables_->add(kSession, {extent_->start, extent_->end});
+  Tables& tables() { return tables_; }
+
+  void add(Batch& batch) override {
+    const bool is_first = std::exchange(is_first_batch_, false);
+    if (is_first) add_steps();
+    for (const Range& range : batch.ranges) add_range(range);
+    if (is_first) add_open_ranges();
+    for (const Mark& mark : batch.marks) add_mark(mark);
+    for (const Launch& launch : batch.launches) add_launch(launch);
+    if (is_first) add_tasks();
   }
 
-  bool has_only_host_ranges() const { return has_ranges_ && !has_device_ranges_; }
+  void finish() override {
+    if (extent_) tables_.add(kSession, {extent_->start, extent_->end});
+    tables_.commit();
+    if (ids_->tasks > 0 && has_ranges_ && !has_device_ranges_) on_unlinked_();
+  }
 
  private:
+  void add_steps() {
+    for (const Step& step : profile_->steps)
+      tables_.add(kSteps, {step.id, at(step.host.start), at(step.host.end)});
+  }
+
+  void add_open_ranges() {
+    for (const OpenRange& range : profile_->open_ranges)
+      add_event(range.label, ascend::kStartEnd, range.start, {});
+  }
+
   Nanos at(Nanos time) {
     time = saturating_add(time, profile_->origin.time_base);
     extent_ = hull(extent_, {time, time});
@@ -74,7 +93,7 @@ class Capture {
   Integer string(NameId name) {
     if (index_of(name) >= strings_.size()) strings_.resize(profile_->names.size(), -1);
     Integer& id = strings_[index_of(name)];
-    if (id < 0) tables_->add(kStrings, {id = ids_->strings++, profile_->names[name]});
+    if (id < 0) tables_.add(kStrings, {id = ids_->strings++, profile_->names[name]});
     return id;
   }
   Integer string(std::string_view text) { return string(profile_->names.intern(text)); }
@@ -94,13 +113,16 @@ class Capture {
     if (ascend::kNoMstxConnection + ++ids_->annotations == kUnset) ++ids_->annotations;
     const Integer connection = ascend::kNoMstxConnection + ids_->annotations;
     const Integer thread = global_thread(label.thread);
-    tables_->add(kEvents, {at(start), end ? Cell(at(*end)) : Cell(), type, kUnset, kUnset,
-                           string(label.name), thread, thread, string(label.domain), connection});
+    tables_.add(kEvents, {at(start), end ? Cell(at(*end)) : Cell(), type, kUnset, kUnset,
+                          string(label.name), thread, thread, string(label.domain), connection});
     return connection;
   }
 
   /// Of stream markers only the distance is known, so they are put at the range's start.
-  void add_range(const Range& range, std::optional<Interval> on_device) {
+  void add_range(const Range& range) {
+    const auto launched =
+        has_tasks_ ? launched_.launched_in(range.label.thread, range.host) : std::nullopt;
+    std::optional<Interval> on_device = launched ? std::optional(launched->extent) : std::nullopt;
     const Integer connection =
         add_event(range.label, ascend::kStartEnd, range.host.start, range.host.end);
     if (range.marker_ns) {
@@ -114,40 +136,45 @@ class Capture {
 
   void add_mark(const Mark& mark) {
     const Integer connection = add_event(mark.label, ascend::kMarkerEx, mark.host, mark.host);
-    if (mark.device && !profile_->bulk)
-      add_task({*mark.device, *mark.device}, connection, "MsTx", kNoStream);
+    if (mark.device) add_task({*mark.device, *mark.device}, connection, "MsTx", kNoStream);
     // Older versions of mstx_sum fail without this call. Between a pair it would make up a time.
     if (!mark.framework && is_pair_half(profile_->names[mark.label.name])) return;
     const Nanos time = mark.framework.value_or(mark.host);
-    tables_->add(kConnections, {ids_->annotations, connection});
+    tables_.add(kConnections, {ids_->annotations, connection});
     add_framework_call({time, time}, mark.label.thread, ids_->annotations, string("mstx_mark_op"),
                        ascend::kApiMstx);
   }
 
   void add_framework_call(Interval time, ThreadIndex thread, Cell link, Integer name,
                           Integer type) {
-    tables_->add(kFrameworkCalls, {at(time.start), at(time.end), global_thread(thread), link, name,
-                                   Null(), Null(), Null(), Null(), Null(), type});
+    tables_.add(kFrameworkCalls, {at(time.start), at(time.end), global_thread(thread), link, name,
+                                  Null(), Null(), Null(), Null(), Null(), type});
   }
 
   /// Returns the task's id.
   Integer add_task(Interval time, Integer connection, std::string_view type, std::int32_t stream) {
     const Integer id = ids_->tasks++;
     const Integer process = profile_->threads.empty() ? 0 : ascend::process_of(global_thread(0));
-    tables_->add(kTasks, {at(time.start), at(time.end), kDevice, connection, id, process,
-                          string(type), kUnset, stream != kNoStream ? stream : kUnset, id, kUnset});
+    tables_.add(kTasks, {at(time.start), at(time.end), kDevice, connection, id, process,
+                         string(type), kUnset, stream != kNoStream ? stream : kUnset, id, kUnset});
     return id;
   }
 
-  void add_tasks() {
-    const Integer first_call = ids_->calls;
-    for (const Launch& launch : profile_->launches) {
-      tables_->add(kRuntimeCalls, {at(launch.host.start), at(launch.host.end), ascend::kApiRuntime,
-                                   global_thread(launch.thread), ids_->calls++, name_of(launch)});
+  /// Tasks are linked to calls of the runtime, so any other launch is the framework's.
+  void add_launch(const Launch& launch) {
+    if (launch.site == kNoLaunch) {
+      return add_framework_call(launch.host, launch.thread, Null(), name_of(launch),
+                                ascend::kApiOperator);
     }
+    tables_.add(kRuntimeCalls, {at(launch.host.start), at(launch.host.end), ascend::kApiRuntime,
+                                global_thread(launch.thread), ids_->calls++, name_of(launch)});
+  }
+
+  void add_tasks() {
+    for (const Launch& launch : made_up_launches_) add_launch(launch);
     for (std::size_t i = 0; i < profile_->tasks.size(); ++i) {
       const DeviceTask& task = profile_->tasks[i];
-      const Integer connection = task.launch != kNoLaunch ? first_call + task.launch : kUnset;
+      const Integer connection = task.launch != kNoLaunch ? first_call_ + task.launch : kUnset;
       if (task.kind == TaskKind::kCommunication) {
         add_collective(task, connection, profile_->task_collectives[i]);
       } else if (task.kind == TaskKind::kCopy) {
@@ -163,21 +190,28 @@ class Capture {
     const Integer id = add_task(task.device, connection, "KERNEL_AICORE", task.stream);
     const Integer name = string(task.name);
     const Integer unknown = string("N/A");
-    tables_->add(kKernels, {name, id, Null(), Null(), string("AI_CORE"), name, unknown, unknown,
-                            unknown, unknown, unknown, unknown, unknown});
+    tables_.add(kKernels, {name, id, Null(), Null(), string("AI_CORE"), name, unknown, unknown,
+                           unknown, unknown, unknown, unknown, unknown});
   }
 
   void add_collective(const DeviceTask& task, Integer connection, const CollectiveId& id) {
     const Integer type = id.operation ? string(*id.operation)
                                       : string(split_hcom(profile_->names[task.name]).operation);
-    tables_->add(kCollectives, {string(task.name), at(task.device.start), at(task.device.end),
-                                connection, id.group ? string(*id.group) : string("default"),
-                                ++ids_->collectives, kZero, kZero, Null(), Null(), Null(), type});
+    tables_.add(kCollectives, {string(task.name), at(task.device.start), at(task.device.end),
+                               connection, id.group ? string(*id.group) : string("default"),
+                               ++ids_->collectives, kZero, kZero, Null(), Null(), Null(), type});
   }
 
   Profile* profile_;
-  Tables* tables_;
+  Tables tables_;
   Ids* ids_;
+  std::function<void()> on_unlinked_;
+  Integer first_call_;
+  // These two leave out the tasks that number_collectives makes up.
+  LaunchedTasks launched_;
+  bool has_tasks_;
+  std::vector<Launch> made_up_launches_;
+  bool is_first_batch_ = true;
   /// By NameId. Negative for those that have not been written.
   std::vector<Integer> strings_;
   std::optional<Interval> extent_;
@@ -187,7 +221,8 @@ class Capture {
 
 }  // namespace
 
-bool Writer::add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device) {
+std::unique_ptr<EventSink> Writer::add(Profile& profile, Rank rank,
+                                       std::function<void()> on_unlinked) {
   // msprof-analyze takes the third field from the end for the time of the capture.
   const Path folder = fmt::format("rank{}_0_ascend_pt", rank);
   const Path file =
@@ -200,12 +235,10 @@ bool Writer::add(Profile& profile, Rank rank, std::span<const std::optional<Inte
                [&](TextSink& sink) { sink.write(fmt::format("{{\"rank_id\": {}}}\n", rank)); });
     write_text(root / file, [](TextSink&) {});
   }
-  Tables tables(root / file, name_ / file);
-  if (is_first) describe_rank(tables, rank, profile.origin.host);
-  Capture capture(profile, tables, ids->second);
-  capture.write(on_device);
-  tables.commit();
-  return ids->second.tasks == 0 || !capture.has_only_host_ranges();
+  auto capture = std::make_unique<CaptureWriter>(profile, root / file, name_ / file, ids->second,
+                                                 std::move(on_unlinked));
+  if (is_first) describe_rank(capture->tables(), rank, profile.origin.host);
+  return capture;
 }
 
 }  // namespace stepwatch::ascend_db

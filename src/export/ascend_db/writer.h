@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
-#include <optional>
-#include <span>
+#include <memory>
 
 #include "base/file.h"
 #include "base/pending_output.h"
-#include "model/profile.h"
+#include "model/sink.h"
 
 namespace stepwatch::ascend_db {
 
@@ -27,9 +27,9 @@ class Writer {
   explicit Writer(const Path& folder)
       : name_(folder), folder_(folder, PendingOutput::Kind::kFolder) {}
 
-  /// Reads the profile's bulk. `on_device` says when each range that it holds ran there. Returns
-  /// false if it has ranges and tasks, but no range has a task, on which msprof-analyze fails.
-  bool add(Profile& profile, Rank rank, std::span<const std::optional<Interval>> on_device);
+  /// Calls `on_unlinked` if the profile has ranges and tasks, but no range has a task, on which
+  /// msprof-analyze fails.
+  std::unique_ptr<EventSink> add(Profile& profile, Rank rank, std::function<void()> on_unlinked);
   void finish() { folder_.commit(); }
 
  private:

@@ -1,8 +1,12 @@
 #include "export/perfetto/writer.h"
 
 #include <algorithm>
+#include <cassert>
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include <functional>
+#include "analysis/memory/memory_levels.h"
 #include "format/timeline.h"
 
 namespace stepwatch {
@@ -48,6 +52,30 @@ Tracks::Key track_of(const Step& step) {
 TimelineWriter::TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input)
     : events_(sink, header(clocks, lost_input)), tracks_(events_) {}
 
+class TimelineWriter::Sink final : public EventSink {
+ public:
+  Sink(TimelineWriter& writer, const Profile& profile, const Selection& steps)
+      : writer_(&writer),
+        memory_(profile, StepFilter(profile.steps, steps),
+                std::bind_front(&TimelineWriter::add_level, &writer)) {}
+
+  void add(Batch& batch) override {
+    writer_->add(batch);
+    memory_.add(batch.memory);
+  }
+  void finish() override { memory_.finish(); }
+
+ private:
+  TimelineWriter* writer_;
+  MemoryLevels memory_;
+};
+
+std::unique_ptr<EventSink> TimelineWriter::add_profile(const Profile& profile, Rank rank,
+                                                       Nanos zero, const Selection& steps) {
+  begin(profile, rank, zero);
+  return std::make_unique<Sink>(*this, profile, steps);
+}
+
 void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
   profile_ = &profile;
   const Origin& origin = profile.origin;
@@ -62,8 +90,8 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
       .text("host", has_host ? std::optional<std::string_view>(origin.host) : std::nullopt)
       // As text, since a double cannot hold it.
       .text("zero_ns", std::to_string(zero));
-  if (profile.bulk && profile.steps.empty()) {
-    const Interval extent = profile.bulk->extent;
+  if (profile.is_extent_stated && profile.steps.empty()) {
+    const Interval extent = profile.extent.value_or(Interval{});
     events_.number("first_ns", saturating_add(extent.start, shift))
         .number("length_ns", extent.length());
   }
@@ -71,30 +99,18 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
 
   add_steps();
   add_recoveries();
-  std::vector<HostSpan> spans;
-  for (const Range& range : profile.ranges)
-    spans.push_back({range.label.thread, range.host, &range});
-  for (const Launch& launch : profile.launches)
-    spans.push_back({launch.thread, launch.host, nullptr, &launch});
-  // Of two with equal bounds, the later is the inner, and has to come first.
-  std::ranges::reverse(spans);
-  launch_tracks_.resize(profile.launches.size());
-  add_host_spans(std::move(spans), /*are_held=*/true);
-  add_marks(profile.marks);
-  add_open_ranges();
-  add_host_collectives();
-  add_tasks();
+  launch_tracks_.resize(profile.launch_sites.size());
+  is_first_batch_ = true;
 }
 
 void TimelineWriter::add(const Batch& batch) {
-  std::vector<HostSpan> spans;
-  for (const Launch& launch : batch.launches)
-    spans.push_back({launch.thread, launch.host, nullptr, &launch});
-  for (const NestedRange& nested : batch.ranges) {
-    spans.push_back({nested.range.label.thread, nested.range.host, &nested.range});
-  }
-  add_host_spans(std::move(spans), /*are_held=*/false);
+  add_host_spans(batch);
   add_marks(batch.marks);
+  // The arrow to a task starts on its launch's track, which is known only now.
+  if (!std::exchange(is_first_batch_, false)) return;
+  add_open_ranges();
+  add_host_collectives();
+  add_tasks();
 }
 
 void TimelineWriter::add_level(const MemoryEvent& level) {
@@ -133,7 +149,17 @@ void TimelineWriter::add_recoveries() {
   }
 }
 
-void TimelineWriter::add_host_spans(std::vector<HostSpan> spans, bool are_held) {
+void TimelineWriter::add_host_spans(const Batch& batch) {
+  std::vector<HostSpan> spans;
+  for (const Launch& launch : batch.launches)
+    spans.push_back({launch.thread, launch.host, nullptr, &launch});
+  for (const Range& range : batch.ranges) spans.push_back({range.label.thread, range.host, &range});
+  // Of two with equal bounds, the inner has to come first.
+  if (!batch.is_inner_first) {
+    const auto first_range = spans.begin() + std::ssize(batch.launches);
+    std::reverse(spans.begin(), first_range);
+    std::reverse(first_range, spans.end());
+  }
   std::ranges::stable_sort(
       spans, {}, [](const HostSpan& span) { return std::pair(span.thread, by_end(span.time)); });
   for (const auto& [thread, time, range, launch] : spans) {
@@ -146,10 +172,10 @@ void TimelineWriter::add_host_spans(std::vector<HostSpan> spans, bool are_held) 
       continue;
     }
     add_launch(*launch, track);
-    if (!are_held) continue;
-    const auto index = launch - profile_->launches.data();
-    events_.number("correlation", index + 1);
-    launch_tracks_[index] = track;
+    if (launch->site == kNoLaunch) continue;
+    assert(is_first_batch_);
+    events_.number("correlation", launch->site + std::int64_t{1});
+    launch_tracks_[launch->site] = track;
   }
 }
 
@@ -201,7 +227,7 @@ void TimelineWriter::add_tasks() {
     if (collective != profile_->task_collectives.end()) add_collective_id(collective->second);
     if (task->launch == kNoLaunch) continue;
     events_.number("correlation", task->launch + std::int64_t{1});
-    events_.arrow(launch_tracks_[task->launch], profile_->launches[task->launch].host.start, track,
+    events_.arrow(launch_tracks_[task->launch], profile_->launch_sites[task->launch].time, track,
                   task->device.start);
   }
 }

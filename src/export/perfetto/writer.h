@@ -4,10 +4,12 @@
 #include <span>
 #include <vector>
 
+#include <memory>
 #include "analysis/comm/clock_offset.h"
+#include "base/selection.h"
 #include "export/perfetto/event_stream.h"
 #include "export/perfetto/tracks.h"
-#include "model/profile.h"
+#include "model/sink.h"
 
 namespace stepwatch {
 
@@ -16,12 +18,11 @@ class TimelineWriter {
  public:
   TimelineWriter(TextSink& sink, std::span<const ClockOffset> clocks, bool lost_input);
 
-  /// Writes all that `profile` holds but its memory. Its pairs of marks must be ranges already.
-  /// `zero` is where the timeline begins, by the clock of the profile's host.
-  void begin(const Profile& profile, Rank rank, Nanos zero);
-  // These add to the latest profile, which must still be there.
-  void add(const Batch& batch);
-  void add_level(const MemoryEvent& level);
+  /// Returns the sink for the profile's events, in which pairs of marks must be ranges already. Of
+  /// memory, it shows the levels in `steps`. `zero` is where the timeline begins, by the clock of
+  /// the profile's host. Profiles must come one after another.
+  std::unique_ptr<EventSink> add_profile(const Profile& profile, Rank rank, Nanos zero,
+                                         const Selection& steps);
 
   void finish() { events_.finish(); }
 
@@ -34,9 +35,14 @@ class TimelineWriter {
     const Launch* launch = nullptr;
   };
 
+  class Sink;
+
+  void begin(const Profile& profile, Rank rank, Nanos zero);
+  void add(const Batch& batch);
+  void add_level(const MemoryEvent& level);
   void add_steps();
   void add_recoveries();
-  void add_host_spans(std::vector<HostSpan> spans, bool are_held);
+  void add_host_spans(const Batch& batch);
   void add_launch(const Launch& launch, std::int64_t track);
   void add_marks(std::span<const Mark> marks);
   void add_open_ranges();
@@ -49,7 +55,8 @@ class TimelineWriter {
   EventStream events_;
   Tracks tracks_;
   const Profile* profile_ = nullptr;
-  /// Of the launches that the profile holds.
+  bool is_first_batch_ = false;
+  /// By launch site.
   std::vector<std::int64_t> launch_tracks_;
 };
 

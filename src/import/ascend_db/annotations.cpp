@@ -31,7 +31,8 @@ void Annotations::read(const sqlite::Database& database, Cells& cells, NameId de
         .label = {cells.string(row, 5).value_or(default_domain), cells.name(row, 3),
                   cells.thread(row, 4)},
         .is_mark = is_mark,
-        .in_recipes = type == ascend::kMarkerEx || (type == ascend::kStartEnd && is_connected),
+        .is_stream_ordered =
+            type == ascend::kMarkerEx || (type == ascend::kStartEnd && is_connected),
         .start = *start,
         .end = end >= start ? end : std::nullopt,
         .connection = connection,
@@ -59,7 +60,7 @@ void Annotations::link_framework(std::int64_t connection, Nanos start) {
   }
 }
 
-void Annotations::add_to(Profile& profile) const {
+void Annotations::add_to(ProfileBuilder& builder) const {
   // Rows are written as ranges end, but connections count up as they begin, which tells the outer
   // of two ranges with equal bounds.
   std::vector<std::uint32_t> order(events_.size());
@@ -67,21 +68,22 @@ void Annotations::add_to(Profile& profile) const {
   std::ranges::stable_sort(order, {}, [&](std::uint32_t i) {
     return std::tuple(events_[i].start, events_[i].is_mark ? 0 : events_[i].connection.value_or(0));
   });
-  profile.ranges.reserve(profile.ranges.size() + events_.size());
+  Batch& batch = builder.events();
+  batch.ranges.reserve(batch.ranges.size() + events_.size());
   for (const std::uint32_t i : order) {
     const Event& event = events_[i];
     const auto& device = event.device;
     if (event.is_mark) {
-      profile.marks.push_back({event.label, event.in_recipes, event.start, event.framework,
-                               device ? std::optional(device->start) : std::nullopt});
+      batch.marks.push_back({event.label, event.is_stream_ordered, event.start, event.framework,
+                             device ? std::optional(device->start) : std::nullopt});
     } else if (event.end) {
-      profile.ranges.push_back(
+      batch.ranges.push_back(
           {.label = event.label,
-           .in_recipes = event.in_recipes,
+           .is_stream_ordered = event.is_stream_ordered,
            .host = {event.start, *event.end},
            .marker_ns = device ? std::optional(device->length()) : std::nullopt});
     } else {
-      profile.open_ranges.push_back({event.label, event.start});
+      builder.profile().open_ranges.push_back({event.label, event.start});
     }
   }
 }

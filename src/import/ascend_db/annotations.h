@@ -24,13 +24,13 @@ class Annotations {
   /// Gives the start of a framework call to the marks with this connection.
   void link_framework(std::int64_t connection, Nanos start);
 
-  void add_to(Profile& profile) const;
+  void add_to(ProfileBuilder& builder) const;
 
  private:
   struct Event {
     Label label;
     bool is_mark = false;
-    bool in_recipes = false;
+    bool is_stream_ordered = false;
     Nanos start = 0;
     std::optional<Nanos> end;
     std::optional<std::int64_t> connection;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "import/recorded_process.h"
+#include "import/recording/recorded_process.h"
 
 namespace stepwatch::recording {
 

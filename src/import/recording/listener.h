@@ -13,7 +13,8 @@ struct Moment {
   MarkerId marker = 0;
 };
 
-/// Hears what a lane holds. Replay is a template on the final class, so the calls are inlined.
+/// Receives what a lane holds. ChunkDecoder is a template on the final class, so the calls are
+/// inlined.
 struct Listener {
   virtual ~Listener() = default;
 
@@ -21,20 +22,20 @@ struct Listener {
   static constexpr bool kNeedsUnendedRanges = false;
 
   /// A range that has ended, while it is still among the open ones.
-  virtual void on_range(const Begun&, ThreadIndex, Moment /*end*/, const OpenRanges&) {}
+  virtual void on_range(const BegunRange&, ThreadIndex, Moment /*end*/, const OpenRanges&) {}
   virtual void on_launch(const Launch&) {}
   /// One whose thread, or whose data, has come to an end first.
-  virtual void on_left_open(const Begun&, ThreadIndex, bool /*has_thread_ended*/) {}
+  virtual void on_left_open(const BegunRange&, ThreadIndex, bool /*has_thread_ended*/) {}
   /// One whose stack was given up.
-  virtual void on_interrupted(const Begun&) {}
+  virtual void on_interrupted(const BegunRange&) {}
   /// The end of a range that this thread has not begun.
   virtual void on_foreign_end(RangeId, Moment) {}
   /// A mark that is no part of a pair.
-  virtual void on_mark(const Meaning&, ThreadIndex, Moment) {}
+  virtual void on_mark(const DecodedLabel&, ThreadIndex, Moment) {}
   virtual void on_step(const StepRecord&, ThreadIndex, Nanos) {}
   virtual void on_device_time(const DeviceTimeRecord&) {}
-  virtual void on_memory(const MemoryRecord&, const Meaning&, Nanos,
-                         std::span<const Begun> /*open*/) {}
+  virtual void on_memory(const MemoryRecord&, const DecodedLabel&, Nanos,
+                         std::span<const BegunRange> /*open*/) {}
 };
 
 }  // namespace stepwatch::recording

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "format/recording.h"
-#include "import/recording/vocabulary.h"
+#include "import/recording/label_interner.h"
 
 namespace stepwatch::recording {
 
@@ -16,10 +16,10 @@ namespace stepwatch::recording {
 using Position = std::uint64_t;
 
 /// A range that has begun.
-struct Begun {
+struct BegunRange {
   enum class Way : std::uint8_t { kPush, kStart, kMark, kLaunch, kClosed };
 
-  Meaning meaning;
+  DecodedLabel decoded;
   Position position = 0;
   Nanos start = 0;
   MarkerId marker = 0;
@@ -36,7 +36,7 @@ struct Begun {
   Nanos launching_before = 0;
 
   Label label(ThreadIndex thread) const {
-    return {meaning.domain, way == Way::kMark ? meaning.subject : meaning.name, thread};
+    return {decoded.domain, way == Way::kMark ? decoded.subject : decoded.name, thread};
   }
 };
 
@@ -45,22 +45,22 @@ struct Begun {
 /// taking it out at once would be quadratic; the last is never such a one.
 class OpenRanges {
  public:
-  std::span<const Begun> all() const { return open_; }
+  std::span<const BegunRange> all() const { return open_; }
 
   /// In place: copying a struct that has just been written stalls the processor.
-  [[gnu::always_inline]] void add(const Meaning& meaning, Position position, Nanos start,
+  [[gnu::always_inline]] void add(const DecodedLabel& decoded, Position position, Nanos start,
                                   MarkerId marker, RangeId id, std::uint32_t depth,
-                                  Begun::Way way) {
-    open_.emplace_back(meaning, position, start, marker, id, depth, way, 0, 0, launching_);
-    if (way == Begun::Way::kMark) ++pairs_[meaning.subject];
+                                  BegunRange::Way way) {
+    open_.emplace_back(decoded, position, start, marker, id, depth, way, 0, 0, launching_);
+    if (way == BegunRange::Way::kMark) ++pairs_[decoded.subject];
   }
 
   /// The time that this thread's launches have covered since an open range began.
-  Nanos launching_in(const Begun& range) const { return launching_ - range.launching_before; }
+  Nanos launching_in(const BegunRange& range) const { return launching_ - range.launching_before; }
 
   /// Of a range that ends now: the one that began last before it, since all that are still open
   /// end later.
-  const Begun* parent_of(const Begun& range) const {
+  const BegunRange* parent_of(const BegunRange& range) const {
     const auto [place, back] = way_to_parent(range);
     return back <= place ? &open_[place - back] : nullptr;
   }
@@ -79,93 +79,94 @@ class OpenRanges {
     launches_.push_back(time);
   }
 
-  Begun* pushed(std::uint32_t domain, std::uint32_t depth) {
-    return latest([&](const Begun& range) {
-      return range.way == Begun::Way::kPush && range.meaning.domain_number == domain &&
+  BegunRange* pushed(std::uint32_t domain, std::uint32_t depth) {
+    return latest([&](const BegunRange& range) {
+      return range.way == BegunRange::Way::kPush && range.decoded.domain_number == domain &&
              range.depth == depth;
     });
   }
 
-  Begun* started(RangeId id) {
-    const auto is_it = [id](const Begun& range) {
-      return range.way == Begun::Way::kStart && range.id == id;
+  BegunRange* started(RangeId id) {
+    const auto is_it = [id](const BegunRange& range) {
+      return range.way == BegunRange::Way::kStart && range.id == id;
     };
     if (!open_.empty() && is_it(open_.back())) return &open_.back();
     // A start is the last to carry its id.
-    const auto after = std::ranges::upper_bound(open_, id, {}, &Begun::id);
+    const auto after = std::ranges::upper_bound(open_, id, {}, &BegunRange::id);
     return after != open_.begin() && is_it(*(after - 1)) ? &*(after - 1) : nullptr;
   }
 
-  Begun* marked(NameId pair) {
+  BegunRange* marked(NameId pair) {
     if (pairs_[pair] == 0) return nullptr;
-    return latest([&](const Begun& range) {
-      return range.way == Begun::Way::kMark && range.meaning.subject == pair;
+    return latest([&](const BegunRange& range) {
+      return range.way == BegunRange::Way::kMark && range.decoded.subject == pair;
     });
   }
 
-  Begun* launched(std::uint32_t number) {
-    return latest([&](const Begun& range) {
-      return range.way == Begun::Way::kLaunch && range.depth == number;
+  BegunRange* launched(std::uint32_t number) {
+    return latest([&](const BegunRange& range) {
+      return range.way == BegunRange::Way::kLaunch && range.depth == number;
     });
   }
 
-  Begun* at(Position position) {
-    const auto found = std::ranges::lower_bound(open_, position, {}, &Begun::position);
-    return found != open_.end() && found->position == position && found->way != Begun::Way::kClosed
+  BegunRange* at(Position position) {
+    const auto found = std::ranges::lower_bound(open_, position, {}, &BegunRange::position);
+    return found != open_.end() && found->position == position &&
+                   found->way != BegunRange::Way::kClosed
                ? &*found
                : nullptr;
   }
 
   /// Removes a range that has ended.
-  [[gnu::always_inline]] void close(Begun* range, Nanos end) {
+  [[gnu::always_inline]] void close(BegunRange* range, Nanos end) {
     const auto [place, back] = way_to_parent(*range);
     if (back <= place) {
-      Begun& parent = open_[place - back];
+      BegunRange& parent = open_[place - back];
       parent.in_children += std::max<Nanos>(0, end - std::max(range->start, parent.covered_until));
       parent.covered_until = std::max(end, parent.covered_until);
     }
-    if (range->way == Begun::Way::kMark) --pairs_[range->meaning.subject];
+    if (range->way == BegunRange::Way::kMark) --pairs_[range->decoded.subject];
     if (range == &open_.back()) {
       closed_ -= back - 1;
       open_.erase(open_.end() - back, open_.end());
       return;
     }
-    range->way = Begun::Way::kClosed;
+    range->way = BegunRange::Way::kClosed;
     range->depth = back;
-    if (2 * ++closed_ > open_.size()) remove_if([](const Begun&) { return false; });
+    if (2 * ++closed_ > open_.size()) remove_if([](const BegunRange&) { return false; });
   }
 
   /// Removes those for which `give_up` returns true.
   template <class GiveUp>
   void remove_if(GiveUp give_up) {
     closed_ = 0;
-    std::erase_if(open_, [&](const Begun& range) {
-      if (range.way == Begun::Way::kClosed) return true;
+    std::erase_if(open_, [&](const BegunRange& range) {
+      if (range.way == BegunRange::Way::kClosed) return true;
       if (!give_up(range)) return false;
-      if (range.way == Begun::Way::kMark) --pairs_[range.meaning.subject];
+      if (range.way == BegunRange::Way::kMark) --pairs_[range.decoded.subject];
       return true;
     });
   }
 
  private:
   /// A range's place, and how far before it an open one is: further than the first, if none is.
-  std::pair<std::uint32_t, std::uint32_t> way_to_parent(const Begun& range) const {
+  std::pair<std::uint32_t, std::uint32_t> way_to_parent(const BegunRange& range) const {
     const auto place = static_cast<std::uint32_t>(&range - open_.data());
     std::uint32_t back = 1;
-    while (back <= place && open_[place - back].way == Begun::Way::kClosed)
+    while (back <= place && open_[place - back].way == BegunRange::Way::kClosed)
       back += open_[place - back].depth;
     return {place, back};
   }
 
   template <class Matches>
-  Begun* latest(Matches matches) {
-    for (Begun* range = open_.data() + open_.size(); range != open_.data();) {
+  BegunRange* latest(Matches matches) {
+    for (BegunRange* range = open_.data() + open_.size(); range != open_.data();) {
       if (matches(*--range)) return range;
     }
     return nullptr;
   }
 
-  std::vector<Begun> open_;
+  std::vector<BegunRange> open_;
   std::size_t closed_ = 0;
   std::map<NameId, std::size_t> pairs_;
   /// The latest that are inside no other.

@@ -20,8 +20,9 @@ namespace {
 
 class OpenFile {
  public:
-  explicit OpenFile(const Path& path)
-      : path_(&path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  explicit OpenFile(const InputPath& path)
+      : path_(&path.name),
+        descriptor_(::open(path.location().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) fail("open");
   }
   OpenFile(const OpenFile&) = delete;
@@ -82,28 +83,21 @@ std::optional<std::int64_t> if_known(std::int64_t value) {
 
 }  // namespace
 
-bool has_signature(std::string_view start, const Path& path) {
-  return start.starts_with(kMagic) || path.extension() == kExtension;
-}
-
-bool has_vanished(const Path& path) {
-  struct stat status = {};
-  return ::lstat(path.c_str(), &status) != 0 && errno == ENOENT;
-}
-
-std::unique_ptr<Header> read_header(const Path& path) {
+std::unique_ptr<Header> read_header(const InputPath& path) {
   auto header = std::make_unique<Header>();
   const std::size_t length = OpenFile(path).read(0, header.get(), sizeof(Header));
   const std::string_view magic(header->identity.magic.data(), std::min(length, kMagic.size()));
-  if (!kMagic.starts_with(magic)) throw Error(path, "not a recording, or its start is damaged");
+  if (!kMagic.starts_with(magic))
+    throw Error(path.name, "not a recording, or its start is damaged");
   if (const std::uint32_t version = header->identity.version; version > kVersion) {
-    throw Error(path, fmt::format("a recording of format {}, and this stepwatch reads up to {}; "
-                                  "install a newer one",
-                                  version, kVersion));
+    throw Error(path.name,
+                fmt::format("a recording of format {}, and this stepwatch reads up to {}; "
+                            "install a newer one",
+                            version, kVersion));
   }
   if (length < sizeof(Header)) {
-    throw Error(path, fmt::format("a recording that is cut off within its header, after {}",
-                                  counted(length, "byte")));
+    throw Error(path.name, fmt::format("a recording that is cut off within its header, after {}",
+                                       counted(length, "byte")));
   }
   return header;
 }
@@ -112,13 +106,14 @@ std::string text_of(std::span<const char> field) {
   return to_valid_utf8({field.data(), ::strnlen(field.data(), field.size())});
 }
 
-ProcessFile::ProcessFile(Path path, const Header& header)
+ProcessFile::ProcessFile(InputPath path, const Header& header)
     : path_(std::move(path)),
       identity_(header.identity),
       progress_(header.progress),
       lineage_(header.lineage),
       clock_(header) {
-  if (!clock_.is_set()) throw Error(path_, "the recording's header is damaged: it has no clock");
+  if (!clock_.is_set())
+    throw Error(path_.name, "the recording's header is damaged: it has no clock");
   for (const RecoveryEntry& entry : header.recoveries) {
     if (entry.serial == 0) continue;
     recoveries_.push_back({entry.number, entry.step,

@@ -28,24 +28,18 @@ struct ChunkIndex {
   std::string loss;
 };
 
-/// Whether a file that begins with `start` is a recording, or what a cut has left of one.
-bool has_signature(std::string_view start, const Path& path);
-
-/// Whether there is no such file any more. A live rank removes those of its oldest helpers.
-bool has_vanished(const Path& path);
-
 /// Throws Error if the file has no whole header, or one of a later version.
-std::unique_ptr<Header> read_header(const Path& path);
+std::unique_ptr<Header> read_header(const InputPath& path);
 
 /// The recording of one process. It is read, not mapped, so that a file that shrinks meanwhile
 /// is an error and no crash, and it keeps no descriptor, since a job can have thousands.
 class ProcessFile {
  public:
   /// Throws Error.
-  ProcessFile(Path path, const Header& header);
-  explicit ProcessFile(const Path& path) : ProcessFile(path, *read_header(path)) {}
+  ProcessFile(InputPath path, const Header& header);
+  explicit ProcessFile(const InputPath& path) : ProcessFile(path, *read_header(path)) {}
 
-  const Path& path() const { return path_; }
+  const Path& path() const { return path_.name; }
   const Identity& identity() const { return identity_; }
   const Progress& progress() const { return progress_; }
   const Lineage& lineage() const { return lineage_; }
@@ -71,7 +65,7 @@ class ProcessFile {
   std::span<const Word> read(const ChunkEntry& entry, Chunk& buffer) const;
 
  private:
-  Path path_;
+  InputPath path_;
   Identity identity_;
   Progress progress_;
   Lineage lineage_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/recorded_process.h"
+#include "import/recording/recorded_process.h"
 
 namespace stepwatch::recording {
 

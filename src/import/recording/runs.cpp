@@ -10,16 +10,18 @@
 #include <tuple>
 #include <utility>
 
+#include <functional>
 #include "base/error.h"
-#include "base/interruption.h"
 #include "base/text.h"
+#include "base/wire.h"
 #include "import/recording/attempts.h"
-#include "import/recording/life.h"
+#include "import/recording/importer.h"
+#include "import/recording/process_state.h"
 
 namespace stepwatch::recording {
 namespace {
 
-RecordedProcess describe_process(const Path& path) {
+RecordedProcess describe_process(const InputPath& path) {
   const auto header = read_header(path);
   const ProcessFile file(path, *header);
   const Lineage& lineage = file.lineage();
@@ -28,8 +30,8 @@ RecordedProcess describe_process(const Path& path) {
   // A mirror has no lock, and asking for one would cost a trip to its server.
   const bool is_locked = file.progress().state == State::kRecording &&
                          file.identity().is_mirror == 0 && file.is_locked();
-  const Life life = find_life(file, is_locked, now - lifetime.end);
-  const bool is_alive = life == Life::kRunning || life == Life::kSuspended;
+  const ProcessState state = find_state(file, is_locked, now - lifetime.end);
+  const bool is_alive = state == ProcessState::kRunning || state == ProcessState::kSuspended;
   return {.run = file.run(),
           .host = file.host(),
           .id = file.identity().process,
@@ -47,22 +49,49 @@ RecordedProcess describe_process(const Path& path) {
           .is_alive = is_alive};
 }
 
-/// Takes the recordings out of `sources`, each once.
-std::vector<Source> take_recordings(std::vector<Source>& sources, Warnings& warnings) {
-  const auto found = std::ranges::stable_partition(
-      sources, [](const Source& source) { return source.container != Container::kRecording; });
-  std::vector<Source> recordings;
+/// What a source's notes hold.
+struct HeaderNotes {
+  std::optional<RecordedProcess> process;
+  /// Why there is none. Empty if the file has gone.
+  std::string failure;
+};
+
+/// Notes may have come from another machine.
+HeaderNotes notes_of(const Source& source) {
+  const auto is_sound = [](const RecordedProcess& process) {
+    return process.life.start >= 0 && process.life.start <= process.life.end &&
+           is_valid_time(process.life.end) && process.rank.value_or(0) >= 0;
+  };
+  const auto notes = wire::decode<HeaderNotes>(source.notes);
+  if (!notes || !is_sound(notes->process.value_or(RecordedProcess())))
+    throw Error(source.path, "its listing is damaged");
+  return *notes;
+}
+
+/// Equal indices are of one file.
+struct Recordings {
+  std::vector<Source> files;
+  std::vector<RecordedProcess> processes;
+};
+
+/// Takes the recordings out of `sources`, and keeps each that can be read once.
+Recordings take_recordings(std::vector<Source>& sources, Warnings& warnings) {
+  const auto found = std::ranges::stable_partition(sources, std::not_fn(is_recording));
+  Recordings recordings;
   std::map<std::tuple<std::string, std::int64_t, Nanos>, Path> seen;
   for (Source& source : found) {
-    const RecordedProcess process = source.recorded.value_or(RecordedProcess());
-    if (!process.has_recorded && process.has_failed) {
+    auto [process, failure] = notes_of(source);
+    if (!failure.empty()) warnings.add(Problem::kUnreadableFile, failure);
+    if (!process) continue;
+    if (!process->has_recorded && process->has_failed) {
       warnings.add(Problem::kRecordingFailed, Error(source.path, "before its first event").what());
     }
     const auto [original, is_new] =
-        seen.try_emplace({process.host, process.id, process.created}, source.path);
+        seen.try_emplace({process->host, process->id, process->created}, source.path);
     if (is_new) {
-      recordings.push_back(std::move(source));
-    } else if (process.has_recorded) {
+      recordings.files.push_back(std::move(source));
+      recordings.processes.push_back(std::move(*process));
+    } else if (process->has_recorded) {
       warnings.add(Problem::kSupersededFile, fmt::format("{} is a copy of {}", source.path.string(),
                                                          original->second.string()));
     }
@@ -189,28 +218,23 @@ const Candidate& choose(const std::vector<Candidate>& candidates, std::string_vi
 
 }  // namespace
 
-void read_headers(std::vector<Source>& sources, Warnings& warnings) {
-  for (Source& source : sources) {
-    if (source.container != Container::kRecording) continue;
-    check_interruption();
-    try {
-      source.recorded = describe_process(source.path);
-    } catch (const Error& error) {
-      if (!has_vanished(source.path)) warnings.add(Problem::kUnreadableFile, error.what());
-    }
+void note_header(Source& source) {
+  HeaderNotes notes;
+  try {
+    const RecordedProcess& process = notes.process.emplace(describe_process(source.file()));
+    // Its size and time change while the process lives.
+    source.identity = wire::encode(std::pair(process.id, process.created));
+  } catch (const Error& error) {
+    if (!has_vanished(source.file())) notes.failure = error.what();
   }
-  std::erase_if(sources, [](const Source& one) {
-    return one.container == Container::kRecording && !one.recorded;
-  });
+  source.notes = wire::encode(notes);
 }
 
-void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keeps_silent,
-                Warnings& warnings) {
-  const std::vector<Source> recordings = take_recordings(sources, warnings);
-  std::vector<RecordedProcess> processes;
-  for (const Source& one : recordings)
-    processes.push_back(one.recorded.value_or(RecordedProcess()));
-  const std::vector<Candidate> candidates = list_candidates(processes, keeps_silent);
+void choose_attempt(std::vector<Source>& sources, const RunChoice& choice, Warnings& warnings) {
+  const std::string_view wanted = choice.id;
+  const Recordings recordings = take_recordings(sources, warnings);
+  const std::vector<RecordedProcess>& processes = recordings.processes;
+  const std::vector<Candidate> candidates = list_candidates(processes, choice.keeps_silent);
   if (candidates.empty()) {
     if (!wanted.empty()) throw Error(fmt::format("there is no recording of the run {}", wanted));
     return;
@@ -224,7 +248,7 @@ void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keep
   const bool has_ranks = processes[members.back()].rank.has_value();
   std::optional<Rank> previous;
   for (const std::size_t i : members) {
-    const Source& file = recordings[i];
+    const Source& file = recordings.files[i];
     if (!processes[i].rank && has_ranks) {
       if (!processes[i].has_recorded) continue;
       warnings.add(Problem::kSkippedFile,
@@ -235,11 +259,12 @@ void choose_run(std::vector<Source>& sources, std::string_view wanted, bool keep
       sources.back().size += file.size;
     } else {
       sources.push_back({.path = file.path,
-                         .container = Container::kRecording,
+                         .importer = file.importer,
                          .size = file.size,
                          .stated_rank = rank,
                          .run = chosen.label,
-                         .place = file.place});
+                         .place = file.place,
+                         .base = file.base});
     }
   }
 }

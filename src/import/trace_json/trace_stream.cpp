@@ -10,9 +10,9 @@
 #include "base/text.h"
 #include "format/timeline.h"
 #include "import/trace_json/batch_parser.h"
+#include "import/trace_json/escaping.h"
 #include "import/trace_json/framing.h"
-#include "import/trace_json/repair.h"
-#include "import/trace_json/text_window.h"
+#include "import/trace_json/text_buffer.h"
 
 namespace stepwatch::trace_json {
 namespace {
@@ -38,7 +38,7 @@ class DocumentReader {
  public:
   DocumentReader(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
                  Warnings& warnings)
-      : window_(stream, chunk_bytes),
+      : buffer_(stream, chunk_bytes),
         parser_([this](const TraceEvent& event) { on_event(event); }),
         visitor_(&visitor),
         warnings_(&warnings),
@@ -52,7 +52,7 @@ class DocumentReader {
       if (is_scalar_document()) return;
       throw EarlyEnd(Ending::kBroken, "not JSON");
     }
-    window_.consume(1);
+    buffer_.consume(1);
     if (first == '{') {
       read_members();
     } else if (next_character().value_or('{') == '{') {
@@ -68,14 +68,14 @@ class DocumentReader {
 
  private:
   void on_event(const TraceEvent& event) {
-    last_event_at_ = window_.offset();
+    last_event_at_ = buffer_.offset();
     is_trace_ |= event.phase.is_present;
     constexpr int kPatience = 100;
     if (!is_trace_ && ++foreign_objects_ == kPatience) throw EarlyEnd(Ending::kComplete, "");
     visitor_->on_event(event);
   }
 
-  std::string here() const { return fmt::format("at byte {}", window_.offset()); }
+  std::string here() const { return fmt::format("at byte {}", buffer_.offset()); }
 
   [[noreturn]] static void cut_short() {
     throw EarlyEnd(Ending::kBroken, "the text ends before the trace does");
@@ -94,7 +94,7 @@ class DocumentReader {
   }
 
   void check_progress() const {
-    if (window_.offset() - last_event_at_ <= kMostBytesWithoutEvent) return;
+    if (buffer_.offset() - last_event_at_ <= kMostBytesWithoutEvent) return;
     throw EarlyEnd(Ending::kMalformed,
                    fmt::format("no event within the limit of {} GiB after byte {}",
                                kMostBytesWithoutEvent >> 30, last_event_at_));
@@ -102,24 +102,24 @@ class DocumentReader {
 
   /// Skips white space and shows what follows it.
   std::optional<char> next_character() {
-    while (!window_.peek(1).empty()) {
+    while (!buffer_.peek(1).empty()) {
       check_progress();
-      window_.consume(window_.text().size() - trim_front(window_.text()).size());
-      if (!window_.text().empty()) return window_.text().front();
+      buffer_.consume(buffer_.text().size() - trim_front(buffer_.text()).size());
+      if (!buffer_.text().empty()) return buffer_.text().front();
     }
     return std::nullopt;
   }
 
-  /// The value at the start of the window, left there; empty if it is damaged or unfinished.
+  /// The value at the start of the buffer, left there; empty if it is damaged or unfinished.
   std::optional<std::string_view> scan_value() {
     ValueScanner scanner;
     std::size_t length = 0;
     do {
-      length += scanner.feed(window_.text().substr(length, kMaxEventBytes + 1 - length));
+      length += scanner.feed(buffer_.text().substr(length, kMaxEventBytes + 1 - length));
       check_limits(length, scanner.state());
-    } while (scanner.state() == State::kUnfinished && window_.grow());
+    } while (scanner.state() == State::kUnfinished && buffer_.grow());
     if (scanner.state() != State::kFinished) return std::nullopt;
-    return window_.text().substr(0, length);
+    return buffer_.text().substr(0, length);
   }
 
   /// Consumes a value of any size. False if it is damaged.
@@ -127,15 +127,15 @@ class DocumentReader {
     ValueScanner scanner;
     while (scanner.state() == State::kUnfinished) {
       check_progress();
-      if (window_.peek(1).empty()) cut_short();
-      window_.consume(scanner.feed(window_.text()));
+      if (buffer_.peek(1).empty()) cut_short();
+      buffer_.consume(scanner.feed(buffer_.text()));
     }
     check_limits(0, scanner.state());
     return scanner.state() == State::kFinished;
   }
 
   bool is_scalar_document() {
-    const std::string_view text = trim_back(window_.peek(kLookahead));
+    const std::string_view text = trim_back(buffer_.peek(kLookahead));
     return text.starts_with('"') || is_any_of(text, {"true", "false", "null"}) ||
            text.find_first_not_of("0123456789+-.eE") == std::string_view::npos;
   }
@@ -150,29 +150,29 @@ class DocumentReader {
     for (auto next = next_character(); next != '}'; next = next_character()) {
       if (!next) cut_short();
       if (next == ',') {
-        window_.consume(1);
+        buffer_.consume(1);
       } else if (!read_member() && !recover_members()) {
         return;
       }
     }
-    window_.consume(1);
+    buffer_.consume(1);
   }
 
   bool read_member() {
     const std::string_view token = trim_back(scan_value().value_or(""));
     if (token.size() < 2 || !token.starts_with('"') || !token.ends_with('"')) return false;
     const std::string key(token.substr(1, token.size() - 2));
-    window_.consume(token.size());
+    buffer_.consume(token.size());
     return read_member_value(key);
   }
 
   bool read_member_value(std::string_view key) {
     if (next_character() != ':') return false;
-    window_.consume(1);
+    buffer_.consume(1);
     const auto first = next_character();
     is_trace_ |= is_any_of(key, {kEventsKey, "deviceProperties", "distributedInfo"});
     if (key == kEventsKey && first == '[') {
-      window_.consume(1);
+      buffer_.consume(1);
       read_events(/*is_bare=*/false);
       return true;
     }
@@ -180,7 +180,7 @@ class DocumentReader {
     const auto value = scan_value();
     if (!value) return skip_value();
     if (!visitor_->on_metadata(key, *value)) throw EarlyEnd(Ending::kStoppedByVisitor, "");
-    window_.consume(value->size());
+    buffer_.consume(value->size());
     return true;
   }
 
@@ -188,17 +188,17 @@ class DocumentReader {
   bool recover_members() {
     const std::string place = here();
     const bool was_cut =
-        !contains(window_.peek(kLookahead), "}") && window_.peek(kLookahead).size() < kLookahead;
+        !contains(buffer_.peek(kLookahead), "}") && buffer_.peek(kLookahead).size() < kLookahead;
     if (was_cut) cut_short();
     warnings_->add(Problem::kDamagedMetadata, place);
-    for (std::string_view text; !(text = window_.peek(kLookahead)).empty();) {
+    for (std::string_view text; !(text = buffer_.peek(kLookahead)).empty();) {
       check_progress();
       // The damage may have swallowed the opening quote, so the closing one marks a key.
       const auto starts_here = [&](std::string_view key) {
         return text.starts_with(key) && text.substr(key.size()).starts_with('"');
       };
       const auto* key = std::ranges::find_if(kWantedKeys, starts_here);
-      window_.consume(key == kWantedKeys.end() ? 1 : key->size() + 1);
+      buffer_.consume(key == kWantedKeys.end() ? 1 : key->size() + 1);
       if (key != kWantedKeys.end() && read_member_value(*key)) return true;
     }
     if (!has_events_) throw EarlyEnd(Ending::kMalformed, fmt::format("not valid JSON {}", place));
@@ -209,9 +209,9 @@ class DocumentReader {
     has_events_ = true;
     for (auto next = next_character(); next; next = next_character()) {
       if (next == ',') {
-        window_.consume(1);
-      } else if (next == ']' && ends_events(window_.peek(kLookahead).substr(1), is_bare)) {
-        window_.consume(1);
+        buffer_.consume(1);
+      } else if (next == ']' && ends_events(buffer_.peek(kLookahead).substr(1), is_bare)) {
+        buffer_.consume(1);
         return;
       } else if (next != '{' || (!read_batch() && !read_single_event())) {
         recover_events(is_bare);
@@ -225,10 +225,10 @@ class DocumentReader {
   /// proves. Damage shrinks the batch until it no longer reaches it; success grows it again.
   bool read_batch() {
     for (;;) {
-      const std::string_view text = window_.peek(batch_bytes_);
+      const std::string_view text = buffer_.peek(batch_bytes_);
       const std::size_t length = guess_batch_length(text);
       const std::size_t consumed = length > 0 ? parser_.parse(text.substr(0, length)) : 0;
-      window_.consume(consumed);
+      buffer_.consume(consumed);
       batch_bytes_ = consumed * 2 >= length ? std::min(batch_bytes_ * 2, chunk_bytes_) : length / 2;
       if (consumed > 0 || length == 0) return consumed > 0;
     }
@@ -237,22 +237,22 @@ class DocumentReader {
   bool read_single_event() {
     const auto event = scan_value();
     if (!event || parser_.parse(*event) == 0) return false;
-    window_.consume(event->size());
+    buffer_.consume(event->size());
     return true;
   }
 
-  /// The slow path: isolates the damaged text at the start of the window.
+  /// The slow path: isolates the damaged text at the start of the buffer.
   void recover_events(bool is_bare) {
     std::optional<std::size_t> end;
-    for (bool is_all = false; !(end = find_next_event(window_.text(), is_all)) && !is_all;) {
-      check_limits(window_.text().size());
-      is_all = !window_.grow();
+    for (bool is_all = false; !(end = find_next_event(buffer_.text(), is_all)) && !is_all;) {
+      check_limits(buffer_.text().size());
+      is_all = !buffer_.grow();
     }
-    if (!end) end = find_end_of_events(window_.text(), is_bare);
+    if (!end) end = find_end_of_events(buffer_.text(), is_bare);
     check_limits(end.value_or(0));
 
-    const std::string_view text = window_.text().substr(0, end.value_or(std::string_view::npos));
-    if (text.starts_with('{') && parse_repaired(text)) {
+    const std::string_view text = buffer_.text().substr(0, end.value_or(std::string_view::npos));
+    if (text.starts_with('{') && parse_escaped(text)) {
       warnings_->add(Problem::kRepairedEvent, here());
     } else if (!end) {
       cut_short();
@@ -262,18 +262,18 @@ class DocumentReader {
     } else {
       warnings_->add(Problem::kDamagedEvent, here());
     }
-    window_.consume(text.size());
+    buffer_.consume(text.size());
   }
 
-  bool parse_repaired(std::string_view text) {
+  bool parse_escaped(std::string_view text) {
     text = trim_back(text);
     if (text.ends_with(',')) text = trim_back(text.substr(0, text.size() - 1));
     if (!text.ends_with('}') || contains(text, std::string(64, '\0'))) return false;
-    const std::string repaired = repair_event(text);
-    return parser_.parse(repaired) == repaired.size();
+    const std::string escaped = escape_event(text);
+    return parser_.parse(escaped) == escaped.size();
   }
 
-  TextWindow window_;
+  TextBuffer buffer_;
   BatchParser parser_;
   TraceVisitor* visitor_;
   Warnings* warnings_;

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/warnings.h"
-#include "import/trace_json/byte_stream.h"
+#include "import/stream/byte_stream.h"
 #include "import/trace_json/trace_event.h"
 
 namespace stepwatch::trace_json {

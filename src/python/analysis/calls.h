@@ -1,9 +1,12 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
@@ -12,27 +15,43 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "base/error.h"
 #include "base/file.h"
 #include "base/interruption.h"
 #include "base/text.h"
+#include "output/columnar.h"
 #include "python/common/gil.h"
 
 /// What all calls of stepwatch._analysis have in common. _analysis.pyi has their types.
-namespace stepwatch::reports {
+namespace stepwatch::python {
 
 namespace nb = nanobind;
 
 void bind_results(nb::module_& module);
-void bind_gathering(nb::module_& module);
+void bind_tables(nb::module_& module);
+void bind_distributed(nb::module_& module);
+void bind_reference(nb::module_& module);
 
-inline Path path_of(const nb::bytes& name) { return std::string(name.c_str(), name.size()); }
+/// Arrow's consumers may let go of a table on any thread, and after Python has ended. So it is not
+/// owned by a Python object, as it would be in a shared_ptr of nanobind's making.
+struct SharedTable {
+  std::shared_ptr<const ColumnarTable> table;
+};
 
-inline std::vector<Path> paths_of(const std::vector<nb::bytes>& names) {
-  std::vector<Path> paths;
-  paths.reserve(names.size());
-  for (const nb::bytes& name : names) paths.push_back(path_of(name));
-  return paths;
+using Bytes = std::vector<nb::bytes>;
+
+/// Bytes never change, so this can be read without the GIL while they live.
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+inline nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+template <class Text>
+std::vector<Text> each_as(const Bytes& all) {
+  std::vector<Text> texts;
+  texts.reserve(all.size());
+  for (const nb::bytes& one : all) texts.emplace_back(view_of(one));
+  return texts;
 }
 
 [[noreturn]] inline void raise(const char* type, std::string_view message) {
@@ -52,7 +71,7 @@ auto run(const char* failure, Work work) {
     return work();
   });
   const auto is_ready = [&] {
-    const python::ReleasedGil released;
+    const ReleasedGil released;
     return result.wait_for(20ms) == std::future_status::ready;
   };
   while (!is_ready()) {
@@ -68,4 +87,4 @@ auto run(const char* failure, Work work) {
   }
 }
 
-}  // namespace stepwatch::reports
+}  // namespace stepwatch::python

@@ -1,63 +1,64 @@
-// stepwatch._analysis: `summary` and `compare`.
+// stepwatch._analysis: every command of commands/registry.h, for Python.
 
-#include "app/compare.h"
-#include "app/summary.h"
+#include "commands/registry.h"
+#include "engine/coordinator.h"
 #include "python/analysis/calls.h"
 
-namespace stepwatch::reports {
+namespace stepwatch::python {
 namespace {
 
-using app::Result;
+using engine::Request;
 
-/// Returns the result, and whether input was lost.
-template <class Options>
-auto read(std::unique_ptr<Result> (*make)(const Options&, Warnings&), Options options) {
-  options.presentation.is_open_ended = true;
-  return run("InputError", [&] {
-    Warnings warnings;
-    try {
-      auto result = make(options, warnings);
-      return std::pair(std::move(result), warnings.lost_input());
-    } catch (const UsageError&) {
-      throw;
-    } catch (const Error& error) {
-      // That no profile could be read says little without the reason for each.
-      std::string message = error.what();
-      for (const Warning& warning : warnings.list()) message += "\n" + warning.message;
-      throw Error(message);
-    }
-  });
+Request make_request(const std::string& command, const std::map<std::string, Bytes>& values) {
+  Request request{.command = command, .keeps_result = true};
+  try {
+    const engine::Usage& usage = commands::find(command).usage;
+    for (const auto& [name, given] : values)
+      request.set(usage.option_named(name), each_as<std::string>(given));
+  } catch (const Error& error) {
+    raise("UsageError", error.what());
+  }
+  return request;
 }
 
-void bind_commands(nb::module_& module) {
-  using Texts = std::vector<std::string>;
-  nb::class_<app::Filters>(module, "Filters")
-      .def(nb::init<std::string, std::string, std::string, Texts, Texts, Texts, unsigned>());
-  module.def(
-      "summary",
-      [](const std::vector<nb::bytes>& paths, const app::Filters& filters,
-         app::Gathering* gathering) {
-        return read(app::make_summary, {paths_of(paths), filters, {}, gathering});
-      },
-      nb::arg("paths"), nb::arg("filters"), nb::arg("gathering").none());
-  module.def(
-      "compare",
-      [](const nb::bytes& before, const nb::bytes& after,
-         const std::optional<std::string>& fail_above, const std::string& run_before,
-         const app::Filters& filters) {
-        return read(app::make_comparison,
-                    {path_of(before), path_of(after), fail_above, run_before, filters});
-      },
-      nb::arg("base"), nb::arg("new"), nb::arg("fail_above").none(), nb::arg("base_run"),
-      nb::arg("filters"));
+std::unique_ptr<engine::Result> analyse(const Request& request, engine::Coordinator* coordinator,
+                                        Warnings& warnings) {
+  try {
+    return coordinator != nullptr
+               ? coordinator->finish(warnings)
+               : engine::run_locally(commands::find(request.command), request, warnings);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Error& error) {
+    // That no profile could be read says little without the reason for each.
+    std::string message = error.what();
+    for (const Warning& warning : warnings.list()) message += "\n" + warning.message;
+    throw Error(message);
+  }
+}
+
+/// Returns the result, and whether input was lost.
+auto run_request(const Request& request, engine::Coordinator* coordinator) {
+  Warnings warnings;
+  auto result = run("InputError", [&] { return analyse(request, coordinator, warnings); });
+  run("OutputError", [&] { result->deliver(request, warnings); });
+  return std::pair(std::move(result), warnings.lost_input());
+}
+
+void bind_requests(nb::module_& module) {
+  const nb::class_<Request> opaque(module, "Request");
+  module.def("make_request", make_request);
+  module.def("run", run_request, nb::arg("request"), nb::arg("coordinator").none());
 }
 
 }  // namespace
-}  // namespace stepwatch::reports
+}  // namespace stepwatch::python
 
 NB_MODULE(_analysis, module) {  // NOLINT: nanobind's macro.
   nanobind::set_leak_warnings(false);
-  stepwatch::reports::bind_results(module);
-  stepwatch::reports::bind_gathering(module);
-  stepwatch::reports::bind_commands(module);
+  stepwatch::python::bind_requests(module);
+  stepwatch::python::bind_tables(module);
+  stepwatch::python::bind_results(module);
+  stepwatch::python::bind_distributed(module);
+  stepwatch::python::bind_reference(module);
 }

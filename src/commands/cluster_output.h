@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "compat/msprof/recipe.h"
+
+namespace stepwatch::commands {
+
+struct FinishedRecipe {
+  const msprof::Recipe* recipe = nullptr;
+  msprof::Result result;
+};
+
+std::vector<Table> tables_of(std::span<const FinishedRecipe> results);
+
+/// Writes the files that msprof-analyze would below `folder`, for its `--export_type`, and returns
+/// their paths.
+std::vector<Path> write_recipe_files(std::span<const FinishedRecipe> results, const Path& folder,
+                                     std::string_view export_type);
+
+}  // namespace stepwatch::commands

@@ -1,0 +1,56 @@
+#include "commands/common.h"
+
+#include <fmt/format.h>
+
+#include <functional>
+
+#include "import/discover.h"
+#include "import/recording/importer.h"
+
+namespace stepwatch::commands {
+
+std::vector<Input> single_input(const Request& request) {
+  return {{request.paths(kPaths), request.text(kRun)}};
+}
+
+ReadOptions read_options(const Request& request, Parts parts) {
+  return {parts, Patterns(request.texts(kAsRange)), Selection::parse(request.text(kRanks))};
+}
+
+void keep_recordings(std::vector<Source>& sources, const Input& input, bool keeps_silent,
+                     Warnings& warnings) {
+  choose_run(sources, {input.run, keeps_silent}, warnings);
+  const bool has_profiles = std::erase_if(sources, std::not_fn(recording::is_recording)) > 0;
+  if (!sources.empty()) return;
+  if (warnings.lost_input()) throw Error(input.where(), "no recording could be read");
+  throw Error(input.where(),
+              has_profiles ? "no recording found; for other profiles, use `stepwatch summary`"
+                           : "no recording found; a process makes one at its first annotation");
+}
+
+Error nothing_to_show(const std::string& where) {
+  return {where,
+          "there are no steps, ranges or kernels; --as-range REGEX counts operators as ranges"};
+}
+
+void check_steps(const Selection& selection, const std::set<StepId>& selected,
+                 std::span<Capture* const> captures, const std::string& where, Warnings& warnings) {
+  if (selection.is_everything()) return;
+  std::optional<Interval> known;
+  for (const Capture* capture : captures) {
+    if (const auto steps = capture->steps) known = hull(known, *steps);
+  }
+  if (!known) throw Error(where, "there are no steps to select from");
+  if (selected.empty()) {
+    throw Error(
+        where,
+        fmt::format("none of the steps asked for is there and finished; they run from {} to {}",
+                    known->start, known->end));
+  }
+  if (const std::string absent = selection.absent_from({selected.begin(), selected.end()});
+      !absent.empty()) {
+    warnings.add(Problem::kNothingSelected, "step " + absent);
+  }
+}
+
+}  // namespace stepwatch::commands

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/command.h"
+
+/// The options and checks that several commands have.
+namespace stepwatch::commands {
+
+using engine::Command;
+using engine::Digested;
+using engine::Input;
+using engine::Option;
+using engine::Request;
+using engine::Result;
+using Kind = Option::Kind;
+
+constexpr Option kPaths{.flags = "PATH",
+                        .kind = Kind::kPaths,
+                        .help = "Recordings, profiles, or folders to search for them",
+                        .is_required = true};
+constexpr Option kRecordings{.flags = kPaths.flags,
+                             .kind = Kind::kPaths,
+                             .help = "Recordings, or folders to search for them",
+                             .is_required = true};
+constexpr Option kRun{
+    .flags = "--run",
+    .placeholder = "ID",
+    .help = "Of recordings, this run [default: the latest that runs, else the latest]"};
+constexpr Option kRanks{.flags = "--ranks",
+                        .kind = Kind::kIds,
+                        .placeholder = "LIST",
+                        .help = "Only these ranks, like 0-3,7",
+                        .fallback = "all"};
+constexpr Option kSteps{.flags = "--steps",
+                        .kind = Kind::kIds,
+                        .placeholder = "LIST",
+                        .help = "Only these steps, like 10-20",
+                        .fallback = "all"};
+constexpr Option kAsRange{.flags = "--as-range",
+                          .kind = Kind::kTexts,
+                          .placeholder = "REGEX",
+                          .help = "Count matching operators or launches as ranges"};
+
+/// From kPaths and kRun.
+std::vector<Input> single_input(const Request& request);
+/// From kRanks and kAsRange.
+ReadOptions read_options(const Request& request, Parts parts);
+
+/// Leaves one source for each rank of the recorded run asked for. Throws Error if there is none.
+void keep_recordings(std::vector<Source>& sources, const Input& input, bool keeps_silent,
+                     Warnings& warnings);
+
+/// For profiles that were read, but have nothing in them.
+Error nothing_to_show(const std::string& where);
+
+/// Throws Error if `selection` leaves none of the captures' steps, of which it leaves `selected`.
+void check_steps(const Selection& selection, const std::set<StepId>& selected,
+                 std::span<Capture* const> captures, const std::string& where, Warnings& warnings);
+
+}  // namespace stepwatch::commands

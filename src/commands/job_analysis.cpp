@@ -1,0 +1,68 @@
+#include "commands/job_analysis.h"
+
+#include <algorithm>
+
+#include "analysis/job/digest_check.h"
+#include "analysis/job/waits.h"
+#include "base/text.h"
+
+namespace stepwatch::commands {
+namespace {
+
+Parts parts_for(const Request& request) {
+  Parts parts = kDigestParts;
+  if (engine::may_need_page(request)) parts.add({Part::kMemory});
+  return parts;
+}
+
+}  // namespace
+
+JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
+                         bool with_kernels_by_step)
+    : MapReduce(std::move(inputs), read_options(request, parts_for(request))),
+      options_{Selection::parse(request.text(kSteps)), with_kernels_by_step},
+      names_{request.texts(kDomain), Patterns(request.texts(kName))} {}
+
+std::unique_ptr<EventSink> JobAnalysis::make_digest(Profile& profile, Warnings& warnings,
+                                                    ResultSink<Digest> on_digest) const {
+  return stepwatch::make_digest(profile, options_, warnings, std::move(on_digest));
+}
+
+NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
+  digest.totals.attribute_to(rank);
+  return std::exchange(digest.totals, {});
+}
+
+bool JobAnalysis::is_sound(const Digest& digest) const { return stepwatch::is_sound(digest); }
+bool JobAnalysis::is_sound(const NameTotals& totals) const { return stepwatch::is_sound(totals); }
+
+Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_waits) const {
+  const std::string& where = mapped.inventory.where;
+  const std::vector<Capture*> captures = captures_of(mapped.captures);
+  check_windows(captures, warnings);
+  check_one_run(captures, warnings);
+  if (std::ranges::all_of(captures, &Capture::is_empty)) throw nothing_to_show(where);
+  std::set<StepId> selected;
+  for (const auto& [capture, digest] : mapped.captures) {
+    for (const StepFigures& figures : digest.by_step.steps)
+      selected.insert(figures.step.value_or(0));
+  }
+  check_steps(options_.steps, selected, captures, where, warnings);
+
+  std::ranges::stable_sort(mapped.captures, {}, [](const Digested<Digest>& one) {
+    return std::pair(one.capture.steps, one.capture.time);
+  });
+  std::vector<CaptureDigest> windows;
+  std::optional<RunLabel> run;
+  for (auto& [capture, digest] : mapped.captures) {
+    if (!run) run = capture.source->run;
+    windows.push_back({capture.rank.value_or(0), to_valid_utf8(capture.source->path.string()),
+                       capture.origin, std::move(digest.name_table), std::move(digest.by_step)});
+  }
+  Job job = assemble_job(std::move(mapped.totals), std::move(windows));
+  job.run = std::move(run);
+  measure_waits(job, mapped.inventory.left_ranks_out, about_waits);
+  return job;
+}
+
+}  // namespace stepwatch::commands

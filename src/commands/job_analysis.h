@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "analysis/summary/summary.h"
+#include "commands/common.h"
+
+namespace stepwatch::commands {
+
+constexpr Option kDomain{.flags = "--domain",
+                         .kind = Kind::kTexts,
+                         .placeholder = "NAME",
+                         .help = "Only ranges and marks of this domain"};
+constexpr Option kName{.flags = "--name",
+                       .kind = Kind::kTexts,
+                       .placeholder = "REGEX",
+                       .help = "Only names that contain a match"};
+
+/// What `summary` and `compare` share: both reduce a run to a Job, and ask their questions of that.
+class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
+ public:
+  JobAnalysis(const Request& request, std::vector<Input> inputs, bool with_kernels_by_step);
+
+ protected:
+  const NameFilter& names() const { return names_; }
+
+  /// Throws Error if the files are of several runs, or hold nothing that was asked for. Why a wait
+  /// is unknown goes into `about_waits`.
+  Job make_job(Mapped mapped, Warnings& warnings, Warnings& about_waits) const;
+
+ private:
+  std::unique_ptr<EventSink> make_digest(Profile& profile, Warnings& warnings,
+                                         ResultSink<Digest> on_digest) const final;
+  NameTotals take_totals(Digest& digest, Rank rank) const final;
+  bool is_sound(const Digest& digest) const final;
+  bool is_sound(const NameTotals& totals) const final;
+
+  DigestOptions options_;
+  NameFilter names_;
+};
+
+}  // namespace stepwatch::commands

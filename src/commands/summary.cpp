@@ -1,0 +1,71 @@
+#include "analysis/summary/summary.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "analysis/charts/make_charts.h"
+#include "analysis/charts/pages.h"
+#include "analysis/findings/judge.h"
+#include "analysis/summary/summary_text.h"
+#include "commands/job_analysis.h"
+#include "commands/registry.h"
+
+namespace stepwatch::commands {
+namespace {
+
+void check_names(const NameFilter& filter, const Report& report, Warnings& warnings) {
+  const bool has_annotations =
+      !report.ranges.empty() || !report.marks.empty() ||
+      std::ranges::any_of(report.ranks, [](const auto& rank) { return !rank.open_ranges.empty(); });
+  if (has_annotations) return;
+  if (!filter.domains.empty()) {
+    warnings.add(Problem::kNothingSelected,
+                 fmt::format("ranges in domain {}", fmt::join(filter.domains, " or ")));
+  } else if (!filter.names.empty() && report.kernels.empty() && report.launches.empty()) {
+    warnings.add(Problem::kNothingSelected,
+                 fmt::format("names like {}", fmt::join(filter.names.expressions(), " or ")));
+  }
+}
+
+class SummaryResult final : public engine::ReportResult<Report, summary_tables, render_summary> {
+ public:
+  using ReportResult::ReportResult;
+
+  std::string_view main_table() const override { return "ranges"; }
+  void write_page(TextSink& sink) const override {
+    write_summary_page({&report(), make_charts(report(), 1)}, sink);
+  }
+};
+
+class SummaryAnalysis final : public JobAnalysis {
+ public:
+  explicit SummaryAnalysis(const Request& request)
+      : JobAnalysis(request, single_input(request), /*with_kernels_by_step=*/false) {}
+
+ private:
+  std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
+    Job job = make_job(std::move(mapped), warnings, warnings);
+    Verdict verdict = judge(job);
+    Report report = summarise(std::move(job), std::move(verdict), names());
+    check_names(names(), report, warnings);
+    report.warnings = warnings.list();
+    return std::make_unique<SummaryResult>(std::move(report));
+  }
+};
+
+}  // namespace
+
+Command summary_command() {
+  return {{"summary",
+           "Name the slow rank, and show what each step, range and kernel cost",
+           {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
+            kSteps, kAsRange, engine::kJobs},
+           "stepwatch summary runs/today --steps 10-20 --format json\n"
+           "stepwatch summary runs/today -o report.html"},
+          engine::make_analysis<SummaryAnalysis>,
+          engine::tables_of_empty<Report, summary_tables>};
+}
+
+}  // namespace stepwatch::commands

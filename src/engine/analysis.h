@@ -1,0 +1,174 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/wire.h"
+#include "engine/result.h"
+#include "import/source_set.h"
+
+/// The engine runs every command that reads profiles, on this machine or on many.
+///
+/// Such a command is an analysis in three steps. **Map** reduces one capture of one rank to a
+/// digest, while the file is being read, on any thread of any machine. **Merge** puts digests
+/// together, and gives the same bytes in any order and grouping. **Finish** sees all of them on one
+/// thread, and makes the Result. So a job's events are never in memory at once, and where the work
+/// runs cannot change what comes out.
+///
+/// A Command (command.h) declares the options, and makes the analysis from a Request. The Runner
+/// finds the files and takes the analysis through its steps. To spread the map step, a Coordinator
+/// cuts the same work into messages, which Python's executors only have to move. Each worker makes
+/// its own analysis from the same request, so an option reaches it with no code of its own.
+namespace stepwatch::engine {
+
+/// One run to read.
+struct Input {
+  std::vector<Path> paths;
+  /// As `--run` gives it.
+  std::string run;
+
+  /// For a message about where it was looked for.
+  std::string where() const;
+};
+
+/// All that the engine needs of an analysis. Derive from MapReduce, which keeps the digests.
+class Analysis {
+ public:
+  Analysis(std::vector<Input> inputs, ReadOptions reading)
+      : inputs_(std::move(inputs)), reading_(std::move(reading)) {}
+  Analysis(const Analysis&) = delete;
+  Analysis& operator=(const Analysis&) = delete;
+  virtual ~Analysis() = default;
+
+  /// They are read one after another.
+  const std::vector<Input>& inputs() const { return inputs_; }
+  const ReadOptions& reading() const { return reading_; }
+
+  /// Throws UsageError for what can be refused before reading. Only the client calls it, so it may
+  /// look at files. By default it checks the Presentation.
+  virtual void check(const Request& request) const;
+  /// Leaves the sources that are to be read. By default, those of the run that was asked for.
+  virtual void choose(std::vector<Source>& sources, const Input& input, Warnings& warnings) const;
+
+  /// May be called on several threads at once.
+  virtual std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
+                                         Warnings& warnings) = 0;
+  /// All that has been mapped and merged here, for another instance's `merge`.
+  virtual std::string encode() const = 0;
+  /// False if the bytes are damaged.
+  virtual bool merge(std::string_view encoded) = 0;
+  /// Uses up the digests of one input. Returns the result after the last input, and null before.
+  virtual std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) = 0;
+
+ private:
+  std::vector<Input> inputs_;
+  ReadOptions reading_;
+};
+
+[[noreturn]] void refuse_damaged_message();
+
+template <class Digest>
+struct Digested {
+  Capture capture;
+  Digest digest;
+};
+
+template <class Digest>
+std::vector<Capture*> captures_of(std::vector<Digested<Digest>>& all) {
+  std::vector<Capture*> captures;
+  captures.reserve(all.size());
+  for (Digested<Digest>& one : all) captures.push_back(&one.capture);
+  return captures;
+}
+
+struct NoTotals {
+  void merge(NoTotals /*other*/) {}
+};
+
+/// An analysis with a Digest for each capture. What need not be kept rank by rank can be moved into
+/// Totals, which are merged at once and so take no more room as ranks are added. Both types must
+/// be ones that wire.h can encode.
+template <class Digest, class Totals = NoTotals>
+class MapReduce : public Analysis {
+ public:
+  using Analysis::Analysis;
+
+  struct Mapped {
+    /// Its lists of captures have been moved here.
+    Inventory inventory;
+    std::vector<Digested<Digest>> captures;
+    std::vector<Digested<Digest>> supplements;
+    Totals totals;
+  };
+
+  std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
+                                 Warnings& warnings) final {
+    return make_digest(profile, warnings,
+                       [this, id = capture.id, rank = capture.rank](Digest digest) {
+                         const std::scoped_lock lock(mutex_);
+                         if (rank) state_.totals.merge(take_totals(digest, *rank));
+                         state_.digests.emplace(id, std::move(digest));
+                       });
+  }
+
+  std::string encode() const final { return wire::encode(state_, wire::Integers::kShort); }
+
+  bool merge(std::string_view encoded) final {
+    auto other = wire::decode<State>(encoded, wire::Integers::kShort);
+    if (!other || !is_sound(other->totals)) return false;
+    for (const auto& [id, digest] : other->digests) {
+      if (!is_sound(digest)) return false;
+    }
+    state_.totals.merge(std::move(other->totals));
+    state_.digests.merge(other->digests);
+    return true;
+  }
+
+  std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) final {
+    Mapped mapped{.captures = with_digests(std::move(inventory.captures)),
+                  .supplements = with_digests(std::move(inventory.supplements))};
+    mapped.inventory = std::move(inventory);
+    mapped.totals = std::exchange(state_, {}).totals;
+    return reduce(std::move(mapped), warnings);
+  }
+
+ private:
+  struct State {
+    Totals totals;
+    std::map<CaptureId, Digest> digests;
+  };
+
+  /// Returns the sink for the profile's events, or null if it has passed on the digest already.
+  virtual std::unique_ptr<EventSink> make_digest(Profile& profile, Warnings& warnings,
+                                                 ResultSink<Digest> on_digest) const = 0;
+  /// As `finish`.
+  virtual std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) = 0;
+
+  /// Moves out of a digest what can be added up over ranks. A second call gives nothing.
+  virtual Totals take_totals(Digest& /*digest*/, Rank /*rank*/) const { return {}; }
+  // Whether what came from another machine keeps the rules that `reduce` relies on.
+  virtual bool is_sound(const Digest& /*digest*/) const { return true; }
+  virtual bool is_sound(const Totals& /*totals*/) const { return true; }
+
+  std::vector<Digested<Digest>> with_digests(std::vector<Capture> captures) {
+    std::vector<Digested<Digest>> all;
+    all.reserve(captures.size());
+    for (Capture& capture : captures) {
+      auto entry = state_.digests.extract(capture.id);
+      if (entry.empty()) refuse_damaged_message();
+      // A capture that names no rank has been given one only now.
+      state_.totals.merge(take_totals(entry.mapped(), capture.rank.value_or(0)));
+      all.push_back({std::move(capture), std::move(entry.mapped())});
+    }
+    return all;
+  }
+
+  std::mutex mutex_;
+  State state_;
+};
+
+}  // namespace stepwatch::engine

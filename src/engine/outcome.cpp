@@ -1,0 +1,32 @@
+#include "engine/outcome.h"
+
+#include <new>
+
+#include "base/error.h"
+#include "base/interruption.h"
+#include "output/console.h"
+
+namespace stepwatch::engine {
+
+Outcome run_command(const std::function<void(Warnings&)>& command) {
+  Warnings warnings;
+  Outcome outcome;
+  try {
+    command(warnings);
+    if (warnings.lost_input()) outcome.status = ExitStatus::kInputLost;
+  } catch (const UsageError& error) {
+    outcome = {.status = ExitStatus::kWrongUsage, .error = error.what()};
+  } catch (const Interrupted&) {
+    return {.status = ExitStatus::kNothingUsable};
+  } catch (const std::bad_alloc&) {
+    outcome = {.status = ExitStatus::kNothingUsable, .error = "out of memory"};
+  } catch (const std::exception& error) {
+    outcome = {.status = ExitStatus::kNothingUsable, .error = error.what()};
+  }
+  outcome.warnings = warnings.list();
+  print_warnings(outcome.warnings);
+  if (!outcome.error.empty()) print_error(outcome.error);
+  return outcome;
+}
+
+}  // namespace stepwatch::engine

@@ -1,0 +1,293 @@
+#include "import/ascend_db/importer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/selection.h"
+#include "base/text.h"
+#include "format/ascend_schema.h"
+#include "import/ascend_db/annotations.h"
+#include "import/ascend_db/layout.h"
+#include "import/ascend_db/operators.h"
+#include "import/ascend_db/profile_database.h"
+#include "import/launch_table.h"
+
+namespace stepwatch::ascend_db {
+namespace {
+
+bool has_profile_tables(auto has_table) {
+  const auto tables = {"MSTX_EVENTS", "TASK",      "PYTORCH_API",
+                       "CANN_API",    "STEP_TIME", "COMMUNICATION_OP"};
+  return has_table("STRING_IDS") && std::ranges::any_of(tables, has_table);
+}
+
+Origin read_origin(const sqlite::Database& database, const Source& source, Warnings& warnings) {
+  Origin origin{.format = "ascend-db",
+                .rank = source.stated_rank,
+                .host = source.surroundings.named_host,
+                .platform = "Ascend"};
+  std::set<Rank> ranks;
+  scan(database, "RANK_DEVICE_MAP", {"rankId?"}, [&](const Row& row) {
+    const Rank rank = row.integer(0).value_or(-1);
+    if (rank >= 0 && rank != ascend::kUnset) ranks.insert(rank);
+  });
+  if (ranks.size() == 1 || (!origin.rank && !ranks.empty())) origin.rank = *ranks.begin();
+  if (ranks.size() > 1) {
+    warnings.add(Problem::kRankConflict, fmt::format("it lists ranks {} and is counted as one",
+                                                     format_ids({ranks.begin(), ranks.end()})));
+  }
+  scan(database, "HOST_INFO", {"hostName?"},
+       [&](const Row& row) { origin.host = to_valid_utf8(row.text(0).value_or("")); });
+  return origin;
+}
+
+/// The communication groups by name, if the framework recorded them.
+nlohmann::json read_groups(const sqlite::Database& database) {
+  nlohmann::json groups;
+  scan(database, "META_DATA", {"name?", "value?"}, [&](const Row& row) {
+    if (row.text(0) != "parallel_group_info") return;
+    groups = nlohmann::json::parse(row.text(1).value_or(""), nullptr, /*allow_exceptions=*/false);
+  });
+  return groups;
+}
+
+std::optional<std::int64_t> size_of_group(const nlohmann::json& groups, std::string_view name) {
+  const auto group = groups.find(std::string(name));
+  if (group == groups.end()) return std::nullopt;
+  const auto members = group->find("global_ranks");
+  if (members == group->end() || !members->is_array() || members->empty()) return std::nullopt;
+  return members->size();
+}
+
+/// Scans each table once, in an order that lets every join look up what is already in memory.
+class TableReader {
+ public:
+  TableReader(const sqlite::Database& database, Parts parts, ProfileBuilder& builder,
+              Warnings& warnings)
+      : database_(&database),
+        warnings_(&warnings),
+        parts_(parts),
+        builder_(&builder),
+        cells_(database, builder, warnings),
+        launches_(builder) {}
+
+  void run() {
+    read_steps();
+    if (parts_.has(Part::kAnnotations)) {
+      annotations_.read(*database_, cells_, builder_->default_domain(), *warnings_);
+    }
+    if (parts_.has(Part::kActivity)) {
+      read_tasks();
+      read_collectives();
+      launches_.seal();
+      read_framework_calls();
+      read_runtime_calls();
+      launches_.link();
+    } else {
+      read_annotation_tasks();
+      if (annotations_.has_marks()) read_framework_calls();
+    }
+    if (parts_.has(Part::kMemory)) read_memory();
+    annotations_.add_to(*builder_);
+    builder_->profile().operators = read_operators(*database_, cells_, parts_);
+  }
+
+ private:
+  void read_steps() {
+    scan(*database_, "STEP_TIME", {"startNs", "endNs", "id"}, [&](const Row& row) {
+      const auto host = cells_.interval(row, "STEP_TIME");
+      const auto id = row.integer(2);
+      if (host && id) builder_->profile().steps.push_back({*id, *host});
+    });
+  }
+
+  void read_annotation_tasks() {
+    const auto& ids = annotations_.connections();
+    if (!ids) return;
+    const auto link = [&](const Row& row) {
+      const auto device = cells_.interval(row, "TASK");
+      const auto connection = Cells::connection(row, 2);
+      if (device && connection) annotations_.link_task(*connection, *device);
+    };
+    scan(*database_, "TASK", {"startNs", "endNs", "connectionId?"}, link,
+         fmt::format("connectionId BETWEEN {} AND {}", ids->start, ids->end));
+  }
+
+  // Tasks that are neither described as compute nor copies are waits, the parts of a collective,
+  // or envelopes around other tasks.
+  void read_tasks() {
+    SortedIndex<std::int64_t, NameId> kernels;
+    scan(*database_, "COMPUTE_TASK_INFO", {"globalTaskId", "name"}, [&](const Row& row) {
+      if (const auto id = row.integer(0)) kernels.add(*id, cells_.name(row, 1));
+    });
+    kernels.seal();
+
+    const auto add = [&](const Row& row) {
+      const auto device = cells_.interval(row, "TASK");
+      if (!device) return;
+      const auto connection = Cells::connection(row, 2);
+      const auto id = row.integer(3);
+      const std::int32_t stream = stream_numbered(row.integer(5));
+      if (const NameId* kernel = id ? kernels.find(*id) : nullptr) {
+        launches_.add_task({.device = *device, .name = *kernel, .stream = stream}, connection);
+        return;
+      }
+      if (connection && annotations_.link_task(*connection, *device)) return;
+      const auto type = cells_.string(row, 4);
+      if (type && starts_with_any(cells_.text(*type), {"MEMCPY", "MEMSET"})) {
+        launches_.add_task(
+            {.device = *device, .name = *type, .kind = TaskKind::kCopy, .stream = stream},
+            connection);
+      }
+    };
+    scan(*database_, "TASK",
+         {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?", "streamId?"}, add);
+  }
+
+  void read_collectives() {
+    Profile& profile = builder_->profile();
+    const nlohmann::json groups = read_groups(*database_);
+    const auto add = [&](const Row& row) {
+      const auto device = cells_.interval(row, "COMMUNICATION_OP");
+      if (!device) return;
+      if (const auto group = cells_.string(row, 4)) {
+        profile.task_collectives[profile.tasks.size()] = {
+            .group = group, .group_size = size_of_group(groups, cells_.text(*group))};
+      }
+      launches_.add_task(
+          {.device = *device, .name = cells_.name(row, 3), .kind = TaskKind::kCommunication},
+          Cells::connection(row, 2));
+    };
+    scan(*database_, "COMMUNICATION_OP",
+         {"startNs", "endNs", "connectionId?", "opName", "groupName?"}, add);
+  }
+
+  void read_framework_calls() {
+    const bool needs_operators = parts_.has(Part::kActivity);
+    const auto& ids = annotations_.connections();
+    SortedIndex<std::int64_t, std::int64_t> links;
+    const auto add_link = [&](const Row& row) {
+      const auto id = row.integer(0);
+      const auto connection = Cells::connection(row, 1);
+      if (id && connection) links.add(*id, *connection);
+    };
+    scan(*database_, "CONNECTION_IDS", {"id", "connectionId"}, add_link,
+         needs_operators || !ids ? "" : fmt::format("connectionId >= {}", ids->start));
+    links.seal();
+
+    const auto add_call = [&](const Row& row) {
+      const auto id = row.integer(2);
+      const auto linked = id ? links.all(*id) : decltype(links.all(0)){};
+      const bool is_operator =
+          needs_operators && row.integer(3).value_or(ascend::kApiOperator) == ascend::kApiOperator;
+      if (!is_operator && linked.empty()) return;
+      const auto host = cells_.interval(row, "PYTORCH_API");
+      if (!host) return;
+      for (const auto& link : linked) annotations_.link_framework(link.value, host->start);
+      if (!is_operator) return;
+
+      const NameId name = cells_.name(row, 4);
+      const ThreadIndex thread = cells_.thread(row, 5);
+      builder_->add_operator(builder_->role_of(cells_.text(name)), cells_.text(name), thread,
+                             *host);
+      for (const auto& link : linked) launches_.offer_innermost(link.value, {*host, name, thread});
+    };
+    if (needs_operators) {
+      scan(*database_, "PYTORCH_API",
+           {"startNs", "endNs", "connectionId?", "type?", "name", "globalTid?"}, add_call);
+    } else {
+      scan(*database_, "PYTORCH_API", {"startNs", "endNs", "connectionId?"}, add_call,
+           "connectionId IS NOT NULL");
+    }
+  }
+
+  // A runtime call is made later and on a queue thread, so it stands in only where no framework
+  // call is known.
+  void read_runtime_calls() {
+    if (launches_.is_complete()) return;
+    const auto offer = [&](const Row& row) {
+      const auto connection = Cells::connection(row, 2);
+      if (!connection || !launches_.lacks(*connection)) return;
+      if (const auto host = cells_.interval(row, "CANN_API")) {
+        launches_.offer_innermost(*connection, {*host, cells_.name(row, 3), cells_.thread(row, 4)});
+      }
+    };
+    scan(*database_, "CANN_API", {"startNs", "endNs", "connectionId?", "name", "globalTid?"},
+         offer);
+  }
+
+  void read_memory() {
+    const auto add = [&](const Row& row) {
+      const auto time = Cells::time(row, 0);
+      const auto component = cells_.string(row, 1);
+      // A name such as PTA+GE stands for the sum of two others.
+      if (!time || !component || contains(cells_.text(*component), "+")) return;
+      builder_->add_memory({*time, *component, row.integer(2).value_or(0)}, row.integer(3),
+                           row.integer(4));
+    };
+    scan(*database_, "MEMORY_RECORD",
+         {"timestamp?", "component?", "deviceId?", "totalAllocated?", "totalReserved?"}, add);
+  }
+
+  const sqlite::Database* database_;
+  Warnings* warnings_;
+  Parts parts_;
+  ProfileBuilder* builder_;
+  Cells cells_;
+  Annotations annotations_;
+  LaunchTable launches_;
+};
+
+class DatabaseImporter final : public Importer {
+ public:
+  DatabaseImporter() : Importer({"ascend-db", "an Ascend database", "database"}) {}
+
+  bool probe(const FileHead& head) const override {
+    return has_profile_tables([&](std::string_view table) { return head.has_table(table); });
+  }
+
+  void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+            Warnings& warnings) const override {
+    const auto database = sqlite::Database::open_input(source.file());
+    if (!has_profile_tables(
+            [&](std::string_view table) { return !database.columns_of(table).empty(); })) {
+      throw Error(source.path, "a database without the tables of an Ascend profile");
+    }
+    Origin origin = read_origin(database, source, warnings);
+    const auto rank = origin.rank ? origin.rank : source.surroundings.named_rank;
+    if (rank && !request.wants_rank(*rank)) return;
+
+    ProfileBuilder builder(request.as_range);
+    builder.profile().origin = std::move(origin);
+    TableReader(database, request.parts, builder, warnings).run();
+    if (request.parts.has(Part::kStatedBreakdowns)) {
+      builder.profile().stated_breakdowns = read_stated_breakdowns(source.file(), warnings);
+    }
+    builder.finish();
+    builder.push(request.parts, sink, warnings);
+  }
+
+  bool claims_name(std::string_view file_name) const override {
+    return producer_of(file_name) != Producer::kUnknown;
+  }
+  bool is_companion(const FileHead& head) const override {
+    return head.has_table("STRING_IDS") || head.has_table("StepTraceTime") ||
+           is_profiler_csv(head.path());
+  }
+  void narrow(Folder& folder, Warnings& warnings) const override {
+    narrow_to_parsed(folder, warnings);
+  }
+  void describe(Source& source) const override { describe_by_layout(source); }
+};
+
+}  // namespace
+
+const Importer& importer() {
+  static const DatabaseImporter instance;
+  return instance;
+}
+
+}  // namespace stepwatch::ascend_db

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+#include "import/ascend_db/profile_database.h"
+
+namespace stepwatch::ascend_db {
+
+/// Reads the members that `parts` names.
+Operators read_operators(const sqlite::Database& database, Cells& cells, Parts parts);
+
+/// From the analysis database that lies beside `profile`; none if there is none.
+std::vector<StatedBreakdown> read_stated_breakdowns(const InputPath& profile, Warnings& warnings);
+
+}  // namespace stepwatch::ascend_db

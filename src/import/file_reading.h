@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/selection.h"
+#include "import/captures.h"
+#include "import/importer.h"
+
+namespace stepwatch {
+
+/// What to read of every file.
+struct ReadOptions {
+  Parts parts;
+  Patterns as_range;
+  Selection ranks;
+  /// Where a file's name and its metadata give different ranks.
+  bool prefers_named_rank = false;
+};
+
+/// The files that have been read first, and that other main files of their ranks give way to.
+struct Superseding {
+  /// As a warning calls each, such as "the database a.db".
+  std::map<Rank, std::string> of_rank;
+  std::set<Path> capture_folders;
+};
+
+/// What became of one file.
+struct FileOutcome {
+  std::vector<Capture> captures;
+  /// Those that were left unread or could not be read.
+  std::set<Rank> unread_ranks;
+  /// The expressions of `as_range` that have matched.
+  std::set<std::string> matched;
+  bool is_profile = true;
+  Warnings warnings;
+};
+
+/// As a ProfileSink. The capture's id counts only within the file, and its rank may be unknown.
+using CaptureSink = std::function<std::unique_ptr<EventSink>(Profile&, const Capture&, Warnings&)>;
+using ProgressSink = std::function<void(std::uintmax_t bytes)>;
+
+/// Pushes each profile of a selected rank, or of an unknown one. A file that cannot be read is a
+/// warning of the outcome. `on_progress` hears of the whole of the file's size in the end.
+FileOutcome read_file(const Importer& importer, const Source& source, const ReadOptions& options,
+                      const Superseding& superseding, const ProgressSink& on_progress,
+                      const CaptureSink& sink);
+
+}  // namespace stepwatch

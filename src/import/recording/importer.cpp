@@ -1,0 +1,185 @@
+#include "import/recording/importer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <system_error>
+
+#include "base/text.h"
+#include "import/profile_builder.h"
+#include "import/recording/event_reader.h"
+#include "import/recording/runs.h"
+#include "import/recording/status_reader.h"
+
+namespace stepwatch::recording {
+namespace {
+
+/// The caller puts the name of the source's first file before each warning.
+void add_about(const Path& file, const Source& source, const Warnings& found, Warnings& warnings) {
+  warnings.merge(found, file == source.path ? "" : "with " + file.filename().string());
+}
+
+void warn_about_writer(const ProcessFile& file, Warnings& warnings) {
+  const Progress& progress = file.progress();
+  if (progress.state == State::kFailed) {
+    warnings.add(Problem::kRecordingFailed, std::generic_category().message(progress.code));
+  }
+  warnings.add(Problem::kTooManyThreads, {},
+               static_cast<std::int64_t>(progress.lost_calls & (INT64_MAX >> 16)));
+}
+
+/// A child that runs steps beside its parent would cut up the parent's. The steps of the process
+/// that has most are the rank's.
+void keep_one_process_of_steps(Profile& profile, std::span<RecordingIndex> indices,
+                               Warnings& warnings) {
+  const auto process_of = [&](std::optional<ThreadIndex> thread) {
+    return profile.threads[thread.value_or(0)].process.value_or(0);
+  };
+  std::map<std::int64_t, std::size_t> counts;
+  for (const Step& step : profile.steps) ++counts[process_of(step.thread)];
+  if (counts.size() < 2) return;
+  const std::int64_t leader =
+      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
+  std::erase_if(profile.steps, [&](const Step& step) { return process_of(step.thread) != leader; });
+  for (RecordingIndex& index : indices) {
+    if (process_of(index.step_thread) != leader) index.step_thread.reset();
+  }
+  warnings.add(Problem::kSeveralProcesses, fmt::format("process {}", leader),
+               std::ssize(counts) - 1);
+}
+
+/// Helpers such as data loaders come and go, and may be terminated, so only the process that runs
+/// the steps or, without steps, the first is looked at.
+void warn_about_life(std::span<const RecordingIndex> indices, Warnings& warnings) {
+  const RecordingIndex* leader = &indices.front();
+  for (const RecordingIndex& index : indices) {
+    if (index.step_thread) leader = &index;
+  }
+  if (leader->file.progress().state == State::kRecording) warnings.add(Problem::kUnfinished);
+}
+
+/// Empty if a helper's file has given way to another's since the folder was listed.
+std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_vanish,
+                                             LabelInterner& labels, Profile& profile,
+                                             Warnings& warnings) {
+  try {
+    return index_recording(ProcessFile(path), labels, profile, warnings);
+  } catch (const Error&) {
+    if (may_vanish && has_vanished(path)) return std::nullopt;
+    throw;
+  }
+}
+
+/// The first pass. It leaves out the files that hold no event.
+std::vector<RecordingIndex> index_files(const Source& source, LabelInterner& labels,
+                                        Profile& profile, Warnings& warnings) {
+  std::vector<RecordingIndex> indices;
+  std::uint64_t dropped = 0;
+  for (const InputPath& file : source.all_files()) {
+    Warnings found;
+    std::optional<RecordingIndex> index =
+        index_if_there(file, !source.more_paths.empty(), labels, profile, found);
+    dropped += index ? index->file.lineage().dropped_processes & INT32_MAX : 1;
+    if (!index) continue;
+    warn_about_writer(index->file, found);
+    std::ranges::copy(index->file.recoveries(), std::back_inserter(profile.recoveries));
+    add_about(file.name, source, found, warnings);
+    if (!index->extent) continue;
+    profile.extent = hull(profile.extent, *index->extent);
+    indices.push_back(std::move(*index));
+  }
+  if (dropped > 0) warnings.add(Problem::kDroppedData, "all of " + counted(dropped, "helper"));
+  return indices;
+}
+
+void read_events(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+                 Warnings& warnings) {
+  Profile profile{.is_extent_stated = true};
+  LabelInterner labels(profile, request.as_range);
+  std::vector<RecordingIndex> indices = index_files(source, labels, profile, warnings);
+  if (indices.empty()) return;
+  keep_one_process_of_steps(profile, indices, warnings);
+  warn_about_life(indices, warnings);
+  const ProcessFile& first = indices.front().file;
+  profile.origin = {.format = "stepwatch",
+                    .rank = source.stated_rank,
+                    .world_size = first.world_size(),
+                    .host = first.host()};
+
+  const std::unique_ptr<EventSink> events = sink(profile);
+  if (events == nullptr) return;
+  Batch lone_marks;
+  for (const RecordingIndex& index : indices)
+    std::ranges::copy(index.lone_marks, std::back_inserter(lone_marks.marks));
+  complete_batch(lone_marks, profile, request.parts, warnings);
+  events->add(lone_marks);
+  if (request.parts.has(Part::kMemory)) read_memory(indices, labels, *events);
+  if (request.parts.has(Part::kAnnotations)) {
+    for (const RecordingIndex& index : indices) {
+      Warnings found;
+      read_annotations(index, labels, request, *events, found);
+      add_about(index.file.path(), source, found, warnings);
+    }
+  }
+  events->finish();
+}
+
+void read_processes(const Source& source, const ReadRequest& request, const ProfileSink& sink) {
+  Profile profile{.origin = {.format = "stepwatch", .rank = source.stated_rank}};
+  for (const InputPath& file : source.all_files()) {
+    try {
+      const auto [status, is_whole] = read_status(file);
+      profile.processes.push_back(status);
+      if (!is_whole)
+        request.on_bad_file(Problem::kCutShort,
+                            Error(file.name, "its latest events are missing or damaged"));
+    } catch (const Error& error) {
+      if (!has_vanished(file)) request.on_bad_file(Problem::kUnreadableFile, error);
+    }
+  }
+  if (const auto events = profile.processes.empty() ? nullptr : sink(profile)) {
+    Batch none;
+    events->add(none);
+    events->finish();
+  }
+}
+
+class RecordingImporter final : public Importer {
+ public:
+  RecordingImporter() : Importer({"recording", "a recording with events in it"}) {}
+
+  /// A cut or damage can have left none of its signature.
+  bool probe(const FileHead& head) const override {
+    return head.start().starts_with(kMagic) ||
+           (!head.is_database() && claims_name(head.path().native()));
+  }
+
+  void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+            Warnings& warnings) const override {
+    if (source.stated_rank && !request.wants_rank(*source.stated_rank)) return;
+    if (request.parts.has(Part::kProcessStatus)) return read_processes(source, request, sink);
+    read_events(source, request, sink, warnings);
+  }
+
+  bool claims_name(std::string_view file_name) const override {
+    return file_name.ends_with(kExtension);
+  }
+  void describe(Source& source) const override {
+    if (is_recording(source)) note_header(source);
+  }
+  void choose(std::vector<Source>& sources, const RunChoice& choice,
+              Warnings& warnings) const override {
+    choose_attempt(sources, choice, warnings);
+  }
+};
+
+}  // namespace
+
+const Importer& importer() {
+  static const RecordingImporter instance;
+  return instance;
+}
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/interval_set.h"
+#include "base/warnings.h"
+#include "import/recording/chunk_decoder.h"
+
+namespace stepwatch::recording {
+
+/// What a first pass over a recording learns, so that a second can hand on its ranges one thread
+/// after another, complete and without holding them.
+struct RecordingIndex {
+  struct Lane {
+    std::vector<ChunkEntry> chunks;
+    std::vector<RangeEnd> range_ends;
+    ChosenLaunches chosen_launches;
+    bool has_memory = false;
+  };
+
+  ProcessFile file;
+  std::vector<Lane> lanes;
+  /// The halves of pairs that have no partner.
+  std::vector<Mark> lone_marks;
+  /// In the order of their markers.
+  std::vector<DeviceTimeRecord> device_times;
+  /// What ended before this has partly been overwritten, so all of it is left out.
+  Nanos horizon = 0;
+  /// Empty if nothing was recorded.
+  std::optional<Interval> extent;
+  /// Empty without steps.
+  std::optional<ThreadIndex> step_thread;
+  /// These count as launches of the thread that runs the steps too.
+  IntervalSet autograd_launches{{}};
+
+  /// Empty unless both markers were read, on one stream.
+  std::optional<Nanos> device_time_between(MarkerId from, MarkerId to) const;
+  const DeviceTimeRecord* find_device_time(MarkerId marker) const;
+};
+
+/// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.
+RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
+                               Warnings& warnings);
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/file.h"
+#include "model/process_status.h"
+
+namespace stepwatch::recording {
+
+struct StatusReading {
+  ProcessStatus status;
+  /// False if the latest events are missing or damaged.
+  bool is_whole = false;
+};
+
+/// Where a process is, or was when it ended, from its header and the last chunk of each thread.
+/// Throws Error.
+StatusReading read_status(const InputPath& file);
+
+}  // namespace stepwatch::recording

@@ -1,0 +1,136 @@
+#include "import/source_set.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+namespace stepwatch {
+namespace {
+
+std::string list_formats(Importers importers) {
+  std::string list;
+  for (const Importer* importer : importers) {
+    if (!list.empty()) list += importer == importers.back() ? ", or " : ", ";
+    list += importer->traits().description;
+  }
+  return list;
+}
+
+}  // namespace
+
+SourceSet::SourceSet(std::vector<Source> sources, std::string where, ReadOptions options,
+                     Importers importers)
+    : sources_(std::make_shared<std::vector<Source>>(std::move(sources))),
+      outcomes_(sources_->size()),
+      where_(std::move(where)),
+      options_(std::move(options)),
+      importers_(importers),
+      waves_(2) {
+  for (std::size_t i = 0; i < sources_->size(); ++i) {
+    const Importer::Traits& traits = traits_of(i);
+    if (!traits.supplements.empty() && !traits.supplements.has_any_of(options_.parts)) continue;
+    (traits.supersedes_as.empty() ? waves_.front() : waves_.back()).push_back(i);
+  }
+  std::erase_if(waves_, [](const auto& wave) { return wave.empty(); });
+}
+
+const Importer::Traits& SourceSet::traits_of(std::size_t index) const {
+  return importer_of((*sources_)[index], importers_).traits();
+}
+
+std::uintmax_t SourceSet::total_bytes() const {
+  std::uintmax_t total = 0;
+  for (const Source& source : *sources_) total += source.size;
+  return total;
+}
+
+Superseding SourceSet::find_superseding() const {
+  Superseding found;
+  for (const FileOutcome& outcome : outcomes_) {
+    for (const Capture& capture : outcome.captures) {
+      const std::string name = fmt::format("the {} {}", traits_of(capture.id.first).supersedes_as,
+                                           capture.source->path.string());
+      if (capture.rank) found.of_rank.emplace(*capture.rank, name);
+      found.capture_folders.insert(capture.source->surroundings.capture_folder);
+    }
+  }
+  return found;
+}
+
+Wave SourceSet::next_wave() {
+  if (waves_.empty()) return {};
+  Wave wave{.superseding = find_superseding()};
+  for (const std::size_t index : waves_.back()) wave.files.push_back({index, (*sources_)[index]});
+  waves_.pop_back();
+  return wave;
+}
+
+void SourceSet::take(std::uint64_t index, FileOutcome outcome) {
+  if (index >= outcomes_.size()) throw Error("a digest is of another job");
+  std::uint32_t number = 0;
+  for (Capture& capture : outcome.captures) {
+    capture.id = {index, number++};
+    capture.source = &(*sources_)[index];
+  }
+  outcomes_[index] = std::move(outcome);
+}
+
+Inventory SourceSet::finish(Warnings& warnings) {
+  Inventory found{.where = where_, .sources = sources_};
+  std::vector<Capture*> mains;
+  std::set<Rank> unread;
+  for (std::size_t i = 0; i < outcomes_.size(); ++i) {
+    FileOutcome& outcome = outcomes_[i];
+    warnings.merge(outcome.warnings);
+    const Source& source = (*sources_)[i];
+    if (outcome.is_profile && source.size > 0)
+      found.files.push_back(std::filesystem::absolute(source.path));
+    if (traits_of(i).supplements.empty()) {
+      unread.merge(outcome.unread_ranks);
+      for (Capture& capture : outcome.captures) mains.push_back(&capture);
+    } else {
+      std::ranges::move(outcome.captures, std::back_inserter(found.supplements));
+    }
+  }
+  number_unranked(mains, unread, warnings);
+
+  std::vector<Rank> present(unread.begin(), unread.end());
+  for (const Capture& capture : found.supplements) present.push_back(capture.rank.value_or(0));
+  for (Capture* capture : mains) {
+    present.push_back(capture->rank.value_or(0));
+    if (options_.ranks.contains(capture->rank)) found.captures.push_back(std::move(*capture));
+  }
+  found.left_ranks_out = warnings.lost_input() || std::ranges::any_of(present, [&](Rank rank) {
+                           return !options_.ranks.contains(rank);
+                         });
+  check_ranks(found, present, warnings);
+  check_expressions(warnings);
+  return found;
+}
+
+void SourceSet::check_ranks(const Inventory& found, const std::vector<Rank>& ranks,
+                            Warnings& warnings) const {
+  if (found.captures.empty() && found.supplements.empty()) {
+    if (warnings.lost_input()) throw Error(where_, "no profile could be read");
+    if (ranks.empty())
+      throw Error(where_, fmt::format("no profile found ({})", list_formats(importers_)));
+    throw Error(where_,
+                fmt::format("none of the ranks asked for is there, only {}", format_ids(ranks)));
+  }
+  if (const std::string absent = options_.ranks.absent_from(ranks); !absent.empty()) {
+    warnings.add(Problem::kNothingSelected, "rank " + absent);
+  }
+}
+
+void SourceSet::check_expressions(Warnings& warnings) const {
+  for (const std::string& expression : options_.as_range.expressions()) {
+    const auto has_match = [&](const FileOutcome& one) { return one.matched.contains(expression); };
+    if (std::ranges::none_of(outcomes_, has_match)) {
+      warnings.add(Problem::kNothingSelected, "operators like " + expression + ", for --as-range");
+    }
+  }
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,147 @@
+#include "import/trace_json/dialects/ascend.h"
+
+#include "base/text.h"
+#include "import/launch_table.h"
+#include "model/collective_names.h"
+
+namespace stepwatch::trace_json {
+namespace {
+
+bool is_compute_type(std::string_view task_type) {
+  return starts_with_any(task_type, {"AI_", "MIX_", "KERNEL_", "DSA", "DVPP"});
+}
+
+bool is_copy(std::string_view name) { return starts_with_any(name, {"MEMCPY", "MEMSET"}); }
+
+}  // namespace
+
+bool AscendDialect::take(const TraceEvent& event) {
+  const std::string_view phase = event.phase.text;
+  const std::string_view category = event.category.text;
+  if (phase == "X" && category.empty()) {
+    add_uncategorised_span(event);
+  } else if (event.start.is_string && phase == "X" &&
+             (category == "cpu_op" || category == "Operator")) {
+    // Only Ascend writes times as strings.
+    add_operator(event);
+  } else if ((phase == "s" || phase == "f") && category == "async_npu") {
+    add_flow_end(event);
+  } else if (phase == "M" && event.name.text == "process_name") {
+    add_process_name(event);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void AscendDialect::add_process_name(const TraceEvent& event) {
+  const std::string_view name = event.args.name.text;
+  std::optional<Layer> layer;
+  if (name == "CANN") layer = Layer::kRuntime;
+  if (name == "Ascend Hardware") layer = Layer::kHardware;
+  if (name == "HCCL" || name == "Communication") layer = Layer::kCommunication;
+  if (name == "Overlap Analysis") layer = Layer::kDerived;
+  if (!layer) return;
+  layers_[event.process.integer()] = *layer;
+  is_ascend_ = true;
+}
+
+void AscendDialect::add_uncategorised_span(const TraceEvent& event) {
+  // Other hardware tasks are waits, or the parts of a collective that is listed whole elsewhere.
+  const Scalar& type = event.args.task_type;
+  if (type.is_present && !is_compute_type(type.text) && !is_copy(event.name.text)) return;
+  if (const auto time = fields_->interval(event)) {
+    spans_.push_back({*time, fields_->intern_name(event), fields_->thread(event),
+                      event.args.connection.integer(), type.is_present});
+  }
+}
+
+/// Each is kept, in case a flow shows that it launched something.
+void AscendDialect::add_operator(const TraceEvent& event) {
+  const auto host = fields_->interval(event);
+  if (!host) return;
+  is_ascend_ = true;
+  const ThreadIndex thread = fields_->thread(event);
+  builder_->add_operator(builder_->role_of(event.name.text), event.name.text, thread, *host);
+  operators_.add({thread, host->start}, {host->end, fields_->intern_name(event)});
+  operator_threads_.try_emplace(builder_->profile().threads[thread].id, thread);
+}
+
+void AscendDialect::add_flow_end(const TraceEvent& event) {
+  const auto id = event.id.integer();
+  const auto time = parse_microseconds(event.start.text);
+  if (!id || !time) return;
+  const Point point{fields_->thread(event), *time};
+  if (event.phase.text == "s") {
+    flow_starts_.add(*id, point);
+  } else {
+    flow_ids_.add(point, *id);
+  }
+}
+
+AscendDialect::Layer AscendDialect::layer_of(const Span& span) const {
+  const Profile& profile = builder_->profile();
+  const auto named = layers_.find(profile.threads[span.thread].process);
+  if (named != layers_.end()) return named->second;
+  // A file that was cut short may have lost its process names.
+  if (span.has_task_type) return Layer::kHardware;
+  if (is_hcom(profile.names[span.name])) return Layer::kCommunication;
+  return span.connection ? Layer::kRuntime : Layer::kHost;
+}
+
+void AscendDialect::index_runtime_calls() {
+  for (const Span& span : spans_) {
+    if (!span.connection || layer_of(span) != Layer::kRuntime) continue;
+    // The runtime is drawn as a process of its own, but its thread ids are the real ones.
+    const auto real = operator_threads_.find(builder_->profile().threads[span.thread].id);
+    const ThreadIndex thread = real != operator_threads_.end() ? real->second : span.thread;
+    runtime_calls_.add(*span.connection, {{span.time, span.name, thread}});
+  }
+  runtime_calls_.seal();
+}
+
+LaunchIndex AscendDialect::find_launch(const Span& task) {
+  Batch& events = builder_->events();
+  const std::int64_t* flow = flow_ids_.find({task.thread, task.time.start});
+  if (const Point* start = flow != nullptr ? flow_starts_.find(*flow) : nullptr) {
+    const auto [thread, time] = *start;
+    if (Operator* call = operators_.find(*start)) {
+      return add_launch_once(events, call->launch, {{time, call->end}, call->name, thread});
+    }
+    LaunchIndex unshared = kNoLaunch;
+    return add_launch_once(events, unshared, {{time, time}, std::nullopt, thread});
+  }
+  RuntimeCall* runtime = task.connection ? runtime_calls_.find(*task.connection) : nullptr;
+  return runtime != nullptr ? add_launch_once(events, runtime->launch, runtime->call) : kNoLaunch;
+}
+
+void AscendDialect::finish() {
+  operators_.seal();
+  flow_starts_.seal();
+  flow_ids_.seal();
+  index_runtime_calls();
+  Profile& profile = builder_->profile();
+  if (is_ascend_) {
+    profile.origin.format = "ascend-json";
+    profile.origin.platform = "Ascend";
+  }
+  for (const Span& span : spans_) {
+    const std::string_view name = profile.names[span.name];
+    const Layer layer = layer_of(span);
+    if (layer == Layer::kHost && !is_ascend_) {
+      // PyTorch's legacy profiler gives its operators no category.
+      builder_->add_operator(builder_->role_of(name), name, span.thread, span.time);
+    } else if (layer == Layer::kHardware && !is_hcom(name)) {
+      const TaskKind kind = is_copy(name) ? TaskKind::kCopy : TaskKind::kCompute;
+      profile.tasks.push_back({span.time, span.name, find_launch(span), kind,
+                               stream_numbered(profile.threads[span.thread].id)});
+    } else if (layer == Layer::kCommunication && (span.connection || is_hcom(name))) {
+      if (const std::string_view group = split_hcom(name).group; !group.empty()) {
+        profile.task_collectives[profile.tasks.size()].group = profile.names.intern(group);
+      }
+      profile.tasks.push_back({span.time, span.name, find_launch(span), TaskKind::kCommunication});
+    }
+  }
+}
+
+}  // namespace stepwatch::trace_json

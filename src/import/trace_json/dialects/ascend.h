@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/sorted_index.h"
+#include "import/trace_json/dialects/dialect.h"
+#include "import/trace_json/event_fields.h"
+
+namespace stepwatch::trace_json {
+
+/// Collects what only Ascend's trace_view.json has. Its device events carry no category, and the
+/// process names that tell them apart may come last, so they are classified at the end.
+class AscendDialect final : public Dialect {
+ public:
+  AscendDialect(ProfileBuilder& builder, EventFields& fields)
+      : builder_(&builder), fields_(&fields) {}
+
+  bool take(const TraceEvent& event) override;
+  void finish() override;
+
+ private:
+  enum class Layer : std::uint8_t { kHost, kRuntime, kHardware, kCommunication, kDerived };
+
+  /// A thread and a time on it, which is how flows refer to spans.
+  using Point = std::pair<ThreadIndex, Nanos>;
+
+  struct Span {
+    Interval time;
+    NameId name{};
+    ThreadIndex thread = 0;
+    std::optional<std::int64_t> connection;
+    bool has_task_type = false;
+  };
+  struct Operator {
+    Nanos end = 0;
+    NameId name{};
+    LaunchIndex launch = kNoLaunch;
+  };
+  struct RuntimeCall {
+    Launch call;
+    LaunchIndex launch = kNoLaunch;
+  };
+
+  void add_process_name(const TraceEvent& event);
+  void add_uncategorised_span(const TraceEvent& event);
+  void add_operator(const TraceEvent& event);
+  void add_flow_end(const TraceEvent& event);
+
+  Layer layer_of(const Span& span) const;
+  void index_runtime_calls();
+  LaunchIndex find_launch(const Span& task);
+
+  ProfileBuilder* builder_;
+  EventFields* fields_;
+  /// Whether anything was seen that only Ascend writes.
+  bool is_ascend_ = false;
+  std::map<std::optional<std::int64_t>, Layer> layers_;  // By process.
+  std::deque<Span> spans_;
+  SortedIndex<Point, Operator> operators_;
+  std::map<std::optional<std::int64_t>, ThreadIndex> operator_threads_;  // By thread id.
+  SortedIndex<std::int64_t, Point> flow_starts_;                         // By flow id.
+  SortedIndex<Point, std::int64_t> flow_ids_;                            // By where they end.
+  SortedIndex<std::int64_t, RuntimeCall> runtime_calls_;                 // By connection.
+};
+
+}  // namespace stepwatch::trace_json

@@ -1,0 +1,127 @@
+#include "import/trace_json/dialects/kineto.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include "base/text.h"
+#include "import/json_values.h"
+#include "model/collective_names.h"
+
+namespace stepwatch::trace_json {
+namespace {
+
+bool is_launch_category(std::string_view category) {
+  return category.ends_with("_runtime") || category.ends_with("_driver") || category == "Runtime";
+}
+
+TaskKind kind_of_kernel(std::string_view name) {
+  return is_collective_kernel(name) ? TaskKind::kCommunication : TaskKind::kCompute;
+}
+
+/// MTIA files kernels, copies, waits and the envelopes around them under one category.
+std::optional<TaskKind> kind_of_mtia_event(std::string_view name) {
+  if (starts_with_any(name, {"dma", "Memcpy", "Memset"})) return TaskKind::kCopy;
+  if (is_collective_kernel(name)) return TaskKind::kCommunication;
+  const bool is_work =
+      !contains(name, "Sync") &&
+      !starts_with_any(name,
+                       {"Stream Wait Event", "event_record", "event_wait", "runFunction", "job_exe",
+                        "packet", "pe_exe", "cpum_exe_subgraph", "collective_subgraph_execution"});
+  return is_work ? std::optional(TaskKind::kCompute) : std::nullopt;
+}
+
+std::optional<TaskKind> kind_of(const TraceEvent& event) {
+  const std::string_view category = event.category.text;
+  if (is_any_of(category, {"kernel", "Kernel"})) return kind_of_kernel(event.name.text);
+  if (is_any_of(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) return TaskKind::kCopy;
+  if (category == "mtia_ccp_events") return kind_of_mtia_event(event.name.text);
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool KinetoDialect::take(const TraceEvent& event) {
+  const std::string_view phase = event.phase.text;
+  if (phase == "X") {
+    add_span(event);
+    return true;
+  }
+  const bool is_memory = (phase == "i" || phase == "I") && event.name.text == "[memory]";
+  if (is_memory && parts_.has(Part::kMemory)) add_memory(event);
+  return is_memory;
+}
+
+void KinetoDialect::take_metadata(std::string_view key, const nlohmann::json& value) {
+  Origin& origin = profile_->origin;
+  if (key == "distributedInfo") {
+    origin.world_size = whole_number_at(value, "world_size");
+    if (const auto rank = whole_number_at(value, "rank")) origin.rank = rank;
+    return;
+  }
+  const nlohmann::json member = {{"value", value}};
+  if (key == "host_name") origin.host = text_at(member, "value");
+  if (key == "baseTimeNanoseconds") {
+    origin.time_base = std::min(whole_number_at(member, "value").value_or(0), kMaxTime);
+  }
+}
+
+void KinetoDialect::add_span(const TraceEvent& event) {
+  const std::string_view category = event.category.text;
+  if (category == "cpu_op" || category == "Operator") return add_operator(event);
+  if (category != "user_annotation") return add_launch_or_task(event);
+  if (const auto host = fields_->interval(event)) {
+    builder_->add_annotation(fields_->name(event), fields_->thread(event), *host,
+                             fields_->collective(event));
+  }
+}
+
+void KinetoDialect::add_operator(const TraceEvent& event) {
+  const OperatorRole role = builder_->role_of(event.name.text);
+  if (const auto host = role.matters() ? fields_->interval(event) : std::nullopt) {
+    builder_->add_operator(role, event.name.text, fields_->thread(event), *host);
+  }
+}
+
+void KinetoDialect::add_launch_or_task(const TraceEvent& event) {
+  const auto correlation = event.args.correlation.integer();
+  if (is_launch_category(event.category.text)) {
+    if (!correlation) return;
+    if (const auto host = fields_->interval(event)) {
+      calls_.push_back({*correlation, *host, fields_->intern_name(event), fields_->thread(event)});
+    }
+  } else if (const auto kind = kind_of(event)) {
+    if (const auto device = fields_->interval(event)) {
+      if (kind == TaskKind::kCommunication) {
+        profile_->task_collectives[profile_->tasks.size()] = fields_->collective(event);
+      }
+      launches_.add_task({.device = *device,
+                          .name = fields_->intern_name(event),
+                          .kind = *kind,
+                          .stream = stream_numbered(event.thread.integer())},
+                         correlation);
+    }
+  }
+}
+
+void KinetoDialect::add_memory(const TraceEvent& event) {
+  const auto time = parse_microseconds(event.start.text);
+  if (!time) return;
+  arguments_.load(event);
+  const bool is_on_host = arguments_.integer("Device Type") == 0;
+  builder_->add_memory({*time, profile_->names.intern("torch"),
+                        is_on_host ? std::nullopt : arguments_.integer("Device Id")},
+                       arguments_.integer("Total Allocated"),
+                       // The host's allocator reserves nothing, and says 0.
+                       is_on_host ? std::nullopt : arguments_.integer("Total Reserved"));
+}
+
+void KinetoDialect::finish() {
+  launches_.seal();
+  for (; !calls_.empty(); calls_.pop_front()) {
+    const Call& call = calls_.front();
+    launches_.offer_innermost(call.correlation, {call.host, call.name, call.thread});
+  }
+  launches_.link();
+  profile_->origin.format = "kineto";
+}
+
+}  // namespace stepwatch::trace_json

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "import/launch_table.h"
+#include "import/trace_json/dialects/dialect.h"
+#include "import/trace_json/event_fields.h"
+#include "import/trace_json/rare_arguments.h"
+
+namespace stepwatch::trace_json {
+
+/// PyTorch's profiler, on every device that it supports.
+class KinetoDialect final : public Dialect {
+ public:
+  KinetoDialect(ProfileBuilder& builder, EventFields& fields, Parts parts)
+      : builder_(&builder),
+        profile_(&builder.profile()),
+        fields_(&fields),
+        parts_(parts),
+        launches_(builder) {}
+
+  bool take(const TraceEvent& event) override;
+  void take_metadata(std::string_view key, const nlohmann::json& value) override;
+  void finish() override;
+
+ private:
+  /// A runtime call, until it is known whether it launched anything.
+  struct Call {
+    std::int64_t correlation;
+    Interval host;
+    NameId name;
+    ThreadIndex thread;
+  };
+
+  void add_span(const TraceEvent& event);
+  void add_operator(const TraceEvent& event);
+  void add_launch_or_task(const TraceEvent& event);
+  void add_memory(const TraceEvent& event);
+
+  ProfileBuilder* builder_;
+  Profile* profile_;
+  EventFields* fields_;
+  Parts parts_;
+  RareArguments arguments_;
+  std::deque<Call> calls_;
+  LaunchTable launches_;
+};
+
+}  // namespace stepwatch::trace_json
