@@ -58,8 +58,8 @@ stepwatch_layer(export PUBLIC analysis PRIVATE format sqlite)
 stepwatch_layer(compat PUBLIC analysis)
 stepwatch_layer(engine PUBLIC import output PRIVATE ZLIB::ZLIB)
 stepwatch_layer(commands PUBLIC engine PRIVATE analysis export compat)
-set_source_files_properties(src/engine/messages.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS STEPWATCH_VERSION="${PROJECT_VERSION}")
+file(CONFIGURE OUTPUT embedded/version.inc CONTENT "#define STEPWATCH_VERSION \"${PROJECT_VERSION}\"\n")
+target_include_directories(stepwatch_engine PRIVATE "${PROJECT_BINARY_DIR}/embedded")
 stepwatch_embed(stepwatch_compat src/compat/msprof/notebook)
 stepwatch_embed(stepwatch_output web)
 
@@ -80,11 +80,10 @@ stepwatch_include_layers(stepwatch PRIVATE cli)
 # Optimising CLI11 takes longer than all the command lines that it will ever parse.
 target_compile_options(stepwatch PRIVATE $<$<CONFIG:Release>:-O1>)
 stepwatch_embed(stepwatch src/cli/shells)
-target_compile_definitions(stepwatch PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(stepwatch PRIVATE STEPWATCH_VERSION="${PROJECT_VERSION}"
+  STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}")
 target_link_libraries(stepwatch PRIVATE stepwatch_options stepwatch_commands stepwatch_format
   stepwatch_transport CLI11::CLI11 ${CMAKE_DL_LIBS})
-set_source_files_properties(src/cli/installation.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_DEFINITIONS STEPWATCH_LIBRARY_FROM_EXECUTABLE="${library_from_executable}")
 install(TARGETS stepwatch DESTINATION "${executable_destination}" COMPONENT stepwatch)
 install(FILES src/cli/shells/completion.bash RENAME stepwatch
   DESTINATION "${root}${share}/bash-completion/completions" COMPONENT stepwatch)

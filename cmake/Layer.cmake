@@ -64,6 +64,8 @@ function(stepwatch_layer folder)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   stepwatch_include_layers(${target} PUBLIC ${folder})
   target_link_libraries(${target} PRIVATE stepwatch_options)
+  # -O3 takes a quarter longer to compile, and reads no faster.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
   stepwatch_unity(${target})
   if(TARGET stepwatch_precompiled)
     target_precompile_headers(${target} REUSE_FROM stepwatch_precompiled)

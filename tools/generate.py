@@ -35,7 +35,7 @@ from typing import Literal
 from stepwatch import _options
 from stepwatch._distributed import AnyExecutor
 from stepwatch._options import Ids, Path, Texts
-from stepwatch._results import Result, TableOfResult
+from stepwatch._results import Result, TableOfResult, run_command
 '''
 TABLES_HEAD = """<!-- `make generate` writes this file from the declarations of the columns. -->
 # Tables and columns
@@ -103,7 +103,7 @@ def python_function(command: About) -> str:
         ),
         '    """',
         f"    options = {{{''.join(words)}}}",
-        f'    return {result_class(command)}("{name}", options, executor)',
+        f'    return run_command("{name}", options, executor, {result_class(command)})',
     ]
     return "\n".join(lines)
 

@@ -1,4 +1,4 @@
-"""A function for each command. `make generate` writes this file from src/commands."""
+"""A function for each command. `make generate` writes this file."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from stepwatch import _options
 from stepwatch._distributed import AnyExecutor
 from stepwatch._options import Ids, Path, Texts
-from stepwatch._results import Result, TableOfResult
+from stepwatch._results import Result, TableOfResult, run_command
 
 
 class StatusResult(Result):
@@ -96,7 +96,7 @@ def status(
         "ranks": _options.ids(ranks),
         "jobs": _options.integer(jobs),
     }
-    return StatusResult("status", options, executor)
+    return run_command("status", options, executor, StatusResult)
 
 
 def summary(
@@ -143,7 +143,7 @@ def summary(
         "as_range": _options.texts(as_range),
         "jobs": _options.integer(jobs),
     }
-    return Report("summary", options, executor)
+    return run_command("summary", options, executor, Report)
 
 
 def memory(
@@ -178,7 +178,7 @@ def memory(
         "ranks": _options.ids(ranks),
         "jobs": _options.integer(jobs),
     }
-    return MemoryResult("memory", options, executor)
+    return run_command("memory", options, executor, MemoryResult)
 
 
 def compare(
@@ -234,7 +234,7 @@ def compare(
         "as_range": _options.texts(as_range),
         "jobs": _options.integer(jobs),
     }
-    return Comparison("compare", options, executor)
+    return run_command("compare", options, executor, Comparison)
 
 
 def export(
@@ -272,7 +272,7 @@ def export(
         "as_range": _options.texts(as_range),
         "jobs": _options.integer(jobs),
     }
-    return ExportResult("export", options, executor)
+    return run_command("export", options, executor, ExportResult)
 
 
 def cluster(
@@ -317,4 +317,4 @@ def cluster(
         "top_num": _options.text(top_num),
         "jobs": _options.integer(jobs),
     }
-    return Result("cluster", options, executor)
+    return run_command("cluster", options, executor, Result)

@@ -3,7 +3,7 @@
 import html
 import json
 import warnings
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 from stepwatch import _analysis
 from stepwatch._distributed import AnyExecutor, distribute
@@ -14,6 +14,7 @@ from stepwatch._table import Table
 Format = Literal["text", "json", "csv", "sqlite", "html"]
 
 _USUAL_TOP = 10
+_Kind = TypeVar("_Kind", bound="Result")
 
 
 class TableOfResult:
@@ -35,24 +36,12 @@ class Result:
 
     warnings = TableOfResult()
 
-    def __init__(
-        self, command: str, options: dict[str, list[bytes]], executor: "AnyExecutor | None"
-    ) -> None:
-        """Run the command. Other threads run meanwhile, and Ctrl-C stops it."""
-        request = _analysis.make_request(command, options)
-        if options.get("format") and not options["output"]:
-            raise UsageError(
-                "format needs an output; the result itself has to_dict() and to_html()"
-            )
-        coordinator = None if executor is None else distribute(request, executor)
-        self._native, lost_input = _analysis.run(request, coordinator)
-        self._top = int(top[-1]) if (top := options.get("top")) else _USUAL_TOP
+    def __init__(self, native: _analysis.Result, lost_input: bool, top: int) -> None:
+        self._native = native
+        self._top = top
         self._tables: dict[str, Table] = {}
         self.lost_input = lost_input
         """Whether some input was unreadable or cut short. `warnings` says which."""
-        if lost_input:
-            lost = (row for row in self.warnings if row["code"] in ("unreadable_file", "cut_short"))
-            warnings.warn("\n".join(row["message"] for row in lost), LostInputWarning, stacklevel=3)
 
     @property
     def is_regression(self) -> bool:
@@ -95,3 +84,18 @@ class Result:
             'style="width:100%;height:760px;border:0;resize:vertical" '
             f'srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
+
+
+def run_command(
+    command: str, options: dict[str, list[bytes]], executor: "AnyExecutor | None", kind: type[_Kind]
+) -> _Kind:
+    request = _analysis.make_request(command, options)
+    if options.get("format") and not options["output"]:
+        raise UsageError("format needs an output; the result itself has to_dict() and to_html()")
+    coordinator = None if executor is None else distribute(request, executor)
+    top = int(given[-1]) if (given := options.get("top")) else _USUAL_TOP
+    result = kind(*_analysis.run(request, coordinator), top)
+    if result.lost_input:
+        lost = (row for row in result.warnings if row["code"] in ("unreadable_file", "cut_short"))
+        warnings.warn("\n".join(row["message"] for row in lost), LostInputWarning, stacklevel=3)
+    return result

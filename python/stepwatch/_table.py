@@ -1,5 +1,6 @@
 """A table of a result, as columns."""
 
+import functools
 import html
 import itertools
 from collections.abc import Iterable, Iterator
@@ -26,7 +27,7 @@ class Table:
         self._types = native.types()
         self._lists: dict[str, list[Any]] = {}
 
-    @property
+    @functools.cached_property
     def columns(self) -> dict[str, list[Any]]:
         return {column: self[column] for column in self._types}
 

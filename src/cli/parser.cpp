@@ -52,6 +52,7 @@ class SubcommandParser {
     for (std::size_t i = 0; i < options_.size(); ++i) {
       const Option& option = usage_->options[i];
       std::vector<std::string> words = options_[i]->results();
+      if (!option.takes_several() && !words.empty()) words = {words.back()};
       if (option.kind == Kind::kFlag && !words.empty() && !options_[i]->as<bool>()) words.clear();
       if (option.kind == Kind::kCommand) {
         if (!words.empty() && !command.empty()) words.emplace_back("--");
@@ -70,10 +71,9 @@ class SubcommandParser {
       return parser_->add_flag(flags)->description(option.description());
     CLI::Option* added = parser_->add_option(flags, CLI::callback_t(), option.description());
     added->type_name(std::string(option.choices.empty() ? option.placeholder : option.choices));
-    // Each time it takes one value, so that it cannot swallow the paths after it.
-    if (option.kind == Kind::kTexts) added->take_all();
-    if (option.kind == Kind::kPaths || option.kind == Kind::kCommand)
-      added->expected(-1)->take_all();
+    // An option takes one value each time, so that it cannot swallow the paths after it.
+    if (option.takes_several())
+      added->expected(1, -1)->allow_extra_args(option.is_positional())->take_all();
     if (option.kind == Kind::kCommand) parser_->positionals_at_end();
     return added;
   }

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "base/numbers.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "commands/cluster_output.h"
 #include "commands/common.h"
@@ -114,7 +115,7 @@ void keep_those_with_step(std::vector<Digested<RankDigests>>& captures, StepId s
 
 /// Keeps the newest capture of each rank, as msprof-analyze does, but says so.
 void keep_newest(std::vector<Digested<RankDigests>>& captures, Warnings& warnings) {
-  std::ranges::stable_sort(captures, std::greater{}, [](const Digested<RankDigests>& one) {
+  sort_rows(captures, std::greater{}, [](const Digested<RankDigests>& one) {
     return std::pair(one.capture.source->surroundings.timestamp, one.capture.time);
   });
   std::map<Rank, Capture> newest;
@@ -235,7 +236,7 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
     std::vector<Digested<RankDigests>>& captures = mapped.captures;
     keep_those_with_step(captures, step_, mapped.inventory.where, warnings);
     keep_newest(captures, warnings);
-    std::ranges::sort(captures, {}, [&](const Digested<RankDigests>& one) {
+    sort_rows(captures, {}, [&](const Digested<RankDigests>& one) {
       return std::pair(reading().ranks.position(one.capture.rank.value_or(0)), one.capture.rank);
     });
     check_one_run(captures_of(captures), warnings);

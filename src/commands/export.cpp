@@ -156,7 +156,7 @@ Command export_command() {
   return {{"export",
            "Write a run for Perfetto, or for Ascend's tools",
            {kPaths, kTarget, kExportOutput, kRun, kRanks, kSteps, kAsRange, engine::kJobs},
-           "stepwatch export runs/today --ranks 0-3 --steps 10-12 -o by_step.json.gz\n"
+           "stepwatch export runs/today --ranks 0-3 --steps 10-12 -o timeline.json.gz\n"
            "stepwatch export runs/today --to ascend-db -o profiles"},
           engine::make_analysis<ExportAnalysis>,
           engine::tables_of_empty<ExportReport, export_tables>};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/sort_rows.h"
 #include "model/step_filter.h"
 #include "output/console.h"
 
@@ -21,7 +22,7 @@ ExportPlan::ExportPlan(std::vector<Digested<Outline>> outlines,
       sources_(std::move(sources)),
       reading_(std::move(reading)),
       steps_(std::move(steps)) {
-  std::ranges::stable_sort(outlines_, {}, [](const Digested<Outline>& one) {
+  sort_rows(outlines_, {}, [](const Digested<Outline>& one) {
     return std::tuple(one.capture.rank, one.capture.steps, one.capture.time);
   });
 }

@@ -4,6 +4,7 @@
 
 #include "analysis/job/digest_check.h"
 #include "analysis/job/waits.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 
 namespace stepwatch::commands {
@@ -49,7 +50,7 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
   }
   check_steps(options_.steps, selected, captures, where, warnings);
 
-  std::ranges::stable_sort(mapped.captures, {}, [](const Digested<Digest>& one) {
+  sort_rows(mapped.captures, {}, [](const Digested<Digest>& one) {
     return std::pair(one.capture.steps, one.capture.time);
   });
   std::vector<CaptureDigest> windows;

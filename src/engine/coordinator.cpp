@@ -5,6 +5,7 @@
 #include <new>
 #include <set>
 
+#include "base/sort_rows.h"
 #include "engine/messages.h"
 #include "import/discover.h"
 
@@ -15,7 +16,7 @@ namespace {
 void sort_as_found(std::vector<Source>& sources, const std::vector<Path>& paths) {
   std::map<Path, std::size_t> positions;
   for (std::size_t i = 0; i < paths.size(); ++i) positions.try_emplace(paths[i] / "", i);
-  std::ranges::stable_sort(sources, comes_naturally_before, &Source::path);
+  sort_rows(sources, comes_naturally_before, &Source::path);
   std::multimap<std::size_t, Source> by_position;
   for (Source& source : sources) {
     std::size_t first = paths.size();
@@ -85,7 +86,7 @@ std::vector<Coordinator::PlacedTask> Coordinator::next_tasks(std::size_t count) 
   Task task{request_};
   attempt([&] { task.wave = runner_->sources().next_wave(); });
   std::vector<Wave::File> files = std::exchange(task.wave.files, {});
-  std::ranges::stable_sort(files, {}, [](const Wave::File& file) { return file.source.place; });
+  sort_rows(files, {}, [](const Wave::File& file) { return file.source.place; });
   double budget = 0;
   for (const Wave::File& file : files)
     budget += cost_of(file) / static_cast<double>(std::max<std::size_t>(count, 1));

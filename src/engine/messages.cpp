@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include "version.inc"
 
 namespace stepwatch::engine {
 namespace {

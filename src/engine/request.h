@@ -46,6 +46,9 @@ struct Option {
   bool is_for_python = true;
 
   bool is_positional() const { return !flags.starts_with('-'); }
+  bool takes_several() const {
+    return kind == Kind::kTexts || kind == Kind::kPaths || kind == Kind::kCommand;
+  }
   std::string_view long_flag() const { return flags.substr(flags.find(',') + 1); }
   /// `as_range` for `--as-range`.
   std::string name() const;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 
 namespace stepwatch {
@@ -118,7 +119,7 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
       unranked.push_back(capture);
     }
   }
-  std::ranges::stable_sort(unranked, {}, [](const Capture* capture) {
+  sort_rows(unranked, {}, [](const Capture* capture) {
     return std::tie(capture->source->surroundings.host_id, capture->source->surroundings.device);
   });
 

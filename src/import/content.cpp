@@ -6,7 +6,6 @@
 #include <system_error>
 
 #include <algorithm>
-#include <vector>
 #include "base/error.h"
 #include "base/text.h"
 #include "format/timeline.h"
@@ -30,11 +29,11 @@ bool is_part_of_profile(const FileHead& head) {
   });
 }
 
-/// Every result has this table.
-Content content_of_database(const Path& path) {
-  const std::vector<std::string> ours = {"code", "count", "message"};
-  return sqlite::Database::open_input(path).columns_of("warnings") == ours ? Content::kReport
-                                                                           : Content::kUnknown;
+/// The tables of a summary tell it too, since those of the first release have no mark.
+Content content_of_database(const FileHead& head) {
+  const bool is_result = (head.has_table("verdict") && head.has_table("step_ranges")) ||
+                         sqlite::Database::open_input(head.path()).is_marked_as_result();
+  return is_result ? Content::kReport : Content::kUnknown;
 }
 
 Content content_of_text(const Path& path) {
@@ -61,7 +60,7 @@ Content content_of(const Path& path) {
     const FileHead head(file);
     if (recording::importer().probe(head)) return Content::kRecording;
     if (is_part_of_profile(head)) return Content::kProfile;
-    return head.is_database() ? content_of_database(file) : content_of_text(file);
+    return head.is_database() ? content_of_database(head) : content_of_text(file);
   } catch (const Error&) {
     return Content::kUnknown;
   }

@@ -92,18 +92,23 @@ class Walker {
         [&](const Importer* one) { return one->claims_name(path.filename().native()); });
   }
 
+  /// A database that cannot be opened may have been a profile. Whether that matters is known only
+  /// once it is to be read, so it goes to an importer all the same.
+  const Importer* find_for_unknown(const FileHead& head) const {
+    const Importer* named = find_by_name(head.path());
+    if (!head.is_database() || (named != nullptr && named->traits().is_database)) return named;
+    return find_importer(
+        [&](const Importer* one) { return head.is_damaged() && one->traits().is_database; });
+  }
+
   void visit_file(Source source) {
     const FileHead head(source.file());
     const Importer* importer = find_importer([&](const Importer* one) { return one->probe(head); });
-    if (importer == nullptr) importer = find_by_name(source.path);
-    const bool is_unfinished = source.path.extension() == ".tmp" && !source.is_explicit;
-    if (importer == nullptr && !head.damage()) {
+    if (importer == nullptr) importer = find_for_unknown(head);
+    if (importer == nullptr) {
       if (source.is_explicit) skip(source, "not in a format that stepwatch reads");
-    } else if (is_unfinished) {
+    } else if (source.path.extension() == ".tmp" && !source.is_explicit) {
       skip(source, "still being written");
-    } else if (importer == nullptr) {
-      // It may have been a profile.
-      warnings_->add(Problem::kUnreadableFile, head.damage().value_or(""));
     } else {
       source.importer = importer->traits().name;
       describe(source);

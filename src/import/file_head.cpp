@@ -10,8 +10,8 @@ FileHead::FileHead(const InputPath& file) : path_(file.name), start_(read_start(
   if (!is_database()) return;
   try {
     tables_ = sqlite::Database::open_input(file).tables();
-  } catch (const Error& error) {
-    damage_ = error.what();
+  } catch (const Error&) {
+    is_damaged_ = true;
   }
 }
 

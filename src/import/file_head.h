@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -22,15 +21,15 @@ class FileHead {
   /// Whether it begins as an SQLite database. Many formats do, so their tables tell them apart.
   bool is_database() const;
   bool has_table(std::string_view name) const;
-  /// The message of the Error that kept a database's tables from being listed.
-  const std::optional<std::string>& damage() const { return damage_; }
+  /// Whether it is a database whose tables cannot be listed.
+  bool is_damaged() const { return is_damaged_; }
 
  private:
   Path path_;
   std::string start_;
   /// In lower case.
   std::set<std::string> tables_;
-  std::optional<std::string> damage_;
+  bool is_damaged_ = false;
 };
 
 }  // namespace stepwatch

@@ -72,6 +72,8 @@ class Importer {
     /// Set for a format that is read first, so that a rank's other main files need not be. It is
     /// what warnings call such a file.
     std::string_view supersedes_as;
+    /// Its files are SQLite databases.
+    bool is_database = false;
     /// Set for a format of supplements. They are read only when one of these is asked for.
     Parts supplements;
   };

@@ -31,7 +31,7 @@ SourceSet::SourceSet(std::vector<Source> sources, std::string where, ReadOptions
   for (std::size_t i = 0; i < sources_->size(); ++i) {
     const Importer::Traits& traits = traits_of(i);
     if (!traits.supplements.empty() && !traits.supplements.has_any_of(options_.parts)) continue;
-    (traits.supersedes_as.empty() ? waves_.front() : waves_.back()).push_back(i);
+    (traits.supersedes_as.empty() ? waves_.back() : waves_.front()).push_back(i);
   }
   std::erase_if(waves_, [](const auto& wave) { return wave.empty(); });
 }
@@ -62,8 +62,8 @@ Superseding SourceSet::find_superseding() const {
 Wave SourceSet::next_wave() {
   if (waves_.empty()) return {};
   Wave wave{.superseding = find_superseding()};
-  for (const std::size_t index : waves_.back()) wave.files.push_back({index, (*sources_)[index]});
-  waves_.pop_back();
+  for (const std::size_t index : waves_.front()) wave.files.push_back({index, (*sources_)[index]});
+  waves_.erase(waves_.begin());
   return wave;
 }
 

@@ -66,7 +66,7 @@ class SourceSet {
   std::string where_;
   ReadOptions options_;
   Importers importers_;
-  /// The indices of the sources that are yet to be read, the last wave first.
+  /// The indices of the sources that are yet to be read.
   std::vector<std::vector<std::size_t>> waves_;
 };
 

@@ -44,12 +44,14 @@ void replace_tables(const sqlite::Database& database, std::span<const Table> tab
   database.execute("COMMIT");
 }
 
-void write_new_file(std::span<const Table> tables, const Path& path, bool keep_empty) {
+/// A file that is not `is_ours` is one that msprof-analyze also writes to.
+void write_new_file(std::span<const Table> tables, const Path& path, bool is_ours) {
   PendingOutput pending(path);
   {
     const auto database = sqlite::Database::open_output(pending.temporary(), path);
     database.execute("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF");
-    replace_tables(database, tables, keep_empty);
+    if (is_ours) database.mark_as_result();
+    replace_tables(database, tables, /*keep_empty=*/is_ours);
   }
   // The log of the file being replaced would be applied to the new one.
   for (const char* suffix : {"-wal", "-shm", "-journal"}) {
@@ -62,7 +64,7 @@ void write_new_file(std::span<const Table> tables, const Path& path, bool keep_e
 }  // namespace
 
 void write_sqlite(std::span<const Table> tables, const Path& path) {
-  write_new_file(tables, path, /*keep_empty=*/true);
+  write_new_file(tables, path, /*is_ours=*/true);
 }
 
 void update_sqlite(std::span<const Table> tables, const Path& path) {
@@ -70,7 +72,7 @@ void update_sqlite(std::span<const Table> tables, const Path& path) {
   if (std::filesystem::exists(path, ignored)) {
     replace_tables(sqlite::Database::open_output(path, path), tables, /*keep_empty=*/false);
   } else if (!std::ranges::all_of(tables, &Table::is_empty)) {
-    write_new_file(tables, path, /*keep_empty=*/false);
+    write_new_file(tables, path, /*is_ours=*/false);
   }
 }
 

@@ -16,6 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// "stpw".
+constexpr std::int64_t kApplicationId = 0x7374'7077;
+
 std::string to_uri(const Path& path, std::string_view parameters) {
   std::string uri = "file://";
   for (const char c : fs::absolute(path).string()) {
@@ -156,6 +159,15 @@ Statement Database::prepare(std::string_view sql) const {
 
 void Database::execute(std::string_view sql) const {
   check(sqlite3_exec(connection_.get(), std::string(sql).c_str(), nullptr, nullptr, nullptr));
+}
+
+void Database::mark_as_result() const {
+  execute(fmt::format("PRAGMA application_id={}", kApplicationId));
+}
+
+bool Database::is_marked_as_result() const {
+  Statement query = prepare("PRAGMA application_id");
+  return query.next() && query.integer(0) == kApplicationId;
 }
 
 std::set<std::string> Database::tables() const {

@@ -66,6 +66,10 @@ class Database {
   /// The columns of an ordinary table, in lower case; none if there is no such table.
   std::vector<std::string> columns_of(std::string_view table) const;
 
+  /// A mark in the file's header, by which a result is known for one that may be replaced.
+  void mark_as_result() const;
+  bool is_marked_as_result() const;
+
   const Path& name() const { return name_; }
 
  private:

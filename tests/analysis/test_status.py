@@ -3,7 +3,7 @@
 import contextlib
 import signal
 
-from recording import BLOCK, as_json, eventually, files_in, record, running
+from recording import BLOCK, as_json, codes, eventually, files_in, record, running
 from support import run
 
 WAITING = """
@@ -142,3 +142,10 @@ def test_a_busy_job_with_a_small_file_can_be_watched(tmp_path):
         steps = []
         eventually(lambda: steps.append(groups_of(tmp_path)[0]) or (steps[-1][2] or 0) > 600)
     assert {(state, name) for _, state, _, name in steps} == {("running", "outer")}
+
+
+def test_a_database_that_cannot_be_opened_is_no_loss_to_commands_that_would_not_read_it(tmp_path):
+    record(tmp_path, "sw.step(); sw.region_register(8, 64)")
+    (tmp_path / "metrics.db").write_bytes(b"SQLite format 3\0 and no more")
+    assert as_json("status", tmp_path)["warnings"] == as_json("memory", tmp_path)["warnings"] == []
+    assert codes(as_json("summary", tmp_path, status=3)) == {"unreadable_file"}

@@ -222,3 +222,17 @@ def test_notebooks_run(cluster, generated, tmp_path, recipe, plots):
     assert (
         sum("image/png" in output.get("data", {}) for output in notebook.cells[1].outputs) == plots
     )
+
+
+def test_of_an_option_that_is_given_twice_only_the_last_counts(ascend, tmp_path):
+    words = [
+        "-m",
+        "hccl_sum",
+        "-d",
+        tmp_path / "absent",
+        "-d",
+        ascend,
+        "--step_id=x",
+        "--step_id=2",
+    ]
+    assert "absent" not in run("cluster", *words).stderr

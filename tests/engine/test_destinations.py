@@ -181,3 +181,10 @@ def test_csv_is_one_table_in_a_file_and_all_in_a_folder(job, tmp_path):
 def test_a_name_that_would_mislead_is_refused(job, tmp_path, arguments, answer):
     assert answer in run(*arguments.split(), status=2, cwd=tmp_path).stderr
     assert names_in(tmp_path) == [job.name]
+
+
+def test_any_result_in_sqlite_may_be_replaced_but_no_database_that_looks_like_one(job, tmp_path):
+    for _ in range(2):
+        run("compare", job, job, "-o", tmp_path / "ours.db")
+    execute(tmp_path / "theirs.db", "CREATE TABLE warnings (code, count, message)")
+    assert "did not write" in run("summary", job, "-o", tmp_path / "theirs.db", status=2).stderr

@@ -258,6 +258,19 @@ def test_names_stay_text(show, hostile, command):
         assert page.locator("img, b, i, [onmouseover], main script").count() == 0
 
 
+@pytest.mark.parametrize("command", ["status", "memory"])
+def test_a_result_without_charts_has_its_text_and_its_tables(show, tmp_path, command):
+    script = "sw.step(); sw.range_push('<b>x'); sw.region_register(8, 3 << 20, name='<img src=x>')"
+    record(tmp_path / "run", script)
+    with show(tmp_path / "run", command=command) as page:
+        assert page.inner_text("#text").startswith(run(command, tmp_path / "run").stdout[:12])
+        assert column(page, "#table-ranks", "rank") == ["0"]
+        if command == "memory":
+            (row,) = rows_of(page, "#table-unreleased")
+            assert (row["name"], row["range"], row["bytes"]) == ("<img src=x>", "<b>x", "3.00 MiB")
+        assert page.locator("img, b").count() == 0
+
+
 def test_without_scripts_the_page_is_the_text(show, hostile):
     with show(hostile, status=3, java_script_enabled=False) as page:
         assert page.locator("pre").text_content() == run("summary", hostile, status=3).stdout

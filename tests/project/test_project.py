@@ -106,6 +106,18 @@ def test_clang_tidy_passes_over_a_file_only_while_all_that_it_reads_is_as_it_pas
     assert "use 'using'" in tidy(status=1)
 
 
+def test_the_links_of_the_docs_lead_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors(target), (page, path, anchor)
+
+
 def test_the_shipped_traces_are_small_and_name_no_machine():
     paths = list((ROOT / "examples/traces").iterdir())
     assert 0 < sum(path.stat().st_size for path in paths) < 1_000_000

@@ -120,6 +120,12 @@ def test_errors_have_types(job, options, error):
         sw.summary(job, **options)
 
 
+def test_a_path_that_is_required_cannot_be_none(job):
+    for call in (lambda: sw.compare(job, None), lambda: sw.export(job, output=None)):
+        with pytest.raises(sw.UsageError, match="is required"):
+            call()
+
+
 def test_lost_input_warns_and_no_input_says_why(job):
     (job / "rank3.json").write_text("")
     with pytest.warns(sw.LostInputWarning, match="rank3.json: the file is empty") as caught:

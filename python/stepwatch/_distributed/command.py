@@ -24,6 +24,10 @@ def _connect(scheduler: str) -> Client:
 
 
 def main(scheduler: str, request_file: str) -> None:
+    # An exception, unlike the signal itself, lets unfinished output be removed.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         request = _analysis.decode_request(Path(request_file).read_bytes())
         with _connect(scheduler) as client:

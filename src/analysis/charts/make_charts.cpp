@@ -8,6 +8,7 @@
 
 #include "analysis/charts/heat_map.h"
 #include "base/interruption.h"
+#include "base/sort_rows.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
@@ -127,11 +128,10 @@ std::vector<MemoryLine> chart_memory(const Report& report) {
   }
   std::vector<Peaks> kinds;
   for (auto& [kind, peaks] : by_kind) {
-    std::ranges::stable_sort(peaks, std::greater{}, &Peaks::value_type::first);
+    sort_rows(peaks, std::greater{}, &Peaks::value_type::first);
     kinds.push_back(std::move(peaks));
   }
-  std::ranges::stable_sort(kinds, std::greater{},
-                           [](const Peaks& peaks) { return peaks[0].first; });
+  sort_rows(kinds, std::greater{}, [](const Peaks& peaks) { return peaks[0].first; });
   kinds.resize(std::min(kinds.size(), kMostMemoryCharts));
   // Such as the few bytes of the scalars that a GPU job keeps on the host.
   constexpr Bytes kNegligibleAt = 100'000;

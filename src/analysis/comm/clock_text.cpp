@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/selection.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -32,7 +33,7 @@ std::vector<std::string> describe_clocks(std::span<const ClockOffset> clocks) {
   }
   if (moved.empty() && agreeing == 0) return {};
   const auto distance = [](const ClockOffset* clock) { return std::abs(clock->ahead.value_or(0)); };
-  std::ranges::stable_sort(moved, std::greater{}, distance);
+  sort_rows(moved, std::greater{}, distance);
   std::vector<std::string> lines = {fmt::format(
       "Clocks are set to that of {}, by the ends of shared collectives:", name_of(clocks.front()))};
   for (const ClockOffset* clock : std::span(moved).first(std::min(moved.size(), kMostLines))) {

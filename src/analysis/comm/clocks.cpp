@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/interruption.h"
+#include "base/sort_rows.h"
 
 namespace stepwatch {
 namespace {
@@ -48,7 +49,7 @@ void add_ends(CollectiveTimes capture, std::map<CollectiveKind, std::uint32_t>& 
 }
 
 std::vector<Clock> sort_by_clock(std::vector<CollectiveTimes> captures) {
-  std::ranges::stable_sort(captures, {}, &CollectiveTimes::rank);
+  sort_rows(captures, {}, &CollectiveTimes::rank);
   std::vector<Clock> clocks;
   std::map<std::string, std::size_t> by_host;
   std::map<Rank, std::size_t> by_rank;

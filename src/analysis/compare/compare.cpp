@@ -10,6 +10,7 @@
 #include "analysis/compare/change.h"
 #include "analysis/findings/judge.h"
 #include "base/error.h"
+#include "base/sort_rows.h"
 
 namespace stepwatch {
 namespace {
@@ -153,11 +154,11 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
   for (const auto& [name, change] : changes_of(old_run.kernels, new_run.kernels, filter)) {
     result.kernels.push_back({name, change});
   }
-  std::ranges::stable_sort(result.ranges, std::greater{}, [](const RangeChange& range) {
+  sort_rows(result.ranges, std::greater{}, [](const RangeChange& range) {
     return std::max(prominence(range.host), prominence(range.device.value_or(Change{})));
   });
-  std::ranges::stable_sort(result.kernels, std::greater{},
-                           [](const KernelChange& kernel) { return prominence(kernel.device); });
+  sort_rows(result.kernels, std::greater{},
+            [](const KernelChange& kernel) { return prominence(kernel.device); });
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/selection.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/text/document.h"
@@ -63,8 +64,8 @@ void add_changes(TextDocument& document, std::string_view title, const char* nou
     document.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
     return;
   }
-  std::ranges::stable_sort(lines, std::greater{},
-                           [](const Line& line) { return std::abs(line.change.difference()); });
+  sort_rows(lines, std::greater{},
+            [](const Line& line) { return std::abs(line.change.difference()); });
   const std::string which =
       lines.size() > top ? fmt::format("the {} largest of {} changes, ", top, lines.size()) : "";
   lines.resize(std::min(top, lines.size()));

@@ -10,6 +10,7 @@
 
 #include "analysis/findings/culprit.h"
 #include "analysis/findings/suspects.h"
+#include "base/sort_rows.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
@@ -248,8 +249,8 @@ Verdict judge(const Job& job) {
   }
   if (verdict.peer_groups.empty()) return verdict;
 
-  std::ranges::sort(verdict.stragglers, {},
-                    [](const Straggler& one) { return std::pair(-one.excess_per_step, one.rank); });
+  sort_rows(verdict.stragglers, {},
+            [](const Straggler& one) { return std::pair(-one.excess_per_step, one.rank); });
   std::ranges::sort(verdict.fast_ranks);
   mark_slow_hosts(job, verdict.stragglers);
   verdict.status = has_enough_steps ? status_of(verdict) : Status::kFewSteps;

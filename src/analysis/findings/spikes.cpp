@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "base/sort_rows.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
@@ -98,7 +99,7 @@ Spikes find_spikes(const Excess& excess, double least, const std::vector<bool>& 
     }
   }
   drop_blips(excess, least * static_cast<double>(excess.steps()), ranked);
-  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& spots) { return spots.size(); });
+  sort_rows(ranked, std::greater{}, [](const auto& spots) { return spots.size(); });
 
   if (ranked.empty()) return {};
   std::size_t habitual = count_concentrated(ranked, ranked.size());

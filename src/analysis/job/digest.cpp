@@ -14,6 +14,7 @@
 #include "analysis/ranges/device_time.h"
 #include "analysis/ranges/range_tally.h"
 #include "analysis/steps/breakdown.h"
+#include "base/sort_rows.h"
 #include "model/collective_names.h"
 #include "model/mark_pairs.h"
 #include "model/step_filter.h"
@@ -31,7 +32,7 @@ void merge_maps(Map& totals, Map& parts, Add add) {
 /// A number comes again after a rollback, or in a loop that counts each epoch from 0. It goes to
 /// the last step that finished, and what the others held then lies outside every step.
 void keep_latest_of_each_step(std::vector<Step>& steps, Warnings& warnings) {
-  std::ranges::stable_sort(steps, {}, [](const Step& step) {
+  sort_rows(steps, {}, [](const Step& step) {
     return std::tuple(step.id, !step.is_finished, -step.host.start);
   });
   for (std::size_t i = 1; i < steps.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/sort_rows.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
@@ -97,7 +98,7 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
   for (const auto& [name, times] : job.totals.ranges)
     translate({name}, job.name_table.ranges, range_places);
 
-  std::ranges::stable_sort(windows, {}, &CaptureDigest::rank);
+  sort_rows(windows, {}, &CaptureDigest::rank);
   for (CaptureDigest& window : windows) {
     RankSteps& part = window.by_step;
     const NameTable name_table = std::move(window.name_table);

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analysis/memory/memory_blocks.h"
+#include "base/sort_rows.h"
 #include "model/step_index.h"
 
 namespace stepwatch {
@@ -97,7 +98,7 @@ class MemoryTracker final : public EventSink {
     }
     std::ranges::sort(result_.pools, {}, &PoolUse::pool);
     for (auto& [origin, one] : unreleased_) result_.unreleased.push_back(std::move(one));
-    std::ranges::sort(result_.unreleased, {}, [](const Unreleased& one) {
+    sort_rows(result_.unreleased, {}, [](const Unreleased& one) {
       return std::tuple(-one.bytes, std::tie(one.pool, one.step, one.range, one.name, one.is_heap));
     });
     on_memory_(std::move(result_));

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "analysis/ranges/names.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/text/document.h"
@@ -74,7 +75,7 @@ void add_pools(const MemoryReport& report, std::size_t top, TextDocument& docume
   for (const RankMemory& rank : report.ranks) {
     for (const PoolUse& pool : rank.pools) rows.emplace_back(rank.rank, &pool);
   }
-  std::ranges::stable_sort(rows, {}, [](const auto& row) { return -peak_of(row.second->use); });
+  sort_rows(rows, {}, [](const auto& row) { return -peak_of(row.second->use); });
   Grid grid({{"memory"},
              {"rank"},
              {"peak"},
@@ -118,7 +119,7 @@ void add_unreleased(const MemoryReport& report, std::size_t top, TextDocument& d
   if (totals.empty()) return;
   std::vector<Total> rows;
   for (auto& [key, total] : totals) rows.push_back(std::move(total));
-  std::ranges::stable_sort(rows, {}, [](const Total& total) { return -total.bytes; });
+  sort_rows(rows, {}, [](const Total& total) { return -total.bytes; });
   Grid grid({{"region"},
              {"size"},
              {"count", 2},

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "base/sort_rows.h"
 #include "table/make_table.h"
 
 namespace stepwatch {
 
 void keep_each_once(std::vector<Recovery>& recoveries) {
-  std::ranges::stable_sort(recoveries, std::greater(), &Recovery::cost);
-  std::ranges::stable_sort(recoveries, {}, &Recovery::key);
+  sort_rows(recoveries, std::greater(), &Recovery::cost);
+  sort_rows(recoveries, {}, &Recovery::key);
   recoveries.erase(std::ranges::unique(recoveries, {}, &Recovery::key).begin(), recoveries.end());
   // Only the survivors on its own host know which rank was lost.
   std::set<std::int64_t> named;

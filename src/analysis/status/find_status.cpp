@@ -8,6 +8,7 @@
 #include <system_error>
 #include <tuple>
 
+#include "base/sort_rows.h"
 #include "base/units.h"
 #include "model/collective_names.h"
 
@@ -202,7 +203,7 @@ JobStatus find_status(const std::vector<RankProcesses>& ranks, const Selection& 
   }
   std::vector<RankGroup> groups;
   for (auto& [place, group] : by_place) groups.push_back(std::move(group));
-  std::ranges::stable_sort(groups, {}, usualness);
+  sort_rows(groups, {}, usualness);
   for (const RankGroup& group : groups) {
     status.groups.push_back({group.ranks, name_of(group.place.state), group.place.step,
                              group.place.range, middle(group.times), describe_group(group)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include "base/sort_rows.h"
 
 namespace stepwatch {
 namespace {
@@ -77,7 +78,7 @@ std::vector<std::optional<std::uint32_t>> find_parents(const Job& job) {
   // Outer names go first. Of names that lie in each other, the costliest counts as the outer.
   std::vector<std::uint32_t> starts(nodes.size());
   std::iota(starts.begin(), starts.end(), 0);
-  std::ranges::stable_sort(starts, std::greater{}, [&](std::uint32_t index) {
+  sort_rows(starts, std::greater{}, [&](std::uint32_t index) {
     return std::pair(nodes[index].unplaced_outer == 0, nodes[index].time);
   });
   std::vector<Parent> parents(nodes.size());

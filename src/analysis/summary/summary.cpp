@@ -6,6 +6,7 @@
 
 #include "analysis/findings/work.h"
 #include "analysis/summary/range_tree.h"
+#include "base/sort_rows.h"
 
 namespace stepwatch {
 namespace {
@@ -22,7 +23,7 @@ std::string_view name_of(TaskKind kind) {
 /// Rows arrive in name order, which therefore breaks ties.
 template <class Row, class Cost>
 void sort_costliest_first(std::vector<Row>& rows, Cost cost) {
-  std::ranges::stable_sort(rows, std::greater{}, cost);
+  sort_rows(rows, std::greater{}, cost);
 }
 
 void add_names(NameTotals totals, const NameFilter& filter, Report& report) {

@@ -10,6 +10,7 @@
 
 #include "analysis/recoveries/recovery_text.h"
 #include "base/selection.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/text/document.h"
@@ -117,9 +118,8 @@ class SummaryText {
     if (ranks.size() > top_) {
       remark =
           fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
-      std::ranges::stable_sort(ranks, {}, [&](const RankReport* rank) {
-        return per_step(rank, rank->total.communication);
-      });
+      sort_rows(ranks, {},
+                [&](const RankReport* rank) { return per_step(rank, rank->total.communication); });
       ranks.resize(top_);
     }
     Grid grid(breakdown_columns());
@@ -141,7 +141,7 @@ class SummaryText {
       rows.emplace_back(id, &times);
       all.merge(times);
     }
-    std::ranges::stable_sort(rows, {}, [](const auto& row) { return -row.second->max(); });
+    sort_rows(rows, {}, [](const auto& row) { return -row.second->max(); });
     rows.resize(std::min(top_, rows.size()));
     std::ranges::sort(rows);
 
@@ -249,7 +249,7 @@ class SummaryText {
     if (ranks_by_name.empty()) return;
     std::vector<std::pair<QualifiedName, std::vector<Rank>>> rows(ranks_by_name.begin(),
                                                                   ranks_by_name.end());
-    std::ranges::stable_sort(rows, {}, [](const auto& row) { return -std::ssize(row.second); });
+    sort_rows(rows, {}, [](const auto& row) { return -std::ssize(row.second); });
     Grid grid({{"range"}, {"count"}, {"ranks", 1, true}});
     for (const auto& [name, ranks] : shown(rows)) {
       grid.add_row({name.display(), format_count(std::ssize(ranks)), format_ids(ranks, 4)});

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 
+#include "base/sort_rows.h"
 #include "compat/msprof/samples.h"
 
 namespace stepwatch::msprof {
@@ -44,8 +45,7 @@ std::vector<ApiRow> with_percentages(std::span<const SampleRow> samples) {
                     fmt::format("{}", fmt::join(sample.min_ranks, ", ")),
                     fmt::format("{}", fmt::join(sample.max_ranks, ", "))});
   }
-  std::ranges::stable_sort(rows, std::greater{},
-                           [](const ApiRow& row) { return row.sample.statistics.sum; });
+  sort_rows(rows, std::greater{}, [](const ApiRow& row) { return row.sample.statistics.sum; });
   return rows;
 }
 

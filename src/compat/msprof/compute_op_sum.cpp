@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/sort_rows.h"
 #include "compat/msprof/samples.h"
 
 namespace stepwatch::msprof {
@@ -27,8 +28,7 @@ RankOperators map_compute(const Profile& profile, const Batch&, StepBounds windo
 }
 
 std::vector<SampleRow> costliest_first(std::vector<SampleRow> rows) {
-  std::ranges::stable_sort(rows, std::greater{},
-                           [](const SampleRow& row) { return row.statistics.sum; });
+  sort_rows(rows, std::greater{}, [](const SampleRow& row) { return row.statistics.sum; });
   return rows;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "compat/msprof/samples.h"
 
@@ -53,8 +54,7 @@ RankCommunication map_communication(const Profile& profile, const Batch&, StepBo
 }
 
 Table top_table(std::vector<SampleRow> rows, std::size_t most) {
-  std::ranges::stable_sort(rows, std::greater{},
-                           [](const SampleRow& row) { return row.statistics.mean; });
+  sort_rows(rows, std::greater{}, [](const SampleRow& row) { return row.statistics.mean; });
   rows.resize(std::min(rows.size(), most));
   const auto max_rank = [](const SampleRow& row) { return row.max_ranks.front(); };
   return own_table("HcclTopOpStats", std::move(rows), key_column("OpName", 0),
@@ -67,7 +67,7 @@ Table groups_table(const std::map<std::string, std::set<Rank>>& members) {
   for (const auto& [name, ranks] : members) {
     rows.push_back({name, group_id(name), fmt::format("{}", fmt::join(ranks, ";"))});
   }
-  std::ranges::stable_sort(rows, {}, &CommunicatorRow::id);
+  sort_rows(rows, {}, &CommunicatorRow::id);
   return own_table("HcclGroupNameMap", std::move(rows),
                    their_column("GroupName", &CommunicatorRow::name),
                    their_column("GroupId", &CommunicatorRow::id),
@@ -79,7 +79,7 @@ Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const 
   SampleTable by_type;
   SampleTable by_name;
   std::map<std::string, std::set<Rank>> members;
-  std::ranges::sort(ranks, {}, &OfRank<RankCommunication>::rank);
+  sort_rows(ranks, {}, &OfRank<RankCommunication>::rank);
   for (auto& [rank, operators] : ranks) {
     by_type.add(rank, std::move(operators.by_type));
     by_name.add(rank, std::move(operators.by_name));

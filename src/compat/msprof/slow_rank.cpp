@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "compat/msprof/outliers.h"
 #include "compat/msprof/recipe.h"
@@ -73,7 +74,7 @@ std::optional<SlowOperator> take_votes(std::vector<Member> members, std::vector<
 }
 
 Result tabulate(std::vector<Votes> votes, std::vector<SlowOperator> operators) {
-  std::ranges::stable_sort(operators, {}, &SlowOperator::timestamp);
+  sort_rows(operators, {}, &SlowOperator::timestamp);
   return {{{own_table("SlowRank", std::move(votes), their_column("rankId", &Votes::rank),
                       their_column("slowAffectCount", &Votes::count)),
             "rank_stats.csv"},

@@ -243,7 +243,8 @@ class TableReader {
 
 class DatabaseImporter final : public Importer {
  public:
-  DatabaseImporter() : Importer({"ascend-db", "an Ascend database", "database"}) {}
+  DatabaseImporter()
+      : Importer({"ascend-db", "an Ascend database", "database", /*is_database=*/true}) {}
 
   bool probe(const FileHead& head) const override {
     return has_profile_tables([&](std::string_view table) { return head.has_table(table); });

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/interruption.h"
+#include "base/sort_rows.h"
 #include "format/environment.h"
 #include "import/recording/rendezvous.h"
 
@@ -24,7 +25,7 @@ Nanos overlap(Interval a, Interval b) {
 }
 
 void sort_by_start(std::vector<Attempt>& attempts) {
-  std::ranges::stable_sort(attempts, {}, [](const Attempt& one) { return one.life.start; });
+  sort_rows(attempts, {}, [](const Attempt& one) { return one.life.start; });
 }
 
 /// Sorts the processes of one rank of one run, as they begin, into that rank's attempts.
@@ -99,7 +100,7 @@ class RankHistory {
 std::vector<Attempt> find_attempts_of_ranks(std::span<const RecordedProcess> processes) {
   std::vector<std::size_t> order(processes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return processes[i].life.start; });
+  sort_rows(order, {}, [&](std::size_t i) { return processes[i].life.start; });
   std::map<std::pair<std::string, std::optional<Rank>>, RankHistory> histories;
   for (const std::size_t i : order) {
     histories[{processes[i].run, processes[i].rank}].add(i, processes[i]);

@@ -12,6 +12,7 @@
 
 #include <functional>
 #include "base/error.h"
+#include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/wire.h"
 #include "import/recording/attempts.h"
@@ -242,9 +243,8 @@ void choose_attempt(std::vector<Source>& sources, const RunChoice& choice, Warni
 
   const Candidate& chosen = choose(candidates, wanted, warnings);
   std::vector<std::size_t> members = chosen.attempt.members;
-  std::ranges::stable_sort(members, {}, [&](std::size_t i) {
-    return std::pair(processes[i].rank, processes[i].life.start);
-  });
+  sort_rows(members, {},
+            [&](std::size_t i) { return std::pair(processes[i].rank, processes[i].life.start); });
   const bool has_ranks = processes[members.back()].rank.has_value();
   std::optional<Rank> previous;
   for (const std::size_t i : members) {

@@ -15,6 +15,10 @@ Request make_request(const std::string& command, const std::map<std::string, Byt
     const engine::Usage& usage = commands::find(command).usage;
     for (const auto& [name, given] : values)
       request.set(usage.option_named(name), each_as<std::string>(given));
+    for (const engine::Option& option : usage.options) {
+      if (option.is_required && !request.has(option))
+        throw UsageError(option.name() + " is required");
+    }
   } catch (const Error& error) {
     raise("UsageError", error.what());
   }
