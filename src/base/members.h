@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <tuple>
 #include <type_traits>
 
@@ -11,7 +12,9 @@ namespace detail {
 
 struct AnyMember {
   template <class T>
-  operator T() const;  // NOLINT(*-explicit-*): it stands for a value of any type.
+  operator T() const {  // NOLINT(*-explicit-*): it stands for a value of any type.
+    std::abort();
+  }
 };
 
 /// A struct can be initialised from as many values as it has members, and from no more.

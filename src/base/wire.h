@@ -33,7 +33,7 @@ concept ListsFields = requires(T& value) { T::fields(value); };
 template <class T>
 concept EncodesItself = requires(const T& value, Writer& writer) { value.encode(writer); };
 template <class T>
-concept TupleLike = requires { std::tuple_size<T>::value; };
+concept TupleLike = requires { sizeof(std::tuple_size<T>); };
 template <class T>
 concept Struct = !EncodesItself<T> && (ListsFields<T> || TupleLike<T> || PlainStruct<T>);
 

@@ -88,15 +88,15 @@ void check_transports(std::vector<Check>& checks) {
   }
 }
 
-/// `folder` is canonical.
-std::string file_system_of(const Path& folder) {
+/// `path` is canonical.
+std::string file_system_of(const Path& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> mounts(
       ::setmntent("/proc/self/mounts", "re"), ::endmntent);
   std::string type = "an unknown file system";
   std::size_t longest = 0;
   while (const mntent* mount = mounts ? ::getmntent(mounts.get()) : nullptr) {
     const Path point = mount->mnt_dir;
-    if (!is_under(folder, point) || point.native().size() < longest) continue;
+    if (!is_under(path, point) || point.native().size() < longest) continue;
     longest = point.native().size();
     type = mount->mnt_type;
   }

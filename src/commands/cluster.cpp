@@ -246,7 +246,7 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
       std::vector<msprof::OfRank<msprof::RecipeData>> ranks;
       for (auto& [capture, digests] : captures)
         ranks.push_back({capture.rank.value_or(0), std::move(digests[i].data)});
-      results.push_back({recipes_[i], recipes_[i]->reduce(std::move(ranks), options_, warnings)});
+      results.push_back({recipes_[i], recipes_[i]->reduce(ranks, options_, warnings)});
     }
     if (tables_of(results).empty())
       throw Error(mapped.inventory.where, fmt::format("no rank has data for {}", mode_));

@@ -143,7 +143,7 @@ Table generated_table(std::string name, std::string_view doc, Generate generate,
   const auto declarations = std::tuple(columns_of(std::identity(), given...));
   Table table{.name = std::move(name), .doc = doc};
   detail::describe<Row>(declarations, {}, table.columns);
-  table.for_each_row = [generate, declarations](const RowSink& sink) {
+  table.for_each_row = [generate = std::move(generate), declarations](const RowSink& sink) {
     detail::RowMaker maker;
     generate([&](const Row& row) { sink(maker.make(row, declarations)); });
   };

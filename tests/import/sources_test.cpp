@@ -49,7 +49,7 @@ class Sources : public testing::Test {
     return discover(std::vector<Path>{"."}, warnings, folder, importers);
   }
 
-  Inventory read(ReadOptions options = {}) {
+  Inventory read(const ReadOptions& options = {}) {
     SourceSet sources(find(), "here", options, importers);
     const auto ignore = [](Profile&, const Capture&, Warnings&) { return nullptr; };
     for (Wave wave; !(wave = sources.next_wave()).files.empty();) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/findings/verdict.h"
 #include "analysis/job/job.h"
 
 namespace stepwatch {

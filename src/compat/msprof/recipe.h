@@ -69,7 +69,8 @@ struct Recipe {
   std::string_view folder;
   Parts parts;
   RecipeData (*map)(const Profile&, const Batch&, StepBounds, const Options&, Warnings&) = nullptr;
-  Result (*reduce)(std::vector<OfRank<RecipeData>>, const Options&, Warnings&) = nullptr;
+  /// It uses up the data.
+  Result (*reduce)(std::span<const OfRank<RecipeData>>, const Options&, Warnings&) = nullptr;
   void (*encode)(const RecipeData&, wire::Writer&) = nullptr;
   /// Null if the bytes hold none.
   RecipeData (*decode)(wire::Reader&) = nullptr;
@@ -102,10 +103,10 @@ constexpr Recipe make_recipe(std::string_view name, std::string_view folder, Par
                       const Options& options, Warnings& warnings) -> RecipeData {
     return std::make_shared<Data>(kMap(profile, events, window, options, warnings));
   };
-  const auto reduce = [](std::vector<OfRank<RecipeData>> ranks, const Options& options,
+  const auto reduce = [](std::span<const OfRank<RecipeData>> ranks, const Options& options,
                          Warnings& warnings) {
     std::vector<OfRank<Data>> typed;
-    for (auto& [rank, data] : ranks)
+    for (const auto& [rank, data] : ranks)
       typed.push_back({rank, std::move(*static_cast<Data*>(data.get()))});
     return kReduce(std::move(typed), options, warnings);
   };
