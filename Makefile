@@ -1,8 +1,8 @@
 # Every target does its own set-up, into .venv/ and build/.
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
-# CI sets this, for the unoptimised build: a user's newer compiler should not stop the tests with a
-# new warning, and GCC's optimiser warns falsely inside std::string.
+# For the unoptimised builds, since GCC's optimiser warns falsely inside std::string. It is off so
+# that a newer compiler's new warning does not stop the tests. `make lint` refuses Clang's warnings.
 WERROR ?= OFF
 SEED ?= 1
 FUZZ ?= $(notdir $(wildcard tests/fuzz/inputs/*))
@@ -39,8 +39,8 @@ ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src web python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo dev generate check test test-all soak fuzz wheel check-packages check-format lint format \
-  bench clean sanitized programs ports
+.PHONY: build demo dev generate check test test-sanitized test-slow test-all \
+  soak fuzz wheel check-packages check-format lint format bench clean programs ports
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -67,20 +67,31 @@ check: check-format dev
 	$(ON_DEV) $(call in_parallel,not (slow or release_only or browser)) --ignore=tests/runtime/guard
 
 # What CI runs: every component, as it is installed.
-test: .venv/.torch .venv/.lint build sanitized programs
+test: .venv/.torch .venv/.lint programs
 	tools/system_packages.sh browser
 	tools/system_packages.sh tidy
-	$(ASAN) build/sanitize/tests/unit_tests --gtest_brief=1
+	build/release/tests/unit_tests --gtest_brief=1
 	$(call in_parallel,not slow)
 	$(call one_by_one,not slow)
 
-# Everything. Only the development build compiles each file by itself.
-test-all: check-format dev test ports build/peers/.installed
+# The C++ tests, and the Python tests that need no PyTorch, under ASan and UBSan.
+test-sanitized: .venv/.torch .venv/.lint
+	tools/system_packages.sh browser
+	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/sanitize $(WITH_TESTS) -DSTEPWATCH_WERROR=$(WERROR) \
+	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_BENCH=ON \
+	  -DSTEPWATCH_UNITY=ON -DCMAKE_LINKER_TYPE=MOLD
 	cmake --build build/sanitize
-	$(call in_parallel,slow)
-	$(call one_by_one,slow)
+	$(ASAN) build/sanitize/tests/unit_tests --gtest_brief=1
 	$(ON_SANITIZED) $(call in_parallel,not release_only)
 	$(ON_SANITIZED) $(call one_by_one,not release_only)
+
+test-slow: .venv/.torch programs ports build/peers/.installed
+	tools/system_packages.sh browser
+	$(call in_parallel,slow)
+	$(call one_by_one,slow)
+
+# Everything. Only the development build compiles each file by itself.
+test-all: check-format dev test test-sanitized test-slow
 	$(MAKE) --no-print-directory lint TIDY=--all
 
 soak: build .venv/.torch
@@ -138,15 +149,11 @@ clean:
 	$(WITH_CCACHE) $(PIP) install $(PIP_BUILD) --force-reinstall .
 	touch $@
 
-# The C++ tests, and the programs that replay what fuzzing found.
-sanitized: .venv/.test
-	$(WITH_CCACHE) $(CONFIGURE) -S . -B build/sanitize $(WITH_TESTS) -DSTEPWATCH_WERROR=$(WERROR) \
-	  -DSTEPWATCH_SANITIZE=address,undefined,float-cast-overflow -DSTEPWATCH_BENCH=ON \
-	  -DSTEPWATCH_UNITY=ON -DCMAKE_LINKER_TYPE=MOLD
-	cmake --build build/sanitize --target unit_tests fuzz_targets
-
-# The recorder's test programs, against the installed library.
+# The C++ tests and the programs that replay what fuzzing found, on the release's layers. And the
+# recorder's test programs, against the installed library.
 programs: build .venv/.test
+	cmake --log-level=WARNING build/release -DSTEPWATCH_TESTS=ON $(NVIDIA_HEADERS)
+	cmake --build build/release --target unit_tests fuzz_targets
 	$(WITH_CCACHE) $(CONFIGURE) -S tests/programs -B build/programs -DCMAKE_BUILD_TYPE=Release \
 	  -DCMAKE_PREFIX_PATH=$(CURDIR)/.venv $(NVIDIA_HEADERS)
 	cmake --build build/programs

@@ -1,3 +1,6 @@
+# Optimising the tests would take longer than running them.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(unit_tests ${sources})
 stepwatch_unity(unit_tests)

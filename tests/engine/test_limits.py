@@ -12,7 +12,7 @@ import pytest
 
 import make_large_job
 from jobs import write_job
-from recording import MIB, execute, files_in, needs_namespaces, record
+from recording import BUILD, MIB, execute, files_in, needs_namespaces, record
 from support import (
     ENVIRONMENT,
     ROOT,
@@ -235,8 +235,7 @@ def test_names_in_the_input_never_become_paths(tmp_path, writer):
     assert made
 
 
-@pytest.mark.release_only
 @pytest.mark.parametrize("target", names_in(ROOT / "tests/fuzz/inputs"))
 def test_the_inputs_that_fuzzing_found_are_survived(target):
-    program = ROOT / f"build/sanitize/tests/fuzz/fuzz_{target}"
+    program = BUILD / f"tests/fuzz/fuzz_{target}"
     execute([program, *(ROOT / "tests/fuzz/inputs" / target).iterdir()])

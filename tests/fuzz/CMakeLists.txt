@@ -1,3 +1,5 @@
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
 # With -fsanitize=fuzzer-no-link these are fuzzers. Otherwise they replay the inputs that are kept.
 function(stepwatch_fuzz_target name)
   add_executable(fuzz_${name} ${name}.cpp entry.cpp)

@@ -73,14 +73,16 @@ def _wrap_backward(run: _Call) -> _Call:
     def run_backward(outputs: Any, *args: Any, **kwargs: Any) -> Any:
         if is_compiling() or not begin_phase(_BACKWARD):
             return run(outputs, *args, **kwargs)
-        hook = None
+        hook, has_raised = None, True
         try:
             if _devices.waits_on_device or _recorder.has_seen_ddp():
                 hook = _reduction.watch(outputs)
-            return run(outputs, *args, **kwargs)
+            result = run(outputs, *args, **kwargs)
+            has_raised = False
+            return result
         finally:
             if hook is not None:
-                _recorder.overlap_reductions(False)
+                _recorder.overlap_reductions(has_raised and _reduction.reruns_failed_passes)
                 # Only a graph that is retained can run again.
                 if args[1]:
                     hook.remove()

@@ -18,6 +18,10 @@ from stepwatch.torch import _devices
 
 _engine: Any = torch.autograd.Variable._execution_engine
 
+reruns_failed_passes = False
+"""Set by the guard. A pass that raises can leave reductions in gloo's queue, and those then count
+as overlapped however late they start, since only the same pass comes next."""
+
 
 def _queue_wait(_: object) -> None:
     _engine.queue_callback(
