@@ -1,5 +1,6 @@
 import functools
 import shutil
+import signal
 
 import pytest
 
@@ -16,6 +17,11 @@ ASCEND_INPUTS = {
     " --slow-range mlp",
     "small": "--ranks 2 --steps 2 --ranges-per-step 10",
 }
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, so a test that sends it would hang.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
