@@ -3,10 +3,12 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <new>
-#include <string>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "import/trace_json/framing.h"
 
@@ -122,7 +124,24 @@ bool read_event(ondemand::value object, TraceEvent& event) {
 
 struct BatchParser::Buffers {
   ondemand::parser parser;
-  std::string text;
+  std::vector<char> room;
+
+  /// The events as a list, with simdjson's padding. The copy lies half a page from its source,
+  /// since AMD's processors copy far slower between like places of two pages.
+  std::span<char> bracket(std::string_view events) {
+    constexpr std::size_t kPage = 4096;
+    const std::size_t size = events.size() + 2 + simdjson::SIMDJSON_PADDING;
+    if (room.size() < size + kPage) room.resize(size + kPage);
+    const auto address = [](const char* at) { return reinterpret_cast<std::uintptr_t>(at); };
+    const std::size_t skip = (address(events.data()) - address(room.data()) + kPage / 2) % kPage;
+    const std::span text = std::span(room).subspan(skip, size);
+    text.front() = '[';
+    const auto rest =
+        text.begin() + 1 + static_cast<std::ptrdiff_t>(events.copy(&text[1], events.size()));
+    std::fill(rest, text.end(), ' ');
+    *rest = ']';
+    return text;
+  }
 };
 
 BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event)
@@ -131,8 +150,7 @@ BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event)
 BatchParser::~BatchParser() = default;
 
 std::size_t BatchParser::parse(std::string_view events) {
-  std::string& text = buffers_->text;
-  text.assign("[").append(events).append("]").append(simdjson::SIMDJSON_PADDING, ' ');
+  const std::span<char> text = buffers_->bracket(events);
   const std::size_t length = events.size() + 2;
   if (length > buffers_->parser.capacity() &&
       buffers_->parser.allocate(length + length / 4) != simdjson::SUCCESS) {
