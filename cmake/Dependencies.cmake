@@ -3,6 +3,7 @@
 include(FetchContent)
 find_package(SQLite3 3.31 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(LibArchive 3.4 REQUIRED)
 find_package(PkgConfig QUIET)
 
 set(BUILD_SHARED_LIBS OFF)

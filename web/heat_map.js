@@ -22,7 +22,7 @@ class HeatMap {
   constructor(run, other = null) {
     this.run = run;
     this.spots = new Spots(run);
-    this.isRelative = run.totals.length > 1 && (other?.isRelative ?? true);
+    this.isRelative = run.means.length > 1 && (other?.isRelative ?? true);
     this.layer = this.spots.layers.find(({title}) => title === other?.layer.title) ?? this.spots.layers[0];
     this.spot = null;
 
@@ -61,7 +61,7 @@ class HeatMap {
     };
     this.select.value = this.layer.index;
     const scales = {peers: 'Against peers', absolute: 'Absolute'};
-    return [this.select, this.run.totals.length > 1 && choice('Scale', scales, this.isRelative ? 'peers' : 'absolute', rescale)];
+    return [this.select, this.run.means.length > 1 && choice('Scale', scales, this.isRelative ? 'peers' : 'absolute', rescale)];
   }
 
   show(layer) {
@@ -76,9 +76,9 @@ class HeatMap {
 
   /** Merges the data's bins further where the screen has too few pixels. */
   layOut(width) {
-    const {totals, columns, heat_map: {ranks_per_row: ranksPerRow}} = this.run;
+    const {means, columns, heat_map: {ranks_per_row: ranksPerRow}} = this.run;
     const binsPerColumn = Math.ceil(3 * Math.max(1, columns.length) / width);
-    const rows = Math.ceil(totals.length / ranksPerRow);
+    const rows = Math.ceil(means.length / ranksPerRow);
     const across = Math.ceil(Math.max(1, columns.length) / binsPerColumn);
     const cellHeight = Math.max(2, Math.min(28, Math.floor(400 / rows)));
     const cellWidth = Math.min(120, width / across);
@@ -152,7 +152,7 @@ class HeatMap {
   }
 
   paintAxes(context, width) {
-    const {totals, columns, stragglers} = this.run;
+    const {means, columns, stragglers} = this.run;
     const {rows, across, cellWidth, cellHeight, ranksPerRow, binsPerColumn} = this.grid;
     const font = `12px ${getComputedStyle(this.map).fontFamily}`;
     const faint = getComputedStyle(this.readout).color;
@@ -162,10 +162,10 @@ class HeatMap {
       const y = Math.max(6, (Math.floor(index / ranksPerRow) + 0.5) * cellHeight);
       if (taken.some(other => Math.abs(other - y) < 13)) return;
       Object.assign(context, {font: isSlow ? `bold ${font}` : font, fillStyle: isSlow ? heatColour(1) : faint});
-      context.fillText(`${index === 0 ? 'rank ' : ''}${totals[index].rank}`, HeatMap.LEFT - 8, y, HeatMap.LEFT - 8);
+      context.fillText(`${index === 0 ? 'rank ' : ''}${means[index].rank}`, HeatMap.LEFT - 8, y, HeatMap.LEFT - 8);
       taken.push(y);
     };
-    for (const {rank} of stragglers) labelRank(totals.findIndex(row => row.rank === rank), true);
+    for (const {rank} of stragglers) labelRank(means.findIndex(row => row.rank === rank), true);
     const rowsPerLabel = cellHeight >= 14 ? 1 : 2 ** Math.ceil(Math.log2(32 / cellHeight));
     for (let row = 0; row < rows; row += rowsPerLabel) labelRank(row * ranksPerRow, false);
 
@@ -215,7 +215,7 @@ class HeatMap {
 
   read(pointed) {
     const spot = pointed ?? this.spot;
-    const excess = this.run.totals.length > 1 ? ` (${signed(duration, this.spots.excess(spot, this.layer))})` : '';
+    const excess = this.run.means.length > 1 ? ` (${signed(duration, this.spots.excess(spot, this.layer))})` : '';
     this.readout.textContent = `${this.spots.describe(spot)}: ${duration(this.spots.value(spot, this.layer))}${excess}`;
   }
 

@@ -26,13 +26,13 @@ function verdictSection({statements, warnings}, isFinding, runs, sources) {
 }
 
 function makeHeatMap(run, other = null) {
-  const hasCells = run.totals.length * Math.max(1, run.about.steps) > 1 && run.totals.some(row => row.host_ns > 0);
+  const hasCells = run.means.length * Math.max(1, run.about.steps) > 1 && run.means.some(row => row.length_ns > 0);
   return hasCells ? new HeatMap(run, other) : null;
 }
 
 function summarySections(run) {
   const heatMap = makeHeatMap(run);
-  const isFinding = !['balanced', 'too_little_data'].includes(run.verdict.status);
+  const isFinding = !['balanced', 'unknown', 'too_little_data'].includes(run.verdict.status);
   return [
     verdictSection(run, isFinding, [run], [run.about.sources]),
     heatMap?.element,

@@ -34,9 +34,9 @@ function rangeColumns(run, rows, side, heatMap) {
     numberColumn('Count', count, row => row.count, 'lesser'),
     timeColumn('Total', row => row[side]?.sum),
     ...(side === 'host' ? [timeColumn('Self', row => row.self, 'minor', 'Without the ranges inside it')] : []),
-    timeColumn('Mean', row => row[side]?.mean, run.totals.length > 1 ? 'minor' : ''),
+    timeColumn('Mean', row => row[side]?.mean, run.means.length > 1 ? 'minor' : ''),
     timeColumn('p99', row => row[side]?.p99, 'minor'),
-    ...(run.totals.length > 1 ? spreadColumns(rows, side) : [timeColumn('Max', row => row[side]?.max, 'lesser')]),
+    ...(run.means.length > 1 ? spreadColumns(rows, side) : [timeColumn('Max', row => row[side]?.max, 'lesser')]),
   ];
 }
 
@@ -81,7 +81,7 @@ function statisticsColumns(run, rows, key) {
     {title: '', style: 'minor', render: row => html('div', {class: 'track'}, box(0, row[key].sum / longest, colour(row), 'top: 3px; height: 10px'))},
     timeColumn('Mean', row => row[key].mean),
     timeColumn('Max', row => row[key].max, 'lesser'),
-    ...(run.totals.length > 1 ? [numberColumn('On rank', String, row => row[key].max_rank, 'minor', 'The rank with the longest')] : []),
+    ...(run.means.length > 1 ? [numberColumn('On rank', String, row => row[key].max_rank, 'minor', 'The rank with the longest')] : []),
   ];
 }
 

@@ -1,7 +1,7 @@
 // The heat map's data. A spot is one step of one rank, with a value for each layer.
 
 const measureTitle = measure =>
-    measure === 'host' ? 'Step time' : measure[0].toUpperCase() + measure.slice(1).replaceAll('_', ' ');
+    measure === 'length' ? 'Step time' : measure[0].toUpperCase() + measure.slice(1).replaceAll('_', ' ');
 
 function unpack(base64, Type) {
   const text = atob(base64);
@@ -24,7 +24,7 @@ class Spots {
       return {index, measure, range, title};
     });
     /** Those with something to show. */
-    this.layers = layers.filter(layer => layer.range || layer.measure === 'host' ||
+    this.layers = layers.filter(layer => layer.range || layer.measure === 'length' ||
                                     this.all.some(spot => this.value(spot, layer) > 0));
   }
 
@@ -33,7 +33,7 @@ class Spots {
   }
 
   rank(spot) {
-    return this.run.totals[this.rankIndex(spot)].rank;
+    return this.run.means[this.rankIndex(spot)].rank;
   }
 
   /** Has the spot's `step` and `column`, and the `median_spot` among its peers. */

@@ -26,7 +26,7 @@ function stepDetail(spots, spot) {
   const ofRanges = rows.filter(row => row.layer.range);
   ofRanges.sort((a, b) => (b.own - b.other) - (a.own - a.other) || b.own - a.own);
   const beside = hasPeer ? `, beside the median rank\u00a0${spots.rank(peer)}` :
-                           spots.run.totals.length > 1 ? ', which is the median rank' : '';
+                           spots.run.means.length > 1 ? ', which is the median rank' : '';
   const key = legend([[`Rank ${spots.rank(spot)}`, 'orange'], [`Rank ${spots.rank(peer)}`, 'grey']]);
   key.classList.add('lesser');
   return [

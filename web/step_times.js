@@ -13,7 +13,7 @@ function stepTimesPlot(series, toPosition) {
   const peak = highest(points.map(point => point.max));
   const usual = highest(series.map(({run}) => quantile(run.step_times.map(point => point.max), 0.75)));
   const top = 1.05 * Math.min(peak, 3 * usual || peak) || 1;
-  const hasPeers = series.some(({run}) => run.totals.length > 1);
+  const hasPeers = series.some(({run}) => run.means.length > 1);
 
   const curves = (one, toX, toY) => {
     const own = points.filter(point => point.one === one);
@@ -74,7 +74,7 @@ function stepTimesSection(run) {
     ...(hasFaults ? [['Fault', 'orange']] : []),
   ]);
   return section(
-      'step-time', 'Step time', key, remark('On the host, by step number.'),
+      'step-time', 'Step time', key, remark('Until the device is through, by step number.'),
       run.step_times.length > 0 && stepTimesPlot([{run, colour: 'blue', band: 'sky'}], (_, step) => step),
       hasFaults && recoveriesTable(run.recoveries));
 }

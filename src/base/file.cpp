@@ -44,6 +44,11 @@ std::size_t InputFile::read(std::span<char> buffer) {
   return length;
 }
 
+void InputFile::seek(std::uint64_t offset) {
+  if (::fseeko(file_.get(), static_cast<off_t>(offset), SEEK_SET) != 0)
+    throw failure_to("read", path_);
+}
+
 std::string read_start(const InputPath& file, std::size_t most) {
   std::string start(most, '\0');
   start.resize(InputFile(file).read(start));
@@ -51,8 +56,9 @@ std::string read_start(const InputPath& file, std::size_t most) {
 }
 
 bool has_vanished(const InputPath& file) {
-  std::error_code ignored;
-  return fs::symlink_status(file.location(), ignored).type() == fs::file_type::not_found;
+  std::error_code error;
+  return !fs::exists(fs::symlink_status(file.location(), error)) &&
+         error == std::errc::no_such_file_or_directory;
 }
 
 bool is_under(const Path& path, const Path& folder) {

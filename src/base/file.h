@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <functional>
@@ -28,8 +29,11 @@ struct InputPath {
   Path name;
   /// Empty for the working folder.
   Path base;
+  /// Set for a file that had to be unpacked. The copy lasts as long as anyone points to it.
+  std::shared_ptr<const Path> copy;
 
-  Path location() const { return base / name; }
+  Path location() const { return copy ? *copy : base / name; }
+  InputPath sibling(const Path& other) const { return {name.parent_path() / other, base}; }
 };
 
 /// A file read from start to end. Failures throw Error.
@@ -39,6 +43,7 @@ class InputFile {
 
   /// Fills `buffer`, or less of it at the end of the file.
   std::size_t read(std::span<char> buffer);
+  void seek(std::uint64_t offset);
 
  private:
   Path path_;

@@ -37,6 +37,7 @@ class SortedIndex {
   const Value* find(const Key& key) const { return find_in(entries_, key); }
   Value* find(const Key& key) { return find_in(entries_, key); }
 
+  std::span<const Entry> entries() const { return entries_; }
   std::size_t size() const { return entries_.size(); }
 
  private:

@@ -32,6 +32,11 @@ Description describe(Problem problem) {
     case kRankConflict: return {"rank_conflict", "a file has more than one rank number"};
     case kMergedWindows:
       return {"merged_windows", "several capture windows of one process are summarised together"};
+    case kRenumbered:
+      return {"renumbered", "files use the same numbers for different ranks or steps"};
+    case kWithoutSteps:
+      return {"capture_without_steps",
+              "a capture has no steps where others do, so it counts only in the totals by name"};
     case kMixedRuns: return {"mixed_runs", "these files may come from different runs"};
     case kNothingSelected: return {"nothing_selected", "asked for, but not in the input"};
     case kOtherRuns:
@@ -68,8 +73,6 @@ Description describe(Problem problem) {
       return {"repaired_event", "events with unescaped or invalid text were mended and kept"};
     case kInvalidEvent:
       return {"invalid_event", "events with a missing or impossible time were dropped"};
-    case kUnsupportedEvent:
-      return {"unsupported_event", "spans written as separate B and E events are not read"};
     case kUnknownName:
       return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
     case kRepeatedStep:
@@ -83,12 +86,24 @@ Description describe(Problem problem) {
     case kTaskWithoutLaunch:
       return {"task_without_launch",
               "device tasks have no recorded launch, so they belong to no step or range"};
+    case kLostTasks:
+      return {"lost_tasks",
+              "the profiler lost the kernels of some launches, and a step that lacks many has no "
+              "device figures"};
+    case kImpossibleDuration:
+      return {"impossible_duration",
+              "kernels claim to run on across later ones of their stream, and were cut where the "
+              "next begins"};
     case kUnmatchedCollective:
       return {"unmatched_collective",
               "wait is unknown where collectives cannot be matched across ranks"};
     case kMissingMembers:
       return {"missing_members",
-              "wait is a lower bound where a collective's other side is not in the input"};
+              "some members of a collective are not in the input, so wait may be too low"};
+    case kHostOnly:
+      return {"host_only",
+              "collectives ran on a device but only the calls that queue them were captured, so "
+              "communication and wait are unknown"};
     case kInconclusive: return {"inconclusive", "--fail-above had little to go on"};
     case kNoVotes:
       return {"no_votes",

@@ -20,6 +20,8 @@ enum class Problem : std::uint8_t {
   kRankFromOrder,
   kRankConflict,
   kMergedWindows,
+  kRenumbered,
+  kWithoutSteps,
   kMixedRuns,
   kNothingSelected,
   // Recordings.
@@ -37,15 +39,17 @@ enum class Problem : std::uint8_t {
   kDamagedEvent,
   kRepairedEvent,
   kInvalidEvent,
-  kUnsupportedEvent,
   kUnknownName,
   kRepeatedStep,
   kUnmatchedMark,
   kNegativeDuration,
   kTaskWithoutLaunch,
+  kLostTasks,
+  kImpossibleDuration,
   // Waits and comparisons.
   kUnmatchedCollective,
   kMissingMembers,
+  kHostOnly,
   kInconclusive,
   // Exports.
   kUnalignedClock,

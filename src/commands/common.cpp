@@ -14,7 +14,11 @@ std::vector<Input> single_input(const Request& request) {
 }
 
 ReadOptions read_options(const Request& request, Parts parts) {
-  return {parts, Patterns(request.texts(kAsRange)), Selection::parse(request.text(kRanks))};
+  return {.parts = parts,
+          .choices = {Patterns(request.texts(kAsRange)), Patterns(request.texts(kStepRange)),
+                      Patterns(request.texts(kCommunication))},
+          .ranks = Selection::parse(request.text(kRanks)),
+          .places_captures = true};
 }
 
 void keep_recordings(std::vector<Source>& sources, const Input& input, bool keeps_silent,

@@ -45,9 +45,18 @@ constexpr Option kAsRange{.flags = "--as-range",
                           .placeholder = "REGEX",
                           .help = "Count matching operators or launches as ranges"};
 
+constexpr Option kStepRange{.flags = "--step-range",
+                            .kind = Kind::kTexts,
+                            .placeholder = "REGEX",
+                            .help = "Take matching ranges as the steps"};
+constexpr Option kCommunication{.flags = "--communication",
+                                .kind = Kind::kTexts,
+                                .placeholder = "REGEX",
+                                .help = "Count matching kernels as communication too"};
+
 /// From kPaths and kRun.
 std::vector<Input> single_input(const Request& request);
-/// From kRanks and kAsRange.
+/// From kRanks, and the options that choose names.
 ReadOptions read_options(const Request& request, Parts parts);
 
 /// Leaves one source for each rank of the recorded run asked for. Throws Error if there is none.

@@ -104,13 +104,14 @@ class CompareAnalysis final : public JobAnalysis {
 }  // namespace
 
 Command compare_command() {
-  return {{"compare",
-           "Show what changed between two runs",
-           {kBase, kNew, kFailAbove, engine::kFormat, engine::kOutput, engine::kTop, kBaseRun,
-            kNewRun, kDomain, kName, kRanks, kSteps, kAsRange, engine::kJobs},
-           "stepwatch compare runs/main runs/branch --fail-above 5%"},
-          engine::make_analysis<CompareAnalysis>,
-          engine::tables_of_empty<Comparison, comparison_tables>};
+  return {
+      {"compare",
+       "Show what changed between two runs",
+       {kBase, kNew, kFailAbove, engine::kFormat, engine::kOutput, engine::kTop, kBaseRun, kNewRun,
+        kDomain, kName, kRanks, kSteps, kAsRange, kStepRange, kCommunication, engine::kJobs},
+       "stepwatch compare runs/main runs/branch --fail-above 5%"},
+      engine::make_analysis<CompareAnalysis>,
+      engine::tables_of_empty<Comparison, comparison_tables>};
 }
 
 }  // namespace stepwatch::commands

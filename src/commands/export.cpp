@@ -155,7 +155,8 @@ class ExportAnalysis final : public engine::MapReduce<Outline> {
 Command export_command() {
   return {{"export",
            "Write a run for Perfetto, or for Ascend's tools",
-           {kPaths, kTarget, kExportOutput, kRun, kRanks, kSteps, kAsRange, engine::kJobs},
+           {kPaths, kTarget, kExportOutput, kRun, kRanks, kSteps, kAsRange, kStepRange,
+            kCommunication, engine::kJobs},
            "stepwatch export runs/today --ranks 0-3 --steps 10-12 -o timeline.json.gz\n"
            "stepwatch export runs/today --to ascend-db -o profiles"},
           engine::make_analysis<ExportAnalysis>,

@@ -1,9 +1,10 @@
 #include "commands/export_plan.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "base/sort_rows.h"
+#include "import/placement.h"
 #include "model/step_filter.h"
 #include "output/console.h"
 
@@ -51,26 +52,28 @@ std::map<Rank, Nanos> ExportPlan::find_zeros(const std::vector<ClockOffset>& clo
 
 void ExportPlan::read_again(const RankSink& sink) const {
   std::vector<const Source*> sources;
-  std::map<const Source*, std::multiset<Rank>> ranks_of;
+  // By Origin::part.
+  std::map<const Source*, std::map<std::optional<std::uint32_t>, Rank>> ranks_of;
   std::uintmax_t total_bytes = 0;
   for (const auto& [capture, outline] : outlines_) {
     if (!ranks_of.contains(capture.source)) {
       sources.push_back(capture.source);
       total_bytes += capture.source->size;
     }
-    ranks_of[capture.source].insert(capture.rank.value_or(0));
+    ranks_of[capture.source][capture.origin.part] = capture.rank.value_or(0);
   }
   ProgressBar progress(total_bytes, "Writing");
   const ReadRequest request{.parts = reading_.parts,
-                            .as_range = reading_.as_range,
+                            .choices = reading_.choices,
                             .on_progress = [&](std::uintmax_t bytes) { progress.advance(bytes); }};
   Warnings already_known;
   for (const Source* source : sources) {
-    std::multiset<Rank>& ranks = ranks_of[source];
+    auto& ranks = ranks_of[source];
     const auto take = [&](Profile& profile) -> std::unique_ptr<EventSink> {
-      const auto expected = profile.origin.rank ? ranks.find(*profile.origin.rank) : ranks.begin();
+      const auto expected = ranks.find(profile.origin.part);
       if (expected == ranks.end()) return nullptr;
-      const Rank rank = ranks.extract(expected).value();
+      const Rank rank = ranks.extract(expected).mapped();
+      place(profile, *source);
       const auto write = [&](Profile& kept) {
         return steps_.is_everything() || !kept.steps.empty() ? sink(kept, rank) : nullptr;
       };

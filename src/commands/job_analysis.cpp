@@ -60,7 +60,7 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
     windows.push_back({capture.rank.value_or(0), to_valid_utf8(capture.source->path.string()),
                        capture.origin, std::move(digest.name_table), std::move(digest.by_step)});
   }
-  Job job = assemble_job(std::move(mapped.totals), std::move(windows));
+  Job job = assemble_job(std::move(mapped.totals), std::move(windows), warnings);
   job.run = std::move(run);
   measure_waits(job, mapped.inventory.left_ranks_out, about_waits);
   return job;

@@ -61,7 +61,7 @@ Command summary_command() {
   return {{"summary",
            "Name the slow rank, and show what each step, range and kernel cost",
            {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
-            kSteps, kAsRange, engine::kJobs},
+            kSteps, kAsRange, kStepRange, kCommunication, engine::kJobs},
            "stepwatch summary runs/today --steps 10-20 --format json\n"
            "stepwatch summary runs/today -o report.html"},
           engine::make_analysis<SummaryAnalysis>,

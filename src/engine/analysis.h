@@ -61,6 +61,8 @@ class Analysis {
   virtual std::string encode() const = 0;
   /// False if the bytes are damaged.
   virtual bool merge(std::string_view encoded) = 0;
+  /// Drops all that has been mapped and merged, since the files are to be read again.
+  virtual void forget() = 0;
   /// Uses up the digests of one input. Returns the result after the last input, and null before.
   virtual std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) = 0;
 
@@ -127,6 +129,8 @@ class MapReduce : public Analysis {
     state_.digests.merge(other->digests);
     return true;
   }
+
+  void forget() final { state_ = {}; }
 
   std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) final {
     Mapped mapped{.captures = with_digests(std::move(inventory.captures)),

@@ -84,7 +84,7 @@ void Coordinator::take_listings(std::span<const std::string_view> listings) {
 
 std::vector<Coordinator::PlacedTask> Coordinator::next_tasks(std::size_t count) {
   Task task{request_};
-  attempt([&] { task.wave = runner_->sources().next_wave(); });
+  attempt([&] { task.wave = runner_->next_wave(); });
   std::vector<Wave::File> files = std::exchange(task.wave.files, {});
   sort_rows(files, {}, [](const Wave::File& file) { return file.source.place; });
   double budget = 0;

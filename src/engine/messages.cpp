@@ -10,7 +10,7 @@ namespace stepwatch::engine {
 namespace {
 
 /// The release is part of it, since one that reads a file differently makes other digests.
-constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 3";
+constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 4";
 
 std::string checksum_of(std::string_view body) {
   return wire::encode(static_cast<std::uint32_t>(
@@ -43,8 +43,11 @@ bool is_sound_report(const FileReport& file) {
     return capture.rank.value_or(0) >= 0 && capture.origin.world_size.value_or(0) >= 0 &&
            is_valid_time(capture.origin.time_base);
   };
+  const auto is_own_rank = [](const auto& own) {
+    return own.first >= 0 && own.second.value_or(0) >= 0 && own.second.value_or(0) < INT32_MAX;
+  };
   const FileOutcome& outcome = file.outcome;
-  return outcome.warnings.is_sound() &&
+  return outcome.warnings.is_sound() && std::ranges::all_of(outcome.own_ranks, is_own_rank) &&
          (outcome.unread_ranks.empty() || *outcome.unread_ranks.begin() >= 0) &&
          std::ranges::all_of(outcome.captures, has_rank_and_base);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <iterator>
+#include <optional>
 
 #include "base/parallel.h"
 #include "import/discover.h"
@@ -45,6 +46,12 @@ void Runner::begin(std::vector<Source> found) {
   sources_ = std::make_unique<SourceSet>(std::move(found), input.where(), analysis_->reading());
 }
 
+Wave Runner::next_wave() {
+  Wave wave = sources_->next_wave();
+  if (wave.starts_over) analysis_->forget();
+  return wave;
+}
+
 std::unique_ptr<Result> Runner::take_result() {
   assert(result_ != nullptr);
   result_->set_inputs(std::move(files_));
@@ -58,9 +65,11 @@ std::unique_ptr<Result> run_locally(const Command& command, const Request& reque
   while (const Input* input = runner.next_input()) {
     runner.begin(discover(input->paths, warnings));
     SourceSet& sources = runner.sources();
-    ProgressBar progress(sources.total_bytes());
-    const auto advance = [&](std::uintmax_t bytes) { progress.advance(bytes); };
-    for (Wave wave; !(wave = sources.next_wave()).files.empty();) {
+    std::optional<ProgressBar> progress;
+    for (Wave wave; !(wave = runner.next_wave()).files.empty();) {
+      ProgressBar& bar =
+          progress && !wave.starts_over ? *progress : progress.emplace(sources.total_bytes());
+      const auto advance = [&](std::uintmax_t bytes) { bar.advance(bytes); };
       for (auto& [index, outcome] : map_wave(runner.analysis(), wave, jobs, advance))
         sources.take(index, std::move(outcome));
     }

@@ -21,7 +21,7 @@ std::vector<FileReport> map_wave(Analysis& analysis, const Wave& wave, unsigned 
 ///
 ///   while (const Input* input = runner.next_input()) {
 ///     runner.begin(sources found for the input);
-///     for each wave of runner.sources(): map it, and give the outcomes to runner.sources()
+///     for each runner.next_wave(): map it, and give the outcomes to runner.sources()
 ///   }
 ///   return runner.take_result();
 class Runner {
@@ -32,6 +32,8 @@ class Runner {
   /// Finishes the input before. Null after the last.
   const Input* next_input();
   void begin(std::vector<Source> found);
+  /// No files once all have been read.
+  Wave next_wave();
   SourceSet& sources() { return *sources_; }
   Analysis& analysis() { return *analysis_; }
   std::unique_ptr<Result> take_result();

@@ -24,6 +24,7 @@ class Outliner final : public EventSink {
     }
     for (const OpenRange& range : profile.open_ranges) see(range.start);
     for (const DeviceTask& task : profile.tasks) see(task.device.start);
+    for (const LostLaunch& launch : profile.lost_launches) see(launch.site.time);
   }
 
   void add(Batch& batch) override {

@@ -15,6 +15,7 @@ constexpr std::string_view kStep = "step";
 constexpr std::string_view kRange = "range";
 constexpr std::string_view kMark = "mark";
 constexpr std::string_view kLaunch = "launch";
+constexpr std::string_view kLostLaunch = "lost_launch";
 constexpr std::string_view kCollective = "collective";
 constexpr std::string_view kRecovery = "recovery";
 constexpr std::string_view kMemory = "memory";

@@ -15,9 +15,6 @@
 namespace stepwatch {
 namespace {
 
-/// More than the clocks of one cluster differ, and less than lies between two runs.
-constexpr Nanos kLongestClockSkew = 60'000'000'000;
-
 std::string name_both(const Capture& a, const Capture& b) {
   return fmt::format("{} and {}", a.source->path.string(), b.source->path.string());
 }
@@ -32,27 +29,6 @@ bool known_to_differ(const std::optional<T>& a, const std::optional<T>& b) {
   return a && b && *a != *b;
 }
 
-/// Why two captures cannot be windows of one process; empty if they can.
-std::string_view why_not_windows(const Capture& a, const Capture& b) {
-  const std::string& host_a = a.origin.host;
-  const std::string& host_b = b.origin.host;
-  if (a.steps && b.steps && a.steps->start <= b.steps->end && b.steps->start <= a.steps->end) {
-    return "cover the same steps";
-  }
-  if (a.origin.format != b.origin.format || known_to_differ(a.process, b.process) ||
-      (!host_a.empty() && !host_b.empty() && host_a != host_b)) {
-    return "come from different processes";
-  }
-  if (!a.time || !b.time) return {};
-  if (a.time == b.time || (a.time->start < b.time->end && b.time->start < a.time->end)) {
-    return "cover the same time";
-  }
-  if (a.steps && b.steps && (a.steps < b.steps) != (a.time < b.time)) {
-    return "count their steps against the order of time";
-  }
-  return {};
-}
-
 /// Calls `report` with two captures that have different values, if there are any.
 template <class Value, class Report>
 void find_disagreement(std::span<Capture* const> captures, Value value, Report report) {
@@ -64,9 +40,9 @@ void find_disagreement(std::span<Capture* const> captures, Value value, Report r
   }
 }
 
-/// Warns if one rank's `extent` ends more than `slack` before another rank's begins.
-void warn_if_apart(std::span<Capture* const> captures, std::optional<Interval> Capture::* extent,
-                   Nanos slack, std::string_view how, Warnings& warnings) {
+/// Calls `report(early, late, gap)` if one rank's `extent` ends before another rank's begins.
+void find_gap(std::span<Capture* const> captures, std::optional<Interval> Capture::* extent,
+              auto report) {
   struct RankExtent {
     std::optional<Interval> whole;
     const Capture* capture = nullptr;
@@ -84,16 +60,82 @@ void warn_if_apart(std::span<Capture* const> captures, std::optional<Interval> C
       *std::ranges::min_element(ranks, {}, [&](const auto& one) { return whole(one).end; });
   const auto& late =
       *std::ranges::max_element(ranks, {}, [&](const auto& one) { return whole(one).start; });
-  if (whole(late).start > saturating_add(whole(early).end, slack)) {
-    warnings.add(Problem::kMixedRuns,
-                 fmt::format("{} {}", name_both(*early.second.capture, *late.second.capture), how));
+  if (whole(late).start > whole(early).end) {
+    report(*early.second.capture, *late.second.capture,
+           static_cast<double>(whole(late).start) - static_cast<double>(whole(early).end));
   }
+}
+
+bool are_on_one_host(const Capture& a, const Capture& b) {
+  return !a.origin.host.empty() && a.origin.host == b.origin.host;
+}
+
+/// Without ranks, time is all that says that files are of one job. Ranks that never meet give no
+/// reason to allow for clocks that differ.
+void check_same_time(std::span<Capture* const> captures) {
+  find_gap(captures, &Capture::time, [](const Capture& a, const Capture& b, double gap) {
+    const bool may_be_skew = a.communicates && b.communicates && !are_on_one_host(a, b) &&
+                             gap <= static_cast<double>(kLongestClockSkew);
+    if ((a.is_rank_made_up || b.is_rank_made_up) && a.source != b.source && !may_be_skew)
+      clash(a, b,
+            "were not captured at the same time, and nothing says that they are ranks of one job");
+  });
 }
 
 }  // namespace
 
+std::string_view why_not_windows(const Capture& a, const Capture& b) {
+  const bool share_steps =
+      a.steps && b.steps && a.steps->start <= b.steps->end && b.steps->start <= a.steps->end;
+  const bool share_time =
+      a.time && b.time &&
+      (a.time == b.time || (a.time->start < b.time->end && b.time->start < a.time->end));
+  const bool is_other_process =
+      a.origin.format != b.origin.format || known_to_differ(a.process, b.process) ||
+      (!a.origin.host.empty() && !b.origin.host.empty() && !are_on_one_host(a, b));
+  // A process that is profiled again may count its steps from the start.
+  if (!is_other_process && a.process && b.process && a.time && b.time && !share_time) return {};
+  if (share_steps) return "cover the same steps";
+  if (is_other_process) return "come from different processes";
+  if (share_time) return "cover the same time";
+  if (a.time && b.time && a.steps && b.steps && (a.steps < b.steps) != (a.time < b.time)) {
+    return "count their steps against the order of time";
+  }
+  return {};
+}
+
+void drop_bystanders(std::vector<Capture*>& captures, const std::set<Rank>& unread,
+                     Warnings& warnings) {
+  std::set<Rank> ranks = unread;
+  std::optional<std::int64_t> world_size;
+  bool ranks_have_tasks = false;
+  for (const Capture* capture : captures) {
+    if (!capture->rank) continue;
+    ranks.insert(*capture->rank);
+    world_size = std::max(world_size, capture->origin.world_size);
+    ranks_have_tasks |= capture->has_tasks;
+  }
+  const bool is_full = world_size && std::ssize(ranks) >= world_size;
+  std::erase_if(captures, [&](const Capture* capture) {
+    const bool is_idle = ranks_have_tasks && !capture->has_tasks && !capture->communicates;
+    if (capture->rank || (!is_full && !is_idle)) return false;
+    warnings.add(
+        Problem::kSkippedFile,
+        Error(capture->source->path, is_full ? "it has no rank, and all ranks of the job are there"
+                                             : "it has no rank, and uses no device")
+            .what());
+    return true;
+  });
+}
+
 Capture describe_capture(const Source& source, const Profile& profile) {
-  Capture capture{.source = &source, .origin = profile.origin, .is_empty = profile.empty()};
+  Capture capture{.source = &source,
+                  .origin = profile.origin,
+                  .is_empty = profile.empty(),
+                  .has_tasks = !profile.tasks.empty(),
+                  .communicates = !profile.host_collectives.empty() ||
+                                  std::ranges::count(profile.tasks, TaskKind::kCommunication,
+                                                     &DeviceTask::kind) > 0};
   std::optional<ThreadIndex> thread;
   for (const Step& step : profile.steps) {
     capture.time = hull(capture.time, step.host);
@@ -126,6 +168,7 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
   std::map<std::int64_t, std::vector<Capture*>> by_process;
   Rank next = 0;
   for (Capture* capture : unranked) {
+    capture->is_rank_made_up = true;
     if (capture->process) {
       std::vector<Capture*>& windows = by_process[*capture->process];
       const auto fits = [&](const Capture* other) {
@@ -140,9 +183,12 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
       while (taken.contains(next)) ++next;
       capture->rank = next++;
     }
-    warnings.add(
-        Problem::kRankFromOrder,
-        fmt::format("{} is rank {}", capture->source->path.string(), capture->rank.value_or(0)));
+    warnings.add(Problem::kRankFromOrder,
+                 fmt::format("{}{} is rank {}",
+                             capture->origin.part && capture->process
+                                 ? fmt::format("process {} of ", *capture->process)
+                                 : "",
+                             capture->source->path.string(), capture->rank.value_or(0)));
   }
 }
 
@@ -163,6 +209,7 @@ void check_windows(std::span<Capture* const> captures, Warnings& warnings) {
     }
     windows.push_back(capture);
   }
+  check_same_time(captures);
 }
 
 void check_one_run(std::span<Capture* const> captures, Warnings& warnings) {
@@ -187,9 +234,14 @@ void check_one_run(std::span<Capture* const> captures, Warnings& warnings) {
   find_disagreement(captures, platform, [&](const Capture& a, const Capture& b) {
     warnings.add(Problem::kMixedRuns, name_both(a, b) + " are from different profilers");
   });
-  warn_if_apart(captures, &Capture::time, kLongestClockSkew,
-                "were captured more than a minute apart", warnings);
-  warn_if_apart(captures, &Capture::steps, 0, "have no step in common", warnings);
+  find_gap(captures, &Capture::time, [&](const Capture& a, const Capture& b, double gap) {
+    if (gap > static_cast<double>(kLongestClockSkew))
+      warnings.add(Problem::kMixedRuns,
+                   name_both(a, b) + " were captured more than a minute apart");
+  });
+  find_gap(captures, &Capture::steps, [&](const Capture& a, const Capture& b, double /*gap*/) {
+    warnings.add(Problem::kMixedRuns, name_both(a, b) + " have no step in common");
+  });
 }
 
 }  // namespace stepwatch

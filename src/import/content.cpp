@@ -11,7 +11,7 @@
 #include "format/timeline.h"
 #include "import/recording/importer.h"
 #include "import/registry.h"
-#include "import/stream/byte_stream.h"
+#include "import/stream/text_stream.h"
 #include "sqlite/database.h"
 
 namespace stepwatch {
@@ -32,12 +32,12 @@ bool is_part_of_profile(const FileHead& head) {
 /// The tables of a summary tell it too, since those of the first release have no mark.
 Content content_of_database(const FileHead& head) {
   const bool is_result = (head.has_table("verdict") && head.has_table("step_ranges")) ||
-                         sqlite::Database::open_input(head.path()).is_marked_as_result();
+                         sqlite::Database::open_input(on_disk(head.path())).is_marked_as_result();
   return is_result ? Content::kReport : Content::kUnknown;
 }
 
 Content content_of_text(const Path& path) {
-  const auto stream = open_text(path, [](std::uintmax_t) {});
+  const auto stream = open_text(path);
   std::string text(kTextToSearch, '\0');
   text.resize(stream->read(text));
   if (text.starts_with(fmt::format(R"({{"{}":{{"timeline":)", timeline::kHeaderKey)))

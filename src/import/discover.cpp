@@ -1,9 +1,6 @@
 #include "import/discover.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <set>
 #include <system_error>
@@ -11,13 +8,19 @@
 
 #include "base/error.h"
 #include "base/interruption.h"
-#include "base/wire.h"
+#include "base/text.h"
 #include "import/naming.h"
+#include "import/stream/archive.h"
 
 namespace stepwatch {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool is_named_archive(const Path& path) {
+  const Path name = ascii_lowercase(without_compression_suffix(path.filename().native()));
+  return is_any_of(name.extension().native(), {".zip", ".tar", ".tgz", ".tzst", ".txz", ".tbz2"});
+}
 
 class Walker {
  public:
@@ -28,18 +31,14 @@ class Walker {
     check_interruption();
     const InputPath file(path, base_);
     try {
-      struct stat status = {};
-      if (::stat(file.location().c_str(), &status) != 0) {
-        throw Error(path, std::generic_category().message(errno));
-      }
-      if (!seen_.emplace(status.st_dev, status.st_ino).second) return;
-      if (S_ISDIR(status.st_mode)) return visit_folder(file);
-      if (!S_ISREG(status.st_mode)) throw Error(path, "not a plain file or a folder");
+      const FileStatus status = status_of(file);
+      if (!seen_.insert(status.node).second) return;
+      if (status.is_folder) return visit_folder(file);
       visit_file({.path = path,
-                  .size = static_cast<std::uintmax_t>(status.st_size),
-                  .identity = wire::encode(
-                      std::tuple(status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec)),
+                  .size = status.size,
+                  .identity = status.identity,
                   .is_explicit = is_explicit,
+                  .packing = status.packing,
                   .base = base_});
     } catch (const Error& error) {
       if (is_explicit || would_be_missed(file))
@@ -54,18 +53,14 @@ class Walker {
   bool would_be_missed(const InputPath& file) const {
     std::error_code ignored;
     return !has_vanished(file) &&
-           (find_by_name(file.name) != nullptr || fs::is_directory(file.location(), ignored));
+           (find_by_name(file.name) != nullptr || is_named_archive(file.name) ||
+            fs::is_directory(file.location(), ignored));
   }
 
   static std::vector<Path> list(const InputPath& folder) {
-    std::vector<Path> entries;
-    std::error_code error;
-    for (fs::directory_iterator entry(folder.location(), error), end; entry != end;
-         entry.increment(error)) {
-      const Path name = entry->path().filename();
-      if (!name.native().starts_with('.')) entries.push_back(folder.name / name);
-    }
-    if (error) throw Error(folder.name, error.message());
+    std::vector<Path> entries = list_folder(folder);
+    std::erase_if(entries,
+                  [](const Path& entry) { return entry.filename().native().starts_with('.'); });
     std::ranges::sort(entries, comes_naturally_before);
     return entries;
   }
@@ -88,23 +83,46 @@ class Walker {
   }
 
   const Importer* find_by_name(const Path& path) const {
-    return find_importer(
-        [&](const Importer* one) { return one->claims_name(path.filename().native()); });
+    const std::string name(without_compression_suffix(path.filename().native()));
+    return find_importer([&](const Importer* one) { return one->claims_name(name); });
   }
 
   /// A database that cannot be opened may have been a profile. Whether that matters is known only
   /// once it is to be read, so it goes to an importer all the same.
   const Importer* find_for_unknown(const FileHead& head) const {
-    const Importer* named = find_by_name(head.path());
-    if (!head.is_database() || (named != nullptr && named->traits().is_database)) return named;
+    if (!head.is_database()) return find_by_name(head.path());
     return find_importer(
         [&](const Importer* one) { return head.is_damaged() && one->traits().is_database; });
   }
 
+  const Importer* find_for_file(const FileHead& head) const {
+    // Listing a database's tables means opening it twice, or even unpacking it twice.
+    if (head.is_database()) {
+      const Importer* named = find_by_name(head.path());
+      if (named != nullptr && named->traits().is_database) return named;
+    }
+    const Importer* importer = find_importer([&](const Importer* one) { return one->probe(head); });
+    return importer != nullptr ? importer : find_for_unknown(head);
+  }
+
+  void visit_archive(const Source& archive, const FileHead& head) {
+    if (!is_archive(head.start())) throw Error(archive.path, "not a zip or tar file, or damaged");
+    if (!archive.packing.archive.empty())
+      throw Error(archive.path, "an archive inside an archive; unpack the outer one");
+    visit_folder(archive.file());
+    if (is_cut_archive(archive.file()))
+      warnings_->add(Problem::kCutShort, Error(archive.path, "the archive ends early").what());
+  }
+
   void visit_file(Source source) {
     const FileHead head(source.file());
-    const Importer* importer = find_importer([&](const Importer* one) { return one->probe(head); });
-    if (importer == nullptr) importer = find_for_unknown(head);
+    // PyTorch's checkpoints are zip files too, so here a name counts.
+    const bool may_be_archive =
+        source.is_explicit || is_named_archive(source.path) || find_by_name(source.path) != nullptr;
+    if (may_be_archive && is_archive(head.start())) return visit_archive(source, head);
+    const Importer* importer = find_for_file(head);
+    if (is_named_archive(source.path) && (importer == nullptr || head.start().empty()))
+      return visit_archive(source, head);
     if (importer == nullptr) {
       if (source.is_explicit) skip(source, "not in a format that stepwatch reads");
     } else if (source.path.extension() == ".tmp" && !source.is_explicit) {
@@ -129,6 +147,8 @@ class Walker {
         !around.named_rank && name.starts_with("rank")) {
       around.named_rank = rank_named_in(name);
     }
+    around.replica = replica_named_in(source.path.filename().native());
+    if (!around.replica) around.replica = replica_named_in(folder.filename().native());
   }
 
   void skip(const Source& source, std::string_view cause) {
@@ -138,7 +158,7 @@ class Walker {
   Path base_;
   Importers importers_;
   Warnings* warnings_;
-  std::set<std::pair<dev_t, ino_t>> seen_;  // Ends loops of links, and drops files named twice.
+  std::set<std::string> seen_;  // Ends loops of links, and drops files named twice.
   std::vector<Source> sources_;
 };
 

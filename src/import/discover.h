@@ -10,8 +10,9 @@ namespace stepwatch {
 /// worker2 before worker10.
 bool comes_naturally_before(const Path& a, const Path& b);
 
-/// Lists the sources among and below `paths`, each once, in natural order. Hidden entries are
-/// passed over unless named in `paths`. Relative paths start from `base`, as in InputPath.
+/// Lists the sources among and below `paths`, each once, in natural order. Archives count as
+/// folders. Hidden entries are passed over unless named in `paths`. Relative paths start from
+/// `base`, as in InputPath.
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings, const Path& base = {},
                              Importers importers = all_importers());
 

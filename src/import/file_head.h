@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
+#include "import/stream/compression.h"
 
 namespace stepwatch {
 
@@ -14,22 +15,26 @@ class FileHead {
   /// Throws Error if the file cannot be opened.
   explicit FileHead(const InputPath& file);
 
-  const Path& path() const { return path_; }
-  /// The first few hundred bytes.
-  std::string_view start() const { return start_; }
+  const Path& path() const { return file_.name; }
+  /// The first few hundred bytes, after decompression.
+  std::string_view start() const { return start_.bytes; }
+  bool is_compressed() const { return start_.is_compressed; }
 
   /// Whether it begins as an SQLite database. Many formats do, so their tables tell them apart.
   bool is_database() const;
   bool has_table(std::string_view name) const;
+  bool has_table_like(std::string_view prefix) const;
   /// Whether it is a database whose tables cannot be listed.
-  bool is_damaged() const { return is_damaged_; }
+  bool is_damaged() const { return is_database() && tables() == nullptr; }
 
  private:
-  Path path_;
-  std::string start_;
-  /// In lower case.
-  std::set<std::string> tables_;
-  bool is_damaged_ = false;
+  /// In lower case; null if there are none to be had. A packed database is unpacked for this.
+  const std::set<std::string>* tables() const;
+
+  InputPath file_;
+  FileStart start_;
+  mutable bool has_looked_ = false;
+  mutable std::optional<std::set<std::string>> tables_;
 };
 
 }  // namespace stepwatch

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <new>
 
+#include "import/placement.h"
+
 namespace stepwatch {
 namespace {
 
@@ -18,8 +20,8 @@ class FileReader {
     if (is_superseded_whole()) return {};
     const ReadRequest request{
         .parts = options_->parts,
-        .as_range = options_->as_range,
-        .wants_rank = [&](Rank rank) { return wants(rank_of(rank).value_or(rank)); },
+        .choices = options_->choices,
+        .wants_rank = [&](Rank rank) { return wants(number({.rank = rank}).value_or(rank)); },
         .on_progress = on_progress,
         .on_bad_file = [&](Problem problem,
                            const Error& error) { outcome_.warnings.add(problem, error.what()); }};
@@ -35,7 +37,7 @@ class FileReader {
       throw;
     } catch (const Error& error) {
       // Nothing was lost if the rank was not asked for.
-      const auto rank = rank_of(source_->stated_rank);
+      const auto rank = number({.rank = source_->stated_rank});
       if (!rank || options_->ranks.contains(rank)) give_up(error);
     } catch (const std::bad_alloc&) {
       give_up(Error(source_->path, "out of memory; fewer --jobs need less"));
@@ -51,9 +53,18 @@ class FileReader {
     return !is_supplement() && !folder.empty() && superseding_->capture_folders.contains(folder);
   }
 
-  std::optional<Rank> rank_of(std::optional<Rank> stated) const {
-    const auto named = source_->surroundings.named_rank;
-    return named && (options_->prefers_named_rank || !stated) ? named : stated;
+  /// The name of a file with several profiles says nothing of their ranks.
+  std::optional<Rank> named_rank(const Origin& origin) const {
+    return origin.part ? std::nullopt : source_->surroundings.named_rank;
+  }
+
+  /// The rank in the whole job.
+  std::optional<Rank> number(const Origin& origin) {
+    const auto named = named_rank(origin);
+    const auto own = named && (options_->prefers_named_rank || !origin.rank) ? named : origin.rank;
+    if (!own) return std::nullopt;
+    outcome_.own_ranks.emplace(*own, replica_of(origin, *source_));
+    return saturating_add(*own, first_rank_of(origin, *source_));
   }
 
   bool wants(Rank rank) {
@@ -70,9 +81,11 @@ class FileReader {
   }
 
   std::unique_ptr<EventSink> take(Profile& profile, const CaptureSink& sink) {
+    if (source_->placement.left_out.contains(profile.origin.part.value_or(0))) return nullptr;
+    place(profile, *source_);
     Capture capture = describe_capture(*source_, profile);
     capture.id.second = static_cast<std::uint32_t>(outcome_.captures.size());
-    capture.rank = rank_of(profile.origin.rank);
+    capture.rank = number(profile.origin);
     if (capture.rank && !wants(*capture.rank)) return nullptr;
     if (!capture.rank && (is_supplement() || profile.empty())) {
       about_events_.add(Problem::kSkippedFile, is_supplement()
@@ -81,15 +94,18 @@ class FileReader {
       return nullptr;
     }
     if (const auto stated = profile.origin.rank;
-        stated && source_->surroundings.named_rank.value_or(*stated) != stated) {
+        stated && named_rank(profile.origin).value_or(*stated) != stated) {
       about_events_.add(
           Problem::kRankConflict,
           fmt::format("its metadata says {} and its name {}; it counts as {}", *stated,
                       source_->surroundings.named_rank.value_or(0), capture.rank.value_or(0)));
     }
     for (const NameId name : profile.chosen_names) {
-      const std::vector<std::string> found = options_->as_range.expressions_in(profile.names[name]);
-      outcome_.matched.insert(found.begin(), found.end());
+      const auto& [as_range, step_range, communication] = options_->choices;
+      for (const Patterns* patterns : {&as_range, &step_range, &communication}) {
+        const std::vector<std::string> found = patterns->expressions_in(profile.names[name]);
+        outcome_.matched.insert(found.begin(), found.end());
+      }
     }
     // The base of a trace's times can come last, and then it went with the cut.
     if (about_events_.lost_input()) capture.time.reset();
@@ -99,7 +115,8 @@ class FileReader {
 
   void give_up(const Error& error) {
     outcome_.warnings.add(Problem::kUnreadableFile, error.what());
-    if (const auto rank = rank_of(source_->stated_rank)) outcome_.unread_ranks.insert(*rank);
+    if (const auto rank = number({.rank = source_->stated_rank}))
+      outcome_.unread_ranks.insert(*rank);
   }
 
   const Importer* importer_;

@@ -17,10 +17,12 @@ namespace stepwatch {
 /// What to read of every file.
 struct ReadOptions {
   Parts parts;
-  Patterns as_range;
+  Choices choices;
   Selection ranks;
   /// Where a file's name and its metadata give different ranks.
   bool prefers_named_rank = false;
+  /// Captures that use the same ranks or steps are to be fitted together, as placement.h says.
+  bool places_captures = false;
 };
 
 /// The files that have been read first, and that other main files of their ranks give way to.
@@ -35,7 +37,9 @@ struct FileOutcome {
   std::vector<Capture> captures;
   /// Those that were left unread or could not be read.
   std::set<Rank> unread_ranks;
-  /// The expressions of `as_range` that have matched.
+  /// Each rank as the file counts it, read or not, with its replica if it has one.
+  std::set<std::pair<Rank, std::optional<std::int64_t>>> own_ranks;
+  /// The expressions of `choices` that have matched.
   std::set<std::string> matched;
   bool is_profile = true;
   Warnings warnings;
@@ -43,7 +47,6 @@ struct FileOutcome {
 
 /// As a ProfileSink. The capture's id counts only within the file, and its rank may be unknown.
 using CaptureSink = std::function<std::unique_ptr<EventSink>(Profile&, const Capture&, Warnings&)>;
-using ProgressSink = std::function<void(std::uintmax_t bytes)>;
 
 /// Pushes each profile of a selected rank, or of an unknown one. A file that cannot be read is a
 /// warning of the outcome. `on_progress` hears of the whole of the file's size in the end.

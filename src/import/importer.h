@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/pattern.h"
 #include "base/warnings.h"
+#include "import/choices.h"
 #include "import/file_head.h"
 #include "import/source.h"
 #include "model/sink.h"
@@ -31,12 +31,11 @@ namespace stepwatch {
 
 struct ReadRequest {
   Parts parts;
-  /// Operators with these names count as ranges.
-  Patterns as_range;
+  Choices choices;
   /// Asked as soon as a rank is certain; after a no, its events need not be read.
   std::function<bool(Rank)> wants_rank = [](Rank) { return true; };
   /// Told of each stretch of the file that has been read, in bytes.
-  std::function<void(std::uintmax_t)> on_progress = [](std::uintmax_t) {};
+  ProgressSink on_progress = [](std::uintmax_t) {};
   /// Told of one of a source's files that is lost or damaged, while the reading goes on.
   std::function<void(Problem, const Error&)> on_bad_file = [](Problem, const Error&) {};
 };
@@ -67,7 +66,7 @@ class Importer {
  public:
   struct Traits {
     std::string_view name;
-    /// For the list of what was looked for, such as "an Ascend database".
+    /// For the list of what was looked for, such as "an Ascend database". Empty to leave it out.
     std::string_view description;
     /// Set for a format that is read first, so that a rank's other main files need not be. It is
     /// what warnings call such a file.

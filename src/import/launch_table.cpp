@@ -21,12 +21,13 @@ bool LaunchTable::is_complete() const {
   return std::ranges::none_of(task_ids_, [&](const auto& task) { return lacks(task.second); });
 }
 
-void LaunchTable::offer_innermost(std::int64_t id, const Launch& call) {
+bool LaunchTable::offer_innermost(std::int64_t id, const Launch& call) {
   LaunchIndex* offer = offers_by_id_.find(id);
-  if (offer == nullptr) return;
-  if (*offer != kNoLaunch && offers_[*offer].host.start >= call.host.start) return;
+  if (offer == nullptr) return false;
+  if (*offer != kNoLaunch && offers_[*offer].host.start >= call.host.start) return true;
   if (offers_.empty() || offers_.back() != call) offers_.push_back(call);
   *offer = static_cast<LaunchIndex>(offers_.size() - 1);
+  return true;
 }
 
 void LaunchTable::link() {

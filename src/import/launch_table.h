@@ -25,8 +25,8 @@ class LaunchTable {
   bool is_complete() const;
 
   /// Makes `call` the launch for `id`, unless a call that began later already is. A call that is
-  /// offered for several ids in a row is one launch.
-  void offer_innermost(std::int64_t id, const Launch& call);
+  /// offered for several ids in a row is one launch. Returns whether a task has this id.
+  bool offer_innermost(std::int64_t id, const Launch& call);
 
   void link();
 

@@ -16,18 +16,28 @@ std::string host_before(std::string_view name, int fields) {
   return to_valid_utf8(name);
 }
 
-std::optional<Rank> rank_named_in(std::string_view name) {
-  constexpr std::string_view kWord = "rank";
+namespace {
+
+std::optional<std::int64_t> number_after(std::string_view word, std::string_view name) {
   const std::string lower = ascii_lowercase(name);
-  for (auto at = lower.find(kWord); at != std::string::npos; at = lower.find(kWord, at + 1)) {
+  for (auto at = lower.find(word); at != std::string::npos; at = lower.find(word, at + 1)) {
     const bool inside_word =
-        at > 0 && name[at] == 'r' && lower[at - 1] >= 'a' && lower[at - 1] <= 'z';
+        at > 0 && name[at] == word.front() && lower[at - 1] >= 'a' && lower[at - 1] <= 'z';
     if (inside_word || lower.substr(0, at).ends_with("local_")) continue;
-    std::string_view rest = name.substr(at + kWord.size());
+    std::string_view rest = name.substr(at + word.size());
     if (starts_with_any(rest, {"-", "_", "=", " "})) rest.remove_prefix(1);
     if (auto rank = parse_digits(rest.substr(0, rest.find_first_not_of("0123456789")))) return rank;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Rank> rank_named_in(std::string_view name) { return number_after("rank", name); }
+
+std::optional<std::int64_t> replica_named_in(std::string_view name) {
+  const auto number = number_after("dp", name);
+  return number ? number : number_after("replica", name);
 }
 
 }  // namespace stepwatch

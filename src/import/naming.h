@@ -13,6 +13,9 @@ namespace stepwatch {
 /// The number in `rank-34.json`, `rank0` or `trace_rank_2`.
 std::optional<Rank> rank_named_in(std::string_view name);
 
+/// The number in `TP-0-DP-1`, `dp1_pp0_tp0` or `replica_1`.
+std::optional<std::int64_t> replica_named_in(std::string_view name);
+
 /// The number that is the `n`th `_`-separated field from the end, counting from 1.
 std::optional<std::int64_t> field_from_end(std::string_view name, int n);
 

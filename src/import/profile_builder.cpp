@@ -1,12 +1,18 @@
 #include "import/profile_builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include <cassert>
+#include <functional>
 #include "base/numbers.h"
 #include "base/text.h"
+#include "import/communication.h"
+#include "import/corrections.h"
+#include "import/step_ranges.h"
 #include "model/collective_names.h"
 #include "model/invariants.h"
 #include "model/launch_times.h"
@@ -53,8 +59,8 @@ void complete_batch(Batch& batch, Profile& profile, Parts parts, Warnings& warni
   if (parts.has(Part::kNesting)) add_nesting(batch, profile);
 }
 
-ProfileBuilder::ProfileBuilder(Patterns as_range)
-    : default_domain_(profile_.names.intern("default")), as_range_(std::move(as_range)) {}
+ProfileBuilder::ProfileBuilder(Choices choices)
+    : default_domain_(profile_.names.intern("default")), choices_(std::move(choices)) {}
 
 ThreadIndex ProfileBuilder::add_thread(Thread thread) {
   profile_.threads.push_back(thread);
@@ -84,14 +90,18 @@ void ProfileBuilder::add_annotation(std::string_view name, ThreadIndex thread, I
 }
 
 bool ProfileBuilder::is_chosen(std::string_view name) {
-  if (as_range_.empty()) return false;
+  if (is_server_step(name)) return true;
+  if (choices_.as_range.empty() && choices_.step_range.empty()) return false;
   constexpr std::size_t kMostRemembered = 1 << 16;
   if (matched_names_.size() == kMostRemembered) {
     matched_names_ = {};
     match_results_.clear();
   }
   const std::size_t index = index_of(matched_names_.intern(name));
-  if (index == match_results_.size()) match_results_.push_back(as_range_.found_in(name));
+  if (index == match_results_.size()) {
+    match_results_.push_back(choices_.as_range.found_in(name) ||
+                             choices_.step_range.found_in(name));
+  }
   return match_results_[index];
 }
 
@@ -129,8 +139,26 @@ void ProfileBuilder::add_memory(const MemorySample& sample, std::optional<std::i
   }
 }
 
-void ProfileBuilder::finish() {
-  std::ranges::stable_sort(events_.memory, {}, &MemoryEvent::time);
+void ProfileBuilder::finish(Warnings& warnings) {
+  if (!has_annotations_) {
+    for (const Range& range : operator_ranges_) add_range(range);
+  }
+  choose_steps();
+  describe_host();
+  drop_tasks_at_time_zero(profile_, warnings);
+  cut_overruns(profile_, warnings);
+  find_communication(profile_, choices_.communication);
+  complete();
+}
+
+void ProfileBuilder::finish_export() {
+  if (!choices_.step_range.empty()) choose_steps();
+  describe_host();
+  find_communication(profile_, choices_.communication);
+  complete();
+}
+
+void ProfileBuilder::choose_steps() {
   if (profile_.steps.empty()) {
     profile_.steps = std::move(operator_steps_);
   } else {
@@ -141,24 +169,40 @@ void ProfileBuilder::finish() {
       if (!step.thread) step.thread = threads[step.id];
     }
   }
-  if (!has_annotations_) {
-    for (const Range& range : operator_ranges_) add_range(range);
-  }
-  describe_events();
+  if (!profile_.steps.empty() && choices_.step_range.empty()) return;
+  // The profiler's own steps can be chosen like any range.
+  const auto is_named = [&](const Step& step) {
+    const std::string name = fmt::format("ProfilerStep#{}", step.id);
+    if (!choices_.step_range.found_in(name)) return false;
+    profile_.chosen_names.insert(profile_.names.intern(name));
+    return true;
+  };
+  std::erase_if(profile_.steps, std::not_fn(is_named));
+  if (!profile_.steps.empty()) return;
+  StepRanges ranges(profile_, choices_.step_range);
+  ranges.add(events_.ranges);
+  profile_.steps = ranges.finish();
 }
 
-void ProfileBuilder::describe_events() {
+void ProfileBuilder::describe_host() {
   std::optional<Interval>& extent = profile_.extent;
   for (const Step& step : profile_.steps) extent = hull(extent, step.host);
   for (const Range& range : events_.ranges) extent = hull(extent, range.host);
   for (const Mark& mark : events_.marks) extent = hull(extent, {mark.host, mark.host});
+  for (const auto& [launch, is_graph] : profile_.lost_launches)
+    extent = hull(extent, {launch.time, launch.time});
   profile_.launch_sites.reserve(events_.launches.size());
   for (Launch& launch : events_.launches) {
     extent = hull(extent, launch.host);
     launch.site = static_cast<LaunchIndex>(profile_.launch_sites.size());
     profile_.launch_sites.push_back({launch.host.start, launch.thread});
   }
-  if (!extent) {
+}
+
+void ProfileBuilder::complete() {
+  std::ranges::stable_sort(events_.memory, {}, &MemoryEvent::time);
+  identify_collectives(profile_);
+  if (std::optional<Interval>& extent = profile_.extent; !extent) {
     for (const DeviceTask& task : profile_.tasks) extent = hull(extent, task.device);
   }
   profile_.has_annotations = !events_.ranges.empty() || !events_.marks.empty();

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/pattern.h"
 #include "base/warnings.h"
+#include "import/choices.h"
 #include "model/sink.h"
 
 namespace stepwatch {
@@ -18,7 +18,7 @@ struct OperatorRole {
   std::optional<StepId> step;
   /// One of the ranges that PyTorch adds by itself.
   bool is_builtin_range = false;
-  /// Named by --as-range.
+  /// Named by the user, or a server's step.
   bool is_chosen_range = false;
   bool is_autograd = false;
 
@@ -33,7 +33,7 @@ void complete_batch(Batch& batch, Profile& profile, Parts parts, Warnings& warni
 /// knows PyTorch's naming conventions, which all such formats share.
 class ProfileBuilder {
  public:
-  explicit ProfileBuilder(Patterns as_range);
+  explicit ProfileBuilder(Choices choices);
 
   Profile& profile() { return profile_; }
   Batch& events() { return events_; }
@@ -60,8 +60,11 @@ class ProfileBuilder {
                   std::optional<std::int64_t> reserved);
 
   /// Completes the profile. Steps and built-in ranges found among operators count only where the
-  /// format had no better place for them.
-  void finish();
+  /// format had no better place for them. Impossible times are corrected, and communication is
+  /// found among the tasks.
+  void finish(Warnings& warnings);
+  /// The same for what `export` wrote, which has been through all that.
+  void finish_export();
   /// Then pushes it, with all its events as one batch.
   void push(Parts parts, const ProfileSink& sink, Warnings& warnings);
 
@@ -69,12 +72,14 @@ class ProfileBuilder {
   bool is_chosen(std::string_view name);
   Range make_range(std::string_view name, ThreadIndex thread, Interval host);
   void add_range(const Range& range, const CollectiveId& collective = {});
-  void describe_events();
+  void choose_steps();
+  void describe_host();
+  void complete();
 
   Profile profile_;
   Batch events_;
   NameId default_domain_;
-  Patterns as_range_;
+  Choices choices_;
   StringPool matched_names_;
   std::vector<bool> match_results_;
   bool has_annotations_ = false;

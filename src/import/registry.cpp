@@ -3,8 +3,11 @@
 #include <array>
 
 #include "import/ascend_db/importer.h"
+#include "import/ascend_sums/importer.h"
+#include "import/nsight/importer.h"
 #include "import/recording/importer.h"
 #include "import/trace_json/importer.h"
+#include "import/unread/importer.h"
 
 namespace stepwatch {
 
@@ -12,6 +15,10 @@ Importers all_importers() {
   static const std::array importers = {
       &recording::importer(),
       &ascend_db::importer(),
+      &ascend_sums::importer(),
+      &nsight::importer(),
+      &unread::importer(),
+      // Last, since any JSON or compressed file could be a trace.
       &trace_json::importer(),
   };
   return importers;

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "base/ids.h"
 #include "base/run_label.h"
+#include "import/stream/files.h"
 
 namespace stepwatch {
 
@@ -25,6 +27,18 @@ struct Surroundings {
   /// These order sources that have no rank, before file order does.
   std::string host_id;
   std::int64_t device = 0;
+  /// As in `DP-1` or `replica1`.
+  std::optional<std::int64_t> replica;
+};
+
+/// How a source's profiles fit among the others, which is known only once all have been read.
+struct Placement {
+  /// Set if replicas each count their ranks from 0. They then follow one another.
+  std::int64_t replicas = 0;
+  std::int64_t ranks_per_replica = 0;
+  // By Origin::part, or 0.
+  std::set<std::uint32_t> left_out;
+  std::map<std::uint32_t, StepId> step_shifts;
 };
 
 /// A file that an importer has claimed. It can be sent to another machine, and read there.
@@ -39,6 +53,8 @@ struct Source {
   bool is_explicit = false;
   /// Nothing else was found.
   bool is_alone = false;
+  Packing packing;
+  Placement placement;
 
   /// From a metadata file nearby, or the file's header.
   std::optional<Rank> stated_rank;

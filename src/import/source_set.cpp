@@ -1,21 +1,27 @@
 #include "import/source_set.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
+
+#include "base/sort_rows.h"
+#include "import/placement.h"
 
 namespace stepwatch {
 namespace {
 
 std::string list_formats(Importers importers) {
-  std::string list;
+  std::vector<std::string_view> formats;
   for (const Importer* importer : importers) {
-    if (!list.empty()) list += importer == importers.back() ? ", or " : ", ";
-    list += importer->traits().description;
+    if (!importer->traits().description.empty()) formats.push_back(importer->traits().description);
   }
-  return list;
+  if (formats.size() < 2) return fmt::format("{}", fmt::join(formats, ""));
+  return fmt::format("{}, or {}", fmt::join(formats.begin(), formats.end() - 1, ", "),
+                     formats.back());
 }
 
 }  // namespace
@@ -23,17 +29,34 @@ std::string list_formats(Importers importers) {
 SourceSet::SourceSet(std::vector<Source> sources, std::string where, ReadOptions options,
                      Importers importers)
     : sources_(std::make_shared<std::vector<Source>>(std::move(sources))),
-      outcomes_(sources_->size()),
       where_(std::move(where)),
       options_(std::move(options)),
-      importers_(importers),
-      waves_(2) {
+      importers_(importers) {
+  schedule();
+}
+
+void SourceSet::schedule() {
+  const std::vector<FileOutcome> earlier =
+      std::exchange(outcomes_, std::vector<FileOutcome>(sources_->size()));
+  waves_.resize(2);
   for (std::size_t i = 0; i < sources_->size(); ++i) {
     const Importer::Traits& traits = traits_of(i);
     if (!traits.supplements.empty() && !traits.supplements.has_any_of(options_.parts)) continue;
+    const std::size_t left_out = (*sources_)[i].placement.left_out.size();
+    if (left_out > 0 && left_out == earlier[i].captures.size()) continue;
     (traits.supersedes_as.empty() ? waves_.back() : waves_.front()).push_back(i);
   }
   std::erase_if(waves_, [](const auto& wave) { return wave.empty(); });
+  for (std::vector<std::size_t>& wave : waves_)
+    sort_rows(wave, {}, [&](std::size_t i) { return (*sources_)[i].packing.position; });
+}
+
+bool SourceSet::plan_places() {
+  constexpr std::array kPlans = {plan_replicas, plan_captures};
+  while (options_.places_captures && plans_tried_ < kPlans.size()) {
+    if (kPlans.at(plans_tried_++)(*sources_, outcomes_, notes_)) return true;
+  }
+  return false;
 }
 
 const Importer::Traits& SourceSet::traits_of(std::size_t index) const {
@@ -60,8 +83,10 @@ Superseding SourceSet::find_superseding() const {
 }
 
 Wave SourceSet::next_wave() {
+  const bool starts_over = waves_.empty() && plan_places();
+  if (starts_over) schedule();
   if (waves_.empty()) return {};
-  Wave wave{.superseding = find_superseding()};
+  Wave wave{.superseding = find_superseding(), .starts_over = starts_over};
   for (const std::size_t index : waves_.front()) wave.files.push_back({index, (*sources_)[index]});
   waves_.erase(waves_.begin());
   return wave;
@@ -94,6 +119,8 @@ Inventory SourceSet::finish(Warnings& warnings) {
       std::ranges::move(outcome.captures, std::back_inserter(found.supplements));
     }
   }
+  warnings.merge(notes_);
+  drop_bystanders(mains, unread, warnings);
   number_unranked(mains, unread, warnings);
 
   std::vector<Rank> present(unread.begin(), unread.end());
@@ -125,12 +152,21 @@ void SourceSet::check_ranks(const Inventory& found, const std::vector<Rank>& ran
 }
 
 void SourceSet::check_expressions(Warnings& warnings) const {
-  for (const std::string& expression : options_.as_range.expressions()) {
-    const auto has_match = [&](const FileOutcome& one) { return one.matched.contains(expression); };
-    if (std::ranges::none_of(outcomes_, has_match)) {
-      warnings.add(Problem::kNothingSelected, "operators like " + expression + ", for --as-range");
+  const auto check = [&](const Patterns& patterns, std::string_view things,
+                         std::string_view option) {
+    for (const std::string& expression : patterns.expressions()) {
+      const auto has_match = [&](const FileOutcome& one) {
+        return one.matched.contains(expression);
+      };
+      if (std::ranges::none_of(outcomes_, has_match)) {
+        warnings.add(Problem::kNothingSelected,
+                     fmt::format("{} like {}, for {}", things, expression, option));
+      }
     }
-  }
+  };
+  check(options_.choices.as_range, "operators", "--as-range");
+  check(options_.choices.step_range, "ranges", "--step-range");
+  check(options_.choices.communication, "kernels", "--communication");
 }
 
 }  // namespace stepwatch

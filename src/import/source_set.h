@@ -20,6 +20,8 @@ struct Wave {
 
   std::vector<File> files;
   Superseding superseding;
+  /// What was made of the waves before is void, since sources have been given new places.
+  bool starts_over = false;
 };
 
 /// What was found in a run's sources, once all have been read.
@@ -56,6 +58,8 @@ class SourceSet {
 
  private:
   const Importer::Traits& traits_of(std::size_t index) const;
+  void schedule();
+  bool plan_places();
   Superseding find_superseding() const;
   void check_ranks(const Inventory& found, const std::vector<Rank>& ranks,
                    Warnings& warnings) const;
@@ -68,6 +72,9 @@ class SourceSet {
   Importers importers_;
   /// The indices of the sources that are yet to be read.
   std::vector<std::vector<std::size_t>> waves_;
+  /// How many of the plans of placement.h have been tried, and what they have to say.
+  std::size_t plans_tried_ = 0;
+  Warnings notes_;
 };
 
 }  // namespace stepwatch

@@ -9,13 +9,8 @@ namespace stepwatch {
 
 bool is_collective_range(std::string_view name) {
   constexpr std::size_t kPrefixLength = 5;
-  return starts_with_any(name, {"nccl:", "rccl:", "gloo:", "hccl:", "xccl:"}) &&
+  return starts_with_any(name, {"nccl:", "rccl:", "gloo:", "hccl:", "xccl:", "mccl:", "cncl:"}) &&
          !name.substr(kPrefixLength).starts_with(':');
-}
-
-bool is_collective_kernel(std::string_view name) {
-  return starts_with_any(name, {"nccl", "rccl", "hccl", "mscclKernel"}) ||
-         contains_any(name, {"ncclKernel", "ncclDevKernel", "rccl_main_kernel"});
 }
 
 bool is_point_to_point(std::string_view operation) {

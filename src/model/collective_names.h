@@ -14,8 +14,6 @@ bool is_collective_range(std::string_view name);
 /// Whether the range lasts as long as its collective. The others only queue a kernel.
 inline bool is_blocking_range(std::string_view name) { return name.starts_with("gloo:"); }
 
-bool is_collective_kernel(std::string_view name);
-
 /// Whether an operation, such as `nccl:send 0->1` or `hcom_receive__7_0_1`, has one partner and
 /// not a whole group. NCCL's SendRecv kernel alone does not tell: it also runs all-to-all.
 bool is_point_to_point(std::string_view operation);

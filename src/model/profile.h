@@ -105,6 +105,13 @@ struct LaunchSite {
   ThreadIndex thread = 0;
 };
 
+/// A launch that must have put a task on a device, which the profiler did not keep.
+struct LostLaunch {
+  LaunchSite site;
+  /// It stands for any number of tasks.
+  bool is_graph = false;
+};
+
 enum class TaskKind : std::uint8_t { kCompute, kCommunication, kCopy };
 
 constexpr std::int32_t kNoStream = -1;
@@ -114,12 +121,31 @@ constexpr std::int32_t stream_numbered(std::optional<std::int64_t> number) {
                                             : kNoStream;
 }
 
+constexpr std::int16_t kNoDevice = -1;
+
+constexpr std::int16_t device_numbered(std::optional<std::int64_t> number) {
+  return number >= 0 && number <= INT16_MAX ? static_cast<std::int16_t>(number.value_or(0))
+                                            : kNoDevice;
+}
+
 struct DeviceTask {
   Interval device;
   NameId name{};
   LaunchIndex launch = kNoLaunch;
   TaskKind kind = TaskKind::kCompute;
+  /// Communication that only serves a collective, such as a kernel that packs its buffer.
+  bool is_auxiliary = false;
+  std::int16_t device_id = kNoDevice;
   std::int32_t stream = kNoStream;
+};
+
+/// What a rank's own file shows of a collective's other members, whose files may be absent.
+struct StatedWait {
+  /// How long it waited for the last of them, and for which.
+  std::optional<Nanos> length;
+  std::optional<std::int32_t> peer;
+  /// A ring shows only its neighbours, so there may be more.
+  std::int32_t least_members = 0;
 };
 
 /// What a file says about a collective, beyond its name.
@@ -130,6 +156,7 @@ struct CollectiveId {
   std::optional<std::int64_t> group_size;
   /// Counts the collectives of the group.
   std::optional<std::int64_t> sequence;
+  StatedWait wait;
 };
 
 /// A communication library's range on the host.
@@ -206,6 +233,12 @@ struct Origin {
   Nanos time_base = 0;
   /// Set by profilers that serve one kind of device. A job's files should agree on it.
   std::string platform;
+  /// Set in a file of several profiles, and counts them.
+  std::optional<std::uint32_t> part;
+  /// A server's replicas may each count their ranks from 0.
+  std::optional<std::int64_t> replica;
+  /// The rank's place in a pipeline.
+  std::optional<std::int64_t> stage;
 };
 
 /// One capture of one rank, but for its batches. Its lists are in no particular order.
@@ -224,11 +257,14 @@ struct Profile {
   /// Tells the process where no step does.
   std::optional<ThreadIndex> first_thread;
   std::vector<Step> steps;
-  /// The operators and launches that count as ranges on request.
+  /// The steps are known only by `stated_breakdowns`, and their times only span their collectives.
+  bool has_only_sums = false;
+  /// The names that an expression of the user's has chosen, as ranges, steps or communication.
   std::set<NameId> chosen_names;
   std::vector<OpenRange> open_ranges;
   std::vector<LaunchSite> launch_sites;
   std::vector<DeviceTask> tasks;
+  std::vector<LostLaunch> lost_launches;
   /// These are among the ranges too. One that was timed on a stream has that length.
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
@@ -257,6 +293,8 @@ enum class Part : std::uint8_t {
   /// Where each process is now. Asked for, it is all that comes, without a pass over the events.
   kProcessStatus,
   kStatedBreakdowns,
+  /// A profile that `has_only_sums` will do where there is no other.
+  kSums,
   // The members of Operators.
   kComputeOperators,
   kCommunicationOperators,

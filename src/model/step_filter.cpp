@@ -13,6 +13,7 @@ class FilteringSink final : public EventSink {
                   [&](const Recovery& one) { return !steps.contains(one.step); });
     keep_selected(profile.open_ranges);
     keep_selected(profile.host_collectives);
+    keep_selected(profile.lost_launches);
     keep_tasks(profile);
   }
 
@@ -33,6 +34,7 @@ class FilteringSink final : public EventSink {
  private:
   static Nanos start_of(const Mark& mark) { return mark.host; }
   static Nanos start_of(const OpenRange& range) { return range.start; }
+  static Nanos start_of(const LostLaunch& launch) { return launch.site.time; }
   static Nanos start_of(const auto& event) { return event.host.start; }
 
   template <class Event>
@@ -47,15 +49,10 @@ class FilteringSink final : public EventSink {
                                    : kNoLaunch);
       if (is_kept) profile.launch_sites.push_back(site);
     }
-    const auto tasks = std::exchange(profile.tasks, {});
-    const auto collectives = std::exchange(profile.task_collectives, {});
-    for (std::size_t i = 0; i < tasks.size(); ++i) {
-      if (tasks[i].launch == kNoLaunch || new_sites_[tasks[i].launch] == kNoLaunch) continue;
-      if (const auto known = collectives.find(i); known != collectives.end()) {
-        profile.task_collectives[profile.tasks.size()] = known->second;
-      }
-      profile.tasks.emplace_back(tasks[i]).launch = new_sites_[tasks[i].launch];
-    }
+    keep_tasks_if(profile, [&](const DeviceTask& task) {
+      return task.launch != kNoLaunch && new_sites_[task.launch] != kNoLaunch;
+    });
+    for (DeviceTask& task : profile.tasks) task.launch = new_sites_[task.launch];
   }
 
   StepFilter filter_;
@@ -71,6 +68,18 @@ std::vector<Interval> StepFilter::selected_times() const {
     if (selection_.contains(step.id)) times.push_back(step.host);
   }
   return times;
+}
+
+void keep_tasks_if(Profile& profile, const std::function<bool(const DeviceTask&)>& is_kept) {
+  const auto tasks = std::exchange(profile.tasks, {});
+  const auto collectives = std::exchange(profile.task_collectives, {});
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    if (!is_kept(tasks[i])) continue;
+    if (const auto known = collectives.find(i); known != collectives.end()) {
+      profile.task_collectives[profile.tasks.size()] = known->second;
+    }
+    profile.tasks.push_back(tasks[i]);
+  }
 }
 
 std::unique_ptr<EventSink> keep_steps(Profile& profile, const Selection& steps,

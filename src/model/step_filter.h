@@ -31,6 +31,9 @@ class StepFilter {
   Selection selection_;
 };
 
+/// Removes the other tasks, with what is known of them. `is_kept` sees each once, in order.
+void keep_tasks_if(Profile& profile, const std::function<bool(const DeviceTask&)>& is_kept);
+
 /// Shows `sink` only what belongs to the selected steps, in batches without nesting. Memory events
 /// stay, since a level depends on all that came before.
 std::unique_ptr<EventSink> keep_steps(Profile& profile, const Selection& steps,

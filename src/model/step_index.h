@@ -35,4 +35,11 @@ class StepIndex {
   std::vector<Nanos> latest_end_;  // Of steps_[0..i].
 };
 
+/// The step that launched a task; empty outside every step, or if its launch is unknown.
+inline std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
+                                     const StepIndex& steps) {
+  if (task.launch == kNoLaunch) return std::nullopt;
+  return steps.id_at(profile.launch_sites[task.launch].time);
+}
+
 }  // namespace stepwatch

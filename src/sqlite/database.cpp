@@ -98,7 +98,7 @@ Database Database::open_input(const InputPath& file) {
   if (companion_start(path, "-journal").find_first_not_of('\0') != std::string::npos) {
     throw Error(file.name, "a write to it was left unfinished (it has a -journal file)");
   }
-  return {path, file.name,
+  return {path, file,
           companion_start(path, "-wal").empty() ? Access::kImmutable : Access::kWithLog};
 }
 
@@ -106,8 +106,8 @@ Database Database::open_output(const Path& path, const Path& name) {
   return {path, name, Access::kWrite};
 }
 
-Database::Database(const Path& path, Path name, Access access)
-    : name_(std::move(name)), connection_(nullptr, sqlite3_close) {
+Database::Database(const Path& path, const InputPath& file, Access access)
+    : name_(file.name), copy_(file.copy), connection_(nullptr, sqlite3_close) {
   // Memory statistics take a global lock in every allocation, which serialises the readers.
   [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
 

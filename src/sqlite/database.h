@@ -76,11 +76,13 @@ class Database {
   friend class Statement;
   enum class Access : std::uint8_t { kImmutable, kWithLog, kWrite };
 
-  Database(const Path& path, Path name, Access access);
+  Database(const Path& path, const InputPath& file, Access access);
   void check(int status) const;
   void check_length(const Path& path) const;
 
   Path name_;
+  /// Keeps an unpacked file there.
+  std::shared_ptr<const Path> copy_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 

@@ -83,6 +83,7 @@ void run_some_command(const Path& input, std::uint8_t choice) {
   Words options = {{"path", {input}}, {"base", {input}}, {"new", {input}}, {"fail_above", {"5%"}}};
   if ((choice & 8) != 0) options["steps"] = {"1-2"};
   if ((choice & 16) != 0) options["as_range"] = {"^a"};
+  if ((choice & 32) != 0) options["step_range"] = options["communication"] = {"^a"};
   switch (choice & 7) {
     case 0: return render("summary", options, "html");
     case 1: return render("summary", options, "json");

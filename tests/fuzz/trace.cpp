@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "commands.h"
 #include "fuzz.h"
+#include "import/stream/text_stream.h"
 #include "import/trace_json/trace_stream.h"
 
 namespace stepwatch {
@@ -21,9 +22,8 @@ class Transcript final : public TraceVisitor {
       text.append(field.text) += '\n';
     }
   }
-  bool on_metadata(std::string_view key, std::string_view json) override {
+  void on_metadata(std::string_view key, std::string_view json) override {
     text.append(key).append(json);
-    return true;
   }
 
   std::string text;
@@ -33,8 +33,7 @@ auto read_in_chunks(const Path& path, std::size_t chunk_bytes) {
   Transcript transcript;
   Warnings warnings;
   try {
-    const StreamResult result =
-        stream_trace(*open_text(path, [](std::uintmax_t) {}), chunk_bytes, transcript, warnings);
+    const StreamResult result = stream_trace(*open_text(path), chunk_bytes, transcript, warnings);
     return std::tuple(transcript.text, result.ending, warnings.lost_input());
   } catch (const Error& refusal) {
     return std::tuple(std::string(refusal.what()), StreamResult::Ending::kBroken, true);

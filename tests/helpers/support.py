@@ -59,6 +59,10 @@ def sums(rows, field):
     return {row["name"]: row[field] and row[field]["sum"] for row in rows}
 
 
+def column(rows, field):
+    return [row[field] for row in rows]
+
+
 def warnings_of(report):
     return {warning["code"]: warning for warning in report["warnings"]}
 
@@ -76,12 +80,12 @@ def step(number, start, duration, **where):
     return annotation(f"ProfilerStep#{number}", start, duration, **where)
 
 
-def kernel(name, launched, start, duration, thread=1, category="kernel", **args):
-    """A launch call and its device task."""
+def kernel(name, launched, start, duration, thread=1, category="kernel", on=(0, 7), **args):
+    """A launch call and its device task. `on` is the device and the stream."""
     correlation = thread * 10**9 + launched
     return [
         span("cuda_runtime", "cudaLaunchKernel", launched, 1, thread, correlation=correlation),
-        span(category, name, start, duration, 7, 0, correlation=correlation, **args),
+        span(category, name, start, duration, on[1], on[0], correlation=correlation, **args),
     ]
 
 

@@ -16,20 +16,6 @@ namespace {
 using Ending = StreamResult::Ending;
 using Names = std::vector<std::string>;
 
-class StringStream final : public ByteStream {
- public:
-  explicit StringStream(std::string_view text) : text_(text) {}
-  std::size_t read(std::span<char> buffer) override {
-    const std::size_t length = text_.copy(buffer.data(), buffer.size());
-    text_.remove_prefix(length);
-    return length;
-  }
-  bool was_cut() const override { return false; }
-
- private:
-  std::string_view text_;
-};
-
 struct Outcome {
   Names names;  // Of the events with a usable time.
   Names metadata;
@@ -47,15 +33,14 @@ class Recorder final : public TraceVisitor {
   void on_event(const TraceEvent& event) override {
     if (event.interval()) outcome.names.emplace_back(event.name.text);
   }
-  bool on_metadata(std::string_view key, std::string_view /*json*/) override {
+  void on_metadata(std::string_view key, std::string_view /*json*/) override {
     outcome.metadata.emplace_back(key);
-    return true;
   }
   Outcome outcome;
 };
 
 Outcome read(std::string_view text, std::size_t chunk_bytes = 4096) {
-  StringStream stream(text);
+  StringStream stream{std::string(text)};
   Recorder recorder;
   Warnings warnings;
   recorder.outcome.ending = stream_trace(stream, chunk_bytes, recorder, warnings).ending;

@@ -154,7 +154,8 @@ std::vector<MemoryLine> chart_memory(const Report& report) {
 Charts make_charts(const Report& report, std::size_t runs_on_page) {
   std::map<StepId, RankTimes> by_step;
   for (const RankReport& rank : report.ranks) {
-    for (const StepRow& row : rank.steps) by_step[row.step].emplace_back(row.times.host, rank.rank);
+    for (const StepRow& row : rank.steps)
+      by_step[row.step].emplace_back(row.times.length, rank.rank);
   }
   std::vector<StepId> steps;
   for (const auto& [step, times] : by_step) steps.push_back(step);

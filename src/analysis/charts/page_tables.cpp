@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "output/html.h"
 #include "output/text/terminal.h"
+#include "table/common_columns.h"
 #include "table/make_table.h"
 
 namespace stepwatch {
@@ -173,7 +174,6 @@ Table step_times_table(const Charts& charts) {
 std::optional<Table> adapt(Table table, bool with_lists) {
   const std::string name = table.name;
   if (name == "verdict") return only(std::move(table), {"status", "skipped_steps"});
-  if (name == "totals") return table;
   if (name == "stragglers")
     return for_page(only(std::move(table), {"rank", "range", "in_range_domain", "in_range_side"}));
   if (name == "recoveries") return for_page(std::move(table), SIZE_MAX);
@@ -191,7 +191,9 @@ std::vector<Table> run_tables(const Report& report, const Charts& charts, bool w
   tables.insert(
       tables.end(),
       {about_table(report, charts), statements_table(put_in_words(report.verdict, kMostStatements)),
-       listed_ranges_table(report, charts), memory_table(charts), step_times_table(charts)});
+       listed_ranges_table(report, charts), memory_table(charts), step_times_table(charts),
+       make_table("means", "A rank's mean step or, without steps, all of it.", report.ranks,
+                  rank_column(&RankReport::rank), columns_of(&RankReport::mean))});
   for (Table& table : summary_tables(report)) {
     if (auto adapted = adapt(std::move(table), with_lists)) tables.push_back(std::move(*adapted));
   }

@@ -66,7 +66,8 @@ bool StepSlice::load_rank(std::uint32_t index, std::optional<StepId> step) {
   const RankReport& rank = report_->ranks[index];
   Breakdown times = rank.total;
   std::optional<Nanos> work =
-      std::max<Nanos>(0, times.host - times.wait.value_or(times.communication));
+      std::max<Nanos>(0, times.length - times.wait.value_or(times.communication.value_or(0)));
+  if (!times.communication) work.reset();
   if (step) {
     const auto found = std::ranges::lower_bound(rank.steps, *step, {}, &StepRow::step);
     if (found == rank.steps.end() || found->step != step) return false;

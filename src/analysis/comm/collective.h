@@ -7,8 +7,7 @@
 #include <string>
 #include <tuple>
 
-#include "base/ids.h"
-#include "base/time.h"
+#include "model/profile.h"
 
 namespace stepwatch {
 
@@ -32,6 +31,7 @@ struct Collective {
   std::uint32_t kind = 0;
   /// An index into the profile's tasks or, if it has no communication task, its host collectives.
   std::uint32_t origin = 0;
+  StatedWait stated;
 
   /// Collectives with one key match by their order: a single one if they have a sequence number,
   /// else all of one kind in one step.

@@ -9,54 +9,18 @@
 namespace stepwatch {
 namespace {
 
-/// Finds the library's range around a launch, which tells the operation where a kernel's name
-/// does not.
-class EnclosingRanges {
- public:
-  explicit EnclosingRanges(const Profile& profile) {
-    for (const HostCollective& range : profile.host_collectives) ranges_.push_back(&range);
-    std::ranges::stable_sort(ranges_, {}, position);
-  }
-
-  const HostCollective* around(const LaunchSite& launch) const {
-    const auto after =
-        std::ranges::upper_bound(ranges_, std::pair(launch.thread, launch.time), {}, position);
-    if (after == ranges_.begin()) return nullptr;
-    const HostCollective* range = *(after - 1);
-    return range->thread == launch.thread && launch.time <= range->host.end ? range : nullptr;
-  }
-
- private:
-  static std::pair<ThreadIndex, Nanos> position(const HostCollective* range) {
-    return {range->thread, range->host.start};
-  }
-
-  std::vector<const HostCollective*> ranges_;
-};
-
 class Lister {
  public:
   Lister(const Profile& profile, const StepIndex& steps, std::vector<CollectiveKind>& kinds)
       : profile_(&profile), steps_(&steps), kinds_(&kinds) {}
 
   void add_tasks() {
-    const EnclosingRanges ranges(*profile_);
     for (std::size_t i = 0; i < profile_->tasks.size(); ++i) {
       const DeviceTask& task = profile_->tasks[i];
-      if (task.kind != TaskKind::kCommunication) continue;
+      if (task.kind != TaskKind::kCommunication || task.is_auxiliary) continue;
       const auto known = profile_->task_collectives.find(i);
-      CollectiveId id = known != profile_->task_collectives.end() ? known->second : CollectiveId{};
-      const LaunchSite* launch =
-          task.launch != kNoLaunch ? &profile_->launch_sites[task.launch] : nullptr;
-      const HostCollective* range = launch != nullptr ? ranges.around(*launch) : nullptr;
-      // Ascend's names number the collectives, which is the best that can be matched on.
-      if (range != nullptr && !id.operation && !is_hcom(profile_->names[task.name])) {
-        id.operation = range->name;
-      }
-      if (range != nullptr && !id.group)
-        id = {id.operation, range->id.group, range->id.group_size, range->id.sequence};
-      add(task.device, launch != nullptr ? steps_->id_at(launch->time) : std::nullopt, task.name,
-          id, i);
+      add(task.device, step_of(task, *profile_, *steps_), task.name,
+          known != profile_->task_collectives.end() ? known->second : CollectiveId{}, i);
     }
   }
 
@@ -88,7 +52,8 @@ class Lister {
            id.group_size, is_batch || is_point_to_point(names[operation]),
            are_on_host_ && is_collective_range(names[name]) && !is_blocking_range(names[name])});
     }
-    found_.push_back({time, step, id.sequence, entry->second, static_cast<std::uint32_t>(origin)});
+    found_.push_back(
+        {time, step, id.sequence, entry->second, static_cast<std::uint32_t>(origin), id.wait});
   }
 
   const Profile* profile_;

@@ -22,11 +22,27 @@ constexpr double kNameConfidence = 0.99;
 template <class Name>
 using SamplesByName = std::map<Name, std::vector<double>>;
 
+/// A step that lacks kernels would pass for a quick one. Where all do, there is nothing better.
+void set_aside_incomplete(const Job& job, StepChoice& choice) {
+  const auto is_whole = [&](StepId step) {
+    return std::ranges::none_of(job.ranks, [&](const JobRank& rank) {
+      const StepFigures* figures = rank.find_step(step);
+      return figures != nullptr && figures->is_incomplete();
+    });
+  };
+  const auto incomplete = std::ranges::stable_partition(choice.regular, is_whole);
+  if (incomplete.size() == choice.regular.size()) return;
+  choice.stubs.insert(choice.stubs.end(), incomplete.begin(), incomplete.end());
+  choice.regular.erase(incomplete.begin(), incomplete.end());
+  std::ranges::sort(choice.stubs);
+}
+
 /// A run's times in each of its regular steps, as the mean over the ranks that have the step.
 class RunSamples {
  public:
   explicit RunSamples(const Job& job) {
     StepChoice choice = choose_steps(job, 1);
+    set_aside_incomplete(job, choice);
     skipped_steps = choice.skipped();
     steps = std::move(choice.regular);
     for (const StepId id : steps) places_.emplace(id, places_.size());

@@ -203,11 +203,19 @@ std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_step
   Peers ranks;
   for (const JobRank& rank : job.ranks) {
     const auto has = [&](StepId step) { return rank.find_step(step) != nullptr; };
-    if (std::cmp_greater_equal(std::ranges::count_if(verdict.judged_steps, has), least_steps)) {
+    const auto has_whole = [&](StepId step) {
+      return has(step) && !rank.find_step(step)->is_incomplete();
+    };
+    const auto is_enough = [&](auto counts) {
+      return std::cmp_greater_equal(std::ranges::count_if(verdict.judged_steps, counts),
+                                    least_steps);
+    };
+    if (is_enough(has_whole)) {
       ranks.push_back(&rank);
-    } else {
-      verdict.without_peers.push_back(rank.rank);
+      continue;
     }
+    verdict.without_peers.push_back(rank.rank);
+    if (is_enough(has)) verdict.incomplete_ranks.push_back(rank.rank);
   }
   std::vector<Peers> groups;
   for (Peers& group : find_peers(ranks, job.name_table, verdict.judged_steps)) {
@@ -223,9 +231,7 @@ std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_step
   return groups;
 }
 
-}  // namespace
-
-Verdict judge(const Job& job) {
+Verdict compare_peers(const Job& job) {
   if (job.ranks.size() < 2) return {.status = Status::kOneRank};
   const StepChoice steps = choose_steps(job, 2);
   if (steps.regular.empty()) return {.status = Status::kNoSteps};
@@ -240,6 +246,11 @@ Verdict judge(const Job& job) {
   const std::set<StepId> recovered = recovered_steps(job);
   for (Peers& peers : choose_whom_to_compare(job, has_enough_steps ? least_steps : 1, verdict)) {
     const PeerGroup group(job, std::move(peers), steps.regular);
+    if (group.is_host_only()) {
+      for (std::size_t peer = 0; peer < group.size(); ++peer)
+        verdict.host_only_ranks.push_back(group.peer(peer).rank);
+      continue;
+    }
     verdict.sees_waiting &= group.sees_waiting();
     if (has_enough_steps) {
       judge_group(group, job.ranks.size(), recovered, verdict);
@@ -254,6 +265,21 @@ Verdict judge(const Job& job) {
   std::ranges::sort(verdict.fast_ranks);
   mark_slow_hosts(job, verdict.stragglers);
   verdict.status = has_enough_steps ? status_of(verdict) : Status::kFewSteps;
+  return verdict;
+}
+
+}  // namespace
+
+Verdict judge(const Job& job) {
+  Verdict verdict = compare_peers(job);
+  for (const AbsentRank& absent : job.absent_ranks) verdict.awaited_ranks.push_back(absent.rank);
+  std::ranges::sort(verdict.awaited_ranks);
+  if (!job.absent_ranks.empty()) verdict.most_awaited = job.absent_ranks.front();
+  const bool is_blind = !verdict.host_only_ranks.empty() || !verdict.incomplete_ranks.empty();
+  if ((verdict.status >= Status::kBalanced && is_blind) ||
+      (verdict.status == Status::kBalanced && verdict.most_awaited)) {
+    verdict.status = Status::kUnknown;
+  }
   return verdict;
 }
 

@@ -39,7 +39,8 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
       length += static_cast<double>(figures(spot)->length());
       longest[spot.step] =
           std::max(longest[spot.step], static_cast<double>(figures(spot)->length()));
-      communication += static_cast<double>(figures(spot)->times.communication);
+      communication += static_cast<double>(figures(spot)->times.communication.value_or(0));
+      is_host_only_ |= figures(spot)->is_host_only();
     }
   }
   sees_waiting_ = communication > kVisibleCommunication * length;
@@ -52,6 +53,7 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
     sees_waiting_ = in_ranges > kVisibleCommunication * length;
     if (!sees_waiting_) waiting_ranges_.clear();
   }
+  is_host_only_ &= waiting_ranges_.empty();
   std::erase(longest, 0.0);
   for (const double one : longest) step_length_ += one / static_cast<double>(longest.size());
   work_ = measure_work();
@@ -79,7 +81,9 @@ PeerTimes PeerGroup::tabulate(Time time) const {
   PeerTimes times(size(), std::vector(steps_.size(), kUnknown));
   for (std::size_t peer = 0; peer < size(); ++peer) {
     check_interruption();
-    for (const RankStep spot : spots_of(peer)) times[peer][spot.step] = time(spot);
+    for (const RankStep spot : spots_of(peer)) {
+      if (!figures(spot)->is_incomplete()) times[peer][spot.step] = time(spot);
+    }
   }
   return times;
 }
@@ -101,11 +105,11 @@ PeerTimes PeerGroup::measure_work() const {
     const std::vector<std::int64_t>& all = counts[spot.step];
     const std::int64_t expected =
         step.collectives == 0 ? all[all.size() / 2] : all[(all.size() - 1) / 2];
-    if (step.collectives < expected) return kUnknown;
+    if (step.collectives < expected || (is_host_only_ && step.is_host_only())) return kUnknown;
     // Where a wait is unknown, all of communication stands in for it, on every peer. They differ
     // by the transfer, which peers have in common.
     const Nanos waited =
-        knows_wait[spot.step] ? step.blocked.value_or(0) : step.times.communication;
+        knows_wait[spot.step] ? step.blocked.value_or(0) : step.times.communication.value_or(0);
     return static_cast<double>(step.length() - waited) - time_in_waiting_ranges(spot);
   });
 }

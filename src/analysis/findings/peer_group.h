@@ -47,6 +47,9 @@ class PeerGroup {
   /// Whether enough communication was recorded for `work` to leave the waiting out.
   bool sees_waiting() const { return sees_waiting_; }
 
+  /// Whether the peers wait for each other on their devices, and only their hosts were captured.
+  bool is_host_only() const { return is_host_only_; }
+
   /// Each step's length less the time spent waiting for others.
   const PeerTimes& work() const { return work_; }
   PeerTimes times_in(std::uint32_t range, Measure measure) const;
@@ -66,6 +69,7 @@ class PeerGroup {
   std::span<const StepId> steps_;
   double step_length_ = 0;
   bool sees_waiting_ = false;
+  bool is_host_only_ = false;
   /// Where no collectives were recorded, the user's own ranges around them.
   std::vector<std::uint32_t> waiting_ranges_;
   PeerTimes work_;

@@ -17,7 +17,7 @@ constexpr double kRoutineShare = 0.8;
 /// A rank whose routine is unique joins a group whose routine is this similar.
 constexpr double kSimilar = 0.8;
 
-/// Ranks that are connected through the groups that carry their data.
+/// Ranks of one stage that are connected through the groups that carry their data.
 std::vector<Peers> split_by_traffic(const Peers& ranks) {
   std::map<std::string_view, std::vector<std::size_t>> members;
   std::vector<std::size_t> silent;
@@ -50,8 +50,9 @@ std::vector<Peers> split_by_traffic(const Peers& ranks) {
     for (const std::size_t i : indices) leader[root(i)] = root(indices.front());
   }
   for (const std::size_t i : silent) leader[i] = silent.front();
-  std::map<std::size_t, Peers> components;
-  for (std::size_t i = 0; i < ranks.size(); ++i) components[root(i)].push_back(ranks[i]);
+  std::map<std::pair<std::size_t, std::optional<std::int64_t>>, Peers> components;
+  for (std::size_t i = 0; i < ranks.size(); ++i)
+    components[{root(i), ranks[i]->origin.stage}].push_back(ranks[i]);
   std::vector<Peers> groups;
   for (auto& [first, component] : components) groups.push_back(std::move(component));
   return groups;
@@ -61,13 +62,18 @@ std::vector<Peers> split_by_traffic(const Peers& ranks) {
 using Routine = std::map<std::uint32_t, std::int64_t>;
 constexpr std::uint32_t kTasks = UINT32_MAX;
 
+/// A profile of sums lists no kernels, and only its collectives tell what the rank does.
+std::int64_t count_tasks(const StepFigures& step) {
+  return step.times.host ? step.compute_tasks : step.collectives;
+}
+
 /// Whatever has no usual count on this rank is added to `irregular`.
 Routine find_routine(const JobRank& rank, std::span<const StepId> steps,
                      std::set<std::uint32_t>& irregular) {
   std::map<std::uint32_t, std::vector<std::int64_t>> counts;
   for (const StepId step : steps) {
     if (const StepFigures* figures = rank.find_step(step))
-      counts[kTasks].push_back(figures->compute_tasks);
+      counts[kTasks].push_back(count_tasks(*figures));
   }
   for (const RangeCell& cell : rank.by_step.cells) {
     const auto step = cell.row.step;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/comm/absent_rank.h"
 #include "analysis/ranges/names.h"
 #include "base/ids.h"
 #include "base/time.h"
@@ -70,6 +71,8 @@ struct Verdict {
     kMovingStall,
     kIsolatedStall,
     kBalanced,
+    /// Nothing was found, but the input could not have shown it.
+    kUnknown,
     kOneRank,
     kNoSteps,
     kNoPeers,
@@ -87,6 +90,13 @@ struct Verdict {
   std::vector<Rank> without_peers;
   /// Whether communication was recorded, without which waiting looks like work.
   bool sees_waiting = true;
+  /// Those whose collectives ran on a device that was not captured.
+  std::vector<Rank> host_only_ranks;
+  /// Those for which the profiler lost the kernels of too many steps.
+  std::vector<Rank> incomplete_ranks;
+  /// Those that are not in the input, and the one of them that others wait for most.
+  std::vector<Rank> awaited_ranks;
+  std::optional<AbsentRank> most_awaited;
 
   /// Worst first.
   std::vector<Straggler> stragglers;

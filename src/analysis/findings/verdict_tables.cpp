@@ -14,6 +14,7 @@ std::string_view status_name(const Verdict& verdict) {
     case kMovingStall: return "moving_stall";
     case kIsolatedStall: return "isolated_stall";
     case kBalanced: return "balanced";
+    case kUnknown: return "unknown";
     default: return "too_little_data";
   }
 }
@@ -27,7 +28,7 @@ Table verdict_table(const Verdict& verdict) {
   return one_row_table(
       "verdict", "The [verdict](verdict.md) on the job.", verdict,
       column("status", status_name,
-             "`straggler`, `uneven`, `moving_stall`, `isolated_stall`, `balanced` or "
+             "`straggler`, `uneven`, `moving_stall`, `isolated_stall`, `balanced`, `unknown` or "
              "`too_little_data`."),
       column("message", headline_of, "The opening sentence of the text."),
       column("steps", &Verdict::judged_steps, "The steps that were judged."),
@@ -37,6 +38,8 @@ Table verdict_table(const Verdict& verdict) {
              "How many groups of peers were compared."),
       column("unjudged_ranks", &Verdict::without_peers, "The ranks that are in none of those."),
       column("fast_ranks", &Verdict::fast_ranks, "The ranks that make the work uneven."),
+      column("awaited_ranks", &Verdict::awaited_ranks,
+             "The ranks that others wait for, and that are not in the input."),
       columns_of(&Verdict::likeliest, column("likeliest_rank", &Straggler::rank,
                                              "A guess at the slow rank, from too few steps.")),
       columns_of(&Verdict::stall_culprit,

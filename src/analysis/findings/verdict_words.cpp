@@ -149,6 +149,32 @@ Statement describe_fast_ranks(const Verdict& verdict) {
                       is_one ? "it has" : "they have")};
 }
 
+Statement describe_absent(const AbsentRank& absent) {
+  std::string claim = put_in_words(absent) + ", which is not in the input.";
+  claim.front() = 'R';
+  return {claim, fmt::format("Add the profile of rank {}. It may be slow, or waiting for another.",
+                             absent.rank)};
+}
+
+/// Why some ranks could not be judged, and what to capture so that they can.
+void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
+  const auto opening = [&] {
+    return words.empty() ? "Cannot tell whether a rank is slow:" : "Besides,";
+  };
+  if (!verdict.host_only_ranks.empty()) {
+    words.push_back(
+        {fmt::format("{} the collectives of {} ran on devices, and only the hosts were captured.",
+                     opening(), numbered("rank", verdict.host_only_ranks)),
+         "There a rank that waits looks like one that works. Capture the devices too, as with "
+         "ProfilerActivity.CUDA."});
+  }
+  if (!verdict.incomplete_ranks.empty()) {
+    words.push_back({fmt::format("{} the profiler lost too many kernels of {}.", opening(),
+                                 numbered("rank", verdict.incomplete_ranks)),
+                     "Capture again with fewer steps, or with a larger buffer for the profiler."});
+  }
+}
+
 /// What was left out of the comparison, or could not be seen.
 std::string caveats(const Verdict& verdict) {
   std::vector<std::string> notes;
@@ -169,25 +195,36 @@ std::string caveats(const Verdict& verdict) {
   return fmt::format("{}", fmt::join(notes, " "));
 }
 
-}  // namespace
-
-std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
+std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t most) {
   std::vector<Statement> words;
   switch (verdict.status) {
     case Status::kOneRank: return {{"Too little data for a verdict: there is only one rank."}};
     case Status::kNoSteps:
       return {{"Too little data for a verdict: it needs steps, and no two ranks share one.",
                "A recording gets them from an optimizer under --torch, or from calls of "
-               "stepwatch.step()."}};
+               "stepwatch.step(). --step-range makes steps of any range."}};
     case Status::kNoPeers:
       return {{"Too little data for a verdict: no two of these ranks do the same work."}};
     case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;
     case Status::kBalanced: words.push_back(describe_balance(verdict)); break;
+    case Status::kUnknown: break;
     default: add_stragglers(verdict, most, words);
   }
   if (!verdict.fast_ranks.empty()) words.push_back(describe_fast_ranks(verdict));
   if (!verdict.stalls.empty()) words.push_back(describe_stalls(verdict));
+  add_blind_spots(verdict, words);
   if (std::string notes = caveats(verdict); !notes.empty()) words.push_back({"", std::move(notes)});
+  return words;
+}
+
+}  // namespace
+
+std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
+  std::vector<Statement> words = describe_comparison(verdict, most);
+  if (verdict.most_awaited) {
+    words.insert(words.begin() + (verdict.stragglers.empty() ? 0 : 1),
+                 describe_absent(*verdict.most_awaited));
+  }
   return words;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -104,9 +105,20 @@ class Digester final : public EventSink {
 
   void add_steps() {
     RankSteps& by_step = digest_.by_step;
-    by_step.steps = break_down(*profile_, filter_.steps(), by_step.collectives);
+    by_step.steps =
+        break_down(*profile_, filter_.steps(), by_step.collectives, digest_.name_table.collectives);
     std::erase_if(by_step.steps,
                   [&](const StepFigures& one) { return !filter_.selection().contains(one.step); });
+    std::set<std::optional<StepId>> incomplete;
+    for (const StepFigures& figures : by_step.steps) {
+      if (figures.is_host_only()) warnings_->add(Problem::kHostOnly, {}, figures.collectives);
+      if (figures.is_incomplete()) incomplete.insert(figures.step);
+    }
+    for (const auto& [launch, is_graph] : profile_->lost_launches) {
+      if (filter_.includes(launch.time)) warnings_->add(Problem::kLostTasks);
+      if (incomplete.contains(filter_.steps().id_at(launch.time))) losses_.push_back(launch.time);
+    }
+    std::ranges::sort(losses_);
   }
 
   void add_mark(const Mark& mark) {
@@ -123,6 +135,11 @@ class Digester final : public EventSink {
     if (!launched_) return tally_.add(batch.ranges, batch.nesting);
     for (std::size_t i = 0; i < batch.ranges.size(); ++i) {
       const Range& range = batch.ranges[i];
+      const auto loss = std::ranges::lower_bound(losses_, range.host.start);
+      if (loss != losses_.end() && *loss < range.host.end) {
+        tally_.add(range, batch.nesting[i], std::nullopt, 0);
+        continue;
+      }
       const auto all = launched_->launched_in(range.label.thread, range.host);
       const auto work =
           launched_work_ ? launched_work_->launched_in(range.label.thread, range.host) : all;
@@ -210,6 +227,8 @@ class Digester final : public EventSink {
   /// Empty without tasks. The second leaves communication out, and is empty where there is none.
   std::optional<LaunchedTasks> launched_;
   std::optional<LaunchedTasks> launched_work_;
+  /// The lost launches of incomplete steps. A range around one has no device time.
+  std::vector<Nanos> losses_;
   MemoryCurves curves_;
   MemoryLevels memory_;
   std::map<std::pair<NameId, NameId>, std::int64_t> marks_;

@@ -48,7 +48,7 @@ struct DigestOptions {
 
 /// What a digest needs of an importer. Memory events may come too.
 constexpr Parts kDigestParts = {Part::kAnnotations, Part::kMarkPairs, Part::kNesting,
-                                Part::kActivity};
+                                Part::kActivity, Part::kSums};
 
 std::unique_ptr<EventSink> make_digest(Profile& profile, const DigestOptions& options,
                                        Warnings& warnings, ResultSink<Digest> on_digest);

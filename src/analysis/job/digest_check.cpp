@@ -23,7 +23,8 @@ bool is_sound(const RangeCell& cell) {
 
 bool is_sound(const Collective& collective) {
   const auto [start, end] = collective.time;
-  return is_valid_time(start) && is_valid_time(end) && start <= end;
+  return is_valid_time(start) && is_valid_time(end) && start <= end &&
+         collective.stated.length.value_or(0) >= 0;
 }
 
 bool is_sound(const MemoryCurve& curve) {

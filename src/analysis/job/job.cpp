@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/sort_rows.h"
@@ -37,7 +38,8 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
     Nanos least_work = kMaxTime;
     for (const StepFigures* figures : of_ranks) {
       lengths.push_back(static_cast<double>(figures->length()));
-      least_work = std::min(least_work, figures->length() - figures->times.communication);
+      least_work =
+          std::min(least_work, figures->length() - figures->times.communication.value_or(0));
     }
     result.ids.push_back(id);
     result.lengths.push_back(median(std::move(lengths)));
@@ -71,6 +73,24 @@ void move_to_end(std::vector<Item>& from, std::vector<Item>& to) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
 }
 
+/// Their figures cover any stretch of time, and would spoil a rank's means per step.
+void set_apart_captures_without_steps(std::vector<CaptureDigest>& windows, Warnings& warnings) {
+  const auto is_whole = [](const CaptureDigest& window) {
+    return !window.by_step.steps.empty() && !window.by_step.steps.front().step;
+  };
+  std::set<Rank> with_steps;
+  for (const CaptureDigest& window : windows) {
+    if (!is_whole(window) && !window.by_step.steps.empty()) with_steps.insert(window.rank);
+  }
+  for (CaptureDigest& window : windows) {
+    if (with_steps.empty() || !is_whole(window)) continue;
+    warnings.add(Problem::kWithoutSteps, window.source);
+    if (!with_steps.contains(window.rank)) continue;
+    window.by_step.steps.clear();
+    window.by_step.collectives.clear();
+  }
+}
+
 }  // namespace
 
 const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
@@ -91,7 +111,8 @@ const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t ra
   return found != by_step.cells.end() && found->key() == key ? &*found : nullptr;
 }
 
-Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows) {
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings) {
+  set_apart_captures_without_steps(windows, warnings);
   Job job{.totals = std::move(totals)};
   std::map<QualifiedName, std::uint32_t> range_places;
   std::map<CollectiveKind, std::uint32_t> kind_places;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/comm/absent_rank.h"
 #include "analysis/job/digest.h"
 #include "base/run_label.h"
 
@@ -53,10 +54,12 @@ struct Job {
   /// Ranges are in name order.
   NameTable name_table;
   std::vector<JobRank> ranks;
+  /// The most awaited first.
+  std::vector<AbsentRank> absent_ranks;
 };
 
 /// The windows of each rank must be in time order.
-Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows);
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings);
 
 struct StepChoice {
   std::vector<StepId> regular;

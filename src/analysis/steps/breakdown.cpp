@@ -1,75 +1,155 @@
 #include "analysis/steps/breakdown.h"
 
+#include <algorithm>
 #include <map>
 
+#include "analysis/steps/windows.h"
 #include "base/interval_set.h"
+#include "model/collective_names.h"
 
 namespace stepwatch {
 namespace {
 
+using Tasks = std::vector<const DeviceTask*>;
+
+/// A process often touches device 0 in passing. One that it drives has at least this share of the
+/// busiest one's work.
+constexpr double kLeastDeviceShare = 0.01;
+
 struct Activity {
   StepFigures figures;
+  Interval window;
+  /// Collectives that block the host, where no task communicates.
+  std::vector<Interval> host_communication;
+  bool has_queued_collective = false;
+  bool has_timed_collective = false;
+  // Of one device at a time.
   std::vector<Interval> compute;
   std::vector<Interval> communication;
-  std::vector<Interval> tasks;
 };
 
-StepFigures measure(Activity activity, bool has_device) {
-  StepFigures& figures = activity.figures;
-  figures.collectives = std::ssize(activity.communication);
-  const IntervalSet communication(std::move(activity.communication));
-  figures.times.communication = communication.length();
-  if (!has_device) return figures;
+using Activities = std::map<std::optional<StepId>, Activity>;
 
-  figures.compute_tasks = std::ssize(activity.compute);
-  const IntervalSet compute(std::move(activity.compute));
-  figures.times.compute = compute.length();
-  figures.times.overlap = compute.overlap(communication);
-  std::optional<Interval> extent;
-  for (const Interval& task : activity.tasks) extent = hull(extent, task);
-  if (extent) {
-    figures.device_extent = extent->length();
-    figures.times.idle = extent->length() - union_length(activity.tasks);
+/// The tasks of each device that the process drives. One that names no device is on all of them.
+std::vector<Tasks> split_by_device(const Profile& profile) {
+  std::map<std::int16_t, double> work;
+  double most_work = 0;
+  for (const DeviceTask& task : profile.tasks) {
+    if (task.device_id == kNoDevice || task.kind == TaskKind::kCopy) continue;
+    most_work =
+        std::max(most_work, work[task.device_id] += static_cast<double>(task.device.length()));
+  }
+  std::erase_if(work, [&](const auto& one) { return one.second < kLeastDeviceShare * most_work; });
+  std::vector<Tasks> devices(std::max<std::size_t>(work.size(), 1));
+  auto device = work.begin();
+  for (Tasks& tasks : devices) {
+    for (const DeviceTask& task : profile.tasks) {
+      if (devices.size() == 1 || task.device_id == kNoDevice || task.device_id == device->first)
+        tasks.push_back(&task);
+    }
+    if (device != work.end()) ++device;
+  }
+  return devices;
+}
+
+void add_device(const Tasks& tasks, const Profile& profile, const StepIndex& steps,
+                Activities& activities) {
+  std::vector<Interval> all;
+  for (const DeviceTask* task : tasks) {
+    all.push_back(task->device);
+    const auto step = activities.find(step_of(*task, profile, steps));
+    if (step == activities.end() || task->kind == TaskKind::kCopy) continue;
+    Activity& activity = step->second;
+    (task->kind == TaskKind::kCompute ? activity.compute : activity.communication)
+        .push_back(task->device);
+  }
+  const IntervalSet busy(std::move(all));
+  for (auto& [id, activity] : activities) {
+    StepFigures& figures = activity.figures;
+    ++figures.devices;
+    figures.compute_tasks += std::ssize(activity.compute);
+    const IntervalSet compute(std::exchange(activity.compute, {}));
+    const IntervalSet communication(
+        std::exchange(activity.communication, activity.host_communication));
+    add_known(figures.times.compute, compute.length());
+    add_known(figures.times.communication, communication.length());
+    add_known(figures.times.overlap, compute.overlap(communication));
+    add_known(figures.times.idle, activity.window.length() - busy.overlap(activity.window));
+  }
+}
+
+void add_collectives(const Profile& profile, std::span<const Collective> collectives,
+                     std::span<const CollectiveKind> kinds, Activities& activities) {
+  const bool are_on_host =
+      std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) == 0;
+  for (const Collective& collective : collectives) {
+    const auto step = activities.find(collective.step);
+    if (step == activities.end()) continue;
+    Activity& activity = step->second;
+    ++activity.figures.collectives;
+    if (!are_on_host) continue;
+    activity.host_communication.push_back(collective.time);
+    const std::string_view name = profile.names[profile.host_collectives[collective.origin].name];
+    activity.has_queued_collective |= kinds[collective.kind].is_only_queued;
+    activity.has_timed_collective |= !is_collective_range(name);
+  }
+  for (auto& [id, activity] : activities) activity.communication = activity.host_communication;
+}
+
+StepFigures conclude(Activity& activity) {
+  StepFigures& figures = activity.figures;
+  Breakdown& times = figures.times;
+  if (figures.is_incomplete()) {
+    times = {.length = times.length, .host = times.host};
+  } else if (figures.devices > 0) {
+    for (auto* time : {&times.compute, &times.communication, &times.overlap, &times.idle})
+      *time = time->value_or(0) / figures.devices;
+  } else if (!activity.has_queued_collective || activity.has_timed_collective) {
+    times.communication = union_length(activity.host_communication);
   }
   return figures;
 }
 
-}  // namespace
-
-std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
-                              const StepIndex& steps) {
-  if (task.launch == kNoLaunch) return std::nullopt;
-  return steps.id_at(profile.launch_sites[task.launch].time);
+void take_stated_times(const Profile& profile, Activities& activities) {
+  const auto nanos = [](double microseconds) {
+    return to_nanos(std::max(0.0, 1e3 * microseconds));
+  };
+  for (const StatedBreakdown& stated : profile.stated_breakdowns) {
+    const auto step = activities.find(stated.step);
+    if (step == activities.end()) continue;
+    step->second.figures.times = {
+        .length = nanos(stated.computing + stated.communication_not_overlapped + stated.free),
+        .compute = nanos(stated.computing),
+        .communication = nanos(stated.communication),
+        .overlap = nanos(stated.overlapped),
+        .idle = nanos(stated.free)};
+    step->second.figures.start.reset();
+    step->second.figures.devices = 1;
+  }
 }
 
+}  // namespace
+
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
-                                    std::span<const Collective> collectives) {
-  std::map<std::optional<StepId>, Activity> activities;
-  const auto open = [&](std::optional<StepId> id, Interval host) {
-    StepFigures& figures = activities[id].figures;
-    figures = {.step = id, .start = host.start + profile.origin.time_base};
-    figures.times.host = host.length();
-  };
-  for (const Step& step : steps.steps()) {
-    if (step.is_finished) open(step.id, step.host);
+                                    std::span<const Collective> collectives,
+                                    std::span<const CollectiveKind> kinds) {
+  Activities activities;
+  for (const auto& [id, window] : find_windows(profile, steps)) {
+    activities[id] = {.figures = {.step = id,
+                                  .start = window.host.start + profile.origin.time_base,
+                                  .times = {window.time.length(), window.host.length()},
+                                  .lost_launches = window.lost_launches},
+                      .window = window.time};
   }
-  if (profile.steps.empty()) open(std::nullopt, profile.extent.value_or(Interval{}));
-
-  for (const DeviceTask& task : profile.tasks) {
-    const auto step = activities.find(step_of(task, profile, steps));
-    if (step == activities.end()) continue;
-    step->second.tasks.push_back(task.device);
-    if (task.kind == TaskKind::kCompute) step->second.compute.push_back(task.device);
+  add_collectives(profile, collectives, kinds, activities);
+  if (profile.has_only_sums) {
+    take_stated_times(profile, activities);
+  } else if (!profile.tasks.empty()) {
+    for (const Tasks& tasks : split_by_device(profile))
+      add_device(tasks, profile, steps, activities);
   }
-  for (const Collective& collective : collectives) {
-    const auto step = activities.find(collective.step);
-    if (step != activities.end()) step->second.communication.push_back(collective.time);
-  }
-
   std::vector<StepFigures> figures;
-  for (auto& [id, activity] : activities) {
-    figures.push_back(measure(std::move(activity), !profile.tasks.empty()));
-  }
+  for (auto& [id, activity] : activities) figures.push_back(conclude(activity));
   return figures;
 }
 

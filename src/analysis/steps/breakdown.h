@@ -10,12 +10,9 @@
 
 namespace stepwatch {
 
-/// The step that launched a task; empty outside every step, or if its launch is unknown.
-std::optional<StepId> step_of(const DeviceTask& task, const Profile& profile,
-                              const StepIndex& steps);
-
 /// The figures of each step in order of number, all but those that need other ranks.
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
-                                    std::span<const Collective> collectives);
+                                    std::span<const Collective> collectives,
+                                    std::span<const CollectiveKind> kinds);
 
 }  // namespace stepwatch

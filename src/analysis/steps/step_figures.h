@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <tuple>
@@ -14,9 +13,10 @@ namespace stepwatch {
 /// Where the time of a step goes. A figure that is declared here and measured in breakdown.cpp is
 /// in the tables `steps` and `totals`, in the text, and among the layers of the page's heat map.
 struct Breakdown {
-  Nanos host = 0;
+  Nanos length = 0;
+  std::optional<Nanos> host;
   std::optional<Nanos> compute;
-  Nanos communication = 0;
+  std::optional<Nanos> communication;
   std::optional<Nanos> overlap;
   std::optional<Nanos> idle;
   std::optional<Nanos> wait;
@@ -24,16 +24,19 @@ struct Breakdown {
   static constexpr auto columns() {
     using enum Unit;
     return std::tuple(
-        column("host_ns", &Breakdown::host, kDuration, merge::Sum(),
+        column(
+            "length_ns", &Breakdown::length, kDuration, merge::Sum(),
+            "The step time: the length of its [window](definitions.md#steps), on host and device."),
+        column("host_ns", &Breakdown::host, kDuration, merge::StrictSum(),
                "How long the step took on the host."),
-        column("compute_ns", &Breakdown::compute, kDuration, merge::Sum(),
+        column("compute_ns", &Breakdown::compute, kDuration, merge::StrictSum(),
                "The time in which a compute task ran; null without a device."),
-        column("communication_ns", &Breakdown::communication, kDuration, merge::Sum(),
+        column("communication_ns", &Breakdown::communication, kDuration, merge::StrictSum(),
                "The time in which the rank communicated, waiting included."),
-        column("overlap_ns", &Breakdown::overlap, kDuration, merge::Sum(),
+        column("overlap_ns", &Breakdown::overlap, kDuration, merge::StrictSum(),
                "The time in which it did both; null without a device."),
-        column("idle_ns", &Breakdown::idle, kDuration, merge::Sum(),
-               "The time between its first and last task in which none ran; null without tasks."),
+        column("idle_ns", &Breakdown::idle, kDuration, merge::StrictSum(),
+               "The part of the window in which no task ran; null without a device."),
         column("wait_ns", &Breakdown::wait, kDuration, merge::StrictSum(),
                "The part of communication that is [waiting for a peer](definitions.md#wait)."));
   }
@@ -43,9 +46,10 @@ struct Breakdown {
 /// it. If several captures of a rank do, their times are added, and the rest is that of the first.
 struct StepFigures {
   std::optional<StepId> step;
-  Nanos start = 0;
+  std::optional<Nanos> start;
   Breakdown times;
-  Nanos device_extent = 0;
+  std::int64_t devices = 0;
+  std::int64_t lost_launches = 0;
   std::int64_t compute_tasks = 0;
   std::int64_t collectives = 0;
   // These, and the wait, are known once collectives have been matched across ranks.
@@ -59,8 +63,9 @@ struct StepFigures {
         column("step", &StepFigures::step, "The step's number."),
         column("start_ns", &StepFigures::start, kTimestamp, "When it began."),
         columns_of(&StepFigures::times),
-        column("device_extent_ns", &StepFigures::device_extent, kDuration,
-               "From the first start to the last end of the tasks that it launched."),
+        column("devices", &StepFigures::devices, kCount, "Of how many its times are the mean."),
+        column("lost_launches", &StepFigures::lost_launches, kCount,
+               "How many of its tasks were lost, if they are too many to measure the rest."),
         column("compute_tasks", &StepFigures::compute_tasks, kCount,
                "How many compute tasks it launched."),
         column("collectives", &StepFigures::collectives, kCount, "How many it took part in."),
@@ -72,8 +77,10 @@ struct StepFigures {
                "At how many of those the rank came last."));
   }
 
-  /// A host that runs ahead of its device finishes a step before the step is over.
-  Nanos length() const { return std::max(times.host, device_extent); }
+  Nanos length() const { return times.length; }
+  bool is_incomplete() const { return lost_launches > 0; }
+  /// Whether it has collectives, but only the calls that queue them were captured.
+  bool is_host_only() const { return !times.communication && !is_incomplete(); }
 };
 
 }  // namespace stepwatch

@@ -21,7 +21,7 @@ namespace stepwatch {
 
 struct StepRow {
   StepId step = 0;
-  Nanos start = 0;
+  std::optional<Nanos> start;
   Breakdown times;
   /// As the verdict sees it.
   std::optional<Nanos> work;
@@ -34,7 +34,10 @@ struct RankReport {
   std::string format;
   std::vector<StepRow> steps;
   /// Over those steps or, without steps, over the whole profile.
-  Breakdown total{.wait = 0};
+  Breakdown total{.host = 0, .communication = 0, .wait = 0};
+  /// Of each figure, over the steps in which it is known. Without steps it is the total, unless
+  /// other ranks have steps.
+  std::optional<Breakdown> mean;
   std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;
   /// Only on request.

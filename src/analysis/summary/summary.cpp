@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <ranges>
 
 #include "analysis/findings/work.h"
 #include "analysis/summary/range_tree.h"
@@ -52,6 +53,21 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
 }
 
+Breakdown mean_of(std::span<const StepFigures> steps) {
+  Breakdown mean;
+  for_each_column(Breakdown::columns(), [&](const auto& figure) {
+    std::optional<Nanos> sum;
+    std::int64_t count = 0;
+    for (const StepFigures& step : steps) {
+      const std::optional<Nanos> time = step.times.*figure.get;
+      add_known(sum, time);
+      count += time ? 1 : 0;
+    }
+    if (sum) mean.*figure.get = *sum / count;
+  });
+  return mean;
+}
+
 /// `places` says where in the report each of the job's ranges is listed, if it is.
 RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
                        const std::vector<std::optional<std::uint32_t>>& places,
@@ -63,8 +79,13 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
   for (const StepFigures& figures : rank.by_step.steps) {
     if (const auto step = figures.step)
       report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
-    merge_row(report.total, figures.times);
+    if (&figures == rank.by_step.steps.data()) {
+      report.total = figures.times;
+    } else {
+      merge_row(report.total, figures.times);
+    }
   }
+  if (!rank.by_step.steps.empty()) report.mean = mean_of(rank.by_step.steps);
   std::vector<StepRangeRow>& rows = report.step_ranges;
   rows.reserve(rank.by_step.cells.size());
   for (const RangeCell& cell : rank.by_step.cells) {
@@ -102,6 +123,10 @@ Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
   for (JobRank& rank : job.ranks) {
     std::ranges::move(rank.by_step.recoveries, std::back_inserter(report.recoveries));
     report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
+  }
+  const auto lacks_steps = [](const RankReport& rank) { return rank.steps.empty(); };
+  if (!std::ranges::all_of(report.ranks, lacks_steps)) {
+    for (RankReport& rank : report.ranks | std::views::filter(lacks_steps)) rank.mean.reset();
   }
   keep_each_once(report.recoveries);
   return report;

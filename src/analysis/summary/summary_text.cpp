@@ -34,7 +34,7 @@ std::string common_folder(const std::vector<std::string_view>& files) {
 std::vector<GridColumn> breakdown_columns() {
   // A narrow terminal loses any other figure first.
   const std::map<std::string_view, int> dispensability = {
-      {"wait", 0}, {"compute", 1}, {"communication", 1}, {"idle", 2}, {"host", 3}};
+      {"wait", 0}, {"compute", 1}, {"communication", 1}, {"idle", 2}, {"length", 3}};
   std::vector<GridColumn> columns = {{"rank"}};
   for_each_column(Breakdown::columns(), [&](const auto& figure) {
     const std::string_view name = figure.name.substr(0, figure.name.rfind("_ns"));
@@ -51,7 +51,7 @@ class SummaryText {
     for (const RankReport& rank : report.ranks) {
       for (const StepRow& step : rank.steps) {
         Distribution one;
-        one.add(step.times.host);
+        one.add(step.times.length);
         one.attribute_to(rank.rank);
         steps_[step.step].merge(one);
       }
@@ -104,29 +104,34 @@ class SummaryText {
   /// With many ranks, those that wait least, since they are the ones that others wait for.
   void add_breakdown() {
     std::vector<const RankReport*> ranks;
-    for (const RankReport& rank : report_->ranks) ranks.push_back(&rank);
-    const auto has_parts = [](const RankReport* rank) {
-      return rank->total.compute || rank->total.communication > 0;
+    for (const RankReport& rank : report_->ranks) {
+      if (rank.mean) ranks.push_back(&rank);
+    }
+    const auto mean_of = [](const RankReport* rank) { return rank->mean.value_or(Breakdown{}); };
+    const auto has_parts = [&](const RankReport* rank) {
+      return mean_of(rank).compute || mean_of(rank).communication > 0;
     };
     if (std::ranges::none_of(ranks, has_parts)) return;
-    const auto per_step = [](const RankReport* rank,
-                             std::optional<Nanos> time) -> std::optional<double> {
-      if (!time) return std::nullopt;
-      return static_cast<double>(*time) / std::max(1.0, static_cast<double>(rank->steps.size()));
-    };
+    // Without a device, and on most with one, the two are the same.
+    const bool shows_host = std::ranges::any_of(ranks, [&](const RankReport* rank) {
+      return duration_cell(mean_of(rank).host) != duration_cell(mean_of(rank).length);
+    });
     std::string remark = steps_.empty() ? "whole profile" : "mean per step";
     if (ranks.size() > top_) {
       remark =
           fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
-      sort_rows(ranks, {},
-                [&](const RankReport* rank) { return per_step(rank, rank->total.communication); });
+      sort_rows(ranks, {}, [&](const RankReport* rank) {
+        return mean_of(rank).communication.value_or(kMaxTime);
+      });
       ranks.resize(top_);
     }
     Grid grid(breakdown_columns());
     for (const RankReport* rank : ranks) {
       Grid::Row row = {std::to_string(rank->rank)};
-      for_each_value(rank->total, [&](std::string_view, std::optional<Nanos> time) {
-        row.push_back(duration_cell(per_step(rank, time)));
+      Breakdown mean = mean_of(rank);
+      if (!shows_host) mean.host.reset();
+      for_each_value(mean, [&](std::string_view, std::optional<Nanos> time) {
+        row.push_back(duration_cell(time));
       });
       grid.add_row(std::move(row));
     }
@@ -156,8 +161,8 @@ class SummaryText {
     if (steps_.size() > 1) add(has_peers ? "all" : "mean", all);
     document_.add_section("Steps",
                           rows.size() < steps_.size()
-                              ? fmt::format("the {} longest of {}, host time", top_, steps_.size())
-                              : "host time",
+                              ? fmt::format("the {} longest of {}", top_, steps_.size())
+                              : "length",
                           grid);
   }
 

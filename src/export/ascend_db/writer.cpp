@@ -175,7 +175,7 @@ class CaptureWriter final : public EventSink {
     for (std::size_t i = 0; i < profile_->tasks.size(); ++i) {
       const DeviceTask& task = profile_->tasks[i];
       const Integer connection = task.launch != kNoLaunch ? first_call_ + task.launch : kUnset;
-      if (task.kind == TaskKind::kCommunication) {
+      if (task.kind == TaskKind::kCommunication && !task.is_auxiliary) {
         add_collective(task, connection, profile_->task_collectives[i]);
       } else if (task.kind == TaskKind::kCopy) {
         const bool is_set = profile_->names[task.name].starts_with("Memset");

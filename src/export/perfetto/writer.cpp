@@ -111,6 +111,7 @@ void TimelineWriter::add(const Batch& batch) {
   add_open_ranges();
   add_host_collectives();
   add_tasks();
+  add_lost_launches();
 }
 
 void TimelineWriter::add_level(const MemoryEvent& level) {
@@ -214,6 +215,14 @@ void TimelineWriter::add_host_collectives() {
   }
 }
 
+void TimelineWriter::add_lost_launches() {
+  for (const auto& [launch, is_graph] : profile_->lost_launches) {
+    const std::int64_t track = tracks_.for_instant({Kind::kThread, launch.thread});
+    events_.instant('i', timeline::kLostLaunch, "launch whose task was lost", track, launch.time)
+        .flag("graph", is_graph);
+  }
+}
+
 void TimelineWriter::add_tasks() {
   for (const DeviceTask* task : sorted_by_end(profile_->tasks, &DeviceTask::device)) {
     const bool has_stream = task->stream != kNoStream;
@@ -223,6 +232,8 @@ void TimelineWriter::add_tasks() {
     events_.span(timeline::kTasks.at(static_cast<std::size_t>(task->kind)), name(task->name), track,
                  task->device);
     if (has_stream) events_.number("stream", task->stream);
+    if (task->device_id != kNoDevice) events_.number("device", task->device_id);
+    events_.flag("auxiliary", task->is_auxiliary);
     const auto collective = profile_->task_collectives.find(task - profile_->tasks.data());
     if (collective != profile_->task_collectives.end()) add_collective_id(collective->second);
     if (task->launch == kNoLaunch) continue;
@@ -240,6 +251,8 @@ void TimelineWriter::add_collective_id(const CollectiveId& id) {
   if (id.operation) events_.text("operation", name(*id.operation));
   if (id.group) events_.text("group", name(*id.group));
   events_.number("group_size", id.group_size).number("sequence", id.sequence);
+  events_.number("wait_ns", id.wait.length).number("awaited_rank", id.wait.peer);
+  if (id.wait.least_members > 0) events_.number("least_members", id.wait.least_members);
 }
 
 }  // namespace stepwatch

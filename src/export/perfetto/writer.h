@@ -48,6 +48,7 @@ class TimelineWriter {
   void add_open_ranges();
   void add_host_collectives();
   void add_tasks();
+  void add_lost_launches();
   void add_domain(const Label& label);
   void add_collective_id(const CollectiveId& id);
   std::string_view name(NameId id) const { return profile_->names[id]; }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -13,6 +14,7 @@
 #include "import/ascend_db/layout.h"
 #include "import/ascend_db/operators.h"
 #include "import/ascend_db/profile_database.h"
+#include "import/hccl_tasks.h"
 #include "import/launch_table.h"
 
 namespace stepwatch::ascend_db {
@@ -54,12 +56,15 @@ nlohmann::json read_groups(const sqlite::Database& database) {
   return groups;
 }
 
-std::optional<std::int64_t> size_of_group(const nlohmann::json& groups, std::string_view name) {
+std::vector<Rank> members_of(const nlohmann::json& groups, std::string_view name) {
   const auto group = groups.find(std::string(name));
-  if (group == groups.end()) return std::nullopt;
-  const auto members = group->find("global_ranks");
-  if (members == group->end() || !members->is_array() || members->empty()) return std::nullopt;
-  return members->size();
+  if (group == groups.end()) return {};
+  const auto listed = group->find("global_ranks");
+  if (listed == group->end() || !listed->is_array()) return {};
+  std::vector<Rank> members;
+  for (const nlohmann::json& member : *listed)
+    members.push_back(member.is_number_integer() ? member.get<Rank>() : -1);
+  return members;
 }
 
 /// Scans each table once, in an order that lets every join look up what is already in memory.
@@ -74,14 +79,17 @@ class TableReader {
         cells_(database, builder, warnings),
         launches_(builder) {}
 
-  void run() {
+  void run(std::optional<Rank> rank) {
     read_steps();
     if (parts_.has(Part::kAnnotations)) {
       annotations_.read(*database_, cells_, builder_->default_domain(), *warnings_);
     }
     if (parts_.has(Part::kActivity)) {
+      const nlohmann::json groups = read_groups(*database_);
+      read_collective_parts();
       read_tasks();
-      read_collectives();
+      read_collectives(groups);
+      link_collective_parts(rank, groups);
       launches_.seal();
       read_framework_calls();
       read_runtime_calls();
@@ -96,6 +104,12 @@ class TableReader {
   }
 
  private:
+  struct CollectivePart {
+    std::optional<std::int64_t> collective;
+    bool is_wait = false;
+    HcclTasks::Task task;
+  };
+
   void read_steps() {
     scan(*database_, "STEP_TIME", {"startNs", "endNs", "id"}, [&](const Row& row) {
       const auto host = cells_.interval(row, "STEP_TIME");
@@ -131,38 +145,82 @@ class TableReader {
       const auto connection = Cells::connection(row, 2);
       const auto id = row.integer(3);
       const std::int32_t stream = stream_numbered(row.integer(5));
+      const std::int16_t device_id = device_numbered(row.integer(6));
       if (const NameId* kernel = id ? kernels.find(*id) : nullptr) {
-        launches_.add_task({.device = *device, .name = *kernel, .stream = stream}, connection);
+        launches_.add_task(
+            {.device = *device, .name = *kernel, .device_id = device_id, .stream = stream},
+            connection);
         return;
       }
+      if (CollectivePart* part = id ? collective_parts_.find(*id) : nullptr;
+          part != nullptr && part->is_wait)
+        part->task.waited = device->length();
       if (connection && annotations_.link_task(*connection, *device)) return;
       const auto type = cells_.string(row, 4);
       if (type && starts_with_any(cells_.text(*type), {"MEMCPY", "MEMSET"})) {
-        launches_.add_task(
-            {.device = *device, .name = *type, .kind = TaskKind::kCopy, .stream = stream},
-            connection);
+        launches_.add_task({.device = *device,
+                            .name = *type,
+                            .kind = TaskKind::kCopy,
+                            .device_id = device_id,
+                            .stream = stream},
+                           connection);
       }
     };
     scan(*database_, "TASK",
-         {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?", "streamId?"}, add);
+         {"startNs", "endNs", "connectionId?", "globalTaskId?", "taskType?", "streamId?",
+          "deviceId?"},
+         add);
   }
 
-  void read_collectives() {
+  void read_collective_parts() {
+    const auto add = [&](const Row& row) {
+      const auto id = row.integer(0);
+      const auto type = cells_.string(row, 2);
+      if (!id) return;
+      collective_parts_.add(*id, {row.integer(1),
+                                  type && HcclTasks::is_wait(cells_.text(*type)),
+                                  {row.integer(3), row.integer(4)}});
+    };
+    scan(*database_, "COMMUNICATION_TASK_INFO",
+         {"globalTaskId?", "opId?", "taskType?", "srcRank?", "dstRank?"}, add);
+    collective_parts_.seal();
+  }
+
+  void read_collectives(const nlohmann::json& groups) {
     Profile& profile = builder_->profile();
-    const nlohmann::json groups = read_groups(*database_);
+    std::map<NameId, std::optional<std::int64_t>> sizes;
     const auto add = [&](const Row& row) {
       const auto device = cells_.interval(row, "COMMUNICATION_OP");
       if (!device) return;
       if (const auto group = cells_.string(row, 4)) {
-        profile.task_collectives[profile.tasks.size()] = {
-            .group = group, .group_size = size_of_group(groups, cells_.text(*group))};
+        const auto [size, is_new] = sizes.try_emplace(*group);
+        if (const auto count = is_new ? std::ssize(members_of(groups, cells_.text(*group))) : 0;
+            count > 0)
+          size->second = count;
+        profile.task_collectives[profile.tasks.size()] = {.group = group,
+                                                          .group_size = size->second};
       }
-      launches_.add_task(
-          {.device = *device, .name = cells_.name(row, 3), .kind = TaskKind::kCommunication},
-          Cells::connection(row, 2));
+      if (const auto id = row.integer(5)) collectives_by_id_.add(*id, profile.tasks.size());
+      launches_.add_task({.device = *device,
+                          .name = cells_.name(row, 3),
+                          .kind = TaskKind::kCommunication,
+                          .device_id = device_numbered(row.integer(6))},
+                         Cells::connection(row, 2));
     };
     scan(*database_, "COMMUNICATION_OP",
-         {"startNs", "endNs", "connectionId?", "opName", "groupName?"}, add);
+         {"startNs", "endNs", "connectionId?", "opName", "groupName?", "opId?", "deviceId?"}, add);
+    collectives_by_id_.seal();
+  }
+
+  void link_collective_parts(std::optional<Rank> rank, const nlohmann::json& groups) {
+    HcclTasks tasks;
+    for (const auto& [id, part] : collective_parts_.entries()) {
+      const std::size_t* collective =
+          part.collective ? collectives_by_id_.find(*part.collective) : nullptr;
+      if (collective != nullptr) tasks.add(*collective, part.task);
+    }
+    tasks.apply(builder_->profile(), rank,
+                [&](std::string_view group) { return members_of(groups, group); });
   }
 
   void read_framework_calls() {
@@ -239,6 +297,10 @@ class TableReader {
   Cells cells_;
   Annotations annotations_;
   LaunchTable launches_;
+  /// By task id.
+  SortedIndex<std::int64_t, CollectivePart> collective_parts_;
+  /// Indices into the profile's tasks.
+  SortedIndex<std::int64_t, std::size_t> collectives_by_id_;
 };
 
 class DatabaseImporter final : public Importer {
@@ -252,7 +314,7 @@ class DatabaseImporter final : public Importer {
 
   void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
             Warnings& warnings) const override {
-    const auto database = sqlite::Database::open_input(source.file());
+    const auto database = sqlite::Database::open_input(on_disk(source.file()));
     if (!has_profile_tables(
             [&](std::string_view table) { return !database.columns_of(table).empty(); })) {
       throw Error(source.path, "a database without the tables of an Ascend profile");
@@ -261,13 +323,13 @@ class DatabaseImporter final : public Importer {
     const auto rank = origin.rank ? origin.rank : source.surroundings.named_rank;
     if (rank && !request.wants_rank(*rank)) return;
 
-    ProfileBuilder builder(request.as_range);
+    ProfileBuilder builder(request.choices);
     builder.profile().origin = std::move(origin);
-    TableReader(database, request.parts, builder, warnings).run();
+    TableReader(database, request.parts, builder, warnings).run(rank);
     if (request.parts.has(Part::kStatedBreakdowns)) {
       builder.profile().stated_breakdowns = read_stated_breakdowns(source.file(), warnings);
     }
-    builder.finish();
+    builder.finish(warnings);
     builder.push(request.parts, sink, warnings);
   }
 

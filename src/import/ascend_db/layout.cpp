@@ -6,13 +6,13 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <span>
-#include <system_error>
 #include <vector>
 
 #include "base/numbers.h"
 #include "base/text.h"
 #include "import/json_values.h"
 #include "import/naming.h"
+#include "import/stream/text_stream.h"
 
 namespace stepwatch::ascend_db {
 namespace {
@@ -24,23 +24,12 @@ constexpr std::string_view kMsprofOutput = "mindstudio_profiler_output";
 constexpr std::string_view kMsprofCapture = "PROF_";
 
 std::vector<Path> entries_starting(const Path& folder, std::string_view prefix) {
-  std::vector<Path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(prefix)) entries.push_back(entry->path());
-  }
-  std::ranges::sort(entries);
-  return entries;
-}
-
-/// Metadata only helps to number ranks, so a file that cannot be read counts as empty.
-nlohmann::json read_metadata(const Path& path) {
-  constexpr std::size_t kLongestMetadata = 1 << 20;
-  std::error_code error;
-  const auto size = fs::file_size(path, error);
-  if (error || size > kLongestMetadata) return {};
   try {
-    return nlohmann::json::parse(read_start(path, size), nullptr, /*allow_exceptions=*/false);
+    std::vector<Path> entries = list_folder(folder);
+    std::erase_if(
+        entries, [&](const Path& entry) { return !entry.filename().native().starts_with(prefix); });
+    std::ranges::sort(entries);
+    return entries;
   } catch (const Error&) {
     return {};
   }
@@ -77,7 +66,7 @@ void describe_msprof_capture(Source& source, const Path& capture) {
 void describe_database(Surroundings& around, const Path& path) {
   const Producer producer = producer_of(path.filename().native());
   if (producer == Producer::kUnknown) return;
-  const std::string stem = path.stem();
+  const std::string stem = Path(without_compression_suffix(path.filename().native())).stem();
   around.named_rank = producer == Producer::kMsprof ? std::nullopt : field_from_end(stem, 1);
   if (producer == Producer::kMsprof) around.timestamp = field_from_end(stem, 1);
   if (producer == Producer::kMsmonitor) around.timestamp = field_from_end(stem, 2);
@@ -97,7 +86,19 @@ bool keep_only_if_any(std::vector<Path>& entries, auto is_wanted) {
 
 }  // namespace
 
+nlohmann::json read_metadata(const InputPath& file) {
+  constexpr std::size_t kLongestMetadata = 1 << 20;
+  try {
+    if (!is_file(file)) return {};
+    return nlohmann::json::parse(read_text(file, kLongestMetadata), nullptr,
+                                 /*allow_exceptions=*/false);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 Producer producer_of(std::string_view file_name) {
+  file_name = without_compression_suffix(file_name);
   if (!file_name.ends_with(".db")) return Producer::kUnknown;
   if (file_name.starts_with("ascend_pytorch_profiler")) return Producer::kTorchNpu;
   if (file_name.starts_with("ascend_mindspore_profiler")) return Producer::kMindSpore;

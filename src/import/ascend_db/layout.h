@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
 #include "import/importer.h"
@@ -12,6 +13,9 @@ namespace stepwatch::ascend_db {
 enum class Producer : std::uint8_t { kUnknown, kTorchNpu, kMindSpore, kMsprof, kMsmonitor };
 
 Producer producer_of(std::string_view file_name);
+
+/// Metadata only helps, so a file that cannot be read counts as empty.
+nlohmann::json read_metadata(const InputPath& file);
 
 /// Whether the file is one of the CSV tables that are written beside a profile.
 bool is_profiler_csv(const Path& path);

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <system_error>
 #include <vector>
 
 #include "base/error.h"
 #include "format/ascend_schema.h"
+#include "import/stream/files.h"
 
 namespace stepwatch::ascend_db {
 namespace {
@@ -14,9 +14,7 @@ namespace {
 std::optional<InputPath> find_analysis_database(const InputPath& profile) {
   for (const char* name :
        {"analysis.db", "communication_analyzer.db", "analyze/communication_analyzer.db"}) {
-    std::error_code ignored;
-    InputPath file(profile.name.parent_path() / name, profile.base);
-    if (std::filesystem::is_regular_file(file.location(), ignored)) return file;
+    if (InputPath file = profile.sibling(name); is_file(file)) return file;
   }
   return std::nullopt;
 }
@@ -143,25 +141,28 @@ Operators read_operators(const sqlite::Database& database, Cells& cells, Parts p
   return OperatorReader(database, cells, parts).run();
 }
 
-std::vector<StatedBreakdown> read_stated_breakdowns(const InputPath& profile, Warnings& warnings) {
-  const auto file = find_analysis_database(profile);
-  if (!file) return {};
+std::vector<StatedBreakdown> read_step_trace_time(const sqlite::Database& analysis) {
   std::vector<StatedBreakdown> breakdowns;
   const auto add = [&](const Row& row) {
     const auto at = [&](int column) { return row.real(column).value_or(0); };
     breakdowns.push_back({row.integer(0), at(1), at(2), at(3), at(4), at(5)});
   };
+  scan(analysis, "StepTraceTime",
+       {"step", "computing", "communication_not_overlapped", "overlapped", "communication", "free"},
+       add);
+  return breakdowns;
+}
+
+std::vector<StatedBreakdown> read_stated_breakdowns(const InputPath& profile, Warnings& warnings) {
+  const auto file = find_analysis_database(profile);
+  if (!file) return {};
   try {
-    scan(sqlite::Database::open_input(*file), "StepTraceTime",
-         {"step", "computing", "communication_not_overlapped", "overlapped", "communication",
-          "free"},
-         add);
+    return read_step_trace_time(sqlite::Database::open_input(on_disk(*file)));
   } catch (const Error& error) {
     // The other parts can do without this file.
     warnings.add(Problem::kUnreadableFile, error.what());
     return {};
   }
-  return breakdowns;
 }
 
 }  // namespace stepwatch::ascend_db

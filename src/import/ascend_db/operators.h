@@ -11,4 +11,7 @@ Operators read_operators(const sqlite::Database& database, Cells& cells, Parts p
 /// From the analysis database that lies beside `profile`; none if there is none.
 std::vector<StatedBreakdown> read_stated_breakdowns(const InputPath& profile, Warnings& warnings);
 
+/// The same from that database itself.
+std::vector<StatedBreakdown> read_step_trace_time(const sqlite::Database& analysis);
+
 }  // namespace stepwatch::ascend_db

@@ -1,37 +1,13 @@
 #include "import/ascend_db/profile_database.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <algorithm>
 #include <string>
-#include <vector>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "format/ascend_schema.h"
 
 namespace stepwatch::ascend_db {
-
-std::optional<Row> select(const sqlite::Database& database, std::string_view table,
-                          std::initializer_list<std::string_view> columns,
-                          std::string_view condition) {
-  const std::vector<std::string> present = database.columns_of(table);
-  if (present.empty()) return std::nullopt;
-  std::vector<std::string> terms;
-  for (std::string_view column : columns) {
-    const bool is_optional = column.ends_with('?');
-    if (is_optional) column.remove_suffix(1);
-    const bool exists = std::ranges::count(present, ascii_lowercase(column)) > 0;
-    if (!exists && !is_optional) {
-      throw Error(database.name(), fmt::format("table {} has no column {}", table, column));
-    }
-    terms.push_back(fmt::format("{} AS {}", exists ? column : "NULL", column));
-  }
-  // NOT INDEXED keeps rows in the order written, whatever indices a viewer has added.
-  return database.prepare(fmt::format("SELECT {} FROM {} NOT INDEXED{}{}", fmt::join(terms, ","),
-                                      table, condition.empty() ? "" : " WHERE ", condition));
-}
 
 Cells::Cells(const sqlite::Database& database, ProfileBuilder& builder, Warnings& warnings)
     : builder_(&builder), warnings_(&warnings) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -9,27 +8,11 @@
 #include "base/sorted_index.h"
 #include "base/warnings.h"
 #include "import/profile_builder.h"
-#include "sqlite/database.h"
+#include "sqlite/scan.h"
 
 namespace stepwatch::ascend_db {
 
-using Row = sqlite::Statement;
-
-/// Selects `columns` by name, since their order varies. One that ends in `?` is NULL where the
-/// file lacks it; any other missing column is an Error. Empty if there is no such table.
-std::optional<Row> select(const sqlite::Database& database, std::string_view table,
-                          std::initializer_list<std::string_view> columns,
-                          std::string_view condition = {});
-
-/// Calls `visit` for each row that `select` gives.
-template <class Visit>
-void scan(const sqlite::Database& database, std::string_view table,
-          std::initializer_list<std::string_view> columns, Visit visit,
-          std::string_view condition = {}) {
-  if (auto row = select(database, table, columns, condition)) {
-    while (row->next()) visit(*row);
-  }
-}
+using sqlite::Row;
 
 /// Turns the cells of one database into the terms of the model: names, threads and times.
 class Cells {

@@ -12,6 +12,7 @@
 #include "import/recording/event_reader.h"
 #include "import/recording/runs.h"
 #include "import/recording/status_reader.h"
+#include "import/step_ranges.h"
 
 namespace stepwatch::recording {
 namespace {
@@ -65,7 +66,7 @@ std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_van
                                              LabelInterner& labels, Profile& profile,
                                              Warnings& warnings) {
   try {
-    return index_recording(ProcessFile(path), labels, profile, warnings);
+    return index_recording(ProcessFile(on_disk(path)), labels, profile, warnings);
   } catch (const Error&) {
     if (may_vanish && has_vanished(path)) return std::nullopt;
     throw;
@@ -94,14 +95,31 @@ std::vector<RecordingIndex> index_files(const Source& source, LabelInterner& lab
   return indices;
 }
 
+/// Steps must be known before any range is pushed, so finding them among the ranges takes a pass.
+void choose_steps(std::span<const RecordingIndex> indices, LabelInterner& labels,
+                  const ReadRequest& request, Profile& profile) {
+  struct Finder final : EventSink {
+    explicit Finder(StepRanges found) : steps(std::move(found)) {}
+    void add(Batch& batch) override { steps.add(batch.ranges); }
+    void finish() override {}
+    StepRanges steps;
+  };
+  Finder finder({profile, request.choices.step_range});
+  Warnings counted_later;
+  for (const RecordingIndex& index : indices)
+    read_annotations(index, labels, {request.parts, request.choices}, finder, counted_later);
+  profile.steps = finder.steps.finish();
+}
+
 void read_events(const Source& source, const ReadRequest& request, const ProfileSink& sink,
                  Warnings& warnings) {
   Profile profile{.is_extent_stated = true};
-  LabelInterner labels(profile, request.as_range);
+  LabelInterner labels(profile, request.choices.as_range);
   std::vector<RecordingIndex> indices = index_files(source, labels, profile, warnings);
   if (indices.empty()) return;
   keep_one_process_of_steps(profile, indices, warnings);
   warn_about_life(indices, warnings);
+  if (!request.choices.step_range.empty()) choose_steps(indices, labels, request, profile);
   const ProcessFile& first = indices.front().file;
   profile.origin = {.format = "stepwatch",
                     .rank = source.stated_rank,
@@ -130,7 +148,7 @@ void read_processes(const Source& source, const ReadRequest& request, const Prof
   Profile profile{.origin = {.format = "stepwatch", .rank = source.stated_rank}};
   for (const InputPath& file : source.all_files()) {
     try {
-      const auto [status, is_whole] = read_status(file);
+      const auto [status, is_whole] = read_status(on_disk(file));
       profile.processes.push_back(status);
       if (!is_whole)
         request.on_bad_file(Problem::kCutShort,

@@ -40,6 +40,7 @@ class ProcessFile {
   explicit ProcessFile(const InputPath& path) : ProcessFile(path, *read_header(path)) {}
 
   const Path& path() const { return path_.name; }
+  const InputPath& file() const { return path_; }
   const Identity& identity() const { return identity_; }
   const Progress& progress() const { return progress_; }
   const Lineage& lineage() const { return lineage_; }

@@ -153,7 +153,7 @@ class Indexer final : public Listener {
   /// Another thread's end of an old range may have been overwritten.
   bool may_be_open(const BegunRange& range) {
     if (range.way != BegunRange::Way::kStart || range.start >= index_->horizon) return true;
-    if (header_ == nullptr) header_ = read_header(index_->file.path());
+    if (header_ == nullptr) header_ = read_header(index_->file.file());
     return is_open(*header_, range.id);
   }
 

@@ -222,7 +222,8 @@ const Candidate& choose(const std::vector<Candidate>& candidates, std::string_vi
 void note_header(Source& source) {
   HeaderNotes notes;
   try {
-    const RecordedProcess& process = notes.process.emplace(describe_process(source.file()));
+    const RecordedProcess& process =
+        notes.process.emplace(describe_process(on_disk(source.file())));
     // Its size and time change while the process lives.
     source.identity = wire::encode(std::pair(process.id, process.created));
   } catch (const Error& error) {

@@ -1,13 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <functional>
 #include <memory>
 #include <span>
-#include <string_view>
-
-#include "base/file.h"
+#include <string>
+#include <utility>
 
 namespace stepwatch {
 
@@ -26,12 +23,43 @@ class ByteStream {
   virtual bool was_cut() const = 0;
 };
 
-/// A file's text as UTF-8 without a byte-order mark, whether or not it is gzipped or UTF-16.
-/// `on_progress` is told how many bytes of the file itself each read took.
-std::unique_ptr<ByteStream> open_text(const InputPath& file,
-                                      std::function<void(std::uintmax_t)> on_progress);
+/// Bytes that are in memory.
+class StringStream final : public ByteStream {
+ public:
+  explicit StringStream(std::string text) : text_(std::move(text)) {}
 
-/// Whether open_text might find a JSON object or array in a file that begins so.
-bool may_hold_json(std::string_view start);
+  std::size_t read(std::span<char> buffer) override {
+    const std::size_t length = text_.copy(buffer.data(), buffer.size(), offset_);
+    offset_ += length;
+    return length;
+  }
+  bool was_cut() const override { return false; }
+
+ private:
+  std::string text_;
+  std::size_t offset_ = 0;
+};
+
+/// Shows the first bytes of a stream before they are read.
+class PeekedStream final : public ByteStream {
+ public:
+  PeekedStream(std::unique_ptr<ByteStream> inner, std::size_t length)
+      : inner_(std::move(inner)), start_(length, '\0') {
+    start_.resize(inner_->read(start_));
+  }
+
+  std::string& start() { return start_; }
+
+  std::size_t read(std::span<char> buffer) override {
+    const std::size_t length = start_.copy(buffer.data(), buffer.size());
+    start_.erase(0, length);
+    return length == buffer.size() ? length : length + inner_->read(buffer.subspan(length));
+  }
+  bool was_cut() const override { return inner_->was_cut(); }
+
+ private:
+  std::unique_ptr<ByteStream> inner_;
+  std::string start_;
+};
 
 }  // namespace stepwatch

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/file.h"
 #include "import/stream/byte_stream.h"
 
 namespace stepwatch {

@@ -95,6 +95,8 @@ std::string escape_event(std::string_view event) {
       expects_key = false;
       continue;
     }
+    // PyTorch has written a process group's empty description as nothing at all.
+    if ((c == ',' || c == '}') && out.ends_with(':')) out += "null";
     out += c;
     if (c == '{' || c == '[') open_brackets += c;
     if ((c == '}' || c == ']') && !open_brackets.empty()) open_brackets.pop_back();

@@ -1,15 +1,15 @@
 #include "import/trace_json/importer.h"
 
-#include <memory>
-#include <nlohmann/json.hpp>
-#include <ranges>
+#include <utility>
 
-#include <vector>
+#include <nlohmann/json.hpp>
+
 #include "base/text.h"
 #include "format/timeline.h"
 #include "import/naming.h"
-#include "import/trace_json/dialects/ascend.h"
-#include "import/trace_json/dialects/kineto.h"
+#include "import/stream/text_stream.h"
+#include "import/trace_json/escaping.h"
+#include "import/trace_json/merged_trace.h"
 #include "import/trace_json/timeline_reader.h"
 #include "import/trace_json/trace_stream.h"
 
@@ -21,16 +21,29 @@ using Ending = StreamResult::Ending;
 /// How much JSON is parsed at once. It fits a level-2 cache.
 constexpr std::size_t kChunkBytes = std::size_t{128} << 10;
 
-/// The most particular comes first.
-std::vector<std::unique_ptr<Dialect>> make_dialects(ProfileBuilder& builder, EventFields& fields,
-                                                    Parts parts) {
-  std::vector<std::unique_ptr<Dialect>> dialects;
-  dialects.push_back(std::make_unique<AscendDialect>(builder, fields));
-  dialects.push_back(std::make_unique<KinetoDialect>(builder, fields, parts));
-  return dialects;
+bool is_named_json(std::string_view file_name) {
+  const std::string name = ascii_lowercase(without_compression_suffix(file_name));
+  // Most files of lines are logs or data sets.
+  return name.ends_with(".json") ||
+         (name.ends_with(".jsonl") && (contains(name, "trace") || rank_named_in(name)));
 }
 
-/// Sends each event to the dialect that knows it or, after the header of a timeline, to its reader.
+/// Tells a trace that is past reading from a neighbour that never was one.
+[[noreturn]] void refuse(const Source& source, const StreamResult& result) {
+  const std::string name = source.path.filename().string();
+  if (result.ending == Ending::kComplete) throw NotAProfile(source.path, "JSON, but not a trace");
+  const bool would_be_missed =
+      is_named_json(name) &&
+      (result.ending == Ending::kBroken || rank_named_in(name) || contains(name, "trace"));
+  if (result.is_trace || source.is_explicit || would_be_missed)
+    throw Error(source.path, result.cause);
+  throw NotAProfile(source.path, result.cause);
+}
+
+/// Ends the reading of a rank that was not asked for.
+struct NotWanted : std::exception {};
+
+/// Sends each event to the reader of its kind of file: of one process, merged, or a timeline.
 class EventRouter final : public TraceVisitor {
  public:
   EventRouter(const Source& source, const ReadRequest& request, const ProfileSink& sink,
@@ -39,49 +52,44 @@ class EventRouter final : public TraceVisitor {
         request_(&request),
         sink_(&sink),
         warnings_(&warnings),
-        builder_(request.as_range),
-        fields_(builder_, warnings),
-        dialects_(make_dialects(builder_, fields_, request.parts)) {
-    builder_.profile().origin = {.rank = source.stated_rank,
-                                 .host = source.surroundings.named_host};
-  }
+        process_(source, request, warnings),
+        merged_(source, request, warnings) {}
 
   void on_event(const TraceEvent& event) override {
     has_events_ = true;
     if (timeline_) return timeline_->add(event);
-    for (const auto& dialect : dialects_) {
-      if (dialect->take(event)) return;
+    if (merged_.take(event)) return;
+    // Only an event shows that the rank is that of the whole file.
+    if (std::exchange(has_new_rank_, false) && merged_.empty() &&
+        !request_->wants_rank(process_.origin().rank.value_or(0))) {
+      throw NotWanted();
     }
-    if (event.phase.text == "B") {
-      warnings_->add(Problem::kUnsupportedEvent);
-    } else if (event.phase.text.empty() && event.name.is_present) {
-      warnings_->add(Problem::kDamagedEvent, "an event has no phase");
-    }
+    process_.add(event);
   }
 
-  bool on_metadata(std::string_view key, std::string_view json) override {
-    const auto value = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
-    if (value.is_discarded()) {
-      warnings_->add(Problem::kDamagedMetadata, key);
-      return true;
-    }
-    if (key == timeline::kHeaderKey && value.contains("timeline")) {
-      begin_timeline(value);
-      return true;
-    }
-    const std::optional<Rank>& rank = builder_.profile().origin.rank;
-    const std::optional<Rank> known = rank;
-    for (const auto& dialect : dialects_) dialect->take_metadata(key, value);
-    return rank == known || request_->wants_rank(rank.value_or(0));
+  void on_metadata(std::string_view key, std::string_view json) override {
+    auto value = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
+    if (value.is_discarded())
+      value = nlohmann::json::parse(escape_event(json), nullptr, /*allow_exceptions=*/false);
+    if (value.is_discarded()) return warnings_->add(Problem::kDamagedMetadata, key);
+    if (key == timeline::kHeaderKey && value.contains("timeline")) return begin_timeline(value);
+    const std::optional<Rank> known = process_.origin().rank;
+    process_.add_metadata(key, value);
+    has_new_rank_ |= process_.origin().rank != known;
   }
 
-  /// Null for any other trace.
-  TimelineReader* timeline() { return timeline_ ? &*timeline_ : nullptr; }
-
-  ProfileBuilder& finish() {
-    for (const auto& dialect : dialects_ | std::views::reverse) dialect->finish();
-    builder_.finish();
-    return builder_;
+  void finish(const StreamResult& result) {
+    const bool is_complete = result.ending == Ending::kComplete;
+    ProfileBuilder& builder = process_.finish();
+    const bool has_content = timeline_ || !merged_.empty() || !builder.profile().empty();
+    if (!timeline_ && (!result.is_trace || (!is_complete && !has_content)))
+      refuse(*source_, result);
+    if (!is_complete) warnings_->add(Problem::kCutShort, result.cause);
+    if (timeline_) return timeline_->finish();
+    if (merged_.empty()) return builder.push(request_->parts, *sink_, *warnings_);
+    if (!builder.profile().empty())
+      warnings_->add(Problem::kDamagedEvent, "some have no label of a rank");
+    merged_.push(process_.origin(), *sink_);
   }
 
  private:
@@ -97,35 +105,20 @@ class EventRouter final : public TraceVisitor {
   const ReadRequest* request_;
   const ProfileSink* sink_;
   Warnings* warnings_;
-  ProfileBuilder builder_;
-  EventFields fields_;
-  std::vector<std::unique_ptr<Dialect>> dialects_;
+  ProcessTrace process_;
+  MergedTrace merged_;
   std::optional<TimelineReader> timeline_;
   bool has_events_ = false;
+  bool has_new_rank_ = false;
 };
-
-bool is_named_json(std::string_view file_name) {
-  const std::string name = ascii_lowercase(file_name);
-  return name.ends_with(".json") || name.ends_with(".json.gz");
-}
-
-/// Tells a trace that is past reading from a neighbour that never was one.
-[[noreturn]] void refuse(const Source& source, const StreamResult& result) {
-  const std::string name = source.path.filename().string();
-  if (result.ending == Ending::kComplete) throw NotAProfile(source.path, "JSON, but not a trace");
-  const bool would_be_missed =
-      is_named_json(name) &&
-      (result.ending == Ending::kBroken || rank_named_in(name) || contains(name, "trace"));
-  if (result.is_trace || source.is_explicit || would_be_missed)
-    throw Error(source.path, result.cause);
-  throw NotAProfile(source.path, result.cause);
-}
 
 class TraceImporter final : public Importer {
  public:
   TraceImporter() : Importer({"trace-json", "a Kineto or Ascend trace"}) {}
 
-  bool probe(const FileHead& head) const override { return may_hold_json(head.start()); }
+  bool probe(const FileHead& head) const override {
+    return head.is_compressed() ? !head.is_database() : may_hold_json(head.start());
+  }
 
   void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
             Warnings& warnings) const override {
@@ -133,21 +126,15 @@ class TraceImporter final : public Importer {
 
     const auto text = open_text(source.file(), request.on_progress);
     EventRouter router(source, request, sink, warnings);
-    StreamResult result = stream_trace(*text, kChunkBytes, router, warnings);
-    if (result.ending == Ending::kStoppedByVisitor) return;
-    if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
-      result = {Ending::kBroken, true, "the gzip data ends early"};
+    try {
+      StreamResult result = stream_trace(*text, kChunkBytes, router, warnings);
+      if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
+        result = {Ending::kBroken, true, "the compressed data ends early"};
+      }
+      router.finish(result);
+    } catch (const NotWanted&) {
+      return;
     }
-
-    const bool is_complete = result.ending == Ending::kComplete;
-    if (TimelineReader* timeline = router.timeline()) {
-      if (!is_complete) warnings.add(Problem::kCutShort, result.cause);
-      return timeline->finish();
-    }
-    ProfileBuilder& builder = router.finish();
-    if (!result.is_trace || (!is_complete && builder.profile().empty())) refuse(source, result);
-    if (!is_complete) warnings.add(Problem::kCutShort, result.cause);
-    builder.push(request.parts, sink, warnings);
   }
 
   bool claims_name(std::string_view file_name) const override { return is_named_json(file_name); }

@@ -44,7 +44,7 @@ void TimelineReader::finish() {
   const std::unique_ptr<Section> section = std::move(section_);
   // Of two ranges with equal bounds, the inner was written first.
   std::ranges::reverse(section->builder.events().ranges);
-  section->builder.finish();
+  section->builder.finish_export();
   section->builder.push(request_->parts, *sink_, *warnings_);
 }
 
@@ -54,16 +54,18 @@ void TimelineReader::begin_section(const TraceEvent& event) {
   process_ = event.process.integer();
   const auto rank = arguments_.integer("rank");
   if (!rank || *rank < 0) throw Error(path_, "a process of this export has no rank");
+  const std::uint32_t part = sections_++;
   if (!request_->wants_rank(*rank)) return;
   const auto world_size = arguments_.integer("world_size");
   const Nanos base = parse_integer(arguments_.text("zero_ns").value_or("")).value_or(0);
-  section_ = std::make_unique<Section>(*warnings_);
+  section_ = std::make_unique<Section>(request_->choices, *warnings_);
   Profile& profile = section_->builder.profile();
   profile.origin = {.format = "stepwatch-timeline",
                     .rank = rank,
                     .world_size = world_size >= 0 ? world_size : std::nullopt,
                     .host = std::string(arguments_.text("host").value_or("")),
-                    .time_base = std::clamp(base, -kMaxTime, kMaxTime)};
+                    .time_base = std::clamp(base, -kMaxTime, kMaxTime),
+                    .part = part};
   // A recording without steps lasts from its first event to its last, even if those are not shown.
   const auto first = arguments_.integer("first_ns");
   const auto length = duration("length_ns");
@@ -109,9 +111,12 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
          !arguments_.is_true("unfinished")});
   } else if (kind != timeline::kTasks.end()) {
     const auto launch = section.launches.find(event.args.correlation.integer().value_or(0));
-    const DeviceTask task{*time, section.fields.intern_name(event),
+    const DeviceTask task{*time,
+                          section.fields.intern_name(event),
                           launch != section.launches.end() ? launch->second : kNoLaunch,
                           static_cast<TaskKind>(kind - timeline::kTasks.begin()),
+                          arguments_.is_true("auxiliary"),
+                          device_numbered(arguments_.integer("device")),
                           stream_numbered(arguments_.integer("stream"))};
     if (task.kind == TaskKind::kCommunication) {
       profile.task_collectives[profile.tasks.size()] = collective_id(profile);
@@ -148,6 +153,9 @@ void TimelineReader::add_instant(const TraceEvent& event, Section& section) {
     profile.open_ranges.push_back({label_of(event, section), *time});
   } else if (category == timeline::kMark) {
     section.builder.events().marks.push_back({.label = label_of(event, section), .host = *time});
+  } else if (category == timeline::kLostLaunch) {
+    profile.lost_launches.push_back(
+        {{*time, thread_of(event.thread.integer(), section)}, arguments_.is_true("graph")});
   } else if (category == timeline::kRecovery) {
     add_recovery(profile);
   } else if (category == timeline::kMemory && request_->parts.has(Part::kMemory)) {
@@ -197,8 +205,15 @@ CollectiveId TimelineReader::collective_id(Profile& profile) const {
     const auto text = arguments_.text(key);
     return text ? std::optional(profile.names.intern(*text)) : std::nullopt;
   };
-  return {name("operation"), name("group"), arguments_.integer("group_size"),
-          arguments_.integer("sequence")};
+  const auto small = [&](const char* key) -> std::optional<std::int32_t> {
+    const auto number = arguments_.integer(key);
+    return number >= 0 && number <= INT32_MAX ? number : std::nullopt;
+  };
+  return {name("operation"),
+          name("group"),
+          arguments_.integer("group_size"),
+          arguments_.integer("sequence"),
+          {duration("wait_ns"), small("awaited_rank"), small("least_members").value_or(0)}};
 }
 
 std::optional<Nanos> TimelineReader::duration(std::string_view key) const {

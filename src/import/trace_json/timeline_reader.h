@@ -28,7 +28,9 @@ class TimelineReader {
  private:
   /// One capture of one rank.
   struct Section {
-    explicit Section(Warnings& warnings) : builder({}), fields(builder, warnings) {}
+    Section(const Choices& choices, Warnings& warnings)
+        : builder({.step_range = choices.step_range, .communication = choices.communication}),
+          fields(builder, warnings) {}
 
     ProfileBuilder builder;
     EventFields fields;
@@ -58,6 +60,7 @@ class TimelineReader {
   Warnings* warnings_;
   RareArguments arguments_;
   std::optional<std::int64_t> process_;
+  std::uint32_t sections_ = 0;
   /// Null while a rank is passed over.
   std::unique_ptr<Section> section_;
 };

@@ -12,6 +12,7 @@
 #include "import/trace_json/batch_parser.h"
 #include "import/trace_json/escaping.h"
 #include "import/trace_json/framing.h"
+#include "import/trace_json/json_lines.h"
 #include "import/trace_json/text_buffer.h"
 
 namespace stepwatch::trace_json {
@@ -179,7 +180,7 @@ class DocumentReader {
     if (key == kEventsKey || std::ranges::count(kWantedKeys, key) == 0) return skip_value();
     const auto value = scan_value();
     if (!value) return skip_value();
-    if (!visitor_->on_metadata(key, *value)) throw EarlyEnd(Ending::kStoppedByVisitor, "");
+    visitor_->on_metadata(key, *value);
     buffer_.consume(value->size());
     return true;
   }
@@ -285,10 +286,8 @@ class DocumentReader {
   bool has_events_ = false;
 };
 
-}  // namespace
-
-StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
-                          Warnings& warnings) {
+StreamResult read_document(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
+                           Warnings& warnings) {
   DocumentReader reader(stream, chunk_bytes, visitor, warnings);
   StreamResult result;
   try {
@@ -297,6 +296,19 @@ StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisi
     result = {.ending = end.ending, .cause = std::move(end.cause)};
   }
   result.is_trace = reader.is_trace();
+  return result;
+}
+
+}  // namespace
+
+StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
+                          Warnings& warnings) {
+  LinesAsList text(stream);
+  StreamResult result = read_document(text, chunk_bytes, visitor, warnings);
+  for (const std::string& line : text.other_lines()) {
+    StringStream metadata(line);
+    read_document(metadata, chunk_bytes, visitor, warnings);
+  }
   return result;
 }
 

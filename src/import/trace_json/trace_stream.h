@@ -21,14 +21,13 @@ class TraceVisitor {
   virtual void on_event(const TraceEvent& event) = 0;
 
   /// Gets distributedInfo, baseTimeNanoseconds, host_name and an export's header, before or after
-  /// the events, as JSON text. Returns whether to read on.
-  virtual bool on_metadata(std::string_view key, std::string_view json) = 0;
+  /// the events, as JSON text.
+  virtual void on_metadata(std::string_view key, std::string_view json) = 0;
 };
 
 struct StreamResult {
   enum class Ending : std::uint8_t {
     kComplete,
-    kStoppedByVisitor,
     /// The text is not JSON at all, or ends too early.
     kBroken,
     /// The text is JSON-like, but part of it makes no sense or exceeds a limit.
@@ -42,8 +41,8 @@ struct StreamResult {
   std::string cause;
 };
 
-/// Walks a Chrome trace, holding only about `chunk_bytes` of it at a time. A damaged event is
-/// mended or dropped, and counted in `warnings`.
+/// Walks a Chrome trace, or one event to a line, holding only about `chunk_bytes` of it at a time.
+/// A damaged event is mended or dropped, and counted in `warnings`.
 StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
                           Warnings& warnings);
 

@@ -18,7 +18,9 @@ bool is_copy(std::string_view name) { return starts_with_any(name, {"MEMCPY", "M
 bool AscendDialect::take(const TraceEvent& event) {
   const std::string_view phase = event.phase.text;
   const std::string_view category = event.category.text;
-  if (phase == "X" && category.empty()) {
+  if (mstx_.take(event)) {
+    is_ascend_ = true;
+  } else if (phase == "X" && category.empty()) {
     add_uncategorised_span(event);
   } else if (event.start.is_string && phase == "X" &&
              (category == "cpu_op" || category == "Operator")) {
@@ -41,6 +43,7 @@ void AscendDialect::add_process_name(const TraceEvent& event) {
   if (name == "Ascend Hardware") layer = Layer::kHardware;
   if (name == "HCCL" || name == "Communication") layer = Layer::kCommunication;
   if (name == "Overlap Analysis") layer = Layer::kDerived;
+  if (is_any_of(ascii_lowercase(name), {"msproftx", "msprof_tx", "mstx"})) layer = Layer::kMstx;
   if (!layer) return;
   layers_[event.process.integer()] = *layer;
   is_ascend_ = true;
@@ -50,10 +53,17 @@ void AscendDialect::add_uncategorised_span(const TraceEvent& event) {
   // Other hardware tasks are waits, or the parts of a collective that is listed whole elsewhere.
   const Scalar& type = event.args.task_type;
   if (type.is_present && !is_compute_type(type.text) && !is_copy(event.name.text)) return;
-  if (const auto time = fields_->interval(event)) {
-    spans_.push_back({*time, fields_->intern_name(event), fields_->thread(event),
-                      event.args.connection.integer(), type.is_present});
+  const auto time = fields_->interval(event);
+  if (!time) return;
+  if (!type.is_present && contains(event.from_arguments, R"("dst rank")")) {
+    arguments_.load(event);
+    collective_parts_.push_back({{fields_->thread(event), time->start},
+                                 {arguments_.integer("src rank"), arguments_.integer("dst rank"),
+                                  HcclTasks::is_wait(event.name.text) ? time->length() : 0}});
+    if (!event.args.connection.is_present && !is_hcom(event.name.text)) return;
   }
+  spans_.push_back({*time, fields_->intern_name(event), fields_->thread(event),
+                    event.args.connection.integer(), type.is_present});
 }
 
 /// Each is kept, in case a flow shows that it launched something.
@@ -89,13 +99,17 @@ AscendDialect::Layer AscendDialect::layer_of(const Span& span) const {
   return span.connection ? Layer::kRuntime : Layer::kHost;
 }
 
+/// The runtime and MSTX are drawn as processes of their own, but their thread ids are the real
+/// ones.
+ThreadIndex AscendDialect::real_thread(ThreadIndex drawn) const {
+  const auto real = operator_threads_.find(builder_->profile().threads[drawn].id);
+  return real != operator_threads_.end() ? real->second : drawn;
+}
+
 void AscendDialect::index_runtime_calls() {
   for (const Span& span : spans_) {
-    if (!span.connection || layer_of(span) != Layer::kRuntime) continue;
-    // The runtime is drawn as a process of its own, but its thread ids are the real ones.
-    const auto real = operator_threads_.find(builder_->profile().threads[span.thread].id);
-    const ThreadIndex thread = real != operator_threads_.end() ? real->second : span.thread;
-    runtime_calls_.add(*span.connection, {{span.time, span.name, thread}});
+    if (span.connection && layer_of(span) == Layer::kRuntime)
+      runtime_calls_.add(*span.connection, {{span.time, span.name, real_thread(span.thread)}});
   }
   runtime_calls_.seal();
 }
@@ -115,6 +129,44 @@ LaunchIndex AscendDialect::find_launch(const Span& task) {
   return runtime != nullptr ? add_launch_once(events, runtime->launch, runtime->call) : kNoLaunch;
 }
 
+void AscendDialect::add_task(const Span& span, TaskKind kind) {
+  Profile& profile = builder_->profile();
+  const Thread& thread = profile.threads[span.thread];
+  // A layer's process id ends in five bits for its device.
+  constexpr std::int64_t kDevices = 32;
+  DeviceTask task{span.time, span.name, find_launch(span), kind};
+  if (thread.process > INT16_MAX)
+    task.device_id = device_numbered(thread.process.value_or(0) % kDevices);
+  if (kind != TaskKind::kCommunication) {
+    task.stream = stream_numbered(thread.id);
+  } else {
+    collectives_[{thread.process, thread.id, span.time.start}] = profile.tasks.size();
+    if (const std::string_view group = split_hcom(profile.names[span.name]).group; !group.empty())
+      profile.task_collectives[profile.tasks.size()].group = profile.names.intern(group);
+  }
+  profile.tasks.push_back(task);
+}
+
+/// A group's collectives are on one thread, and their tasks on those that follow it.
+void AscendDialect::link_collective_parts() {
+  Profile& profile = builder_->profile();
+  HcclTasks tasks;
+  for (const auto& [start, task] : collective_parts_) {
+    const Thread& plane = profile.threads[start.first];
+    auto after = collectives_.upper_bound({plane.process, plane.id, kMaxTime});
+    if (after == collectives_.begin()) continue;
+    after = collectives_.upper_bound(
+        {plane.process, std::get<1>(std::prev(after)->first), start.second});
+    if (after == collectives_.begin()) continue;
+    const auto& [key, collective] = *std::prev(after);
+    if (std::get<0>(key) == plane.process &&
+        profile.tasks[collective].device.contains(start.second))
+      tasks.add(collective, task);
+  }
+  tasks.apply(profile, profile.origin.rank ? profile.origin.rank : named_rank_,
+              [](std::string_view) { return std::vector<Rank>(); });
+}
+
 void AscendDialect::finish() {
   operators_.seal();
   flow_starts_.seal();
@@ -126,22 +178,24 @@ void AscendDialect::finish() {
     profile.origin.platform = "Ascend";
   }
   for (const Span& span : spans_) {
+    if (layer_of(span) == Layer::kMstx) mstx_.add(span.name, span.thread, span.time);
+  }
+  mstx_.seal();
+  for (const Span& span : spans_) {
     const std::string_view name = profile.names[span.name];
     const Layer layer = layer_of(span);
     if (layer == Layer::kHost && !is_ascend_) {
       // PyTorch's legacy profiler gives its operators no category.
       builder_->add_operator(builder_->role_of(name), name, span.thread, span.time);
     } else if (layer == Layer::kHardware && !is_hcom(name)) {
-      const TaskKind kind = is_copy(name) ? TaskKind::kCopy : TaskKind::kCompute;
-      profile.tasks.push_back({span.time, span.name, find_launch(span), kind,
-                               stream_numbered(profile.threads[span.thread].id)});
+      if (span.has_task_type || !mstx_.take_device_span(span.name, span.thread, span.time))
+        add_task(span, is_copy(name) ? TaskKind::kCopy : TaskKind::kCompute);
     } else if (layer == Layer::kCommunication && (span.connection || is_hcom(name))) {
-      if (const std::string_view group = split_hcom(name).group; !group.empty()) {
-        profile.task_collectives[profile.tasks.size()].group = profile.names.intern(group);
-      }
-      profile.tasks.push_back({span.time, span.name, find_launch(span), TaskKind::kCommunication});
+      add_task(span, TaskKind::kCommunication);
     }
   }
+  link_collective_parts();
+  mstx_.finish([this](ThreadIndex drawn) { return real_thread(drawn); });
 }
 
 }  // namespace stepwatch::trace_json

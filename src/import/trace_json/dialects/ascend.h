@@ -4,10 +4,12 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <string>
+#include <tuple>
 #include <utility>
 
 #include "base/sorted_index.h"
+#include "import/hccl_tasks.h"
+#include "import/trace_json/dialects/ascend_mstx.h"
 #include "import/trace_json/dialects/dialect.h"
 #include "import/trace_json/event_fields.h"
 
@@ -17,14 +19,14 @@ namespace stepwatch::trace_json {
 /// process names that tell them apart may come last, so they are classified at the end.
 class AscendDialect final : public Dialect {
  public:
-  AscendDialect(ProfileBuilder& builder, EventFields& fields)
-      : builder_(&builder), fields_(&fields) {}
+  AscendDialect(ProfileBuilder& builder, EventFields& fields, std::optional<Rank> named_rank)
+      : builder_(&builder), fields_(&fields), named_rank_(named_rank), mstx_(builder, fields) {}
 
   bool take(const TraceEvent& event) override;
   void finish() override;
 
  private:
-  enum class Layer : std::uint8_t { kHost, kRuntime, kHardware, kCommunication, kDerived };
+  enum class Layer : std::uint8_t { kHost, kRuntime, kHardware, kCommunication, kMstx, kDerived };
 
   /// A thread and a time on it, which is how flows refer to spans.
   using Point = std::pair<ThreadIndex, Nanos>;
@@ -35,6 +37,11 @@ class AscendDialect final : public Dialect {
     ThreadIndex thread = 0;
     std::optional<std::int64_t> connection;
     bool has_task_type = false;
+  };
+  /// One of the tasks that a collective is made of.
+  struct CollectivePart {
+    Point start;
+    HcclTasks::Task task;
   };
   struct Operator {
     Nanos end = 0;
@@ -53,10 +60,20 @@ class AscendDialect final : public Dialect {
 
   Layer layer_of(const Span& span) const;
   void index_runtime_calls();
+  ThreadIndex real_thread(ThreadIndex drawn) const;
   LaunchIndex find_launch(const Span& task);
+  void add_task(const Span& span, TaskKind kind);
+  void link_collective_parts();
 
   ProfileBuilder* builder_;
   EventFields* fields_;
+  std::optional<Rank> named_rank_;
+  RareArguments arguments_;
+  MstxSpans mstx_;
+  std::deque<CollectivePart> collective_parts_;
+  /// Indices into the profile's tasks, by process, thread id and start.
+  std::map<std::tuple<std::optional<std::int64_t>, std::optional<std::int64_t>, Nanos>, std::size_t>
+      collectives_;
   /// Whether anything was seen that only Ascend writes.
   bool is_ascend_ = false;
   std::map<std::optional<std::int64_t>, Layer> layers_;  // By process.

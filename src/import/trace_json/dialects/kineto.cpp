@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include "base/text.h"
 #include "import/json_values.h"
-#include "model/collective_names.h"
 
 namespace stepwatch::trace_json {
 namespace {
@@ -13,14 +12,10 @@ bool is_launch_category(std::string_view category) {
   return category.ends_with("_runtime") || category.ends_with("_driver") || category == "Runtime";
 }
 
-TaskKind kind_of_kernel(std::string_view name) {
-  return is_collective_kernel(name) ? TaskKind::kCommunication : TaskKind::kCompute;
-}
-
 /// MTIA files kernels, copies, waits and the envelopes around them under one category.
 std::optional<TaskKind> kind_of_mtia_event(std::string_view name) {
   if (starts_with_any(name, {"dma", "Memcpy", "Memset"})) return TaskKind::kCopy;
-  if (is_collective_kernel(name)) return TaskKind::kCommunication;
+  if (name.starts_with("hccl")) return TaskKind::kCommunication;
   const bool is_work =
       !contains(name, "Sync") &&
       !starts_with_any(name,
@@ -31,10 +26,17 @@ std::optional<TaskKind> kind_of_mtia_event(std::string_view name) {
 
 std::optional<TaskKind> kind_of(const TraceEvent& event) {
   const std::string_view category = event.category.text;
-  if (is_any_of(category, {"kernel", "Kernel"})) return kind_of_kernel(event.name.text);
+  if (is_any_of(category, {"kernel", "Kernel"})) return TaskKind::kCompute;
   if (is_any_of(category, {"gpu_memcpy", "gpu_memset", "Memcpy", "Memset"})) return TaskKind::kCopy;
   if (category == "mtia_ccp_events") return kind_of_mtia_event(event.name.text);
   return std::nullopt;
+}
+
+std::int32_t stream_of(const TraceEvent& event) {
+  constexpr std::string_view kOldPrefix = "stream ";
+  const std::string_view text = event.thread.text;
+  return stream_numbered(text.starts_with(kOldPrefix) ? parse_digits(text.substr(kOldPrefix.size()))
+                                                      : event.thread.integer());
 }
 
 }  // namespace
@@ -86,17 +88,20 @@ void KinetoDialect::add_launch_or_task(const TraceEvent& event) {
   if (is_launch_category(event.category.text)) {
     if (!correlation) return;
     if (const auto host = fields_->interval(event)) {
-      calls_.push_back({*correlation, *host, fields_->intern_name(event), fields_->thread(event)});
+      calls_.add({*correlation, *host, fields_->intern_name(event), fields_->thread(event)});
     }
   } else if (const auto kind = kind_of(event)) {
     if (const auto device = fields_->interval(event)) {
-      if (kind == TaskKind::kCommunication) {
+      const TraceEvent::Arguments& args = event.args;
+      if (args.collective.is_present || args.group_name.is_present || args.group_ranks.is_present ||
+          args.group_size.is_present || args.sequence.is_present) {
         profile_->task_collectives[profile_->tasks.size()] = fields_->collective(event);
       }
       launches_.add_task({.device = *device,
                           .name = fields_->intern_name(event),
                           .kind = *kind,
-                          .stream = stream_numbered(event.thread.integer())},
+                          .device_id = device_numbered(event.process.integer()),
+                          .stream = stream_of(event)},
                          correlation);
     }
   }
@@ -115,12 +120,7 @@ void KinetoDialect::add_memory(const TraceEvent& event) {
 }
 
 void KinetoDialect::finish() {
-  launches_.seal();
-  for (; !calls_.empty(); calls_.pop_front()) {
-    const Call& call = calls_.front();
-    launches_.offer_innermost(call.correlation, {call.host, call.name, call.thread});
-  }
-  launches_.link();
+  calls_.link(launches_, *profile_);
   profile_->origin.format = "kineto";
 }
 

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <deque>
-
-#include "import/launch_table.h"
+#include "import/cuda_calls.h"
 #include "import/trace_json/dialects/dialect.h"
 #include "import/trace_json/event_fields.h"
 #include "import/trace_json/rare_arguments.h"
@@ -25,14 +22,6 @@ class KinetoDialect final : public Dialect {
   void finish() override;
 
  private:
-  /// A runtime call, until it is known whether it launched anything.
-  struct Call {
-    std::int64_t correlation;
-    Interval host;
-    NameId name;
-    ThreadIndex thread;
-  };
-
   void add_span(const TraceEvent& event);
   void add_operator(const TraceEvent& event);
   void add_launch_or_task(const TraceEvent& event);
@@ -43,7 +32,7 @@ class KinetoDialect final : public Dialect {
   EventFields* fields_;
   Parts parts_;
   RareArguments arguments_;
-  std::deque<Call> calls_;
+  CudaCalls calls_;
   LaunchTable launches_;
 };
 

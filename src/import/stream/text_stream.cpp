@@ -1,5 +1,6 @@
-#include "import/stream/byte_stream.h"
+#include "import/stream/text_stream.h"
 
+#include <fmt/format.h>
 #include <iconv.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "import/stream/gzip_stream.h"
+#include "import/stream/compression.h"
 
 namespace stepwatch {
 namespace {
@@ -26,44 +27,6 @@ const char* wide_encoding(std::string_view start) {
   if (starts_with_any(start, {"\0{"sv, "\0["sv})) return "UTF-16BE";
   return nullptr;
 }
-
-class FileStream final : public ByteStream {
- public:
-  FileStream(const InputPath& file, std::function<void(std::uintmax_t)> on_progress)
-      : file_(file), on_progress_(std::move(on_progress)) {}
-
-  std::size_t read(std::span<char> buffer) override {
-    const std::size_t length = file_.read(buffer);
-    on_progress_(length);
-    return length;
-  }
-  bool was_cut() const override { return false; }
-
- private:
-  InputFile file_;
-  std::function<void(std::uintmax_t)> on_progress_;
-};
-
-/// Shows the first bytes of a stream before they are read.
-class PeekedStream final : public ByteStream {
- public:
-  explicit PeekedStream(std::unique_ptr<ByteStream> inner) : inner_(std::move(inner)) {
-    start_.resize(inner_->read(start_));
-  }
-
-  std::string& start() { return start_; }
-
-  std::size_t read(std::span<char> buffer) override {
-    const std::size_t length = start_.copy(buffer.data(), buffer.size());
-    start_.erase(0, length);
-    return length + inner_->read(buffer.subspan(length));
-  }
-  bool was_cut() const override { return inner_->was_cut(); }
-
- private:
-  std::unique_ptr<ByteStream> inner_;
-  std::string start_ = std::string(kUtf8Mark.size(), '\0');
-};
 
 /// Windows PowerShell writes UTF-16 when output is redirected.
 class Utf16Stream final : public ByteStream {
@@ -114,23 +77,29 @@ class Utf16Stream final : public ByteStream {
 
 }  // namespace
 
-std::unique_ptr<ByteStream> open_text(const InputPath& file,
-                                      std::function<void(std::uintmax_t)> on_progress) {
-  auto stream =
-      std::make_unique<PeekedStream>(std::make_unique<FileStream>(file, std::move(on_progress)));
-  // A browser or `gzip -r` can compress a file that was compressed already.
-  for (int layer = 0; layer < 2 && is_gzip(stream->start()); ++layer) {
-    stream = std::make_unique<PeekedStream>(gunzip(std::move(stream), file.name));
-  }
+std::unique_ptr<ByteStream> open_text(const InputPath& file, ProgressSink on_progress) {
+  auto stream = decompress(open_bytes(file, std::move(on_progress)), file.name);
   if (const char* encoding = wide_encoding(stream->start())) {
     return std::make_unique<Utf16Stream>(std::move(stream), encoding, file.name);
   }
-  if (stream->start() == kUtf8Mark) stream->start().clear();
+  if (stream->start().starts_with(kUtf8Mark)) stream->start().erase(0, kUtf8Mark.size());
   return stream;
 }
 
+std::string read_text(const InputPath& file, std::size_t most_bytes) {
+  const auto stream = open_text(file);
+  std::string text;
+  std::string block(std::size_t{1} << 16, '\0');
+  while (const std::size_t length = stream->read(block)) {
+    if (text.append(block, 0, length).size() > most_bytes)
+      throw Error(file.name, fmt::format("larger than the limit of {} MiB", most_bytes >> 20));
+  }
+  if (stream->was_cut()) throw Error(file.name, "the compressed data ends early");
+  return text;
+}
+
 bool may_hold_json(std::string_view start) {
-  if (is_gzip(start) || wide_encoding(start) != nullptr) return true;
+  if (wide_encoding(start) != nullptr) return true;
   if (start.starts_with(kUtf8Mark)) start.remove_prefix(kUtf8Mark.size());
   start.remove_prefix(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
   return starts_with_any(start, {"{", "["});

@@ -1,0 +1,156 @@
+#include "import/ascend_sums/importer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/text.h"
+#include "import/ascend_db/layout.h"
+#include "import/ascend_sums/side_files.h"
+#include "import/json_values.h"
+#include "import/profile_builder.h"
+
+namespace stepwatch::ascend_sums {
+namespace {
+
+constexpr std::string_view kName = "ascend-sums";
+constexpr const char* kDatabase = "analysis.db";
+constexpr const char* kStepTimes = "step_trace_time.csv";
+constexpr const char* kCommunication = "communication.json";
+constexpr const char* kMatrix = "communication_matrix.json";
+
+/// The database has all that the others do, unless it was written without some of its tables.
+SideFiles read_side_files(const InputPath& source) {
+  SideFiles found;
+  const auto read = [&](const char* name, auto reader) {
+    const bool is_source = without_compression_suffix(source.name.filename().native()) == name;
+    if (const InputPath file = is_source ? source : source.sibling(name); is_file(file))
+      reader(file, found);
+  };
+  read(kDatabase, read_analysis_database);
+  if (found.steps.empty()) read(kStepTimes, read_step_times);
+  if (found.steps.empty())
+    throw Error(source.name, "neither it nor a step_trace_time.csv beside it has step times");
+  if (!found.collectives.empty()) return found;
+  read(kCommunication, read_communication);
+  read(kMatrix, read_communication_matrix);
+  return found;
+}
+
+std::optional<Nanos> nanos_of(std::optional<double> time, double unit) {
+  if (!time || !(*time >= 0 && *time * unit < static_cast<double>(kMaxTime / 2)))
+    return std::nullopt;
+  // A product of doubles would lose the microseconds of a date.
+  const double whole = std::floor(*time);
+  return static_cast<Nanos>(whole) * static_cast<Nanos>(unit) + to_nanos((*time - whole) * unit);
+}
+
+void build(SideFiles found, ProfileBuilder& builder, Warnings& warnings) {
+  Profile& profile = builder.profile();
+  const ThreadIndex thread = builder.add_thread({});
+  std::map<std::optional<StepId>, std::optional<Interval>> spans;
+  for (const ListedCollective& one : found.collectives) {
+    const auto start = nanos_of(one.start_us, 1e3);
+    const auto length = nanos_of(one.elapsed_ms, 1e6);
+    if (!start || !length) {
+      warnings.add(Problem::kInvalidEvent, fitting_prefix(one.name, 80));
+      continue;
+    }
+    CollectiveId& id = profile.task_collectives[profile.tasks.size()];
+    id.group = profile.names.intern(one.group);
+    if (const auto last = found.last_members.find(one.group); last != found.last_members.end())
+      id.wait.least_members = static_cast<std::int32_t>(last->second + 1);
+    if (const auto transit = nanos_of(one.transit_ms, 1e6); transit > 0)
+      id.wait.length = std::max<Nanos>(0, *length - transit.value_or(0));
+    // A launch is what ties a task to its step.
+    std::vector<Launch>& launches = builder.events().launches;
+    profile.tasks.push_back({{*start, *start + *length},
+                             profile.names.intern(one.name),
+                             static_cast<LaunchIndex>(launches.size()),
+                             TaskKind::kCommunication});
+    launches.push_back({.host = {*start, *start}, .thread = thread});
+    spans[one.step] = hull(spans[one.step], {*start, *start + 1});
+  }
+  for (const StatedBreakdown& stated : found.steps) {
+    if (stated.step)
+      profile.steps.push_back({*stated.step, spans[stated.step].value_or(Interval{})});
+  }
+  profile.stated_breakdowns = std::move(found.steps);
+  profile.has_only_sums = true;
+}
+
+std::optional<std::int64_t> stage_in(const nlohmann::json& metadata) {
+  const auto groups = metadata.find("parallel_group_info");
+  if (groups == metadata.end()) return std::nullopt;
+  for (const nlohmann::json& group : *groups) {
+    if (text_at(group, "group_name") == "pp") return whole_number_at(group, "group_rank");
+  }
+  return std::nullopt;
+}
+
+class SumsImporter final : public Importer {
+ public:
+  SumsImporter() : Importer({kName}) {}
+
+  bool probe(const FileHead& head) const override {
+    const std::string name(without_compression_suffix(head.path().filename().native()));
+    return name == kStepTimes ||
+           (name == kDatabase &&
+            (head.has_table("StepTraceTime") || head.has_table("CommAnalyzerTime"))) ||
+           (name == kCommunication && contains(head.start(), "Communication Time Info"));
+  }
+
+  void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
+            Warnings& warnings) const override {
+    if (source.stated_rank && !request.wants_rank(*source.stated_rank)) return;
+    if (!request.parts.has(Part::kSums))
+      throw Error(source.path,
+                  "it has only sums; the events are in trace_view.json or the profiler's database");
+    const nlohmann::json metadata =
+        source.surroundings.capture_folder.empty()
+            ? nlohmann::json()
+            : ascend_db::read_metadata(source.surroundings.capture_folder /
+                                       "profiler_metadata.json");
+    const auto arguments = metadata.find("distributed_args");
+    ProfileBuilder builder(request.choices);
+    builder.profile().origin = {.format = std::string(kName),
+                                .rank = source.stated_rank,
+                                .world_size = arguments != metadata.end()
+                                                  ? whole_number_at(*arguments, "world_size")
+                                                  : std::nullopt,
+                                .host = source.surroundings.named_host,
+                                .platform = "Ascend",
+                                .stage = stage_in(metadata)};
+    build(read_side_files(source.file()), builder, warnings);
+    builder.finish(warnings);
+    builder.push(request.parts, sink, warnings);
+  }
+
+  /// One file stands for all in its folder, and none does beside the events themselves.
+  void choose(std::vector<Source>& sources, const RunChoice& /*choice*/,
+              Warnings& /*warnings*/) const override {
+    std::set<Path> covered;
+    const auto place_of = [](const Source& source) {
+      const Path& capture = source.surroundings.capture_folder;
+      return capture.empty() ? source.path.parent_path() : capture;
+    };
+    for (const Source& source : sources) {
+      if (source.importer != kName && source.path.filename() != kMatrix &&
+          !source.path.filename().native().starts_with("profiler_")) {
+        covered.insert(place_of(source));
+      }
+    }
+    std::erase_if(sources, [&](const Source& source) {
+      return source.importer == kName && !covered.insert(place_of(source)).second;
+    });
+  }
+};
+
+}  // namespace
+
+const Importer& importer() {
+  static const SumsImporter instance;
+  return instance;
+}
+
+}  // namespace stepwatch::ascend_sums

@@ -1,0 +1,67 @@
+#include "import/trace_json/json_lines.h"
+
+#include "base/text.h"
+#include "import/trace_json/framing.h"
+
+namespace stepwatch::trace_json {
+namespace {
+
+/// A longer line is passed on in pieces.
+constexpr std::size_t kLongestLine = std::size_t{16} << 10;
+constexpr std::size_t kMostOtherLines = 16;
+
+bool is_event(std::string_view object) { return contains(object, R"("ph")"); }
+
+/// Whether the text begins with whole objects, one to a line, of which an early one is an event.
+bool begins_with_lines(std::string_view text) {
+  while ((text = trim_front(text)).starts_with('{')) {
+    const std::string_view line = trim_back(text.substr(0, text.find('\n')));
+    if (contains(line, R"("traceEvents")") || !contains(line, "}")) return false;
+    ValueScanner scanner;
+    const std::string_view rest = line.substr(scanner.feed(line));
+    if (scanner.state() != ValueScanner::State::kFinished || !is_any_of(rest, {"", ","}))
+      return false;
+    if (is_event(line)) return true;
+    text.remove_prefix(line.size());
+  }
+  return false;
+}
+
+}  // namespace
+
+LinesAsList::LinesAsList(ByteStream& text)
+    : text_(&text),
+      buffer_(text, kLongestLine),
+      has_lines_(begins_with_lines(buffer_.peek(kLongestLine))),
+      converted_(has_lines_ ? "[" : buffer_.text()) {}
+
+bool LinesAsList::convert_line() {
+  std::string_view text = buffer_.text();
+  if (!contains(text, "\n")) text = buffer_.peek(kLongestLine);
+  if (text.empty()) return false;
+  const std::size_t end = text.find('\n');
+  buffer_.consume(end == std::string_view::npos ? text.size() : end + 1);
+  const bool is_piece = end == std::string_view::npos && text.size() == kLongestLine;
+  const std::string_view line = is_piece ? text : trim_back(text.substr(0, end));
+  if (!is_piece && line.starts_with('{') && line.ends_with('}') && !is_event(line) &&
+      !contains(line, R"("ts")") && other_lines_.size() < kMostOtherLines) {
+    other_lines_.emplace_back(line);
+    return true;
+  }
+  converted_ += line;
+  // A line that is cut off must not swallow the next, but the last is left to show the cut.
+  const bool is_last = end == std::string_view::npos;
+  if (!is_last) converted_ += line.empty() || line.ends_with(',') ? '\n' : ',';
+  return true;
+}
+
+std::size_t LinesAsList::read(std::span<char> buffer) {
+  while (has_lines_ && converted_.size() < buffer.size() && convert_line()) {
+  }
+  const std::size_t length = converted_.copy(buffer.data(), buffer.size());
+  converted_.erase(0, length);
+  return has_lines_ || length == buffer.size() ? length
+                                               : length + text_->read(buffer.subspan(length));
+}
+
+}  // namespace stepwatch::trace_json
