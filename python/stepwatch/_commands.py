@@ -111,6 +111,8 @@ def summary(
     ranks: Ids | None = None,
     steps: Ids | None = None,
     as_range: Texts | None = None,
+    step_range: Texts | None = None,
+    communication: Texts | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Report:
@@ -127,6 +129,8 @@ def summary(
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
         as_range: Count matching operators or launches as ranges.
+        step_range: Take matching ranges as the steps.
+        communication: Count matching kernels as communication too.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -141,6 +145,8 @@ def summary(
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
         "as_range": _options.texts(as_range),
+        "step_range": _options.texts(step_range),
+        "communication": _options.texts(communication),
         "jobs": _options.integer(jobs),
     }
     return run_command("summary", options, executor, Report)
@@ -196,6 +202,8 @@ def compare(
     ranks: Ids | None = None,
     steps: Ids | None = None,
     as_range: Texts | None = None,
+    step_range: Texts | None = None,
+    communication: Texts | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Comparison:
@@ -215,6 +223,8 @@ def compare(
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
         as_range: Count matching operators or launches as ranges.
+        step_range: Take matching ranges as the steps.
+        communication: Count matching kernels as communication too.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -232,6 +242,8 @@ def compare(
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
         "as_range": _options.texts(as_range),
+        "step_range": _options.texts(step_range),
+        "communication": _options.texts(communication),
         "jobs": _options.integer(jobs),
     }
     return run_command("compare", options, executor, Comparison)
@@ -246,6 +258,8 @@ def export(
     ranks: Ids | None = None,
     steps: Ids | None = None,
     as_range: Texts | None = None,
+    step_range: Texts | None = None,
+    communication: Texts | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> ExportResult:
@@ -259,6 +273,8 @@ def export(
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
         as_range: Count matching operators or launches as ranges.
+        step_range: Take matching ranges as the steps.
+        communication: Count matching kernels as communication too.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -270,6 +286,8 @@ def export(
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
         "as_range": _options.texts(as_range),
+        "step_range": _options.texts(step_range),
+        "communication": _options.texts(communication),
         "jobs": _options.integer(jobs),
     }
     return run_command("export", options, executor, ExportResult)

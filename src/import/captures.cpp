@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <string>
 #include <tuple>
@@ -73,10 +74,12 @@ bool are_on_one_host(const Capture& a, const Capture& b) {
 /// Without ranks, time is all that says that files are of one job. Ranks that never meet give no
 /// reason to allow for clocks that differ.
 void check_same_time(std::span<Capture* const> captures) {
-  find_gap(captures, &Capture::time, [](const Capture& a, const Capture& b, double gap) {
+  std::vector<Capture*> unranked;
+  std::ranges::copy_if(captures, std::back_inserter(unranked), &Capture::is_rank_made_up);
+  find_gap(unranked, &Capture::time, [](const Capture& a, const Capture& b, double gap) {
     const bool may_be_skew = a.communicates && b.communicates && !are_on_one_host(a, b) &&
                              gap <= static_cast<double>(kLongestClockSkew);
-    if ((a.is_rank_made_up || b.is_rank_made_up) && a.source != b.source && !may_be_skew)
+    if (a.source != b.source && !may_be_skew)
       clash(a, b,
             "were not captured at the same time, and nothing says that they are ranks of one job");
   });
@@ -117,7 +120,8 @@ void drop_bystanders(std::vector<Capture*>& captures, const std::set<Rank>& unre
   }
   const bool is_full = world_size && std::ssize(ranks) >= world_size;
   std::erase_if(captures, [&](const Capture* capture) {
-    const bool is_idle = ranks_have_tasks && !capture->has_tasks && !capture->communicates;
+    const bool is_idle =
+        ranks_have_tasks && !capture->has_tasks && !capture->communicates && !capture->steps;
     if (capture->rank || (!is_full && !is_idle)) return false;
     warnings.add(
         Problem::kSkippedFile,

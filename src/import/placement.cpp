@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <map>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 #include "base/sort_rows.h"

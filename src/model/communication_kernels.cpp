@@ -28,7 +28,7 @@ constexpr auto kCommunication = std::to_array<Family>({
     {R"(nvshmemi?_|(barrier|sync|alltoall|broadcast|fcollect|rdxn|reducescatter)_on_stream_kernel)",
      "NVSHMEM, src/host/stream"},
     // Such as oneShotAllReduceKernel, allreduce_fusion_kernel_oneshot_lamport and allreduce7.
-    {R"(((?<![A-Za-z])all|All)_?[Rr]educe\w*$)",
+    {R"(((?<![A-Za-z])all_?|All)[Rr]educe\w*$)",
      "TensorRT-LLM, kernels/customAllReduceKernels.cu and kernels/communicationKernels; "
      "FlashInfer, include/flashinfer/comm; vLLM, csrc/quickreduce; SGLang, csrc/allreduce; "
      "PyTorch, c10d/symm_mem/CUDASymmetricMemoryOps.cu; AITER; MSCCL++"},

@@ -60,7 +60,7 @@ def test_parts_are_unions_and_copies_are_not_idle(job):
         *kernel("Memcpy", 4, 170, 10, category="gpu_memcpy"),
         *kernel("late", 5, 2000, 5),
     ]
-    assert parts(job(events)["steps"][0]) == (55, 20, 10, 1830)
+    assert parts(job(events)["steps"][0]) == (55, 20, 10, 1930)
 
 
 def test_without_a_device_communication_is_the_union_of_the_hosts_ranges(job):
@@ -69,9 +69,14 @@ def test_without_a_device_communication_is_the_union_of_the_hosts_ranges(job):
 
 
 def test_beside_a_device_only_gloo_ranges_are_communication(job):
-    events = [*kernel("a", 1, 0, 20), annotation("nccl:all_reduce", 0, 9)]
-    assert parts(job(events)["steps"][0]) == (20, 0, 0, 0)
-    assert parts(job([*events, annotation("gloo:barrier", 10, 30)])["steps"][0]) == (20, 30, 10, 0)
+    events = [*kernel("a", 1, 0, 20), annotation("nccl:all_reduce", 2, 7)]
+    assert parts(job(events)["steps"][0]) == (20, 0, 0, 980)
+    assert parts(job([*events, annotation("gloo:barrier", 10, 30)])["steps"][0]) == (
+        20,
+        30,
+        10,
+        980,
+    )
 
 
 def test_a_profile_without_steps_is_broken_down_whole(tmp_path):

@@ -18,6 +18,7 @@ from support import (
     run,
     summary,
     sums,
+    warnings_of,
 )
 
 KINETO = SHARED / "profiles/kineto"
@@ -92,7 +93,7 @@ def test_database_and_json_of_one_program_agree_on_what_ran():
     assert len(shared_names) > 100
     # The JSON's flows link these calls to their copies; the database links only the runtime call.
     assert differing <= {"aclnnInplaceCopy", "aclopCompileAndExecute", "aclnnDropoutGenMaskV2"}
-    assert database["warnings"] == text["warnings"] == []
+    assert list(warnings_of(database)) == list(warnings_of(text)) == ["missing_members"]
     (step,) = query(database_of(ASCEND / "db", 0), "SELECT endNs - startNs n FROM STEP_TIME")
     assert database["steps"][0]["host_ns"] == step["n"]
 

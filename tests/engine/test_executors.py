@@ -41,6 +41,7 @@ def mixed(ascend, tmp_path):
     for first in (1, 5):
         write_trace(ascend / f"window{first}.json.gz", simple_events(first, 1000 * first), rank=2)
     write_trace(ascend / "nameless.json", simple_events(process=9), rank=None)
+    write_trace(ascend / "window9.json", simple_events(1, 9000), rank=2)
     (ascend / "rank7.json").write_text('{"traceEvents": [')
     (ascend / "settings.json").write_text("{}")
     script = "sw.step(); sw.region_register(8, 64); sw.range_push('r'); sw.range_pop(); sw.step()"
@@ -63,6 +64,7 @@ def test_every_kind_of_input_gives_the_same_bytes_on_threads(mixed):
     assert {
         "superseded_file",
         "merged_windows",
+        "renumbered",
         "rank_from_order",
         "unreadable_file",
         "other_runs",
@@ -94,7 +96,7 @@ def test_a_digest_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     part = _analysis.run_task(coordinator.next_tasks(1)[0][1], b"/")
     assert _analysis.merge_partial_results([part]) == part
     with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
-        _analysis.merge_partial_results([part.replace(b"digests 3", b"digests 9")])
+        _analysis.merge_partial_results([part.replace(b"digests 4", b"digests 9")])
     for damaged in (part[:-1], part.replace(b"mlp", b"mlq")):
         with pytest.raises(sw.InputError, match="damaged"):
             _analysis.merge_partial_results([damaged])

@@ -36,7 +36,7 @@ def operator(name, start, duration):
 def flow(category, start, end):
     ends = [{key: one[key] for key in ("pid", "tid", "ts")} for one in (start, end)]
     return [
-        {"ph": ph, "cat": category, "id": end["ts"], **at}
+        {"ph": ph, "cat": category, "id": end["ts"][:-4], **at}
         for ph, at in zip("sf", ends, strict=True)
     ]
 

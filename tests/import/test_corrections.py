@@ -87,7 +87,7 @@ def test_a_step_whose_kernels_were_lost_has_no_device_figures(tmp_path):
     assert column(report["totals"], "compute_ns") == [None]
     assert report["ranges"][0]["device_busy_ns"]["min"] == 4 * MS
     assert warnings_of(report)["lost_tasks"]["count"] == 7
-    assert " 4.00 ms " in run("summary", tmp_path).stdout.split("Breakdown")[1].splitlines()[2]
+    assert " 4.000 ms " in run("summary", tmp_path).stdout.split("Breakdown")[1].splitlines()[2]
 
 
 @pytest.mark.parametrize(("lost", "last"), [(1, 3), (2, 2), (3, None), (4, None)])
@@ -95,6 +95,11 @@ def test_a_launch_or_two_may_be_lost_at_the_end(tmp_path, lost, last):
     events = busy_steps()
     report = report_of(tmp_path, without(events, tasks_in(events)[-lost:]))
     assert in_ms(report["steps"], "compute_ns") == [4, 4, last]
+
+
+def test_kernels_whose_launches_were_lost_do_not_leave_a_step_that_did_nothing(tmp_path):
+    events = [e for e in busy_steps() if e["cat"] != "cuda_runtime" or e["ts"] > 15_000]
+    assert in_ms(report_of(tmp_path, events)["steps"], "compute_ns") == [None, None, 4]
 
 
 def test_one_lost_graph_is_many_kernels(tmp_path):
@@ -124,7 +129,7 @@ def test_a_rank_that_lost_its_collectives_is_not_accused(tmp_path):
     ranks[1] = without(ranks[1], tasks_in(ranks[1])[1::2])
     verdict = summary(write_ranks(tmp_path, ranks))["verdict"]
     assert (verdict["status"], verdict["unjudged_ranks"]) == ("unknown", [1])
-    assert "lost too many kernels of rank 1" in verdict["message"]
+    assert "lost too many kernels or launches of rank 1" in verdict["message"]
 
 
 def test_compare_leaves_out_the_steps_that_lack_kernels(tmp_path):

@@ -111,10 +111,10 @@ def test_the_figures_equal_those_of_the_json(show, folder):
             (row["name"], shown(row["device_ns"]["sum"])) for row in report["kernels"]
         ]
         assert [
-            [quantity(row[key]) for key in ("Comm.", "Wait", "Host")]
+            [quantity(row[key]) for key in ("Comm.", "Wait", "Length")]
             for row in rows_of(page, "#breakdown")
         ] == [
-            [shown(row[f"{key}_ns"] / row["steps"]) for key in ("communication", "wait", "host")]
+            [shown(row[f"{key}_ns"] / row["steps"]) for key in ("communication", "wait", "length")]
             for row in report["totals"]
         ]
 

@@ -278,7 +278,7 @@ Verdict judge(const Job& job) {
   const bool is_blind = !verdict.host_only_ranks.empty() || !verdict.incomplete_ranks.empty();
   if ((verdict.status >= Status::kBalanced && is_blind) ||
       (verdict.status == Status::kBalanced && verdict.most_awaited)) {
-    verdict.status = Status::kUnknown;
+    verdict.status = Status::kCannotTell;
   }
   return verdict;
 }

@@ -72,7 +72,7 @@ struct Verdict {
     kIsolatedStall,
     kBalanced,
     /// Nothing was found, but the input could not have shown it.
-    kUnknown,
+    kCannotTell,
     kOneRank,
     kNoSteps,
     kNoPeers,

@@ -14,7 +14,7 @@ std::string_view status_name(const Verdict& verdict) {
     case kMovingStall: return "moving_stall";
     case kIsolatedStall: return "isolated_stall";
     case kBalanced: return "balanced";
-    case kUnknown: return "unknown";
+    case kCannotTell: return "unknown";
     default: return "too_little_data";
   }
 }

@@ -169,8 +169,8 @@ void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
          "ProfilerActivity.CUDA."});
   }
   if (!verdict.incomplete_ranks.empty()) {
-    words.push_back({fmt::format("{} the profiler lost too many kernels of {}.", opening(),
-                                 numbered("rank", verdict.incomplete_ranks)),
+    words.push_back({fmt::format("{} the profiler lost too many kernels or launches of {}.",
+                                 opening(), numbered("rank", verdict.incomplete_ranks)),
                      "Capture again with fewer steps, or with a larger buffer for the profiler."});
   }
 }
@@ -207,7 +207,7 @@ std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t m
       return {{"Too little data for a verdict: no two of these ranks do the same work."}};
     case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;
     case Status::kBalanced: words.push_back(describe_balance(verdict)); break;
-    case Status::kUnknown: break;
+    case Status::kCannotTell: break;
     default: add_stragglers(verdict, most, words);
   }
   if (!verdict.fast_ranks.empty()) words.push_back(describe_fast_ranks(verdict));

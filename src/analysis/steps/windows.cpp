@@ -41,6 +41,24 @@ void count_losses(const Profile& profile, const StepIndex& steps, Windows& windo
   }
 }
 
+/// A step that seems to have launched nothing, while kernels without a launch ran, has lost its
+/// launches.
+void count_orphans(const Profile& profile, const StepIndex& steps, Windows& windows) {
+  std::map<std::optional<StepId>, std::int64_t> orphans;
+  for (const DeviceTask& task : profile.tasks) {
+    if (task.launch == kNoLaunch && task.kind != TaskKind::kCopy)
+      ++orphans[steps.id_at(task.device.start)];
+  }
+  for (const DeviceTask& task : profile.tasks) {
+    if (!orphans.empty() && task.kind != TaskKind::kCopy)
+      orphans.erase(step_of(task, profile, steps));
+  }
+  for (const auto& [id, count] : orphans) {
+    if (const auto window = windows.find(id); window != windows.end())
+      window->second.lost_launches += count;
+  }
+}
+
 StepWindow find_whole_window(const Profile& profile) {
   Interval host = profile.extent.value_or(Interval{});
   // What the device did after the last of its tasks is unknown if the host went on launching.
@@ -81,6 +99,7 @@ Windows find_windows(const Profile& profile, const StepIndex& steps) {
                                           : find_step_windows(profile, steps);
   if (!profile.lost_launches.empty() && !profile.tasks.empty())
     count_losses(profile, steps, windows);
+  count_orphans(profile, steps, windows);
   return windows;
 }
 

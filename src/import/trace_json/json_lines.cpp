@@ -1,5 +1,7 @@
 #include "import/trace_json/json_lines.h"
 
+#include <utility>
+
 #include "base/text.h"
 #include "import/trace_json/framing.h"
 
@@ -35,23 +37,30 @@ LinesAsList::LinesAsList(ByteStream& text)
       has_lines_(begins_with_lines(buffer_.peek(kLongestLine))),
       converted_(has_lines_ ? "[" : buffer_.text()) {}
 
+bool LinesAsList::holds_event(std::string_view line) {
+  const bool is_other = line.starts_with('{') && line.ends_with('}') && !is_event(line) &&
+                        !contains(line, R"("ts")") && other_lines_.size() < kMostOtherLines;
+  if (is_other) other_lines_.emplace_back(line);
+  return !is_other && !line.empty();
+}
+
 bool LinesAsList::convert_line() {
   std::string_view text = buffer_.text();
   if (!contains(text, "\n")) text = buffer_.peek(kLongestLine);
   if (text.empty()) return false;
   const std::size_t end = text.find('\n');
   buffer_.consume(end == std::string_view::npos ? text.size() : end + 1);
-  const bool is_piece = end == std::string_view::npos && text.size() == kLongestLine;
-  const std::string_view line = is_piece ? text : trim_back(text.substr(0, end));
-  if (!is_piece && line.starts_with('{') && line.ends_with('}') && !is_event(line) &&
-      !contains(line, R"("ts")") && other_lines_.size() < kMostOtherLines) {
-    other_lines_.emplace_back(line);
+  if (end == std::string_view::npos && text.size() == kLongestLine) {
+    converted_ += text;
+    is_in_line_ = true;
     return true;
   }
+  std::string_view line = trim_back(text.substr(0, end));
+  if (line.ends_with(',')) line.remove_suffix(1);
+  if (!std::exchange(is_in_line_, false) && !holds_event(line)) return true;
   converted_ += line;
-  // A line that is cut off must not swallow the next, but the last is left to show the cut.
-  const bool is_last = end == std::string_view::npos;
-  if (!is_last) converted_ += line.empty() || line.ends_with(',') ? '\n' : ',';
+  // A last line that is cut off must still look so.
+  if (end != std::string_view::npos) converted_ += ',';
   return true;
 }
 

@@ -21,10 +21,13 @@ class LinesAsList final : public ByteStream {
  private:
   /// False at the end of the text.
   bool convert_line();
+  /// Keeps a line that does not.
+  bool holds_event(std::string_view line);
 
   ByteStream* text_;
   TextBuffer buffer_;
   bool has_lines_;
+  bool is_in_line_ = false;
   std::string converted_;
   std::vector<std::string> other_lines_;
 };
