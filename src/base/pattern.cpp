@@ -38,6 +38,9 @@ class Patterns::Compiled {
     }
   }
 
+  // Where this fails, the interpreter does the work.
+  void make_machine_code() { pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE); }
+
   const std::string& expression() const { return expression_; }
 
   bool found_in(std::string_view text) const {
@@ -61,6 +64,14 @@ Patterns::Patterns(const std::vector<std::string>& expressions) {
   for (const std::string& expression : expressions) {
     compiled_.push_back(std::make_shared<const Compiled>(expression));
   }
+}
+
+Patterns Patterns::for_speed(const std::string& expression) {
+  auto compiled = std::make_shared<Compiled>(expression);
+  compiled->make_machine_code();
+  Patterns patterns;
+  patterns.compiled_.push_back(std::move(compiled));
+  return patterns;
 }
 
 bool Patterns::found_in(std::string_view text) const {

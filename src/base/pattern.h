@@ -14,6 +14,9 @@ class Patterns {
   /// Throws UsageError for a malformed expression.
   explicit Patterns(const std::vector<std::string>& expressions);
 
+  /// The same for fixed expressions that will be tried on very many texts.
+  static Patterns for_speed(const std::string& expression);
+
   bool empty() const { return compiled_.empty(); }
 
   /// Whether an expression is found in `text`. One that spells out the whole of `text` matches

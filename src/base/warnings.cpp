@@ -92,8 +92,8 @@ Description describe(Problem problem) {
               "device figures"};
     case kImpossibleDuration:
       return {"impossible_duration",
-              "kernels claim to run on across later ones of their stream, and were cut where the "
-              "next begins"};
+              "kernels claim to run on across later ones, or far beyond the capture, and were cut "
+              "where the next begins or the capture ends"};
     case kUnmatchedCollective:
       return {"unmatched_collective",
               "wait is unknown where collectives cannot be matched across ranks"};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <map>
 #include <string>
@@ -71,11 +72,22 @@ bool are_on_one_host(const Capture& a, const Capture& b) {
   return !a.origin.host.empty() && a.origin.host == b.origin.host;
 }
 
+/// Containers give every run the same process ids, so those alone do not show one process.
+bool is_captured_again(const Capture& a, const Capture& b) {
+  constexpr double kMinute = 60e9;
+  if (!a.process || !b.process || !a.time || !b.time) return false;
+  const double apart =
+      std::abs(static_cast<double>(a.time->start) - static_cast<double>(b.time->start));
+  const bool is_in_one_folder = a.source->path.parent_path() == b.source->path.parent_path();
+  return apart <= (is_in_one_folder ? 24 * 60 : 10) * kMinute;
+}
+
 /// Without ranks, time is all that says that files are of one job. Ranks that never meet give no
 /// reason to allow for clocks that differ.
 void check_same_time(std::span<Capture* const> captures) {
   std::vector<Capture*> unranked;
-  std::ranges::copy_if(captures, std::back_inserter(unranked), &Capture::is_rank_made_up);
+  std::ranges::copy_if(captures, std::back_inserter(unranked),
+                       [](const Capture* capture) { return capture->origin.is_rank_made_up; });
   find_gap(unranked, &Capture::time, [](const Capture& a, const Capture& b, double gap) {
     const bool may_be_skew = a.communicates && b.communicates && !are_on_one_host(a, b) &&
                              gap <= static_cast<double>(kLongestClockSkew);
@@ -97,7 +109,7 @@ std::string_view why_not_windows(const Capture& a, const Capture& b) {
       a.origin.format != b.origin.format || known_to_differ(a.process, b.process) ||
       (!a.origin.host.empty() && !b.origin.host.empty() && !are_on_one_host(a, b));
   // A process that is profiled again may count its steps from the start.
-  if (!is_other_process && a.process && b.process && a.time && b.time && !share_time) return {};
+  if (!is_other_process && !share_time && is_captured_again(a, b)) return {};
   if (share_steps) return "cover the same steps";
   if (is_other_process) return "come from different processes";
   if (share_time) return "cover the same time";
@@ -142,7 +154,8 @@ Capture describe_capture(const Source& source, const Profile& profile) {
                                                      &DeviceTask::kind) > 0};
   std::optional<ThreadIndex> thread;
   for (const Step& step : profile.steps) {
-    capture.time = hull(capture.time, step.host);
+    if (!profile.has_only_sums || step.host.length() > 0)
+      capture.time = hull(capture.time, step.host);
     capture.steps = hull(capture.steps, {step.id, step.id});
     if (!thread) thread = step.thread;
   }
@@ -172,7 +185,7 @@ void number_unranked(std::span<Capture* const> captures, std::set<Rank> taken, W
   std::map<std::int64_t, std::vector<Capture*>> by_process;
   Rank next = 0;
   for (Capture* capture : unranked) {
-    capture->is_rank_made_up = true;
+    capture->origin.is_rank_made_up = true;
     if (capture->process) {
       std::vector<Capture*>& windows = by_process[*capture->process];
       const auto fits = [&](const Capture* other) {

@@ -34,8 +34,6 @@ struct Capture {
   bool is_empty = false;
   bool has_tasks = false;
   bool communicates = false;
-  /// Nothing gave it a rank but the order of the files.
-  bool is_rank_made_up = false;
 
   /// Whoever receives it knows its id and its source.
   static auto fields(auto& self) {

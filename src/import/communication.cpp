@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/sort_rows.h"
 #include "model/collective_names.h"
 #include "model/communication_kernels.h"
 
@@ -20,26 +21,44 @@ class EnclosingRanges {
       // Such a range is the collective itself, and what it launches only fetches its data.
       if (!is_blocking_range(profile.names[range.name])) ranges_.push_back(&range);
     }
-    std::ranges::stable_sort(ranges_, {}, position);
+    sort_rows(ranges_, {}, [](const HostCollective* range) {
+      return std::pair(position(range), -range->host.end);
+    });
+    for (std::size_t i = 0; i < ranges_.size(); ++i)
+      outer_.push_back(innermost(i, position(ranges_[i])));
+  }
+
+  const HostCollective* around(const LaunchSite& launch) const {
+    const Position at(launch.thread, launch.time);
+    const std::size_t count =
+        innermost(std::ranges::upper_bound(ranges_, at, {}, position) - ranges_.begin(), at);
+    return count > 0 ? ranges_[count - 1] : nullptr;
   }
 
   const HostCollective* around(const DeviceTask& task) const {
-    if (task.launch == kNoLaunch) return nullptr;
-    const auto [time, thread] = profile_->launch_sites[task.launch];
-    const auto after = std::ranges::upper_bound(ranges_, std::pair(thread, time), {}, position);
-    if (after == ranges_.begin()) return nullptr;
-    const HostCollective* range = *(after - 1);
-    const bool is_inside = range->host.contains(time) || range->host.start == time;
-    return range->thread == thread && is_inside ? range : nullptr;
+    return task.launch != kNoLaunch ? around(profile_->launch_sites[task.launch]) : nullptr;
   }
 
  private:
-  static std::pair<ThreadIndex, Nanos> position(const HostCollective* range) {
+  using Position = std::pair<ThreadIndex, Nanos>;
+
+  static Position position(const HostCollective* range) {
     return {range->thread, range->host.start};
+  }
+
+  /// Of the first `count` ranges, the last that holds `at`, counting from 1. Zero if none does.
+  std::size_t innermost(std::size_t count, Position at) const {
+    for (; count > 0 && ranges_[count - 1]->thread == at.first; count = outer_[count - 1]) {
+      const Interval host = ranges_[count - 1]->host;
+      if (host.contains(at.second) || host.start == at.second) return count;
+    }
+    return 0;
   }
 
   const Profile* profile_;
   std::vector<const HostCollective*> ranges_;
+  /// For each, `innermost` of those before it.
+  std::vector<std::size_t> outer_;
 };
 
 void classify_by_name(Profile& profile, const Patterns& chosen) {
@@ -86,6 +105,8 @@ void find_communication(Profile& profile, const Patterns& chosen) {
     if (const HostCollective* range = ranges.around(task)) launched[range].push_back(&task);
   }
   for (const auto& [range, tasks] : launched) classify_together(tasks);
+  for (LostLaunch& lost : profile.lost_launches)
+    lost.is_collective |= ranges.around(lost.site) != nullptr;
   for (const auto& [task, id] : profile.task_collectives) {
     if (id.operation && ranges.around(profile.tasks[task]) == nullptr)
       profile.tasks[task].kind = TaskKind::kCommunication;

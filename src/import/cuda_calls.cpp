@@ -22,7 +22,7 @@ Effect effect_of(std::string_view call) {
 }
 
 /// When a graph was being captured. Other threads launch into it too, as autograd's do.
-IntervalSet find_captures(std::vector<std::pair<Nanos, Effect>> marks) {
+std::vector<Interval> find_captures(std::vector<std::pair<Nanos, Effect>> marks) {
   std::ranges::sort(marks);
   std::vector<Interval> captures;
   std::vector<Nanos> open;
@@ -35,12 +35,13 @@ IntervalSet find_captures(std::vector<std::pair<Nanos, Effect>> marks) {
     if (!open.empty()) open.pop_back();
   }
   for (const Nanos start : open) captures.push_back({start, kMaxTime});
-  return IntervalSet(std::move(captures));
+  return captures;
 }
 
 }  // namespace
 
-void CudaCalls::link(LaunchTable& launches, Profile& profile) {
+void CudaCalls::link(LaunchTable& launches, ProfileBuilder& builder) {
+  Profile& profile = builder.profile();
   launches.seal();
   std::vector<Effect> effects(profile.names.size());
   std::vector<std::pair<Nanos, Effect>> capture_marks;
@@ -60,7 +61,9 @@ void CudaCalls::link(LaunchTable& launches, Profile& profile) {
   launches.link();
   if (without_task.empty()) return;
 
-  const IntervalSet captures = find_captures(std::move(capture_marks));
+  std::vector<Interval> times = find_captures(std::move(capture_marks));
+  for (const Interval time : times) builder.add_graph_capture(time);
+  const IntervalSet captures(std::move(times));
   std::map<ThreadIndex, IntervalSet> linked;
   for (auto& [thread, calls] : with_task) linked.emplace(thread, std::move(calls));
   for (const Call& call : without_task) {

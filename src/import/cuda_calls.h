@@ -21,7 +21,7 @@ class CudaCalls {
 
   /// Links the table's tasks to their calls. A launch of a kernel without a task becomes one of the
   /// profile's lost launches, unless it only went into a graph that was being captured.
-  void link(LaunchTable& launches, Profile& profile);
+  void link(LaunchTable& launches, ProfileBuilder& builder);
 
  private:
   std::deque<Call> calls_;

@@ -19,7 +19,10 @@ namespace fs = std::filesystem;
 
 bool is_named_archive(const Path& path) {
   const Path name = ascii_lowercase(without_compression_suffix(path.filename().native()));
-  return is_any_of(name.extension().native(), {".zip", ".tar", ".tgz", ".tzst", ".txz", ".tbz2"});
+  // A checkpoint such as model.pth.tar is seldom a tar.
+  return is_any_of(name.extension().native(),
+                   {".zip", ".tar", ".tgz", ".tzst", ".txz", ".tbz", ".tbz2"}) &&
+         !is_any_of(name.stem().extension().native(), {".pt", ".pth"});
 }
 
 class Walker {
@@ -72,7 +75,7 @@ class Walker {
       return sources_.size() > before;
     };
     const Path whole = fs::absolute(path.location() / "x").lexically_normal().parent_path();
-    Folder folder{whole.filename(), list(path), search};
+    Folder folder{whole, list(path), search};
     for (const Importer* importer : importers_) importer->narrow(folder, *warnings_);
     for (const Path& entry : folder.entries) visit(entry, false);
   }
@@ -116,9 +119,10 @@ class Walker {
 
   void visit_file(Source source) {
     const FileHead head(source.file());
-    // PyTorch's checkpoints are zip files too, so here a name counts.
-    const bool may_be_archive =
-        source.is_explicit || is_named_archive(source.path) || find_by_name(source.path) != nullptr;
+    // PyTorch's checkpoints are zip files too, so for those a name counts.
+    const bool may_be_archive = source.is_explicit || !head.start().starts_with("PK") ||
+                                is_named_archive(source.path) ||
+                                find_by_name(source.path) != nullptr;
     if (may_be_archive && is_archive(head.start())) return visit_archive(source, head);
     const Importer* importer = find_for_file(head);
     if (is_named_archive(source.path) && (importer == nullptr || head.start().empty()))

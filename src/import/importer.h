@@ -48,11 +48,14 @@ class NotAProfile : public Error {
 
 /// A folder that is about to be searched.
 struct Folder {
-  std::string name;
+  /// Absolute, and so with a name.
+  Path location;
   /// In natural order. What is left here is searched.
   std::vector<Path> entries;
   /// Searches a path at once, and returns whether it held a source.
   std::function<bool(const Path&)> search;
+
+  std::string name() const { return location.filename(); }
 };
 
 struct RunChoice {
@@ -71,7 +74,7 @@ class Importer {
     /// Set for a format that is read first, so that a rank's other main files need not be. It is
     /// what warnings call such a file.
     std::string_view supersedes_as;
-    /// Its files are SQLite databases.
+    /// It gets the SQLite databases that have a name it claims, or that cannot be opened.
     bool is_database = false;
     /// Set for a format of supplements. They are read only when one of these is asked for.
     Parts supplements;

@@ -36,8 +36,10 @@ std::optional<std::int64_t> number_after(std::string_view word, std::string_view
 std::optional<Rank> rank_named_in(std::string_view name) { return number_after("rank", name); }
 
 std::optional<std::int64_t> replica_named_in(std::string_view name) {
-  const auto number = number_after("dp", name);
-  return number ? number : number_after("replica", name);
+  for (const char* word : {"dp", "dp_rank", "replica"}) {
+    if (const auto number = number_after(word, name)) return number;
+  }
+  return std::nullopt;
 }
 
 }  // namespace stepwatch

@@ -7,6 +7,7 @@
 #include <iterator>
 #include <map>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -28,11 +29,13 @@ Placement& placement_of(const Capture& capture, std::span<Source> sources) {
 bool could_be_replicas(std::span<const Source> sources, std::span<const FileOutcome> outcomes,
                        std::optional<std::int64_t>& world_size) {
   std::map<std::optional<std::int64_t>, std::optional<Interval>> times;
+  std::set<std::string_view> hosts;
   for (const FileOutcome& outcome : outcomes) {
     for (const Capture& capture : outcome.captures) {
       if (!capture.rank) continue;
       const auto size = capture.origin.world_size;
       if (size && std::exchange(world_size, size).value_or(*size) != size) return false;
+      hosts.insert(capture.origin.host);
       auto& time = times[replica_of(capture.origin, sources[capture.id.first])];
       if (capture.time) time = hull(time, *capture.time);
     }
@@ -41,7 +44,7 @@ bool could_be_replicas(std::span<const Source> sources, std::span<const FileOutc
   for (const auto& time : times | std::views::values) {
     if (time) common = {std::max(common.start, time->start), std::min(common.end, time->end)};
   }
-  return common.start <= saturating_add(common.end, kLongestClockSkew);
+  return common.start <= saturating_add(common.end, hosts.size() > 1 ? kLongestClockSkew : 0);
 }
 
 /// Of two copies, the lower is read.
@@ -127,6 +130,21 @@ std::size_t nearest_in_time(const Captures& run, const std::vector<Captures>& al
   return std::ranges::min_element(all, {}, distance) - all.begin();
 }
 
+void shift_runs(const std::vector<Captures>& runs, const std::vector<Captures>& all, StepId unit,
+                std::span<Source> sources, Warnings& notes) {
+  std::size_t place = 0;
+  for (const Captures& run : runs) {
+    if (runs.size() < all.size()) place = std::max(place, nearest_in_time(run, all));
+    const StepId shift = unit * static_cast<StepId>(place++);
+    if (shift == 0) continue;
+    for (const Capture* capture : run) {
+      placement_of(*capture, sources).step_shifts[capture->origin.part.value_or(0)] = shift;
+      notes.add(Problem::kRenumbered, fmt::format("{} is added to the steps of {}", shift,
+                                                  capture->source->path.string()));
+    }
+  }
+}
+
 bool shift_steps(const Captures& captures, std::span<Source> sources, Warnings& notes) {
   std::map<std::optional<Rank>, Captures> by_rank;
   StepId unit = kLeastShift;
@@ -148,18 +166,7 @@ bool shift_steps(const Captures& captures, std::span<Source> sources, Warnings& 
     ranks.push_back(split_at_restarts(windows));
   const auto fullest = std::ranges::max_element(ranks, {}, std::ranges::size);
   if (fullest == ranks.end() || fullest->size() == 1) return false;
-  for (const std::vector<Captures>& runs : ranks) {
-    std::size_t place = 0;
-    for (const Captures& run : runs) {
-      if (runs.size() < fullest->size()) place = std::max(place, nearest_in_time(run, *fullest));
-      const StepId shift = unit * static_cast<StepId>(place++);
-      for (const Capture* capture : shift > 0 ? run : Captures()) {
-        placement_of(*capture, sources).step_shifts[capture->origin.part.value_or(0)] = shift;
-        notes.add(Problem::kRenumbered, fmt::format("{} is added to the steps of {}", shift,
-                                                    capture->source->path.string()));
-      }
-    }
-  }
+  for (const std::vector<Captures>& runs : ranks) shift_runs(runs, *fullest, unit, sources, notes);
   return true;
 }
 
@@ -167,7 +174,7 @@ bool shift_steps(const Captures& captures, std::span<Source> sources, Warnings& 
 
 std::optional<std::int64_t> replica_of(const Origin& origin, const Source& source) {
   const auto replica = origin.part ? origin.replica : source.surroundings.replica;
-  return replica < kMostReplicas ? replica : std::nullopt;
+  return replica.value_or(0) < kMostReplicas ? replica : std::nullopt;
 }
 
 Rank first_rank_of(const Origin& origin, const Source& source) {

@@ -8,6 +8,7 @@
 
 #include <cassert>
 #include <functional>
+#include "base/interval_set.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "import/communication.h"
@@ -109,12 +110,15 @@ OperatorRole ProfileBuilder::role_of(std::string_view operator_name) {
   return {.step = step_named(operator_name),
           .is_builtin_range = is_builtin_range(operator_name),
           .is_chosen_range = is_chosen(operator_name),
-          .is_autograd = operator_name.starts_with("autograd::engine::evaluate_function")};
+          .is_autograd = operator_name.starts_with("autograd::engine::evaluate_function"),
+          .is_collective = is_collective_operator(operator_name)};
 }
 
 void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view name,
                                   ThreadIndex thread, Interval host) {
   if (role.is_autograd) profile_.threads[thread].is_autograd = true;
+  if (role.is_collective)
+    operator_collectives_.push_back({host, profile_.names.intern(name), thread});
   if (role.step) {
     operator_steps_.push_back({*role.step, host, thread});
   } else if (role.is_chosen_range) {
@@ -143,11 +147,15 @@ void ProfileBuilder::finish(Warnings& warnings) {
   if (!has_annotations_) {
     for (const Range& range : operator_ranges_) add_range(range);
   }
+  // They only show that there are collectives, where nothing else does.
+  if (profile_.tasks.empty() && profile_.host_collectives.empty())
+    profile_.host_collectives = std::move(operator_collectives_);
   choose_steps();
+  mark_graph_captures();
   describe_host();
-  drop_tasks_at_time_zero(profile_, warnings);
-  cut_overruns(profile_, warnings);
   find_communication(profile_, choices_.communication);
+  drop_misplaced_tasks(profile_, warnings);
+  cut_overruns(profile_, warnings);
   complete();
 }
 
@@ -184,13 +192,18 @@ void ProfileBuilder::choose_steps() {
   profile_.steps = ranges.finish();
 }
 
+void ProfileBuilder::mark_graph_captures() {
+  const IntervalSet captures(std::move(graph_captures_));
+  for (Step& step : profile_.steps) step.captures_graph = captures.overlap(step.host) > 0;
+}
+
 void ProfileBuilder::describe_host() {
   std::optional<Interval>& extent = profile_.extent;
   for (const Step& step : profile_.steps) extent = hull(extent, step.host);
   for (const Range& range : events_.ranges) extent = hull(extent, range.host);
   for (const Mark& mark : events_.marks) extent = hull(extent, {mark.host, mark.host});
-  for (const auto& [launch, is_graph] : profile_.lost_launches)
-    extent = hull(extent, {launch.time, launch.time});
+  for (const LostLaunch& lost : profile_.lost_launches)
+    extent = hull(extent, {lost.site.time, lost.site.time});
   profile_.launch_sites.reserve(events_.launches.size());
   for (Launch& launch : events_.launches) {
     extent = hull(extent, launch.host);

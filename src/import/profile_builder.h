@@ -21,8 +21,11 @@ struct OperatorRole {
   /// Named by the user, or a server's step.
   bool is_chosen_range = false;
   bool is_autograd = false;
+  bool is_collective = false;
 
-  bool matters() const { return step || is_builtin_range || is_chosen_range || is_autograd; }
+  bool matters() const {
+    return step || is_builtin_range || is_chosen_range || is_autograd || is_collective;
+  }
 };
 
 /// Works out the pairs of marks and the nesting that `parts` asks for, in a batch that holds all
@@ -49,6 +52,9 @@ class ProfileBuilder {
   void add_operator(const OperatorRole& role, std::string_view name, ThreadIndex thread,
                     Interval host);
 
+  /// A time in which launches went into a graph.
+  void add_graph_capture(Interval host) { graph_captures_.push_back(host); }
+
   struct MemorySample {
     Nanos time = 0;
     NameId domain{};
@@ -73,6 +79,7 @@ class ProfileBuilder {
   Range make_range(std::string_view name, ThreadIndex thread, Interval host);
   void add_range(const Range& range, const CollectiveId& collective = {});
   void choose_steps();
+  void mark_graph_captures();
   void describe_host();
   void complete();
 
@@ -85,6 +92,8 @@ class ProfileBuilder {
   bool has_annotations_ = false;
   std::vector<Step> operator_steps_;
   std::vector<Range> operator_ranges_;
+  std::vector<HostCollective> operator_collectives_;
+  std::vector<Interval> graph_captures_;
 };
 
 }  // namespace stepwatch

@@ -52,8 +52,9 @@ std::vector<Step> StepRanges::finish() {
     const auto [stem, number] = split_number(profile_->names[range.label.name]);
     names_count = names_count && number &&
                   stem == split_number(profile_->names[found_.front().label.name]).first &&
-                  (steps.empty() || *number - 1 == steps.back().id);
-    steps.push_back({number.value_or(0), range.host, range.label.thread});
+                  (steps.empty() || number > steps.back().id);
+    steps.push_back({number.value_or(0), range.host, range.label.thread, /*is_finished=*/true,
+                     /*is_range=*/true});
   }
   for (StepId place = 0; !names_count && place < std::ssize(steps); ++place)
     steps[place].id = place + 1;

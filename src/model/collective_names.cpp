@@ -13,6 +13,12 @@ bool is_collective_range(std::string_view name) {
          !name.substr(kPrefixLength).starts_with(':');
 }
 
+bool is_collective_operator(std::string_view name) {
+  return starts_with_any(name, {"c10d::", "_C_custom_ar::", "sgl_kernel::", "symm_mem::"}) &&
+         contains_any(name, {"allreduce", "all_reduce", "allgather", "all_gather", "reduce_scatter",
+                             "alltoall", "all_to_all"});
+}
+
 bool is_point_to_point(std::string_view operation) {
   if (contains(operation, "Kernel_SendRecv")) return false;
   return contains_any(ascii_lowercase(operation), {"send", "recv", "receive"});

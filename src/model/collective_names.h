@@ -11,6 +11,9 @@ constexpr std::string_view kCommunicationRange = "communication";
 /// `nccl:all_reduce`, `gloo:broadcast` and their like.
 bool is_collective_range(std::string_view name);
 
+/// PyTorch's operator for a collective, or that of a server's own all-reduce.
+bool is_collective_operator(std::string_view name);
+
 /// Whether the range lasts as long as its collective. The others only queue a kernel.
 inline bool is_blocking_range(std::string_view name) { return name.starts_with("gloo:"); }
 

@@ -76,7 +76,7 @@ template <std::size_t kCount>
 Patterns any_of(const std::array<Family, kCount>& families) {
   std::string all;
   for (const Family& family : families) all.append(all.empty() ? "" : "|") += family.expression;
-  return Patterns({all});
+  return Patterns::for_speed(all);
 }
 
 /// ROCm leaves a name mangled if its demangler does not know one of the types.

@@ -49,6 +49,10 @@ struct Step {
   std::optional<ThreadIndex> thread;
   /// A step that a recording breaks off in has its ranges, but no length of its own.
   bool is_finished = true;
+  /// It was made of a range, and so may leave out part of an iteration.
+  bool is_range = false;
+  /// Its launches went into a graph, and not to the device.
+  bool captures_graph = false;
 };
 
 /// What a range or mark is called, and where it was made.
@@ -108,8 +112,9 @@ struct LaunchSite {
 /// A launch that must have put a task on a device, which the profiler did not keep.
 struct LostLaunch {
   LaunchSite site;
-  /// It stands for any number of tasks.
+  /// Unlike one kernel among many, these two leave nothing to be said of their step.
   bool is_graph = false;
+  bool is_collective = false;
 };
 
 enum class TaskKind : std::uint8_t { kCompute, kCommunication, kCopy };
@@ -239,6 +244,8 @@ struct Origin {
   std::optional<std::int64_t> replica;
   /// The rank's place in a pipeline.
   std::optional<std::int64_t> stage;
+  /// Nothing gave it a rank but the order of the files. No importer sets this.
+  bool is_rank_made_up = false;
 };
 
 /// One capture of one rank, but for its batches. Its lists are in no particular order.

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import step_windows
-from lockstep import ALL_REDUCE, MS, in_ms, lockstep, steps_of, write_ranks
+from lockstep import ALL_REDUCE, MS, in_ms, launch_only, lockstep, steps_of, write_ranks
 from support import (
     SHARED,
     annotation,
@@ -95,6 +95,26 @@ def test_a_device_that_is_touched_in_passing_does_not_halve_the_figures(tmp_path
     events = [step(1, 100, 10_000), *kernel("gemm", 110, 200, 8000, on=(3, 7))]
     events += kernel("fill", 120, 300, 2, on=(0, 7))
     assert in_ms(report_of(tmp_path, events)["steps"], "compute_ns") == [8]
+
+
+def test_a_rank_that_uses_a_second_device_is_not_slow_for_that(tmp_path):
+    ranks = lockstep(extra=lambda *_: 0)
+    for call in [event for event in ranks[1] if event["name"] == "forward"]:
+        ranks[1] += kernel("fill", call["ts"] + 1, call["ts"] + 100, 200, on=(5, 7))
+    report = summary(write_ranks(tmp_path, ranks))
+    assert (report["stragglers"], column(report["ranks"], "devices")) == ([], [1, 2, 1, 1])
+    assert "mean per step and device" in run("summary", tmp_path).stdout
+
+
+def test_a_step_that_captures_a_graph_is_no_part_of_the_mean(tmp_path):
+    calls = ("hipStreamBeginCapture", "hipLaunchKernel", "hipStreamEndCapture")
+    events = [step(0, 0, 900), *(launch_only(name, 10 + i) for i, name in enumerate(calls))]
+    write_trace(
+        tmp_path / "t.json", events + steps_of(1, 5000, lambda at: kernel("k", at, at, 2000))
+    )
+    text = run("summary", tmp_path).stdout
+    assert "0 (captures a graph)" in text
+    assert text.split("Breakdown")[1].splitlines()[2].split()[1:5] == ["5.000", "ms", "2.000", "ms"]
 
 
 def test_a_capture_without_steps_is_no_part_of_a_mean_per_step(tmp_path):

@@ -157,6 +157,44 @@ def test_a_member_cannot_name_a_place_outside(job, tmp_path):
     assert names_in(tmp_path) == ["job", "job.zip"]
 
 
+def tar_of(*members, has_end=True):
+    """Each member is a name with its content or, as text, its link's target."""
+    data = b""
+    for name, content in members:
+        member = tarfile.TarInfo(name)
+        if isinstance(content, str):
+            member.type, member.linkname, content = tarfile.SYMTYPE, content, b""
+        member.size = len(content)
+        data += member.tobuf() + content + bytes(-len(content) % 512)
+    return data + bytes(1024 * has_end)
+
+
+@pytest.mark.parametrize(
+    ("make", "status"),
+    [
+        (lambda ranks: tar_of(*(("trace.json", text) for text in ranks)), 0),
+        (lambda ranks: b"".join(tar_of((f"{i}.json", text)) for i, text in enumerate(ranks)), 0),
+        (lambda ranks: tar_of((".a", ranks[0]), ("b/0.json", "../.a"), ("1.json", ranks[1])), 0),
+        (lambda ranks: tar_of(("0.json", ranks[0]), ("1.json", "/data/1.json")), 3),
+        (lambda ranks: tar_of(("0.json", ranks[0]), has_end=False), 3),
+    ],
+    ids=["one name", "joined", "link", "link to outside", "cut between members"],
+)
+def test_no_rank_vanishes_in_a_tar_under_any_name(job, tmp_path, make, status):
+    (tmp_path / "in").mkdir()
+    ranks = [path.read_bytes() for path in sorted(job.rglob("*.json"))[:2]]
+    (tmp_path / "in/download").write_bytes(gzip.compress(make(ranks)))
+    assert len(summary(tmp_path / "in", status=status)["ranks"]) == (1 if status else 2)
+
+
+@pytest.mark.parametrize(
+    "name", ["rank2.bz2", "node1.sqlite.bz2", "node1.sqlite", "rank2.trace.gz"]
+)
+def test_a_rank_of_which_nothing_is_left_is_named(job, name):
+    (job / name).write_bytes(bz2.compress(bytes(99))[:20] if name.endswith("bz2") else b"")
+    assert name in run("summary", job, status=3).stderr
+
+
 def test_an_archive_in_an_archive_is_named(job, tmp_path):
     pack(job, job / "inner.zip")
     result = run("summary", pack(job, tmp_path / "outer.tar"), status=3)

@@ -166,6 +166,33 @@ def test_side_files_give_the_breakdown_and_the_waits(tmp_path):
     assert "only sums" in run("export", tmp_path, "-o", tmp_path / "t.json", status=1).stderr
 
 
+def test_sums_that_list_no_collective_have_no_wait_but_show_the_slow_rank(tmp_path):
+    for rank in range(4):
+        busy = 10_000 + 6000 * (rank == 2)
+        rows = "".join(f"{n},{busy},{17_000 - busy},0,{17_000 - busy},{n}\n" for n in range(8))
+        output = write_sums(tmp_path, rank, 0, rows)
+        (output / "communication.json").unlink()
+        (output / "notes.json").write_text("{}")
+    report = summary(tmp_path)
+    assert (column(report["stragglers"], "rank"), report["totals"][0]["wait_ns"]) == ([2], None)
+
+
+def test_a_capture_that_was_never_parsed_is_named(tmp_path):
+    write_sums(tmp_path, 0, 5)
+    output = write_view(tmp_path, 1, [])
+    shutil.rmtree(output)
+    (output.parent / "FRAMEWORK").mkdir()
+    assert f"{output.parent}: it has not been parsed" in run("summary", tmp_path, status=3).stderr
+
+
+@needs_shared
+def test_real_transit_times_stand_in_for_the_tasks_of_a_collective(tmp_path):
+    folder = shutil.copytree(REAL / "db", tmp_path / "db", copy_function=shutil.copyfile)
+    for rank in range(2):
+        execute(database_of(folder, rank), "DROP TABLE COMMUNICATION_TASK_INFO")
+    assert in_ms(summary(folder)["steps"], "wait_ns") == [98, 95]
+
+
 def test_the_transit_time_gives_the_wait_where_members_are_absent(tmp_path):
     links = {"step3": {"collective": {"allgather-top1@77": {"0-3": {}}}}}
     (write_sums(tmp_path, 0, 5) / "communication_matrix.json").write_text(json.dumps(links))

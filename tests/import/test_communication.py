@@ -75,6 +75,12 @@ def test_copies_are_the_collective_if_the_library_launches_nothing_else(tmp_path
     assert column(summary(write_trace(tmp_path / "t.json", events))["kernels"], "kind") == [kind]
 
 
+def test_a_collectives_range_goes_on_after_one_inside_it(tmp_path):
+    events = [annotation("nccl:coalesced", 100, 50), annotation("nccl:all_reduce", 110, 10)]
+    report = summary(write_trace(tmp_path / "t.json", events + kernel("unknown", 130, 200, 10)))
+    assert column(report["kernels"], "kind") == ["communication"]
+
+
 def test_collectives_under_one_kernel_name_are_told_apart_by_their_ranges(tmp_path):
     def events_of(gather, scatter):
         return [
@@ -121,10 +127,15 @@ def test_nobody_is_accused_in_the_place_of_a_rank_that_is_absent(tmp_path):
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-def test_a_job_on_devices_cannot_be_judged_by_its_hosts(tmp_path, ranks):
-    job = lockstep(ranks=ranks, extra=lambda rank, _: 6000 * (rank == 1))
+@pytest.mark.parametrize(
+    "call", ["nccl:all_reduce", "c10d::allreduce_", "_C_custom_ar::all_reduce"]
+)
+def test_a_job_on_devices_cannot_be_judged_by_its_hosts(tmp_path, ranks, call):
+    job = lockstep(host_range=call, ranks=ranks, extra=lambda rank, _: 6000 * (rank == 1))
     hosts = [[event for event in events if event["cat"] == "user_annotation"] for events in job]
     for events in hosts:
+        for event in events:
+            event["cat"] = "cpu_op" if "::" in event["name"] else event["cat"]
         events.append(span("cpu_op", "aten::item", events[0]["ts"] + 95, 17_000))
     report = summary(write_ranks(tmp_path, hosts))
     assert (report["verdict"]["status"], report["stragglers"]) == ("unknown", [])

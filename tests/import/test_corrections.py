@@ -57,6 +57,37 @@ def test_a_duration_that_runs_across_later_kernels_is_cut(tmp_path, number, clai
     assert warnings_of(report)["impossible_duration"]["count"] == 1
 
 
+def test_a_duration_inside_a_graph_is_cut_too(tmp_path):
+    def events_of(at):
+        call, first = kernel("attn", at, at + 100, 10**6 if at == 5000 else 2000)
+        return [call, first, first | {"name": "gemm", "ts": at + 2100, "dur": 2000}]
+
+    report = report_of(tmp_path, steps_of(3, 5000, events_of))
+    assert sums(report["kernels"], "device_ns") == {"attn": 6 * MS, "gemm": 6 * MS}
+
+
+@pytest.mark.parametrize("change", [{"dur": 1_600_000}, {"ts": 3600 * 10**6}])
+def test_the_last_kernel_cannot_be_far_beyond_the_capture(tmp_path, change):
+    events = busy_steps()
+    tasks_in(events)[-1].update(change)
+    report = report_of(tmp_path, events)
+    assert in_ms(report["steps"], "length_ns") == [5, 5, 5]
+    assert {"impossible_duration", "invalid_event"} & warnings_of(report).keys()
+
+
+@pytest.mark.parametrize("lost", ["kernel", "cuda_runtime"])
+def test_one_lost_collective_among_many_kernels_leaves_nothing_to_measure(tmp_path, lost):
+    events = [*busy_steps(400), annotation("nccl:all_reduce", 10_470, 9)]
+    events += [e for e in kernel("ncclKernel", 10_471, 14_500, 400, on=(0, 9)) if e["cat"] != lost]
+    assert in_ms(report_of(tmp_path, events)["steps"], "communication_ns") == [0, None, 0]
+
+
+def test_a_step_does_not_inherit_the_time_of_kernels_that_the_one_before_lost(tmp_path):
+    events = steps_of(4, 1000, lambda at: kernel("gemm", at, 1000 + 5 * (at - 1000), 5000))
+    report = report_of(tmp_path, without(events, tasks_in(events)[1:2]))
+    assert in_ms(report["steps"], "idle_ns") == [0, None, None, 0]
+
+
 def test_dependent_launches_and_the_branches_of_a_graph_may_overlap(tmp_path):
     def events_of(at):
         dependent = (kernel("stage", at + i, at + 100 + 900 * i, 1000) for i in range(3))

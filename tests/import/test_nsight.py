@@ -45,6 +45,17 @@ def test_each_process_with_a_device_is_a_rank(tmp_path):
     assert set(in_ms(summary(tmp_path / "timeline.json")["steps"], "compute_ns")) == {16}
 
 
+def test_a_process_that_lost_its_kernels_is_a_rank_and_one_that_only_copies_is_not(tmp_path):
+    path = write_export(tmp_path / "report.sqlite", lockstep())
+    execute(
+        path,
+        """DELETE FROM CUPTI_ACTIVITY_KIND_KERNEL WHERE deviceId = 2;
+        CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY AS SELECT 1 start, 2 end, 1 << 24 globalPid""",
+    )
+    report = summary(path)
+    assert (len(report["ranks"]), report["verdict"]["status"]) == (4, "unknown")
+
+
 def test_nvtx_gives_ranges_marks_and_domains_but_operators_are_no_ranges(tmp_path):
     events = [
         annotation("mine", 1, None, type=75, domain=3),

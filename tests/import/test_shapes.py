@@ -11,6 +11,7 @@ from lockstep import (
     in_process,
     lockstep,
     served,
+    steps_of,
     write_ranks,
 )
 from support import (
@@ -59,6 +60,13 @@ def test_begin_and_end_events_are_spans(tmp_path, is_end_named):
     assert figures(summary(write_ranks(tmp_path / "halves", halves))) == figures(whole)
 
 
+def test_halves_of_one_name_that_touch_are_spans_in_a_row(tmp_path):
+    events = in_halves([annotation("a", 10 * i, 10) for i in range(4)], True)
+    events.sort(key=lambda event: (event["ts"], event["ph"]))
+    (row,) = summary(write_trace(tmp_path / "t.json", events))["ranges"]
+    assert (row["host_ns"]["min"], row["self_ns"]["sum"]) == (10_000, 40_000)
+
+
 def test_halves_pair_in_any_order_and_those_left_over_are_reported(tmp_path):
     events = in_halves([step(1, 10, 100), annotation("a", 20, 50), annotation("b", 30, 10)], True)
     events += [in_halves([annotation(name, 90, 5)], True)[i] for i, name in enumerate("cd")]
@@ -73,7 +81,8 @@ def test_halves_pair_in_any_order_and_those_left_over_are_reported(tmp_path):
 @pytest.mark.parametrize("header_at", [None, 0, 10**6])
 def test_one_event_on_each_line(tmp_path, ending, header_at):
     for rank, events in enumerate(lockstep()):
-        lines = [*events, span("cpu_op", "long", 5_000_000, 1, text="x" * 40_000)]
+        long = span("cpu_op", "long", 5_000_000, 1, text="x" * 40_000)
+        lines = [long, *events, long]
         if header_at is not None:
             lines.insert(header_at, {"distributedInfo": {"rank": rank, "world_size": 4}})
         name = f"rank{rank}.jsonl" if header_at is None else f"{9 - rank}.json"
@@ -99,7 +108,9 @@ def write_merged(path, ranks, label="[TP{:02d}]"):
 
 
 @pytest.mark.parametrize("parts", [0, 1, 2])
-@pytest.mark.parametrize("label", ["[TP{:02d}]", "[TP00-PP{:02d}]", "[TP{0:02d}-DP{0:02d}-EP00]"])
+@pytest.mark.parametrize(
+    "label", ["[TP{:02d}]", "[rank {}]", "[TP00-PP{:02d}]", "[TP{0:02d}-DP{0:02d}-EP00]"]
+)
 def test_a_merged_file_counts_once_alone_or_beside_its_parts(tmp_path, parts, label):
     write_merged(tmp_path / "merged-17.trace.json.gz", served(), label)
     kept = [events if rank < parts else None for rank, events in enumerate(served())]
@@ -107,6 +118,12 @@ def test_a_merged_file_counts_once_alone_or_beside_its_parts(tmp_path, parts, la
     check_served(report)
     assert sum(row["count"] for row in report["kernels"]) == 12
     assert ("superseded_file" in warnings_of(report)) == (parts > 0)
+
+
+def test_ranks_that_were_merged_without_labels_are_refused(tmp_path):
+    events = [e for rank, own in enumerate(lockstep()) for e in in_process(own, 10 + rank)]
+    path = write_trace(tmp_path / "all.json", events)
+    assert "mixes the events of several ranks" in run("summary", path, status=1).stderr
 
 
 def test_any_rank_of_a_merged_file_can_be_selected_and_exported(tmp_path):
@@ -154,6 +171,19 @@ def test_a_second_capture_that_counts_from_the_start_gets_higher_numbers(tmp_pat
     assert summary(tmp_path, "--steps", "1002")["kernels"][0]["count"] == 4
 
 
+def test_runs_of_different_days_are_not_one_process_for_having_one_id(tmp_path):
+    for name, start in (("before", 10**6), ("after", 3 * 86_400 * 10**6)):
+        write_ranks(tmp_path / name, lockstep(start=start))
+    assert "cover the same steps" in run("summary", tmp_path, status=1).stderr
+
+
+def test_files_without_ranks_or_collectives_are_not_compared(tmp_path):
+    for process, busy in ((1, 10_000), (2, 20_000)):
+        events = steps_of(8, busy, lambda at, busy=busy: kernel("gemm", at, at, busy - 100))
+        write_trace(tmp_path / f"{process}.json", in_process(events, process), rank=None)
+    assert "nothing shows that ranks 0-1 are of one job" in summary(tmp_path)["verdict"]["message"]
+
+
 def test_a_rank_that_lacks_the_first_capture_joins_the_second(tmp_path):
     (write_two_captures(tmp_path) / f"rank1.{10**6}.json").unlink()
     assert [r["step"] for r in summary(tmp_path)["steps"] if r["rank"] == 1] == [*range(1001, 1007)]
@@ -179,7 +209,7 @@ def test_replicas_that_each_count_from_0_follow_one_another(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "apart"), [("run{1}/rank{0}.json", 0), ("dp{1}/rank{0}.json", 10**9)]
+    ("name", "apart"), [("run{1}/rank{0}.json", 0), ("dp{1}/rank{0}.json", 30 * 10**6)]
 )
 def test_runs_are_not_taken_for_replicas(tmp_path, name, apart):
     assert (
@@ -221,6 +251,30 @@ def test_any_range_can_be_the_step(tmp_path, marker, first, category):
     report = summary(write_ranks(tmp_path, ranks), "--step-range", "^batch|^forward")
     check_that_rank_2_is_slow(report)
     assert report["verdict"]["steps"] == [*range(first, first + 8)]
+
+
+def test_a_rank_that_is_late_between_a_servers_steps_is_slow(tmp_path):
+    def events_of(late):
+        for at in range(10**6, 10**6 + 8 * 17_300, 17_300):
+            yield annotation("step[DECODE bs=32]", at + late, 90)
+            yield from kernel("gemm", at + late + 20, at + late + 100, 10_000)
+            yield from kernel("ncclKernel", at + late + 50, at + late + 10_100, 7100 - late)
+
+    report = summary(write_ranks(tmp_path, [list(events_of(late)) for late in (0, 6000)]))
+    assert column(report["stragglers"], "rank") == [1]
+
+
+def test_steps_that_leave_the_collectives_out_give_no_verdict(tmp_path):
+    report = summary(write_ranks(tmp_path, lockstep(marker=None)), "--step-range", "forward")
+    assert (report["verdict"]["status"], report["stragglers"]) == ("unknown", [])
+
+
+def test_a_rank_that_lacks_one_numbered_range_keeps_the_numbers_of_the_others(tmp_path):
+    ranks = lockstep(marker="batch {}", extra=lambda _, number: 5000 * (number % 2))
+    ranks[1] = [event for event in ranks[1] if event["name"] != "batch 5"]
+    report = summary(write_ranks(tmp_path, ranks), "--step-range", "batch")
+    assert [row["step"] for row in report["steps"] if row["rank"] == 1] == [1, 2, 3, 4, 6, 7, 8]
+    assert report["stragglers"] == report["stalls"] == []
 
 
 def test_a_step_range_that_is_not_there_is_reported(tmp_path):

@@ -50,7 +50,9 @@ class Lister {
       kinds_->push_back(
           {std::string(id.group ? names[*id.group] : ""), std::string(names[operation]),
            id.group_size, is_batch || is_point_to_point(names[operation]),
-           are_on_host_ && is_collective_range(names[name]) && !is_blocking_range(names[name])});
+           are_on_host_ &&
+               (is_collective_range(names[name]) || is_collective_operator(names[name])) &&
+               !is_blocking_range(names[name])});
     }
     found_.push_back(
         {time, step, id.sequence, entry->second, static_cast<std::uint32_t>(origin), id.wait});

@@ -22,12 +22,13 @@ constexpr double kNameConfidence = 0.99;
 template <class Name>
 using SamplesByName = std::map<Name, std::vector<double>>;
 
-/// A step that lacks kernels would pass for a quick one. Where all do, there is nothing better.
+/// A step that lacks kernels, or only captures them, would pass for a quick one. Where all do,
+/// there is nothing better.
 void set_aside_incomplete(const Job& job, StepChoice& choice) {
   const auto is_whole = [&](StepId step) {
     return std::ranges::none_of(job.ranks, [&](const JobRank& rank) {
       const StepFigures* figures = rank.find_step(step);
-      return figures != nullptr && figures->is_incomplete();
+      return figures != nullptr && (figures->is_incomplete || figures->captures_graph);
     });
   };
   const auto incomplete = std::ranges::stable_partition(choice.regular, is_whole);

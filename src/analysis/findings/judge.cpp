@@ -204,7 +204,7 @@ std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_step
   for (const JobRank& rank : job.ranks) {
     const auto has = [&](StepId step) { return rank.find_step(step) != nullptr; };
     const auto has_whole = [&](StepId step) {
-      return has(step) && !rank.find_step(step)->is_incomplete();
+      return has(step) && !rank.find_step(step)->is_incomplete;
     };
     const auto is_enough = [&](auto counts) {
       return std::cmp_greater_equal(std::ranges::count_if(verdict.judged_steps, counts),
@@ -215,7 +215,7 @@ std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_step
       continue;
     }
     verdict.without_peers.push_back(rank.rank);
-    if (is_enough(has)) verdict.incomplete_ranks.push_back(rank.rank);
+    if (is_enough(has)) verdict.blind_spots[Blindness::kLostTasks].push_back(rank.rank);
   }
   std::vector<Peers> groups;
   for (Peers& group : find_peers(ranks, job.name_table, verdict.judged_steps)) {
@@ -246,9 +246,9 @@ Verdict compare_peers(const Job& job) {
   const std::set<StepId> recovered = recovered_steps(job);
   for (Peers& peers : choose_whom_to_compare(job, has_enough_steps ? least_steps : 1, verdict)) {
     const PeerGroup group(job, std::move(peers), steps.regular);
-    if (group.is_host_only()) {
+    if (const auto blindness = group.blindness()) {
       for (std::size_t peer = 0; peer < group.size(); ++peer)
-        verdict.host_only_ranks.push_back(group.peer(peer).rank);
+        verdict.blind_spots[*blindness].push_back(group.peer(peer).rank);
       continue;
     }
     verdict.sees_waiting &= group.sees_waiting();
@@ -275,8 +275,7 @@ Verdict judge(const Job& job) {
   for (const AbsentRank& absent : job.absent_ranks) verdict.awaited_ranks.push_back(absent.rank);
   std::ranges::sort(verdict.awaited_ranks);
   if (!job.absent_ranks.empty()) verdict.most_awaited = job.absent_ranks.front();
-  const bool is_blind = !verdict.host_only_ranks.empty() || !verdict.incomplete_ranks.empty();
-  if ((verdict.status >= Status::kBalanced && is_blind) ||
+  if ((!verdict.has_finding() && !verdict.blind_spots.empty()) ||
       (verdict.status == Status::kBalanced && verdict.most_awaited)) {
     verdict.status = Status::kCannotTell;
   }

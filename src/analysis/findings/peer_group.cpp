@@ -40,7 +40,6 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
       longest[spot.step] =
           std::max(longest[spot.step], static_cast<double>(figures(spot)->length()));
       communication += static_cast<double>(figures(spot)->times.communication.value_or(0));
-      is_host_only_ |= figures(spot)->is_host_only();
     }
   }
   sees_waiting_ = communication > kVisibleCommunication * length;
@@ -53,10 +52,26 @@ PeerGroup::PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps)
     sees_waiting_ = in_ranges > kVisibleCommunication * length;
     if (!sees_waiting_) waiting_ranges_.clear();
   }
-  is_host_only_ &= waiting_ranges_.empty();
+  blindness_ = find_blindness(all);
   std::erase(longest, 0.0);
   for (const double one : longest) step_length_ += one / static_cast<double>(longest.size());
   work_ = measure_work();
+}
+
+std::optional<Blindness> PeerGroup::find_blindness(std::span<const RankStep> spots) const {
+  double length = 0;
+  double between_steps = 0;
+  for (const RankStep spot : spots) {
+    if (figures(spot)->is_host_only() && waiting_ranges_.empty()) return Blindness::kHostOnly;
+    length += static_cast<double>(figures(spot)->length());
+    between_steps += static_cast<double>(figures(spot)->communication_in_gap);
+  }
+  if (between_steps > kVisibleCommunication * length) return Blindness::kPartialSteps;
+  const auto is_unrelated = [](const JobRank* peer) {
+    return peer->origin.is_rank_made_up && !peer->origin.part && peer->transfer_by_group.empty();
+  };
+  if (!sees_waiting_ && std::ranges::all_of(peers_, is_unrelated)) return Blindness::kUnrelated;
+  return std::nullopt;
 }
 
 std::vector<RankStep> PeerGroup::spots_of(std::size_t peer) const {
@@ -82,7 +97,7 @@ PeerTimes PeerGroup::tabulate(Time time) const {
   for (std::size_t peer = 0; peer < size(); ++peer) {
     check_interruption();
     for (const RankStep spot : spots_of(peer)) {
-      if (!figures(spot)->is_incomplete()) times[peer][spot.step] = time(spot);
+      if (!figures(spot)->is_incomplete) times[peer][spot.step] = time(spot);
     }
   }
   return times;
@@ -105,12 +120,14 @@ PeerTimes PeerGroup::measure_work() const {
     const std::vector<std::int64_t>& all = counts[spot.step];
     const std::int64_t expected =
         step.collectives == 0 ? all[all.size() / 2] : all[(all.size() - 1) / 2];
-    if (step.collectives < expected || (is_host_only_ && step.is_host_only())) return kUnknown;
+    if (step.collectives < expected || (blindness_ == Blindness::kHostOnly && step.is_host_only()))
+      return kUnknown;
     // Where a wait is unknown, all of communication stands in for it, on every peer. They differ
     // by the transfer, which peers have in common.
     const Nanos waited =
-        knows_wait[spot.step] ? step.blocked.value_or(0) : step.times.communication.value_or(0);
-    return static_cast<double>(step.length() - waited) - time_in_waiting_ranges(spot);
+        knows_wait[spot.step] ? step.blocked.value_or(0) : step.communication_on_any;
+    return static_cast<double>(step.length() - waited) + static_cast<double>(step.gap) -
+           time_in_waiting_ranges(spot);
   });
 }
 

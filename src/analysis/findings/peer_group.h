@@ -6,6 +6,7 @@
 
 #include "analysis/findings/excess.h"
 #include "analysis/findings/peers.h"
+#include "analysis/findings/verdict.h"
 
 namespace stepwatch {
 
@@ -47,10 +48,9 @@ class PeerGroup {
   /// Whether enough communication was recorded for `work` to leave the waiting out.
   bool sees_waiting() const { return sees_waiting_; }
 
-  /// Whether the peers wait for each other on their devices, and only their hosts were captured.
-  bool is_host_only() const { return is_host_only_; }
+  std::optional<Blindness> blindness() const { return blindness_; }
 
-  /// Each step's length less the time spent waiting for others.
+  /// Each step's length, with any gap before it, less the time spent waiting for others.
   const PeerTimes& work() const { return work_; }
   PeerTimes times_in(std::uint32_t range, Measure measure) const;
 
@@ -62,6 +62,7 @@ class PeerGroup {
   template <class Time>
   PeerTimes tabulate(Time time) const;
   double time_in_waiting_ranges(RankStep spot) const;
+  std::optional<Blindness> find_blindness(std::span<const RankStep> spots) const;
   PeerTimes measure_work() const;
 
   const Job* job_;
@@ -69,7 +70,7 @@ class PeerGroup {
   std::span<const StepId> steps_;
   double step_length_ = 0;
   bool sees_waiting_ = false;
-  bool is_host_only_ = false;
+  std::optional<Blindness> blindness_;
   /// Where no collectives were recorded, the user's own ranges around them.
   std::vector<std::uint32_t> waiting_ranges_;
   PeerTimes work_;

@@ -64,7 +64,7 @@ constexpr std::uint32_t kTasks = UINT32_MAX;
 
 /// A profile of sums lists no kernels, and only its collectives tell what the rank does.
 std::int64_t count_tasks(const StepFigures& step) {
-  return step.times.host ? step.compute_tasks : step.collectives;
+  return step.has_only_sums() ? step.collectives : step.compute_tasks;
 }
 
 /// Whatever has no usual count on this rank is added to `irregular`.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -63,6 +64,17 @@ struct Stall {
   Nanos excess = 0;
 };
 
+/// Why ranks cannot be judged.
+enum class Blindness : std::uint8_t {
+  /// Their collectives ran on devices that were not captured.
+  kHostOnly,
+  kLostTasks,
+  /// Their steps are ranges, and they wait outside those.
+  kPartialSteps,
+  /// They have no ranks and no collectives, and so may be separate jobs.
+  kUnrelated,
+};
+
 struct Verdict {
   enum class Status : std::uint8_t {
     // The findings come first.
@@ -90,10 +102,7 @@ struct Verdict {
   std::vector<Rank> without_peers;
   /// Whether communication was recorded, without which waiting looks like work.
   bool sees_waiting = true;
-  /// Those whose collectives ran on a device that was not captured.
-  std::vector<Rank> host_only_ranks;
-  /// Those for which the profiler lost the kernels of too many steps.
-  std::vector<Rank> incomplete_ranks;
+  std::map<Blindness, std::vector<Rank>> blind_spots;
   /// Those that are not in the input, and the one of them that others wait for most.
   std::vector<Rank> awaited_ranks;
   std::optional<AbsentRank> most_awaited;
@@ -111,6 +120,8 @@ struct Verdict {
   std::optional<Culprit> stall_culprit;
   Nanos stall_excess_per_step = 0;
   double stall_share_of_step = 0;
+
+  bool has_finding() const { return status < Status::kBalanced; }
 
   /// For each of `ranks`, which are in order, the place of its peer group. Those in none get the
   /// place after the last.

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <set>
 
@@ -157,21 +158,34 @@ Statement describe_absent(const AbsentRank& absent) {
 }
 
 /// Why some ranks could not be judged, and what to capture so that they can.
-void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
-  const auto opening = [&] {
-    return words.empty() ? "Cannot tell whether a rank is slow:" : "Besides,";
-  };
-  if (!verdict.host_only_ranks.empty()) {
-    words.push_back(
-        {fmt::format("{} the collectives of {} ran on devices, and only the hosts were captured.",
-                     opening(), numbered("rank", verdict.host_only_ranks)),
-         "There a rank that waits looks like one that works. Capture the devices too, as with "
-         "ProfilerActivity.CUDA."});
+Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
+  switch (blindness) {
+    case Blindness::kHostOnly:
+      return {fmt::format("the collectives of {} ran on devices, and only the hosts were captured.",
+                          ranks),
+              "There a rank that waits looks like one that works. Capture the devices too, as with "
+              "ProfilerActivity.CUDA."};
+    case Blindness::kLostTasks:
+      return {fmt::format("the profiler lost too many kernels or launches of {}.", ranks),
+              "Capture again with fewer steps, or with a larger buffer for the profiler."};
+    case Blindness::kPartialSteps:
+      return {fmt::format("the steps of {} leave out collectives.", ranks),
+              "A wait in those would pass for work. Give --step-range a range around the whole "
+              "iteration."};
+    case Blindness::kUnrelated:
+      return {
+          fmt::format("nothing shows that {} are of one job.", ranks),
+          "Their files give no rank and have no collective. If they are, name them rank0, rank1 "
+          "and so on. For two runs, use `stepwatch compare`."};
   }
-  if (!verdict.incomplete_ranks.empty()) {
-    words.push_back({fmt::format("{} the profiler lost too many kernels or launches of {}.",
-                                 opening(), numbered("rank", verdict.incomplete_ranks)),
-                     "Capture again with fewer steps, or with a larger buffer for the profiler."});
+  std::abort();
+}
+
+void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
+  for (const auto& [blindness, ranks] : verdict.blind_spots) {
+    Statement statement = describe_blind_spot(blindness, numbered("rank", ranks));
+    statement.claim.insert(0, words.empty() ? "Cannot tell whether a rank is slow: " : "Besides, ");
+    words.push_back(std::move(statement));
   }
 }
 
@@ -187,7 +201,7 @@ std::string caveats(const Verdict& verdict) {
                                 verdict.peer_groups.size()));
   }
   if (!verdict.without_peers.empty()) {
-    notes.push_back(fmt::format("Not judged, for lack of peers or steps: {}.",
+    notes.push_back(fmt::format("Not judged, for lack of peers or of whole steps: {}.",
                                 numbered("rank", verdict.without_peers)));
   }
   if (!verdict.sees_waiting)
@@ -200,9 +214,10 @@ std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t m
   switch (verdict.status) {
     case Status::kOneRank: return {{"Too little data for a verdict: there is only one rank."}};
     case Status::kNoSteps:
-      return {{"Too little data for a verdict: it needs steps, and no two ranks share one.",
-               "A recording gets them from an optimizer under --torch, or from calls of "
-               "stepwatch.step(). --step-range makes steps of any range."}};
+      return {
+          {"Too little data for a verdict: it needs steps, and no two ranks share one.",
+           "--step-range makes steps of any range. A recording gets them from an optimizer under "
+           "--torch, or from calls of stepwatch.step()."}};
     case Status::kNoPeers:
       return {{"Too little data for a verdict: no two of these ranks do the same work."}};
     case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;

@@ -33,7 +33,8 @@ std::vector<std::vector<std::optional<Nanos>>> measure_work(const Job& job,
     for (std::size_t peer = 0; peer < group.size(); ++peer) {
       auto& of_rank = work[&group.peer(peer) - job.ranks.data()];
       for (const RankStep spot : group.spots_of(peer)) {
-        const double time = group.work()[peer][spot.step];
+        const double time =
+            group.work()[peer][spot.step] - static_cast<double>(group.figures(spot)->gap);
         of_rank.push_back(std::isnan(time) ? std::nullopt
                                            : std::optional(to_nanos(std::max(0.0, time))));
       }

@@ -112,9 +112,10 @@ class Digester final : public EventSink {
     std::set<std::optional<StepId>> incomplete;
     for (const StepFigures& figures : by_step.steps) {
       if (figures.is_host_only()) warnings_->add(Problem::kHostOnly, {}, figures.collectives);
-      if (figures.is_incomplete()) incomplete.insert(figures.step);
+      if (figures.is_incomplete) incomplete.insert(figures.step);
     }
-    for (const auto& [launch, is_graph] : profile_->lost_launches) {
+    for (const LostLaunch& lost : profile_->lost_launches) {
+      const LaunchSite& launch = lost.site;
       if (filter_.includes(launch.time)) warnings_->add(Problem::kLostTasks);
       if (incomplete.contains(filter_.steps().id_at(launch.time))) losses_.push_back(launch.time);
     }

@@ -38,8 +38,7 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
     Nanos least_work = kMaxTime;
     for (const StepFigures* figures : of_ranks) {
       lengths.push_back(static_cast<double>(figures->length()));
-      least_work =
-          std::min(least_work, figures->length() - figures->times.communication.value_or(0));
+      least_work = std::min(least_work, figures->length() - figures->communication_on_any);
     }
     result.ids.push_back(id);
     result.lengths.push_back(median(std::move(lengths)));

@@ -199,6 +199,8 @@ class Matcher {
   static void conclude(Tally& tally, StepFigures& step) {
     // Collectives are matched by rank, so those of one rank's several devices cannot be.
     if (!step.times.communication || (step.devices > 1 && step.collectives > 0)) return;
+    // A profiler's sums can have communication without listing it.
+    if (step.collectives == 0 && step.times.communication > 0) return;
     step.matched_collectives = tally.matched;
     step.last_arrivals = tally.last_arrivals;
     const bool has_others = tally.has_lone_collective || !tally.exchanging.empty();

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/steps/losses.h"
 #include "analysis/steps/windows.h"
 #include "base/interval_set.h"
 #include "model/collective_names.h"
@@ -24,6 +25,8 @@ struct Activity {
   std::vector<Interval> host_communication;
   bool has_queued_collective = false;
   bool has_timed_collective = false;
+  /// Of all devices.
+  std::vector<Interval> collectives;
   // Of one device at a time.
   std::vector<Interval> compute;
   std::vector<Interval> communication;
@@ -88,19 +91,45 @@ void add_collectives(const Profile& profile, std::span<const Collective> collect
     if (step == activities.end()) continue;
     Activity& activity = step->second;
     ++activity.figures.collectives;
+    activity.collectives.push_back(collective.time);
     if (!are_on_host) continue;
     activity.host_communication.push_back(collective.time);
     const std::string_view name = profile.names[profile.host_collectives[collective.origin].name];
     activity.has_queued_collective |= kinds[collective.kind].is_only_queued;
-    activity.has_timed_collective |= !is_collective_range(name);
+    activity.has_timed_collective |=
+        !kinds[collective.kind].is_only_queued && !is_blocking_range(name);
   }
   for (auto& [id, activity] : activities) activity.communication = activity.host_communication;
+}
+
+/// What precedes the first of several steps is the end of an iteration that the capture has cut.
+void add_communication_in_gaps(const Profile& profile, const StepIndex& steps,
+                               Activities& activities) {
+  const std::span<const Step> all = steps.steps();
+  if (all.empty() || !all.front().is_range) return;
+  const auto add = [&](Nanos launched, Interval time) {
+    const auto next = std::ranges::upper_bound(all, launched, {},
+                                               [](const Step& step) { return step.host.start; });
+    const bool is_between = all.size() == 1 || (next != all.begin() && next != all.end());
+    const auto step = activities.find(all.size() == 1 || !is_between ? all.front().id : next->id);
+    if (!is_between || steps.containing(launched) != nullptr || step == activities.end()) return;
+    Nanos& total = step->second.figures.communication_in_gap;
+    total = saturating_add(total, time.length());
+  };
+  bool has_tasks = false;
+  for (const DeviceTask& task : profile.tasks) {
+    if (task.kind != TaskKind::kCommunication || task.launch == kNoLaunch) continue;
+    has_tasks = true;
+    add(profile.launch_sites[task.launch].time, task.device);
+  }
+  if (has_tasks) return;
+  for (const HostCollective& call : profile.host_collectives) add(call.host.start, call.host);
 }
 
 StepFigures conclude(Activity& activity) {
   StepFigures& figures = activity.figures;
   Breakdown& times = figures.times;
-  if (figures.is_incomplete()) {
+  if (figures.is_incomplete) {
     times = {.length = times.length, .host = times.host};
   } else if (figures.devices > 0) {
     for (auto* time : {&times.compute, &times.communication, &times.overlap, &times.idle})
@@ -108,6 +137,8 @@ StepFigures conclude(Activity& activity) {
   } else if (!activity.has_queued_collective || activity.has_timed_collective) {
     times.communication = union_length(activity.host_communication);
   }
+  figures.communication_on_any =
+      figures.devices > 1 ? union_length(activity.collectives) : times.communication.value_or(0);
   return figures;
 }
 
@@ -135,13 +166,20 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
                                     std::span<const Collective> collectives,
                                     std::span<const CollectiveKind> kinds) {
   Activities activities;
-  for (const auto& [id, window] : find_windows(profile, steps)) {
+  const StepWindows windows = find_windows(profile, steps);
+  const auto incomplete = find_incomplete_steps(profile, steps, windows);
+  for (const auto& [id, window] : windows) {
     activities[id] = {.figures = {.step = id,
                                   .start = window.host.start + profile.origin.time_base,
                                   .times = {window.time.length(), window.host.length()},
-                                  .lost_launches = window.lost_launches},
+                                  .is_incomplete = incomplete.contains(id),
+                                  .gap = window.gap},
                       .window = window.time};
   }
+  for (const Step& step : steps.steps()) {
+    if (step.is_finished) activities[step.id].figures.captures_graph = step.captures_graph;
+  }
+  add_communication_in_gaps(profile, steps, activities);
   add_collectives(profile, collectives, kinds, activities);
   if (profile.has_only_sums) {
     take_stated_times(profile, activities);

@@ -49,7 +49,11 @@ struct StepFigures {
   std::optional<Nanos> start;
   Breakdown times;
   std::int64_t devices = 0;
-  std::int64_t lost_launches = 0;
+  bool is_incomplete = false;
+  bool captures_graph = false;
+  Nanos communication_on_any = 0;
+  Nanos gap = 0;
+  Nanos communication_in_gap = 0;
   std::int64_t compute_tasks = 0;
   std::int64_t collectives = 0;
   // These, and the wait, are known once collectives have been matched across ranks.
@@ -64,8 +68,17 @@ struct StepFigures {
         column("start_ns", &StepFigures::start, kTimestamp, "When it began."),
         columns_of(&StepFigures::times),
         column("devices", &StepFigures::devices, kCount, "Of how many its times are the mean."),
-        column("lost_launches", &StepFigures::lost_launches, kCount,
-               "How many of its tasks were lost, if they are too many to measure the rest."),
+        column("is_incomplete", &StepFigures::is_incomplete,
+               "Whether too many of its tasks were lost to measure the rest."),
+        column("captures_graph", &StepFigures::captures_graph,
+               "Whether its launches went into a graph."),
+        column("communication_on_any_ns", &StepFigures::communication_on_any, kDuration,
+               merge::Sum(), "The time in which the host or any of the devices communicated."),
+        column("gap_ns", &StepFigures::gap, kDuration,
+               "For a step that is a range, the time since the window before."),
+        column("communication_in_gap_ns", &StepFigures::communication_in_gap, kDuration,
+               "For such a step, the length of the collectives that were launched since the one "
+               "before."),
         column("compute_tasks", &StepFigures::compute_tasks, kCount,
                "How many compute tasks it launched."),
         column("collectives", &StepFigures::collectives, kCount, "How many it took part in."),
@@ -78,9 +91,10 @@ struct StepFigures {
   }
 
   Nanos length() const { return times.length; }
-  bool is_incomplete() const { return lost_launches > 0; }
+  /// Whether only its times are known, and nothing of its host or its kernels.
+  bool has_only_sums() const { return !times.host; }
   /// Whether it has collectives, but only the calls that queue them were captured.
-  bool is_host_only() const { return !times.communication && !is_incomplete(); }
+  bool is_host_only() const { return !times.communication && !is_incomplete; }
 };
 
 }  // namespace stepwatch

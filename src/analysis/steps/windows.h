@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <optional>
 
@@ -15,12 +14,13 @@ namespace stepwatch {
 struct StepWindow {
   Interval host;
   Interval time;
-  /// Zero if the step can be measured without them.
-  std::int64_t lost_launches = 0;
+  /// Since the window of the step before, for a step that was made of a range.
+  Nanos gap = 0;
 };
 
+using StepWindows = std::map<std::optional<StepId>, StepWindow>;
+
 /// Of the steps that finished. A profile without steps has one window, without a number.
-std::map<std::optional<StepId>, StepWindow> find_windows(const Profile& profile,
-                                                         const StepIndex& steps);
+StepWindows find_windows(const Profile& profile, const StepIndex& steps);
 
 }  // namespace stepwatch

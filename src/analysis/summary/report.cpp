@@ -14,6 +14,8 @@ Table ranks_table(const Report& report) {
                     column("format", &RankReport::format, "The [format](formats.md) of that file."),
                     column("windows", size_of(&RankReport::sources), Unit::kCount,
                            "Its number of files. A rank's recordings count as one."),
+                    column("devices", &RankReport::devices, Unit::kCount,
+                           "How many devices were captured. Its times are the mean over those."),
                     run_columns([&report](const RankReport&) { return &report.run; }));
 }
 

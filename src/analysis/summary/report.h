@@ -25,6 +25,7 @@ struct StepRow {
   Breakdown times;
   /// As the verdict sees it.
   std::optional<Nanos> work;
+  bool captures_graph = false;
 };
 
 struct RankReport {
@@ -32,11 +33,12 @@ struct RankReport {
   /// One file for each capture window, earliest first.
   std::vector<std::string> sources;
   std::string format;
+  std::int64_t devices = 0;
   std::vector<StepRow> steps;
   /// Over those steps or, without steps, over the whole profile.
   Breakdown total{.host = 0, .communication = 0, .wait = 0};
-  /// Of each figure, over the steps in which it is known. Without steps it is the total, unless
-  /// other ranks have steps.
+  /// Of each figure, over the steps in which it is known and no graph is captured. Without steps it
+  /// is the total, unless other ranks have steps.
   std::optional<Breakdown> mean;
   std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;

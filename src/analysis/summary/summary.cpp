@@ -54,11 +54,13 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
 }
 
 Breakdown mean_of(std::span<const StepFigures> steps) {
+  const bool has_others = !std::ranges::all_of(steps, &StepFigures::captures_graph);
   Breakdown mean;
   for_each_column(Breakdown::columns(), [&](const auto& figure) {
     std::optional<Nanos> sum;
     std::int64_t count = 0;
     for (const StepFigures& step : steps) {
+      if (step.captures_graph && has_others) continue;
       const std::optional<Nanos> time = step.times.*figure.get;
       add_known(sum, time);
       count += time ? 1 : 0;
@@ -78,7 +80,9 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
                     .memory = std::move(rank.by_step.memory)};
   for (const StepFigures& figures : rank.by_step.steps) {
     if (const auto step = figures.step)
-      report.steps.push_back({*step, figures.start, figures.times, work[report.steps.size()]});
+      report.steps.push_back(
+          {*step, figures.start, figures.times, work[report.steps.size()], figures.captures_graph});
+    report.devices = std::max(report.devices, figures.devices);
     if (&figures == rank.by_step.steps.data()) {
       report.total = figures.times;
     } else {

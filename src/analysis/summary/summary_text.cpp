@@ -54,6 +54,7 @@ class SummaryText {
         one.add(step.times.length);
         one.attribute_to(rank.rank);
         steps_[step.step].merge(one);
+        if (step.captures_graph) graph_captures_.insert(step.step);
       }
     }
   }
@@ -91,7 +92,7 @@ class SummaryText {
   }
 
   void add_verdict() {
-    const bool is_finding = report_->verdict.status < Verdict::Status::kBalanced;
+    const bool is_finding = report_->verdict.has_finding();
     for (const auto& [claim, evidence] :
          put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
       if (!claim.empty())
@@ -117,6 +118,8 @@ class SummaryText {
       return duration_cell(mean_of(rank).host) != duration_cell(mean_of(rank).length);
     });
     std::string remark = steps_.empty() ? "whole profile" : "mean per step";
+    if (std::ranges::any_of(ranks, [](const RankReport* rank) { return rank->devices > 1; }))
+      remark += steps_.empty() ? ", mean per device" : " and device";
     if (ranks.size() > top_) {
       remark =
           fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
@@ -144,7 +147,8 @@ class SummaryText {
     Distribution all;
     for (const auto& [id, times] : steps_) {
       rows.emplace_back(id, &times);
-      all.merge(times);
+      if (!graph_captures_.contains(id) || graph_captures_.size() == steps_.size())
+        all.merge(times);
     }
     sort_rows(rows, {}, [](const auto& row) { return -row.second->max(); });
     rows.resize(std::min(top_, rows.size()));
@@ -157,7 +161,9 @@ class SummaryText {
                     has_peers ? duration_cell(times.min()) : "",
                     has_peers ? duration_cell(times.max()) : "", rank_cell(times.max_rank())});
     };
-    for (const auto& [id, times] : rows) add(std::to_string(id), *times);
+    for (const auto& [id, times] : rows)
+      add(fmt::format("{}{}", id, graph_captures_.contains(id) ? " (captures a graph)" : ""),
+          *times);
     if (steps_.size() > 1) add(has_peers ? "all" : "mean", all);
     document_.add_section("Steps",
                           rows.size() < steps_.size()
@@ -266,6 +272,7 @@ class SummaryText {
   TextDocument document_;
   std::size_t top_;
   std::map<StepId, Distribution> steps_;
+  std::set<StepId> graph_captures_;
 };
 
 }  // namespace

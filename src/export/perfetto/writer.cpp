@@ -126,7 +126,9 @@ void TimelineWriter::add_steps() {
     const std::int64_t track = tracks_.for_span(track_of(*step), step->host);
     events_.span(timeline::kStep, fmt::format("step {}", step->id), track, step->host)
         .number("step", step->id)
-        .flag("unfinished", !step->is_finished);
+        .flag("unfinished", !step->is_finished)
+        .flag("range", step->is_range)
+        .flag("captures_graph", step->captures_graph);
   }
 }
 
@@ -216,10 +218,11 @@ void TimelineWriter::add_host_collectives() {
 }
 
 void TimelineWriter::add_lost_launches() {
-  for (const auto& [launch, is_graph] : profile_->lost_launches) {
+  for (const auto& [launch, is_graph, is_collective] : profile_->lost_launches) {
     const std::int64_t track = tracks_.for_instant({Kind::kThread, launch.thread});
     events_.instant('i', timeline::kLostLaunch, "launch whose task was lost", track, launch.time)
-        .flag("graph", is_graph);
+        .flag("graph", is_graph)
+        .flag("collective", is_collective);
   }
 }
 

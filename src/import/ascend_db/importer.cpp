@@ -14,6 +14,7 @@
 #include "import/ascend_db/layout.h"
 #include "import/ascend_db/operators.h"
 #include "import/ascend_db/profile_database.h"
+#include "import/ascend_db/side_files.h"
 #include "import/hccl_tasks.h"
 #include "import/launch_table.h"
 
@@ -303,6 +304,29 @@ class TableReader {
   SortedIndex<std::int64_t, std::size_t> collectives_by_id_;
 };
 
+/// Where the database does not list the tasks of its collectives, analysis.db may tell their
+/// transit.
+void add_transit_times(const InputPath& database, Profile& profile, Warnings& warnings) {
+  const auto has_wait = [](const auto& entry) { return entry.second.wait.least_members > 0; };
+  if (profile.task_collectives.empty() || std::ranges::any_of(profile.task_collectives, has_wait))
+    return;
+  SideFiles found;
+  try {
+    if (const auto file = find_beside(database, "analysis.db"))
+      read_analysis_database(*file, found);
+  } catch (const Error& error) {
+    warnings.add(Problem::kSkippedFile, error.what());
+  }
+  // The two files name groups differently, but a collective's name tells its group.
+  std::map<std::string_view, StatedWait> waits;
+  for (const ListedCollective& one : found.collectives)
+    waits[one.name] = stated_wait_of(one, found);
+  for (auto& [task, id] : profile.task_collectives) {
+    const auto wait = waits.find(profile.names[profile.tasks[task].name]);
+    if (wait != waits.end()) id.wait = wait->second;
+  }
+}
+
 class DatabaseImporter final : public Importer {
  public:
   DatabaseImporter()
@@ -326,6 +350,7 @@ class DatabaseImporter final : public Importer {
     ProfileBuilder builder(request.choices);
     builder.profile().origin = std::move(origin);
     TableReader(database, request.parts, builder, warnings).run(rank);
+    add_transit_times(source.file(), builder.profile(), warnings);
     if (request.parts.has(Part::kStatedBreakdowns)) {
       builder.profile().stated_breakdowns = read_stated_breakdowns(source.file(), warnings);
     }

@@ -84,6 +84,25 @@ bool keep_only_if_any(std::vector<Path>& entries, auto is_wanted) {
   return true;
 }
 
+/// torch_npu can leave the parsing for later, and then a rank has only its raw data.
+void check_is_parsed(const Folder& folder, Warnings& warnings) {
+  const auto has = [&](std::string_view start) {
+    return std::ranges::any_of(folder.entries, [&](const Path& entry) {
+      return entry.filename().native().starts_with(start);
+    });
+  };
+  if (!has("profiler_info") || !has("FRAMEWORK")) return;
+  for (const Path& raw : entries_starting(folder.location, kMsprofCapture)) {
+    if (!entries_starting(raw, "msprof_").empty() || !entries_starting(raw, kMsprofOutput).empty())
+      return;
+  }
+  const Path capture = folder.entries.front().parent_path();
+  warnings.add(
+      Problem::kUnreadableFile,
+      Error(capture, "it has not been parsed; call torch_npu.profiler.profiler.analyse on it")
+          .what());
+}
+
 }  // namespace
 
 nlohmann::json read_metadata(const InputPath& file) {
@@ -115,11 +134,11 @@ bool is_profiler_csv(const Path& path) {
 
 void narrow_to_parsed(Folder& folder, Warnings& warnings) {
   std::vector<Path>& entries = folder.entries;
-  if (folder.name == kFrameworkOutput) {
+  if (folder.name() == kFrameworkOutput) {
     keep_only_if_any(entries, [](const Path& entry) {
       return is_named_database(entry) || entry.filename().native().starts_with("trace_view.json");
     });
-  } else if (folder.name.starts_with(kMsprofCapture) &&
+  } else if (folder.name().starts_with(kMsprofCapture) &&
              keep_only_if_any(entries, is_named_database)) {
     // Each export of a capture adds a database.
     for (const Path& older : std::span(entries).first(entries.size() - 1)) {
@@ -130,7 +149,7 @@ void narrow_to_parsed(Folder& folder, Warnings& warnings) {
   }
 
   const auto output = std::ranges::find(entries, Path(kFrameworkOutput), &Path::filename);
-  if (output == entries.end()) return;
+  if (output == entries.end()) return check_is_parsed(folder, warnings);
   const bool is_capture = folder.search(*output);
   entries.erase(output);
   // These hold the raw data that the output folder was made from.

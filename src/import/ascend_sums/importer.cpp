@@ -1,17 +1,20 @@
 #include "import/ascend_sums/importer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "base/text.h"
+#include "import/ascend_db/importer.h"
 #include "import/ascend_db/layout.h"
-#include "import/ascend_sums/side_files.h"
+#include "import/ascend_db/side_files.h"
 #include "import/json_values.h"
 #include "import/profile_builder.h"
 
 namespace stepwatch::ascend_sums {
 namespace {
+
+using ascend_db::nanos_of;
+using ascend_db::SideFiles;
 
 constexpr std::string_view kName = "ascend-sums";
 constexpr const char* kDatabase = "analysis.db";
@@ -23,33 +26,23 @@ constexpr const char* kMatrix = "communication_matrix.json";
 SideFiles read_side_files(const InputPath& source) {
   SideFiles found;
   const auto read = [&](const char* name, auto reader) {
-    const bool is_source = without_compression_suffix(source.name.filename().native()) == name;
-    if (const InputPath file = is_source ? source : source.sibling(name); is_file(file))
-      reader(file, found);
+    if (const auto file = ascend_db::find_beside(source, name)) reader(*file, found);
   };
-  read(kDatabase, read_analysis_database);
-  if (found.steps.empty()) read(kStepTimes, read_step_times);
+  read(kDatabase, ascend_db::read_analysis_database);
+  if (found.steps.empty()) read(kStepTimes, ascend_db::read_step_times);
   if (found.steps.empty())
     throw Error(source.name, "neither it nor a step_trace_time.csv beside it has step times");
   if (!found.collectives.empty()) return found;
-  read(kCommunication, read_communication);
-  read(kMatrix, read_communication_matrix);
+  read(kCommunication, ascend_db::read_communication);
+  read(kMatrix, ascend_db::read_communication_matrix);
   return found;
-}
-
-std::optional<Nanos> nanos_of(std::optional<double> time, double unit) {
-  if (!time || !(*time >= 0 && *time * unit < static_cast<double>(kMaxTime / 2)))
-    return std::nullopt;
-  // A product of doubles would lose the microseconds of a date.
-  const double whole = std::floor(*time);
-  return static_cast<Nanos>(whole) * static_cast<Nanos>(unit) + to_nanos((*time - whole) * unit);
 }
 
 void build(SideFiles found, ProfileBuilder& builder, Warnings& warnings) {
   Profile& profile = builder.profile();
   const ThreadIndex thread = builder.add_thread({});
   std::map<std::optional<StepId>, std::optional<Interval>> spans;
-  for (const ListedCollective& one : found.collectives) {
+  for (const ascend_db::ListedCollective& one : found.collectives) {
     const auto start = nanos_of(one.start_us, 1e3);
     const auto length = nanos_of(one.elapsed_ms, 1e6);
     if (!start || !length) {
@@ -58,10 +51,7 @@ void build(SideFiles found, ProfileBuilder& builder, Warnings& warnings) {
     }
     CollectiveId& id = profile.task_collectives[profile.tasks.size()];
     id.group = profile.names.intern(one.group);
-    if (const auto last = found.last_members.find(one.group); last != found.last_members.end())
-      id.wait.least_members = static_cast<std::int32_t>(last->second + 1);
-    if (const auto transit = nanos_of(one.transit_ms, 1e6); transit > 0)
-      id.wait.length = std::max<Nanos>(0, *length - transit.value_or(0));
+    id.wait = stated_wait_of(one, found);
     // A launch is what ties a task to its step.
     std::vector<Launch>& launches = builder.events().launches;
     profile.tasks.push_back({{*start, *start + *length},
@@ -135,10 +125,10 @@ class SumsImporter final : public Importer {
       return capture.empty() ? source.path.parent_path() : capture;
     };
     for (const Source& source : sources) {
-      if (source.importer != kName && source.path.filename() != kMatrix &&
-          !source.path.filename().native().starts_with("profiler_")) {
+      const std::string name = source.path.filename();
+      if (source.importer == ascend_db::importer().traits().name ||
+          starts_with_any(name, {"trace_view.json", "msprof_"}))
         covered.insert(place_of(source));
-      }
     }
     std::erase_if(sources, [&](const Source& source) {
       return source.importer == kName && !covered.insert(place_of(source)).second;

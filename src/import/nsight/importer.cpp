@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "base/numbers.h"
@@ -31,7 +32,7 @@ std::string_view name_of_copy(std::int64_t kind) {
 std::string_view without_version(std::string_view call) {
   const std::size_t mark = call.rfind("_v");
   const bool is_version =
-      mark != std::string_view::npos && parse_digits(call.substr(mark + 2)) >= 1000;
+      mark != std::string_view::npos && parse_digits(call.substr(mark + 2)).value_or(0) >= 1000;
   return is_version ? call.substr(0, mark) : call;
 }
 
@@ -132,26 +133,33 @@ Origin read_origin(const sqlite::Database& database) {
   return origin;
 }
 
-/// In the order of their devices, which is how launchers hand out ranks.
+/// The processes that ran kernels or, if none did, all. They come in the order of their devices,
+/// which is how launchers hand out ranks, or else in that of their ids.
 std::vector<Process*> choose_ranks(Processes& processes) {
+  std::map<const Process*, std::int16_t> devices;
   std::vector<Process*> ranks;
-  for (auto& [id, process] : processes.all()) ranks.push_back(&process);
-  const auto has_no_tasks = [](Process* process) { return process->profile().tasks.empty(); };
-  if (!std::ranges::all_of(ranks, has_no_tasks)) std::erase_if(ranks, has_no_tasks);
-  sort_rows(ranks, {}, [](Process* process) {
-    const std::vector<DeviceTask>& tasks = process->profile().tasks;
-    return tasks.empty() ? kNoDevice : tasks[tasks.size() / 2].device_id;
-  });
+  for (auto& [id, process] : processes.all()) {
+    ranks.push_back(&process);
+    const Profile& profile = process.profile();
+    const auto kernel = std::ranges::find(profile.tasks, TaskKind::kCompute, &DeviceTask::kind);
+    if (!profile.lost_launches.empty()) devices[&process] = kNoDevice;
+    if (kernel != profile.tasks.end())
+      devices[&process] = profile.tasks[profile.tasks.size() / 2].device_id;
+  }
+  if (devices.empty()) return ranks;
+  std::erase_if(ranks, [&](const Process* process) { return !devices.contains(process); });
+  if (std::ranges::none_of(devices, [](const auto& one) { return one.second == kNoDevice; }))
+    sort_rows(ranks, {}, [&](const Process* process) { return devices.at(process); });
   return ranks;
 }
 
 class NsightImporter final : public Importer {
  public:
-  NsightImporter()
-      : Importer({.name = "nsight",
-                  .description = "an SQLite export of Nsight Systems",
-                  .is_database = true}) {}
+  NsightImporter() : Importer({"nsight", "an SQLite export of Nsight Systems"}) {}
 
+  bool claims_name(std::string_view file_name) const override {
+    return file_name.ends_with(".sqlite");
+  }
   bool probe(const FileHead& head) const override {
     return head.has_table("StringIds") &&
            (head.has_table_like("cupti_activity_") || head.has_table("NVTX_EVENTS") ||
@@ -165,6 +173,8 @@ class NsightImporter final : public Importer {
     NcclCalls nccl(database);
     TaskReader(database, processes, warnings).read();
     read_nvtx(database, processes, nccl, warnings);
+    for (auto& [id, process] : processes.all())
+      process.calls.link(process.launches, process.builder);
     const std::vector<Process*> ranks = choose_ranks(processes);
     if (ranks.empty())
       throw Error(source.path, "it has neither CUDA nor NVTX; profile with --trace=cuda,nvtx");
@@ -181,7 +191,7 @@ class NsightImporter final : public Importer {
         own.part = part;
         own.rank = has_nccl_ranks ? nccl.rank_of(process) : std::nullopt;
       }
-      process.calls.link(process.launches, process.profile());
+
       process.builder.finish(warnings);
       nccl.identify(process);
       process.builder.push(request.parts, sink, warnings);

@@ -22,9 +22,10 @@ constexpr std::uint64_t kMostHeldBytes = std::uint64_t{64} << 20;
 constexpr std::size_t kMostIdleReaders = 32;
 
 /// A name is only ever a key, but one that climbs out of the archive could not be looked up.
-std::string plain_name(const Unpacker::Entry& entry, std::uint64_t position) {
+std::string plain_name(const std::string& given, std::uint64_t position) {
   Path name;
-  for (const Path& part : Path(entry.name.substr(0, kLongestMemberName)).relative_path()) {
+  for (const Path& part :
+       Path(given.substr(0, kLongestMemberName)).lexically_normal().relative_path()) {
     if (!is_any_of(part.native(), {"", ".", ".."})) name /= part;
   }
   return name.empty() ? fmt::format("entry {}", position) : name.string();
@@ -157,6 +158,7 @@ std::shared_ptr<const Archive> Archive::open(const InputPath& file, std::uint64_
 
 Archive::Archive(InputPath file, std::uint64_t size) : file_(std::move(file)), size_(size) {
   Reader reader(*this);
+  std::map<Path, std::string> links;
   while (const auto entry = reader.next()) {
     if (reader.entries > kMostEntries)
       throw Error(file_.name,
@@ -164,8 +166,15 @@ Archive::Archive(InputPath file, std::uint64_t size) : file_(std::move(file)), s
     // Each is checked by itself too, so that the sum cannot overflow.
     check_expansion(entry->size.value_or(0), size_, file_.name);
     check_expansion(expanded_bytes_ += entry->size.value_or(0), size_, file_.name);
-    if (entry->is_file) add_member(reader, plain_name(*entry, reader.entries), entry->size);
+    std::string name = plain_name(entry->name, reader.entries);
+    // Files that were appended under one name may each be a rank.
+    if (members_.contains(name)) name = fmt::format("entry {}/{}", reader.entries, name);
+    if (entry->is_file) add_member(reader, name, entry->size);
+    if (entry->target.empty()) continue;
+    links[name] = plain_name(
+        entry->is_hard_link ? Path(entry->target) : Path(name).parent_path() / entry->target, 0);
   }
+  for (const auto& [name, target] : links) add_link(name, target);
   reader.unpacker.finish();
   was_cut_ = reader.unpacker.was_cut();
 }
@@ -192,6 +201,13 @@ void Archive::add_member(Reader& reader, const std::string& name,
   }
   member.size = size.value_or(length);
   held_bytes_ += name.size() + member.start.bytes.size() + (member.content ? member.size : 0);
+}
+
+void Archive::add_link(const Path& name, const std::string& target) {
+  const Member* found = find(target);
+  if (found == nullptr && !list(target).empty()) return;
+  members_[name] = found != nullptr ? Member{found->position, found->size, found->start}
+                                    : Member{.is_dangling = true};
 }
 
 const Archive::Member* Archive::find(const std::string& name) const {

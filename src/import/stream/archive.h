@@ -26,6 +26,8 @@ class Archive : public std::enable_shared_from_this<Archive> {
     FileStart start;
     /// Of a small one, since metadata is read in any order.
     std::optional<std::string> content;
+    /// A link to something outside the archive.
+    bool is_dangling = false;
   };
 
   /// Indices are kept while `identity` stays the same. Throws Error.
@@ -49,6 +51,8 @@ class Archive : public std::enable_shared_from_this<Archive> {
   class MemberStream;
 
   void add_member(Reader& reader, const std::string& name, std::optional<std::uint64_t> size);
+
+  void add_link(const Path& name, const std::string& target);
 
   InputPath file_;
   std::uint64_t size_;

@@ -19,8 +19,12 @@ constexpr std::size_t kStartBytes = 512;
 bool is_compressed(std::string_view start) {
   // pzstd begins with a frame that is to be skipped.
   return is_gzip(start) || (start.starts_with("BZh") && start.find("1AY&") == 4) ||
-         starts_with_any(
-             start, {"\x28\xB5\x2F\xFD", "\x50\x2A\x4D\x18", "\xFD\x37zXZ", "\x04\x22\x4D\x18"});
+         starts_with_any(start, {"\x28\xB5\x2F\xFD",
+                                 "\x50\x2A\x4D\x18",
+                                 "\xFD\x37zXZ",
+                                 "\x04\x22\x4D\x18",
+                                 "\x02\x21\x4C\x18",
+                                 {"\x5D\0\0", 3}});
 }
 
 std::string_view without_compression_suffix(std::string_view file_name) {
@@ -29,7 +33,7 @@ std::string_view without_compression_suffix(std::string_view file_name) {
   // The last few cannot be read, but must not hide a profile.
   const bool is_suffix =
       is_any_of(ascii_lowercase(file_name.substr(dot + 1)),
-                {"gz", "zst", "zstd", "xz", "bz2", "lz4", "br", "lzma", "lz", "z", "sz"});
+                {"gz", "zst", "zstd", "xz", "bz2", "lz4", "lzma", "br", "lz", "z", "sz"});
   return is_suffix ? file_name.substr(0, dot) : file_name;
 }
 

@@ -36,6 +36,8 @@ struct PackedPath {
   const Archive::Member& member() const {
     const Archive::Member* found = archive->find(inner);
     if (found == nullptr) throw Error(archive_name / inner, "the archive has no such file");
+    if (found->is_dangling)
+      throw Error(archive_name / inner, "a link to a file outside its archive");
     return *found;
   }
 };
@@ -108,7 +110,8 @@ void unpack(const InputPath& file, const Path& copy) {
   const auto stream = decompress(open_bytes(file), file.name);
   write_text(copy, [&](TextSink& sink) {
     std::string block(std::size_t{1} << 18, '\0');
-    for (std::uint64_t total = 0; const std::size_t length = stream->read(block);) {
+    for (std::uint64_t total = 0, length = 1; length > 0;) {
+      length = stream->read(block);
       check_expansion(total += length, packed, file.name);
       sink.write({block.data(), length});
     }
@@ -128,9 +131,11 @@ FileStatus status_of(const InputPath& file) {
   const auto packed = find_archive(file);
   if (!packed) throw Error(file.name, cause);
   FileStatus result = packed->archive_status;
-  result.node += '/' + packed->inner;
+
   result.is_folder = packed->archive->find(packed->inner) == nullptr &&
                      (packed->inner.empty() || !packed->archive->list(packed->inner).empty());
+  result.node +=
+      result.is_folder ? '/' + packed->inner : '#' + std::to_string(packed->member().position);
   if (result.is_folder) return result;
   result.size = packed->member().size;
   result.packing = {packed->archive_name, packed->member().position};

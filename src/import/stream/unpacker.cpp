@@ -63,6 +63,9 @@ struct Unpacker::Callbacks {
       const std::size_t length = self.input_->read(self.block_);
       self.consumed_ += length;
       self.has_input_ended_ = length == 0;
+      // libarchive would go through any amount of padding.
+      if (self.format_ == Format::kArchive && self.consumed_ > self.announced_)
+        check_expansion(self.consumed_ - self.announced_, 0, self.name_);
       *block = self.block_.data();
       return static_cast<la_ssize_t>(length);
     } catch (...) {
@@ -94,6 +97,7 @@ Unpacker::Unpacker(std::unique_ptr<ByteStream> input, Format format, Path name)
   if (format == Format::kCompressed) {
     archive_read_support_filter_zstd(reader);
     archive_read_support_filter_xz(reader);
+    archive_read_support_filter_lzma(reader);
     archive_read_support_filter_bzip2(reader);
     archive_read_support_filter_lz4(reader);
     archive_read_support_format_raw(reader);
@@ -101,6 +105,7 @@ Unpacker::Unpacker(std::unique_ptr<ByteStream> input, Format format, Path name)
   } else {
     archive_read_support_format_zip(reader);
     archive_read_support_format_tar(reader);
+    archive_read_set_format_option(reader, "tar", "read_concatenated_archives", "1");
   }
   if (dynamic_cast<SeekableFile*>(input_.get()) != nullptr) {
     archive_read_set_seek_callback(reader, Callbacks::seek);
@@ -126,18 +131,27 @@ std::optional<Unpacker::Entry> Unpacker::next() {
   const Utf8Locale locale;
   archive_entry* entry = nullptr;
   const int status = archive_read_next_header(archive_.get(), &entry);
-  if (status == ARCHIVE_EOF) return std::nullopt;
+  if (status == ARCHIVE_EOF) {
+    // A whole tar file ends in blocks of zeros.
+    was_cut_ =
+        (archive_format(archive_.get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR &&
+        archive_filter_bytes(archive_.get(), 0) == archive_read_header_position(archive_.get());
+    return std::nullopt;
+  }
   if (status != ARCHIVE_OK && status != ARCHIVE_WARN) {
     fail();
     return std::nullopt;
   }
-  const char* name = archive_entry_pathname(entry);
-  return Entry{
-      name != nullptr ? name : "",
-      archive_entry_size_is_set(entry) != 0
-          ? std::optional<std::uint64_t>(archive_entry_size(entry))
-          : std::nullopt,
-      archive_entry_filetype(entry) == AE_IFREG && archive_entry_hardlink(entry) == nullptr};
+  const auto text = [](const char* value) { return std::string(value != nullptr ? value : ""); };
+  const bool is_hard_link = archive_entry_hardlink(entry) != nullptr;
+  Entry found{
+      .name = text(archive_entry_pathname(entry)),
+      .is_file = archive_entry_filetype(entry) == AE_IFREG && !is_hard_link,
+      .target = text(is_hard_link ? archive_entry_hardlink(entry) : archive_entry_symlink(entry)),
+      .is_hard_link = is_hard_link};
+  if (archive_entry_size_is_set(entry) != 0) found.size = archive_entry_size(entry);
+  announced_ = consumed_ + found.size.value_or(INT64_MAX);
+  return found;
 }
 
 std::size_t Unpacker::read(std::span<char> buffer) {

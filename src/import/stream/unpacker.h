@@ -48,6 +48,9 @@ class Unpacker final : public ByteStream {
     std::string name;
     std::optional<std::uint64_t> size;
     bool is_file = false;
+    /// What a link points to. That of a hard link starts from the top of the archive.
+    std::string target;
+    bool is_hard_link = false;
   };
 
   /// Errors name `name`.
@@ -76,6 +79,8 @@ class Unpacker final : public ByteStream {
   std::vector<char> block_;
   std::uint64_t consumed_ = 0;
   std::uint64_t produced_ = 0;
+  /// What the entries so far account for.
+  std::uint64_t announced_ = 0;
   bool has_input_ended_ = false;
   bool was_cut_ = false;
   /// What the input threw, which cannot pass through libarchive.

@@ -21,20 +21,29 @@ using Ending = StreamResult::Ending;
 /// How much JSON is parsed at once. It fits a level-2 cache.
 constexpr std::size_t kChunkBytes = std::size_t{128} << 10;
 
+constexpr const char* kCutCause = "the compressed data ends early";
+
 bool is_named_json(std::string_view file_name) {
   const std::string name = ascii_lowercase(without_compression_suffix(file_name));
   // Most files of lines are logs or data sets.
-  return name.ends_with(".json") ||
+  return name.ends_with(".json") || name.ends_with(".trace") ||
          (name.ends_with(".jsonl") && (contains(name, "trace") || rank_named_in(name)));
 }
 
 /// Tells a trace that is past reading from a neighbour that never was one.
-[[noreturn]] void refuse(const Source& source, const StreamResult& result) {
+[[noreturn]] void refuse(const Source& source, const StreamResult& result, bool was_cut) {
   const std::string name = source.path.filename().string();
+  // What it was is lost with the cut, but it was no log.
+  const Path unpacked = without_compression_suffix(name);
+  if (was_cut && !result.is_trace &&
+      (is_named_json(name) || is_any_of(unpacked.extension().native(), {"", ".sqlite", ".db"})))
+    throw Error(source.path, kCutCause);
   if (result.ending == Ending::kComplete) throw NotAProfile(source.path, "JSON, but not a trace");
   const bool would_be_missed =
       is_named_json(name) &&
-      (result.ending == Ending::kBroken || rank_named_in(name) || contains(name, "trace"));
+      (result.ending == Ending::kBroken || rank_named_in(name) || contains(name, "trace")) &&
+      // Other tools' binary traces end in .trace too.
+      (unpacked.extension() != ".trace" || rank_named_in(name));
   if (result.is_trace || source.is_explicit || would_be_missed)
     throw Error(source.path, result.cause);
   throw NotAProfile(source.path, result.cause);
@@ -78,12 +87,12 @@ class EventRouter final : public TraceVisitor {
     has_new_rank_ |= process_.origin().rank != known;
   }
 
-  void finish(const StreamResult& result) {
+  void finish(const StreamResult& result, bool was_cut) {
     const bool is_complete = result.ending == Ending::kComplete;
     ProfileBuilder& builder = process_.finish();
     const bool has_content = timeline_ || !merged_.empty() || !builder.profile().empty();
     if (!timeline_ && (!result.is_trace || (!is_complete && !has_content)))
-      refuse(*source_, result);
+      refuse(*source_, result, was_cut);
     if (!is_complete) warnings_->add(Problem::kCutShort, result.cause);
     if (timeline_) return timeline_->finish();
     if (merged_.empty()) return builder.push(request_->parts, *sink_, *warnings_);
@@ -129,9 +138,9 @@ class TraceImporter final : public Importer {
     try {
       StreamResult result = stream_trace(*text, kChunkBytes, router, warnings);
       if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
-        result = {Ending::kBroken, true, "the compressed data ends early"};
+        result = {Ending::kBroken, true, kCutCause};
       }
-      router.finish(result);
+      router.finish(result, text->was_cut());
     } catch (const NotWanted&) {
       return;
     }

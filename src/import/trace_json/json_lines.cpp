@@ -1,5 +1,6 @@
 #include "import/trace_json/json_lines.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -8,8 +9,9 @@
 namespace stepwatch::trace_json {
 namespace {
 
+constexpr std::size_t kUsualLine = std::size_t{16} << 10;
 /// A longer line is passed on in pieces.
-constexpr std::size_t kLongestLine = std::size_t{16} << 10;
+constexpr std::size_t kLongestLine = std::size_t{4} << 20;
 constexpr std::size_t kMostOtherLines = 16;
 
 bool is_event(std::string_view object) { return contains(object, R"("ph")"); }
@@ -29,12 +31,20 @@ bool begins_with_lines(std::string_view text) {
   return false;
 }
 
+/// Enough of the start to hold an event after a header, unless the text is plainly one document.
+std::string_view peek_lines(TextBuffer& buffer) {
+  const std::string_view text = buffer.peek(kUsualLine);
+  const bool is_enough = contains(text, R"("traceEvents")") || std::ranges::count(text, '\n') > 2 ||
+                         !trim_front(text).starts_with('{');
+  return is_enough ? text : buffer.peek(kLongestLine);
+}
+
 }  // namespace
 
 LinesAsList::LinesAsList(ByteStream& text)
     : text_(&text),
-      buffer_(text, kLongestLine),
-      has_lines_(begins_with_lines(buffer_.peek(kLongestLine))),
+      buffer_(text, kUsualLine),
+      has_lines_(begins_with_lines(peek_lines(buffer_))),
       converted_(has_lines_ ? "[" : buffer_.text()) {}
 
 bool LinesAsList::holds_event(std::string_view line) {
@@ -46,11 +56,13 @@ bool LinesAsList::holds_event(std::string_view line) {
 
 bool LinesAsList::convert_line() {
   std::string_view text = buffer_.text();
-  if (!contains(text, "\n")) text = buffer_.peek(kLongestLine);
+  while (!contains(text, "\n") && text.size() < kLongestLine && buffer_.grow())
+    text = buffer_.text();
+  text = buffer_.text();
   if (text.empty()) return false;
   const std::size_t end = text.find('\n');
   buffer_.consume(end == std::string_view::npos ? text.size() : end + 1);
-  if (end == std::string_view::npos && text.size() == kLongestLine) {
+  if (end == std::string_view::npos && text.size() >= kLongestLine) {
     converted_ += text;
     is_in_line_ = true;
     return true;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "import/naming.h"
 
 namespace stepwatch::trace_json {
 namespace {
@@ -42,8 +43,10 @@ void MergedTrace::push(const Origin& whole, const ProfileSink& sink) {
     stage_size = std::max(stage_size, number_in(label, "TP").value_or(0) + 1);
   std::uint32_t count = 0;
   for (auto& [label, part] : parts_) {
-    part->origin() = {.rank = number_in(label, "PP").value_or(0) * stage_size +
-                              number_in(label, "TP").value_or(0),
+    part->origin() = {.rank = label.starts_with("[TP")
+                                  ? number_in(label, "PP").value_or(0) * stage_size +
+                                        number_in(label, "TP").value_or(0)
+                                  : rank_named_in(label),
                       .world_size = whole.world_size,
                       .time_base = whole.time_base,
                       .part = count++,

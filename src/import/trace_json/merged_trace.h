@@ -5,12 +5,14 @@
 #include <memory>
 #include <string>
 
+#include "base/text.h"
 #include "import/trace_json/process_trace.h"
 
 namespace stepwatch::trace_json {
 
 /// SGLang merges the traces of its ranks into one, with a label such as `[TP01-DP00] ` before each
-/// process id. All else is as it was, so ids collide, and the metadata is the first rank's.
+/// process id. All else is as it was, so ids collide, and the metadata is the first rank's. Other
+/// scripts write `[rank 1] `.
 class MergedTrace {
  public:
   MergedTrace(const Source& source, const ReadRequest& request, Warnings& warnings)
@@ -18,7 +20,9 @@ class MergedTrace {
 
   /// Returns whether the event has a label. Throws Error if there are too many of those.
   bool take(const TraceEvent& event) {
-    if (!event.process.text.starts_with("[TP")) return false;
+    if (!event.process.text.starts_with('[') ||
+        !starts_with_any(event.process.text, {"[TP", "[rank", "[Rank"}))
+      return false;
     add(event);
     return true;
   }

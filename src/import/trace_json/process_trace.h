@@ -23,7 +23,9 @@ class ProcessTrace {
 
  private:
   void add_unended(const TraceEvent& event);
+  void check_is_one_process();
 
+  const Source* source_;
   Warnings* warnings_;
   ProfileBuilder builder_;
   EventFields fields_;

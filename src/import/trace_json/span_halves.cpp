@@ -54,7 +54,9 @@ void unpack_fields(std::string_view bytes, TraceEvent& event) {
 void SpanHalves::add(const TraceEvent& event, std::uint32_t thread, Warnings& warnings) {
   const auto time = parse_microseconds(event.start.text);
   if (!time) return warnings.add(Problem::kInvalidEvent, fitting_prefix(event.name.text, 80));
-  threads_[thread].push_back({*time, event.phase.text == "E", pack_fields(event)});
+  std::deque<Half>& halves = threads_[thread];
+  const bool follows_begin = !halves.empty() && !halves.back().is_end && halves.back().time == time;
+  halves.push_back({*time, event.phase.text == "E", follows_begin, pack_fields(event)});
 }
 
 void SpanHalves::pair(const Handler& on_span, const Handler& on_open, Warnings& warnings) {
@@ -64,7 +66,12 @@ void SpanHalves::pair(const Handler& on_span, const Handler& on_open, Warnings& 
     return event;
   };
   for (auto& [thread, halves] : threads_) {
-    std::ranges::stable_sort(halves, {}, &Half::time);
+    // An E that is no span of length zero ends what began earlier, before anything else begins.
+    std::ranges::stable_sort(
+        halves, {},
+        [is_in_order = std::ranges::is_sorted(halves, {}, &Half::time)](const Half& half) {
+          return std::pair(half.time, is_in_order || !half.is_end || half.follows_begin);
+        });
     // By where each begins. Spans are handed on in that order, so that the outer comes first.
     std::vector<const Half*> ends(halves.size());
     std::vector<std::size_t> open;
@@ -81,7 +88,13 @@ void SpanHalves::pair(const Handler& on_span, const Handler& on_open, Warnings& 
       if (candidates.empty()) {
         warnings.add(Problem::kInvalidEvent, "an E event has no B");
       } else {
+        // Of one name, spans back to back are likelier than an empty one inside another.
+        const bool is_tie = !name.empty() && candidates.size() > 1 &&
+                            halves[candidates.back()].time == halves[i].time;
+        if (is_tie && ends[candidates.end()[-2]] == nullptr)
+          std::swap(candidates.back(), candidates.end()[-2]);
         ends[candidates.back()] = &halves[i];
+        candidates.pop_back();
       }
     }
     for (std::size_t i = 0; i < halves.size(); ++i) {

@@ -26,6 +26,8 @@ class SpanHalves {
   struct Half {
     Nanos time = 0;
     bool is_end = false;
+    /// In the file, the event before it is a `B` of the same time.
+    bool follows_begin = false;
     /// The event's fields in order, each as a byte for its kind, its length and its text.
     std::string fields;
   };

@@ -108,7 +108,8 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
     const auto thread = section.tracks.find(event.thread.integer().value_or(0));
     profile.steps.push_back(
         {*id, *time, thread != section.tracks.end() ? std::optional(thread->second) : std::nullopt,
-         !arguments_.is_true("unfinished")});
+         !arguments_.is_true("unfinished"), arguments_.is_true("range"),
+         arguments_.is_true("captures_graph")});
   } else if (kind != timeline::kTasks.end()) {
     const auto launch = section.launches.find(event.args.correlation.integer().value_or(0));
     const DeviceTask task{*time,
@@ -154,8 +155,9 @@ void TimelineReader::add_instant(const TraceEvent& event, Section& section) {
   } else if (category == timeline::kMark) {
     section.builder.events().marks.push_back({.label = label_of(event, section), .host = *time});
   } else if (category == timeline::kLostLaunch) {
-    profile.lost_launches.push_back(
-        {{*time, thread_of(event.thread.integer(), section)}, arguments_.is_true("graph")});
+    profile.lost_launches.push_back({{*time, thread_of(event.thread.integer(), section)},
+                                     arguments_.is_true("graph"),
+                                     arguments_.is_true("collective")});
   } else if (category == timeline::kRecovery) {
     add_recovery(profile);
   } else if (category == timeline::kMemory && request_->parts.has(Part::kMemory)) {

@@ -37,7 +37,7 @@ std::string shell_word(const Path& path) {
   const auto is_plain = [](char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("_-./", {&c, 1});
   };
-  const std::string text = (path.native().starts_with('-') ? "./" : "") + path.string();
+  std::string text = (path.native().starts_with('-') ? "./" : "") + path.string();
   if (std::ranges::all_of(text, is_plain)) return text;
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
@@ -66,6 +66,9 @@ std::optional<Format> recognise(const FileHead& head) {
                     "nsys export --type sqlite {}",
                     shell_word(head.path()))};
   }
+  if (extension == ".qdstrm")
+    return not_read("an unfinished capture of Nsight Systems",
+                    "QdstrmImporter makes a report of it");
   if (extension == ".ncu-rep") return not_read("a report of Nsight Compute", "", Loss::kNoRank);
   if (name.native().ends_with("xplane.pb") ||
       (may_be_protobuf && contains_any(start, {"/host:", "/device:"})))

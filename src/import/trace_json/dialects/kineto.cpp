@@ -32,11 +32,10 @@ std::optional<TaskKind> kind_of(const TraceEvent& event) {
   return std::nullopt;
 }
 
-std::int32_t stream_of(const TraceEvent& event) {
-  constexpr std::string_view kOldPrefix = "stream ";
-  const std::string_view text = event.thread.text;
-  return stream_numbered(text.starts_with(kOldPrefix) ? parse_digits(text.substr(kOldPrefix.size()))
-                                                      : event.thread.integer());
+/// Some writers have `stream 7` or `GPU 0` for the number.
+std::optional<std::int64_t> number_of_id(const Scalar& id) {
+  const auto number = id.integer();
+  return number ? number : parse_digits(id.text.substr(id.text.rfind(' ') + 1));
 }
 
 }  // namespace
@@ -100,8 +99,8 @@ void KinetoDialect::add_launch_or_task(const TraceEvent& event) {
       launches_.add_task({.device = *device,
                           .name = fields_->intern_name(event),
                           .kind = *kind,
-                          .device_id = device_numbered(event.process.integer()),
-                          .stream = stream_of(event)},
+                          .device_id = device_numbered(number_of_id(event.process)),
+                          .stream = stream_numbered(number_of_id(event.thread))},
                          correlation);
     }
   }
@@ -120,7 +119,7 @@ void KinetoDialect::add_memory(const TraceEvent& event) {
 }
 
 void KinetoDialect::finish() {
-  calls_.link(launches_, *profile_);
+  calls_.link(launches_, *builder_);
   profile_->origin.format = "kineto";
 }
 

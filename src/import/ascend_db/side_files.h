@@ -4,12 +4,13 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
-#include "model/operators.h"
+#include "model/profile.h"
 
-namespace stepwatch::ascend_sums {
+namespace stepwatch::ascend_db {
 
 struct ListedCollective {
   std::string name;
@@ -28,10 +29,19 @@ struct SideFiles {
   std::map<std::string, std::int64_t> last_members;
 };
 
+/// A time in `unit` nanoseconds; empty unless it is a possible one.
+std::optional<Nanos> nanos_of(std::optional<double> time, double unit);
+
+/// All that is not transit counts as wait.
+StatedWait stated_wait_of(const ListedCollective& collective, const SideFiles& found);
+
+/// The file of this name beside `file`, compressed or not.
+std::optional<InputPath> find_beside(const InputPath& file, std::string_view name);
+
 // Each adds what its file has, and throws Error.
 void read_analysis_database(const InputPath& file, SideFiles& found);
 void read_step_times(const InputPath& csv, SideFiles& found);
 void read_communication(const InputPath& json, SideFiles& found);
 void read_communication_matrix(const InputPath& json, SideFiles& found);
 
-}  // namespace stepwatch::ascend_sums
+}  // namespace stepwatch::ascend_db

@@ -1,4 +1,4 @@
-#include "import/ascend_sums/side_files.h"
+#include "import/ascend_db/side_files.h"
 
 #include <fmt/format.h>
 
@@ -14,7 +14,7 @@
 #include "import/stream/text_stream.h"
 #include "sqlite/scan.h"
 
-namespace stepwatch::ascend_sums {
+namespace stepwatch::ascend_db {
 namespace {
 
 constexpr std::size_t kLongestSideFile = std::size_t{256} << 20;
@@ -61,10 +61,36 @@ void for_each_operator(const InputPath& file, auto visit) {
 
 }  // namespace
 
+std::optional<Nanos> nanos_of(std::optional<double> time, double unit) {
+  // A start and a length must add up to a valid time.
+  if (!time || *time < 0 || *time * unit >= static_cast<double>(kMaxTime) / 2.1)
+    return std::nullopt;
+  // A product of doubles would lose the microseconds of a date.
+  const double whole = std::floor(*time);
+  return static_cast<Nanos>(whole) * static_cast<Nanos>(unit) + to_nanos((*time - whole) * unit);
+}
+
+StatedWait stated_wait_of(const ListedCollective& collective, const SideFiles& found) {
+  StatedWait wait;
+  if (const auto last = found.last_members.find(collective.group); last != found.last_members.end())
+    wait.least_members = static_cast<std::int32_t>(last->second + 1);
+  if (const Nanos transit = nanos_of(collective.transit_ms, 1e6).value_or(0); transit > 0)
+    wait.length = std::max<Nanos>(0, nanos_of(collective.elapsed_ms, 1e6).value_or(0) - transit);
+  return wait;
+}
+
+std::optional<InputPath> find_beside(const InputPath& file, std::string_view name) {
+  if (without_compression_suffix(file.name.filename().native()) == name) return file;
+  for (const char* suffix : {"", ".gz", ".zst", ".xz", ".bz2", ".lz4"}) {
+    if (InputPath other = file.sibling(std::string(name) + suffix); is_file(other)) return other;
+  }
+  return std::nullopt;
+}
+
 void read_analysis_database(const InputPath& file, SideFiles& found) {
   using sqlite::Row;
   const auto database = sqlite::Database::open_input(on_disk(file));
-  found.steps = ascend_db::read_step_trace_time(database);
+  found.steps = read_step_trace_time(database);
   scan(database, "CommAnalyzerTime",
        {"hccl_op_name", "group_name", "step", "start_timestamp", "elapse_time", "transit_time?"},
        [&](const Row& row) {
@@ -138,4 +164,4 @@ void read_communication_matrix(const InputPath& json, SideFiles& found) {
   });
 }
 
-}  // namespace stepwatch::ascend_sums
+}  // namespace stepwatch::ascend_db
