@@ -201,6 +201,12 @@ def test_an_archive_in_an_archive_is_named(job, tmp_path):
     assert "inner.zip: an archive inside an archive" in result.stderr
 
 
+def test_a_compressed_neighbour_that_is_no_profile_is_passed_over(job):
+    (job / "vocabulary.gz").write_bytes(gzip.compress(random.Random(0).randbytes(10**6)))
+    (job / "model.pth.tar").write_bytes(b"\x80\x02")
+    assert summary(job)["warnings"] == []
+
+
 def test_a_checkpoint_is_not_searched_though_it_is_a_zip(job):
     with zipfile.ZipFile(job / "model.pt", "w") as archive:
         archive.writestr("rank9.json", "broken")

@@ -19,6 +19,9 @@ namespace {
 
 constexpr std::size_t kLongestSideFile = std::size_t{256} << 20;
 
+/// The table of steps has only numbers, so any of these can only be a separator.
+constexpr std::string_view kSeparators = ",;\t";
+
 /// Of `step13`. A capture without steps has just `step`.
 std::optional<StepId> step_labelled(std::string_view label) {
   return parse_digits(label.substr(label.find_last_not_of("0123456789") + 1));
@@ -107,20 +110,20 @@ void read_analysis_database(const InputPath& file, SideFiles& found) {
 }
 
 void read_step_times(const InputPath& csv, SideFiles& found) {
-  const std::string text = read_text(csv, kLongestSideFile);
+  const std::string text = ascii_lowercase(read_text(csv, kLongestSideFile));
   std::vector<std::string_view> lines = split_cells(text, "\r\n");
   std::erase_if(lines, [](std::string_view line) {
-    return line.find_first_not_of(',') == std::string_view::npos;
+    return line.find_first_not_of(kSeparators) == std::string_view::npos;
   });
   if (lines.empty()) throw Error(csv.name, "the file is empty");
-  const std::vector<std::string_view> header = split_cells(lines.front(), ",");
+  const std::vector<std::string_view> header = split_cells(lines.front(), kSeparators);
   for (const std::string_view line : std::span(lines).subspan(1)) {
-    const std::vector<std::string_view> cells = split_cells(line, ",");
+    const std::vector<std::string_view> cells = split_cells(line, kSeparators);
     if (cells.size() != header.size())
       throw Error(csv.name, fmt::format("a row has {} cells, and the header {}", cells.size(),
                                         header.size()));
     const auto cell = [&](std::string_view name) {
-      const std::size_t column = std::ranges::find(header, name) - header.begin();
+      const std::size_t column = std::ranges::find(header, ascii_lowercase(name)) - header.begin();
       if (column == header.size()) throw Error(csv.name, fmt::format("it has no column {}", name));
       return cells[column];
     };

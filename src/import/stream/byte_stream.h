@@ -19,7 +19,7 @@ class ByteStream {
   /// Fills `buffer`, or less of it at the end.
   virtual std::size_t read(std::span<char> buffer) = 0;
 
-  /// After the end: whether the encoding shows that more should have come.
+  /// Whether the end has been reached, and the encoding shows that more should have come.
   virtual bool was_cut() const = 0;
 };
 

@@ -32,6 +32,7 @@ class GzipStream final : public ByteStream {
       if (status == Z_STREAM_END) {
         in_member_ = false;
       } else if (status == Z_BUF_ERROR && !has_input) {
+        was_cut_ = true;
         break;
       } else if (status != Z_OK) {
         throw Error(path_, fmt::format("the gzip data is corrupt ({})",
@@ -41,7 +42,7 @@ class GzipStream final : public ByteStream {
     return buffer.size() - state_.avail_out;
   }
 
-  bool was_cut() const override { return in_member_; }
+  bool was_cut() const override { return was_cut_; }
 
  private:
   bool refill() {
@@ -64,6 +65,7 @@ class GzipStream final : public ByteStream {
   std::vector<char> input_ = std::vector<char>(std::size_t{64} << 10);
   z_stream state_{};
   bool in_member_ = false;
+  bool was_cut_ = false;
 };
 
 }  // namespace
