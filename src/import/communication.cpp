@@ -62,6 +62,8 @@ class EnclosingRanges {
 };
 
 void classify_by_name(Profile& profile, const Patterns& chosen) {
+  const bool lists_collectives =
+      std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0;
   std::vector<std::optional<bool>> answers(profile.names.size());
   const auto communicates = [&](const DeviceTask& task) {
     const std::string_view name = profile.names[task.name];
@@ -73,7 +75,9 @@ void classify_by_name(Profile& profile, const Patterns& chosen) {
   for (DeviceTask& task : profile.tasks) {
     std::optional<bool>& answer = answers[index_of(task.name)];
     if (!answer) answer = communicates(task);
-    if (*answer) task.kind = TaskKind::kCommunication;
+    if (!*answer || task.kind == TaskKind::kCommunication) continue;
+    task.kind = TaskKind::kCommunication;
+    task.is_auxiliary = lists_collectives && is_part_of_collective(profile.names[task.name]);
   }
 }
 

@@ -57,7 +57,7 @@ constexpr auto kCommunication = std::to_array<Family>({
      "CANN ops-transformer, mc2"},
     {R"(Moe(Dispatch|Combine)Normal|MoeLowLatency|NotifyDispatch|Dispatch(FFN|Gmm)Combine|FusedDeepMoe)",
      "vllm-ascend and sgl-kernel-npu, csrc"},
-    {R"(^aiv_(all_|reduce_scatter|broadcast)|^Lc[ca]l[A-Z]|^(Hccl\w*|allreduce|allgather|reducescatter|alltoallv?)AicpuKernel)",
+    {R"(^aiv_(all_|reduce_scatter|broadcast)|^Lc[ca]l[A-Z]|(^Hccl\w*|^allreduce|^allgather|^reducescatter|^alltoallv?|Mc2)AicpuKernel)",
      "HCCL's kernels for the vector cores and the AI CPU; LCCL"},
 });
 
@@ -114,6 +114,10 @@ bool is_communication_kernel(std::string_view name) {
   static const Patterns local = any_of(kLocal);
   const std::string function = function_of(name);
   return communication.found_in(function) && !local.found_in(function);
+}
+
+bool is_part_of_collective(std::string_view name) {
+  return name.starts_with("aiv_") || name.ends_with("AicpuKernel");
 }
 
 }  // namespace stepwatch

@@ -41,7 +41,8 @@ def mixed(ascend, tmp_path):
     for first in (1, 5):
         write_trace(ascend / f"window{first}.json.gz", simple_events(first, 1000 * first), rank=2)
     write_trace(ascend / "nameless.json", simple_events(process=9), rank=None)
-    write_trace(ascend / "window9.json", simple_events(1, 9000), rank=2)
+    packed = write_trace(ascend.parent / "packed/window9.json", simple_events(1, 9000), rank=2)
+    shutil.make_archive(ascend / "later", "gztar", packed.parent)
     (ascend / "rank7.json").write_text('{"traceEvents": [')
     (ascend / "settings.json").write_text("{}")
     script = "sw.step(); sw.region_register(8, 64); sw.range_push('r'); sw.range_pop(); sw.step()"

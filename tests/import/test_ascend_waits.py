@@ -70,6 +70,26 @@ def test_the_ranks_that_spin_in_a_moe_dispatch_are_waiting(tmp_path):
     assert column(summary(tmp_path)["stragglers"], "rank") == [2]
 
 
+def test_the_kernel_that_runs_a_listed_collective_is_not_matched_again(tmp_path):
+    for rank, length in enumerate((500, 200)):
+        events = [operator("ProfilerStep#1", 0, 1000)]
+        events += launched(event("hcom_allGather__7_1_1", 100, length, 3, 0), 10)
+        for i in range(1 + rank):
+            events += launched(event("allgatherAicpuKernel", 101 + 50 * i, 40, 2, 5), 20 + i)
+        write_view(tmp_path, rank, events)
+    rows = summary(tmp_path)["steps"]
+    assert (column(rows, "compute_ns"), column(rows, "wait_ns")) == ([0, 0], [300_000, 0])
+
+
+def test_each_device_of_a_text_export_is_measured_by_itself(tmp_path):
+    events = [operator("ProfilerStep#1", 0, 1000)]
+    for device, length in enumerate((200, 600)):
+        name = {"ph": "M", "name": "process_name", "args": {"name": "Ascend Hardware"}}
+        events.append(name | {"pid": 1024 + device})
+        events += launched(event("Add", 100 + device, length, 1024 + device, 2), 10 + device)
+    assert column(summary(write_view(tmp_path, 0, events))["steps"], "compute_ns") == [400_000]
+
+
 def test_mstx_in_the_text_export_is_ranges_and_marks_and_no_kernels(tmp_path):
     host = event("forward", 5, 50, 4, 1, event_type="start/end", domain="model")
     device = event("forward", 90, 320, 2, 2, **{"Physic Stream Id": 2, "Task Id": 1})

@@ -1,5 +1,8 @@
 #include "import/trace_json/dialects/ascend.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/text.h"
 #include "import/launch_table.h"
 #include "model/collective_names.h"
@@ -132,11 +135,10 @@ LaunchIndex AscendDialect::find_launch(const Span& task) {
 void AscendDialect::add_task(const Span& span, TaskKind kind) {
   Profile& profile = builder_->profile();
   const Thread& thread = profile.threads[span.thread];
-  // A layer's process id ends in five bits for its device.
-  constexpr std::int64_t kDevices = 32;
   DeviceTask task{span.time, span.name, find_launch(span), kind};
-  if (thread.process > INT16_MAX)
-    task.device_id = device_numbered(thread.process.value_or(0) % kDevices);
+  // Each device has its own layers, whose process ids end in five bits for it.
+  constexpr std::int64_t kDevices = 32;
+  if (has_several_devices_) task.device_id = device_numbered(thread.process.value_or(0) % kDevices);
   if (kind != TaskKind::kCommunication) {
     task.stream = stream_numbered(thread.id);
   } else {
@@ -171,6 +173,7 @@ void AscendDialect::finish() {
   operators_.seal();
   flow_starts_.seal();
   flow_ids_.seal();
+  has_several_devices_ = std::ranges::count(layers_ | std::views::values, Layer::kHardware) > 1;
   index_runtime_calls();
   Profile& profile = builder_->profile();
   if (is_ascend_) {

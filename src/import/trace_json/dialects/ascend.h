@@ -76,6 +76,7 @@ class AscendDialect final : public Dialect {
       collectives_;
   /// Whether anything was seen that only Ascend writes.
   bool is_ascend_ = false;
+  bool has_several_devices_ = false;
   std::map<std::optional<std::int64_t>, Layer> layers_;  // By process.
   std::deque<Span> spans_;
   SortedIndex<Point, Operator> operators_;
