@@ -20,7 +20,9 @@ LaunchedTasks::LaunchedTasks(const Profile& profile, const StepIndex& steps,
     if (served && served != launch.thread) threads_[*served].push_back(entry);
   }
   for (std::vector<Entry>& entries : threads_) {
-    std::ranges::sort(entries, {}, [](const Entry& e) { return std::pair(e.launched, e.device); });
+    // They come stream by stream, in long runs, on which a merge sort is quickest.
+    std::ranges::stable_sort(entries, {},
+                             [](const Entry& e) { return std::pair(e.launched, e.device); });
     Entry previous{.device = {-kMaxTime, -kMaxTime}};
     for (Entry& entry : entries) {
       entry.duration_so_far = previous.duration_so_far + entry.device.length();

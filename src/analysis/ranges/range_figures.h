@@ -86,7 +86,7 @@ struct RangeCell {
                              "When its last occurrence ended, from the start of the step."));
   }
 
-  auto key() const { return std::pair(row.step, row.range); }
+  [[gnu::always_inline]] auto key() const { return std::pair(row.step, row.range); }
 };
 
 struct OpenRangeRow {
