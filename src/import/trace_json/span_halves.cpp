@@ -59,44 +59,51 @@ void SpanHalves::add(const TraceEvent& event, std::uint32_t thread, Warnings& wa
   halves.push_back({*time, event.phase.text == "E", follows_begin, pack_fields(event)});
 }
 
-void SpanHalves::pair(const Handler& on_span, const Handler& on_open, Warnings& warnings) {
-  const auto event_of = [](const Half& half) {
-    TraceEvent event;
-    unpack_fields(half.fields, event);
-    return event;
-  };
-  for (auto& [thread, halves] : threads_) {
-    // An E that is no span of length zero ends what began earlier, before anything else begins.
-    std::ranges::stable_sort(
-        halves, {},
-        [is_in_order = std::ranges::is_sorted(halves, {}, &Half::time)](const Half& half) {
-          return std::pair(half.time, is_in_order || !half.is_end || half.follows_begin);
-        });
-    // By where each begins. Spans are handed on in that order, so that the outer comes first.
-    std::vector<const Half*> ends(halves.size());
-    std::vector<std::size_t> open;
-    std::unordered_map<std::string_view, std::vector<std::size_t>> open_by_name;
-    for (std::size_t i = 0; i < halves.size(); ++i) {
-      const std::string_view name = event_of(halves[i]).name.text;
-      if (!halves[i].is_end) {
-        open.push_back(i);
-        open_by_name[name].push_back(i);
-        continue;
-      }
-      std::vector<std::size_t>& candidates = name.empty() ? open : open_by_name[name];
-      while (!candidates.empty() && ends[candidates.back()] != nullptr) candidates.pop_back();
-      if (candidates.empty()) {
-        warnings.add(Problem::kInvalidEvent, "an E event has no B");
-      } else {
-        // Of one name, spans back to back are likelier than an empty one inside another.
-        const bool is_tie = !name.empty() && candidates.size() > 1 &&
-                            halves[candidates.back()].time == halves[i].time;
-        if (is_tie && ends[candidates.end()[-2]] == nullptr)
-          std::swap(candidates.back(), candidates.end()[-2]);
-        ends[candidates.back()] = &halves[i];
-        candidates.pop_back();
-      }
+TraceEvent SpanHalves::event_of(const Half& half) {
+  TraceEvent event;
+  unpack_fields(half.fields, event);
+  return event;
+}
+
+std::vector<const SpanHalves::Half*> SpanHalves::find_ends(std::deque<Half>& halves,
+                                                           Warnings& warnings) {
+  // An E that is no span of length zero ends what began earlier, before anything else begins.
+  std::ranges::stable_sort(
+      halves, {},
+      [is_in_order = std::ranges::is_sorted(halves, {}, &Half::time)](const Half& half) {
+        return std::pair(half.time, is_in_order || !half.is_end || half.follows_begin);
+      });
+  std::vector<const Half*> ends(halves.size());
+  std::vector<std::size_t> open;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> open_by_name;
+  for (std::size_t i = 0; i < halves.size(); ++i) {
+    const std::string_view name = event_of(halves[i]).name.text;
+    if (!halves[i].is_end) {
+      open.push_back(i);
+      open_by_name[name].push_back(i);
+      continue;
     }
+    std::vector<std::size_t>& candidates = name.empty() ? open : open_by_name[name];
+    while (!candidates.empty() && ends[candidates.back()] != nullptr) candidates.pop_back();
+    if (candidates.empty()) {
+      warnings.add(Problem::kInvalidEvent, "an E event has no B");
+    } else {
+      // Of one name, spans back to back are likelier than an empty one inside another.
+      const bool is_tie = !name.empty() && candidates.size() > 1 &&
+                          halves[candidates.back()].time == halves[i].time;
+      if (is_tie && ends[candidates.end()[-2]] == nullptr)
+        std::swap(candidates.back(), candidates.end()[-2]);
+      ends[candidates.back()] = &halves[i];
+      candidates.pop_back();
+    }
+  }
+  return ends;
+}
+
+void SpanHalves::pair(const Handler& on_span, const Handler& on_open, Warnings& warnings) {
+  for (auto& [thread, halves] : threads_) {
+    const std::vector<const Half*> ends = find_ends(halves, warnings);
+    // In the order of their starts, so that the outer comes first.
     for (std::size_t i = 0; i < halves.size(); ++i) {
       if (halves[i].is_end) continue;
       TraceEvent event = event_of(halves[i]);

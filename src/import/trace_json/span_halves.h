@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/warnings.h"
 #include "import/trace_json/trace_event.h"
@@ -31,6 +32,10 @@ class SpanHalves {
     /// The event's fields in order, each as a byte for its kind, its length and its text.
     std::string fields;
   };
+
+  static TraceEvent event_of(const Half& half);
+  /// Sorts one thread's halves, and gives the `E` of each, or null.
+  static std::vector<const Half*> find_ends(std::deque<Half>& halves, Warnings& warnings);
 
   std::map<std::uint32_t, std::deque<Half>> threads_;
 };
