@@ -162,6 +162,22 @@ struct CollectiveId {
   /// Counts the collectives of the group.
   std::optional<std::int64_t> sequence;
   StatedWait wait;
+  /// The larger of what the rank puts in and what it takes out.
+  std::optional<std::int64_t> bytes;
+  /// The other end of a send or receive, by its rank in the job.
+  std::optional<Rank> peer;
+};
+
+/// The kind of parallelism that a group serves.
+enum class GroupRole : std::uint8_t { kData, kTensor, kPipeline, kExpert };
+
+/// A communication group that a file declares, whether or not its collectives name it.
+struct ProcessGroup {
+  /// As in CollectiveId::group.
+  NameId name{};
+  /// Empty if unknown.
+  std::vector<Rank> members;
+  std::optional<GroupRole> role;
 };
 
 /// A communication library's range on the host.
@@ -276,6 +292,10 @@ struct Profile {
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
+  std::vector<ProcessGroup> groups;
+  /// When the host stood still for its device, or for a collective that runs on the host. Empty
+  /// where the format does not tell.
+  std::vector<Interval> host_waits;
   std::vector<Recovery> recoveries;
   Operators operators;
   std::vector<StatedBreakdown> stated_breakdowns;
