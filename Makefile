@@ -48,8 +48,11 @@ build: .venv/bin/stepwatch
 
 demo: build
 	.venv/bin/stepwatch summary examples/traces
+	@echo
+	.venv/bin/stepwatch summary examples/pipeline --top 6
 	@.venv/bin/stepwatch summary examples/traces -o build/demo.html
-	@printf '\nThe same as a page: %s\n' "$(CURDIR)/build/demo.html"
+	@.venv/bin/stepwatch summary examples/pipeline -o build/demo-pipeline.html
+	@printf '\nThe same as pages:\n%s\n%s\n' "$(CURDIR)/build/demo.html" "$(CURDIR)/build/demo-pipeline.html"
 
 # Unoptimised, and with links to the Python sources in build/dev/python, so an edit is quick to try.
 dev: .venv/.test
@@ -137,8 +140,8 @@ format: .venv/.lint
 
 bench: build .venv/.torch build/peers/.installed
 	tools/system_packages.sh bench
-	cmake --log-level=WARNING build/release
-	cmake --build build/release --target floor recorder lttng
+	cmake --log-level=WARNING build/release -DSTEPWATCH_TESTS=ON $(NVIDIA_HEADERS)
+	cmake --build build/release --target floor recorder lttng evaluate
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 import accuracy
+import causes
 import overhead
 import resilience
 import scale
@@ -23,6 +24,7 @@ BENCHMARKS = {
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,
     "verdict": accuracy.bench_verdict,
+    "causes": causes.bench_causes,
     "page": showing.bench_page,
     # Last, since it makes this process large, and no child's peak memory can read lower.
     "scale": scale.bench_scale,

@@ -10,7 +10,8 @@ target_include_directories(unit_tests PRIVATE .)
 target_compile_definitions(unit_tests PRIVATE STEPWATCH_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 target_link_libraries(unit_tests PRIVATE
   stepwatch_options stepwatch_format stepwatch_import stepwatch_analysis stepwatch_output
-  stepwatch_export stepwatch_engine stepwatch_sqlite stepwatch_guard stepwatch_sim GTest::gtest_main)
+  stepwatch_export stepwatch_engine stepwatch_sqlite stepwatch_guard stepwatch_sim
+  GTest::gmock GTest::gtest_main)
 
 # Built here so that it is linted.
 add_executable(transfer_example ../examples/cpp/transfer.cpp)

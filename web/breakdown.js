@@ -57,6 +57,6 @@ function breakdownSection(run) {
   return section(
       'breakdown', 'Breakdown', [legend(parts), means.length > LIMIT && table.searchBox()],
       remark(run.about.steps > 0 ? 'The mean of each rank\u2019s steps.' : 'Of the whole profile.',
-             means.length > 1 && ' The rank that waits least is the one that the others wait for.', warmUpNote(run)),
+             warmUpNote(run)),
       table.element);
 }

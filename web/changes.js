@@ -7,11 +7,11 @@ function changeColumns(noun, rows, changeOf) {
   const isReal = row => changeOf(row) && changeOf(row).status !== 'unchanged';
   const picture = row => {
     const reach = 0.5 * (get('change_ns')(row) ?? 0) / largest;
-    const colour = !isReal(row) ? 'mist' : reach > 0 ? 'orange' : 'blue';
+    const colour = !isReal(row) || changeOf(row).is_waiting ? 'mist' : reach > 0 ? 'orange' : 'blue';
     return html('div', {class: 'track'}, box(Math.min(0.5, 0.5 + reach), Math.max(0.5, 0.5 + reach), colour, 'top: 3px; height: 10px'),
                 box(0.5, 0.5, 'grey'));
   };
-  const stressed = (row, text) => html('span', {class: !isReal(row) ? 'remark' : get('change_ns')(row) > 0 ? 'worse' : 'better'}, text);
+  const stressed = (row, text) => html('span', {class: !isReal(row) || changeOf(row).is_waiting ? 'remark' : get('change_ns')(row) > 0 ? 'worse' : 'better'}, text);
   const share = row => ({appeared: 'new', vanished: 'gone'}[get('status')(row)] ?? signed(percent, get('change')(row)));
   return [
     textColumn(noun, fullName, 'name'),
@@ -24,7 +24,7 @@ function changeColumns(noun, rows, changeOf) {
   ];
 }
 
-const CHANGES_REMARK = 'Per step and rank. Changes in grey are within the noise, or under 1%.';
+const CHANGES_REMARK = 'Per step and rank. Changes in grey are within the noise, under 1%, or only waiting for other ranks.';
 
 function rangeChangesSection(comparison, base, run) {
   if (comparison.ranges.length === 0) return null;

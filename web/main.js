@@ -12,9 +12,10 @@ function prose(text, runs) {
 }
 
 function verdictSection({statements, warnings}, isFinding, runs, sources) {
-  const statement = ({claim, evidence}, i) => [
+  const statement = ({claim, evidence, advice}, i) => [
     claim && html(i === 0 ? 'h1' : 'h2', {}, prose(claim, runs)),
     evidence && html('p', {}, prose(evidence, runs)),
+    advice && html('p', {class: 'advice'}, prose(advice, runs)),
   ];
   const isPartial = warnings.some(({code}) => ['unreadable_file', 'cut_short'].includes(code));
   const caution = `${isPartial ? 'Some input is missing: ' : ''}${counted(warnings.length, 'warning')}`;
@@ -35,9 +36,12 @@ function summarySections(run) {
   const isFinding = !['balanced', 'unknown', 'too_little_data'].includes(run.verdict.status);
   return [
     verdictSection(run, isFinding, [run], [run.about.sources]),
+    layoutSection(run),
     heatMap?.element,
+    timelineSection(run),
     stepTimesSection(run),
     breakdownSection(run),
+    collectivesSection(run),
     rangesSection(run, heatMap),
     listSections(run),
     memorySection(run),
@@ -51,7 +55,7 @@ function eachRunSection(runs) {
   const show = side => {
     const run = runs[side];
     heatMap = makeHeatMap(run, heatMap);
-    const parts = [heatMap?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
+    const parts = [layoutSection(run), heatMap?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
     for (const part of parts) delete part.dataset.title;
     replace(body, html('p', {}, prose(run.statements[0].claim, [run])), parts);
   };

@@ -23,11 +23,14 @@ class Report(Result):
     """The result of `summary`."""
 
     verdict = TableOfResult()
+    findings = TableOfResult()
     stragglers = TableOfResult()
     stalls = TableOfResult()
     ranks = TableOfResult()
     steps = TableOfResult()
     totals = TableOfResult()
+    groups = TableOfResult()
+    collectives = TableOfResult()
     ranges = TableOfResult()
     marks = TableOfResult()
     kernels = TableOfResult()
@@ -116,7 +119,7 @@ def summary(
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Report:
-    """Name the slow rank, and show what each step, range and kernel cost.
+    """Say why the job is slow, and show what each step, range and kernel cost.
 
     Args:
         paths: Recordings, profiles, or folders to search for them.
@@ -201,6 +204,8 @@ def compare(
     name: Texts | None = None,
     ranks: Ids | None = None,
     steps: Ids | None = None,
+    base_steps: Ids | None = None,
+    new_steps: Ids | None = None,
     as_range: Texts | None = None,
     step_range: Texts | None = None,
     communication: Texts | None = None,
@@ -222,6 +227,8 @@ def compare(
         name: Only names that contain a match.
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
+        base_steps: Only these steps of BASE, in the place of --steps.
+        new_steps: The same for NEW.
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
@@ -241,6 +248,8 @@ def compare(
         "name": _options.texts(name),
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
+        "base_steps": _options.ids(base_steps),
+        "new_steps": _options.ids(new_steps),
         "as_range": _options.texts(as_range),
         "step_range": _options.texts(step_range),
         "communication": _options.texts(communication),

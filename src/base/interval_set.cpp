@@ -43,4 +43,24 @@ Nanos IntervalSet::overlap(const IntervalSet& other) const {
   return shared;
 }
 
+std::span<const Interval> IntervalSet::pieces_in(Interval other) const {
+  const auto first = std::ranges::upper_bound(pieces_, other.start, {}, &Interval::end);
+  return {first, std::ranges::lower_bound(first, pieces_.end(), other.end, {}, &Interval::start)};
+}
+
+std::optional<Interval> IntervalSet::piece_at(Nanos time) const {
+  const std::span<const Interval> found = pieces_in({time, time + 1});
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+std::vector<Interval> IntervalSet::gaps_in(Interval other) const {
+  std::vector<Interval> gaps;
+  for (const Interval piece : pieces_in(other)) {
+    if (piece.start > other.start) gaps.push_back({other.start, piece.start});
+    other.start = piece.end;
+  }
+  if (other.start < other.end) gaps.push_back(other);
+  return gaps;
+}
+
 }  // namespace stepwatch

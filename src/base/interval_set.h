@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -22,10 +23,18 @@ class IntervalSet {
   }
   Nanos overlap(const IntervalSet& other) const;
 
+  /// Disjoint, and in order.
+  std::span<const Interval> pieces() const { return pieces_; }
+  /// Those that have some time in common with `other`.
+  std::span<const Interval> pieces_in(Interval other) const;
+  std::optional<Interval> piece_at(Nanos time) const;
+  /// The parts of `other` that the union leaves uncovered.
+  std::vector<Interval> gaps_in(Interval other) const;
+
  private:
   Nanos covered_until(Nanos time) const;
 
-  std::vector<Interval> pieces_;       // Disjoint, and in order.
+  std::vector<Interval> pieces_;
   std::vector<Nanos> covered_before_;  // Each piece, and then the end.
 };
 

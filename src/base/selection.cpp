@@ -87,4 +87,9 @@ std::string format_ids(std::vector<std::int64_t> ids, std::size_t most_spans) {
   return fmt::format("{}", fmt::join(spans, ","));
 }
 
+std::string numbered(std::string_view noun, const std::vector<std::int64_t>& ids) {
+  const bool is_one = std::ranges::adjacent_find(ids, std::not_equal_to{}) == ids.end();
+  return fmt::format("{}{} {}", noun, is_one ? "" : "s", format_ids(ids));
+}
+
 }  // namespace stepwatch

@@ -44,4 +44,7 @@ class Selection {
 /// Writes ids as Selection reads them, ending in "..." after `most_spans` items.
 std::string format_ids(std::vector<std::int64_t> ids, std::size_t most_spans = 8);
 
+/// "rank 3", "steps 1-4".
+std::string numbered(std::string_view noun, const std::vector<std::int64_t>& ids);
+
 }  // namespace stepwatch

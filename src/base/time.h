@@ -15,6 +15,11 @@ constexpr Nanos kMaxTime = (Nanos{1} << 62) - 1;
 
 constexpr bool is_valid_time(Nanos time) { return time >= -kMaxTime && time <= kMaxTime; }
 
+constexpr Nanos clamp_time(Nanos time) {
+  if (time < -kMaxTime) return -kMaxTime;
+  return time < kMaxTime ? time : kMaxTime;
+}
+
 /// Adds two durations, stopping at the limit of the type (292 years).
 constexpr Nanos saturating_add(Nanos a, Nanos b) {
   Nanos sum = 0;

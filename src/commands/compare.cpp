@@ -30,6 +30,17 @@ constexpr Option kBaseRun{
     .help = "Of recordings in BASE, this run [default: the latest that runs, else the latest]"};
 constexpr Option kNewRun{.flags = "--new-run", .placeholder = "ID", .help = "The same for NEW"};
 
+constexpr Option kBaseSteps{.flags = "--base-steps",
+                            .kind = Kind::kIds,
+                            .placeholder = "LIST",
+                            .help = "Only these steps of BASE, in the place of --steps"};
+constexpr Option kNewSteps{
+    .flags = "--new-steps", .kind = Kind::kIds, .placeholder = "LIST", .help = "The same for NEW"};
+
+Selection steps_for(const Option& side, const Request& request) {
+  return Selection::parse(request.text(request.has(side) ? side : kSteps));
+}
+
 std::optional<double> parse_limit(const Request& request) {
   if (!request.has(kFailAbove)) return std::nullopt;
   const std::string text = request.text(kFailAbove);
@@ -70,6 +81,7 @@ class CompareAnalysis final : public JobAnalysis {
       : JobAnalysis(request,
                     {{request.paths(kBase), request.text(kBaseRun)},
                      {request.paths(kNew), request.text(kNewRun)}},
+                    {steps_for(kBaseSteps, request), steps_for(kNewSteps, request)},
                     /*with_kernels_by_step=*/true),
         limit_(parse_limit(request)),
         may_need_page_(engine::may_need_page(request)) {}
@@ -104,14 +116,15 @@ class CompareAnalysis final : public JobAnalysis {
 }  // namespace
 
 Command compare_command() {
-  return {
-      {"compare",
-       "Show what changed between two runs",
-       {kBase, kNew, kFailAbove, engine::kFormat, engine::kOutput, engine::kTop, kBaseRun, kNewRun,
-        kDomain, kName, kRanks, kSteps, kAsRange, kStepRange, kCommunication, engine::kJobs},
-       "stepwatch compare runs/main runs/branch --fail-above 5%"},
-      engine::make_analysis<CompareAnalysis>,
-      engine::tables_of_empty<Comparison, comparison_tables>};
+  return {{"compare",
+           "Show what changed between two runs",
+           {kBase, kNew, kFailAbove, engine::kFormat, engine::kOutput, engine::kTop, kBaseRun,
+            kNewRun, kDomain, kName, kRanks, kSteps, kBaseSteps, kNewSteps, kAsRange, kStepRange,
+            kCommunication, engine::kJobs},
+           "stepwatch compare runs/main runs/branch --fail-above 5%\n"
+           "stepwatch compare runs/today runs/today --base-steps 0-59 --new-steps 60-"},
+          engine::make_analysis<CompareAnalysis>,
+          engine::tables_of_empty<Comparison, comparison_tables>};
 }
 
 }  // namespace stepwatch::commands

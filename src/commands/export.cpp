@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "analysis/comm/clock_text.h"
+#include "analysis/comm/collectives.h"
 #include "base/text.h"
 #include "commands/export_plan.h"
 #include "commands/registry.h"
@@ -126,6 +127,12 @@ class ExportAnalysis final : public engine::MapReduce<Outline> {
   std::unique_ptr<EventSink> make_digest(Profile& profile, Warnings& /*warnings*/,
                                          ResultSink<Outline> on_digest) const override {
     return make_outline(profile, steps_, std::move(on_digest));
+  }
+
+  bool is_sound(const Outline& outline) const override {
+    return std::ranges::all_of(outline.collectives, [&](const Collective& one) {
+      return is_sound_collective(one, outline.kinds);
+    });
   }
 
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/comm/clocks.h"
+#include "analysis/job/job.h"
 #include "base/sort_rows.h"
 #include "import/placement.h"
 #include "model/step_filter.h"
@@ -29,11 +31,17 @@ ExportPlan::ExportPlan(std::vector<Digested<Outline>> outlines,
 }
 
 std::vector<ClockOffset> ExportPlan::align_clocks() {
-  std::vector<CollectiveTimes> captures;
+  std::vector<CaptureDigest> captures;
   for (auto& [capture, outline] : outlines_) {
-    captures.emplace_back(std::move(outline.collectives)).rank = capture.rank.value_or(0);
+    captures.push_back({.rank = capture.rank.value_or(0),
+                        .origin = capture.origin,
+                        .name_table = {{}, std::move(outline.kinds), std::move(outline.groups)},
+                        .by_step = {.collectives = std::move(outline.collectives)}});
   }
-  return stepwatch::align_clocks(std::move(captures));
+  Warnings unused;
+  const Job job = assemble_job({}, std::move(captures), unused);
+  const Communication communication = job.communication();
+  return offsets_by_host(communication, match_collectives(communication));
 }
 
 std::map<Rank, Nanos> ExportPlan::find_zeros(const std::vector<ClockOffset>& clocks) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "analysis/comm/clock_offset.h"
 #include "commands/common.h"
 #include "export/outline.h"
 

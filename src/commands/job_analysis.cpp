@@ -19,10 +19,16 @@ Parts parts_for(const Request& request) {
 }  // namespace
 
 JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
-                         bool with_kernels_by_step)
+                         std::vector<Selection> steps, bool with_kernels_by_step)
     : MapReduce(std::move(inputs), read_options(request, parts_for(request))),
-      options_{Selection::parse(request.text(kSteps)), with_kernels_by_step},
+      steps_(std::move(steps)),
+      options_{steps_.front(), with_kernels_by_step},
       names_{request.texts(kDomain), Patterns(request.texts(kName))} {}
+
+void JobAnalysis::turn_to(std::size_t input) {
+  if (input >= steps_.size()) engine::refuse_damaged_message();
+  options_.steps = steps_[input];
+}
 
 std::unique_ptr<EventSink> JobAnalysis::make_digest(Profile& profile, Warnings& warnings,
                                                     ResultSink<Digest> on_digest) const {

@@ -20,7 +20,11 @@ constexpr Option kName{.flags = "--name",
 /// What `summary` and `compare` share: both reduce a run to a Job, and ask their questions of that.
 class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
  public:
-  JobAnalysis(const Request& request, std::vector<Input> inputs, bool with_kernels_by_step);
+  /// `steps` has one for each input.
+  JobAnalysis(const Request& request, std::vector<Input> inputs, std::vector<Selection> steps,
+              bool with_kernels_by_step);
+
+  void turn_to(std::size_t input) final;
 
  protected:
   const NameFilter& names() const { return names_; }
@@ -36,6 +40,8 @@ class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
   bool is_sound(const Digest& digest) const final;
   bool is_sound(const NameTotals& totals) const final;
 
+  std::vector<Selection> steps_;
+  /// For the input at hand.
   DigestOptions options_;
   NameFilter names_;
 };

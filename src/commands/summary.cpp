@@ -42,24 +42,28 @@ class SummaryResult final : public engine::ReportResult<Report, summary_tables, 
 class SummaryAnalysis final : public JobAnalysis {
  public:
   explicit SummaryAnalysis(const Request& request)
-      : JobAnalysis(request, single_input(request), /*with_kernels_by_step=*/false) {}
+      : JobAnalysis(request, single_input(request), {Selection::parse(request.text(kSteps))},
+                    /*with_kernels_by_step=*/false),
+        may_need_page_(engine::may_need_page(request)) {}
 
  private:
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
     Job job = make_job(std::move(mapped), warnings, warnings);
-    Verdict verdict = judge(job);
+    Verdict verdict = judge(job, may_need_page_);
     Report report = summarise(std::move(job), std::move(verdict), names());
     check_names(names(), report, warnings);
     report.warnings = warnings.list();
     return std::make_unique<SummaryResult>(std::move(report));
   }
+
+  bool may_need_page_;
 };
 
 }  // namespace
 
 Command summary_command() {
   return {{"summary",
-           "Name the slow rank, and show what each step, range and kernel cost",
+           "Say why the job is slow, and show what each step, range and kernel cost",
            {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
             kSteps, kAsRange, kStepRange, kCommunication, engine::kJobs},
            "stepwatch summary runs/today --steps 10-20 --format json\n"

@@ -54,6 +54,8 @@ class Analysis {
   /// Leaves the sources that are to be read. By default, those of the run that was asked for.
   virtual void choose(std::vector<Source>& sources, const Input& input, Warnings& warnings) const;
 
+  /// Says which input the calls of `map` that follow are for.
+  virtual void turn_to(std::size_t /*input*/) {}
   /// May be called on several threads at once.
   virtual std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
                                          Warnings& warnings) = 0;

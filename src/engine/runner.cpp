@@ -14,6 +14,7 @@ namespace stepwatch::engine {
 std::vector<FileReport> map_wave(Analysis& analysis, const Wave& wave, unsigned jobs,
                                  const ProgressSink& on_progress) {
   std::vector<FileReport> reports(wave.files.size());
+  analysis.turn_to(wave.input);
   parallel_for(wave.files.size(), jobs, [&](std::size_t i) {
     const Wave::File& file = wave.files[i];
     const auto map = [&](Profile& profile, Capture capture, Warnings& warnings) {
@@ -42,12 +43,14 @@ const Input* Runner::next_input() {
 
 void Runner::begin(std::vector<Source> found) {
   const Input& input = analysis_->inputs().at(begun_++);
+  analysis_->turn_to(begun_ - 1);
   analysis_->choose(found, input, *warnings_);
   sources_ = std::make_unique<SourceSet>(std::move(found), input.where(), analysis_->reading());
 }
 
 Wave Runner::next_wave() {
   Wave wave = sources_->next_wave();
+  wave.input = static_cast<std::uint32_t>(begun_ - 1);
   if (wave.starts_over) analysis_->forget();
   return wave;
 }

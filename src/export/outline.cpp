@@ -15,9 +15,10 @@ class Outliner final : public EventSink {
   Outliner(const Profile& profile, bool with_memory, ResultSink<Outline> on_outline)
       : with_memory_(with_memory),
         on_outline_(std::move(on_outline)),
-        outline_{.collectives = {.origin = profile.origin}} {
-    CollectiveTimes& times = outline_.collectives;
-    times.collectives = list_collectives(profile, StepIndex(profile.steps), times.kinds);
+        origin_(profile.origin),
+        outline_{.groups = list_groups(profile)} {
+    outline_.collectives = list_collectives(profile, StepIndex(profile.steps), outline_.kinds);
+    move_to_host_clock(outline_.collectives, origin_);
     for (const Step& step : profile.steps) {
       outline_.steps.push_back(step.id);
       see(step.host.start);
@@ -35,9 +36,7 @@ class Outliner final : public EventSink {
   }
 
   void finish() override {
-    if (first_)
-      outline_.start =
-          std::clamp(*first_ + outline_.collectives.origin.time_base, -kMaxTime, kMaxTime);
+    if (first_) outline_.start = by_host_clock(*first_, origin_);
     on_outline_(std::move(outline_));
   }
 
@@ -46,6 +45,7 @@ class Outliner final : public EventSink {
 
   bool with_memory_;
   ResultSink<Outline> on_outline_;
+  Origin origin_;
   Outline outline_;
   std::optional<Nanos> first_;
 };

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/comm/clocks.h"
+#include "analysis/comm/collective.h"
 #include "base/selection.h"
 #include "model/sink.h"
 
@@ -12,7 +12,10 @@ namespace stepwatch {
 
 /// What must be known of every capture before the first can be written.
 struct Outline {
-  CollectiveTimes collectives;
+  std::vector<CollectiveKind> kinds;
+  std::vector<DeclaredGroup> groups;
+  /// By the host's clock.
+  std::vector<Collective> collectives;
   /// Those that are selected.
   std::vector<StepId> steps;
   /// Of its first event, by the host's clock. Empty if nothing is selected.

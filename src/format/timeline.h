@@ -17,10 +17,16 @@ constexpr std::string_view kMark = "mark";
 constexpr std::string_view kLaunch = "launch";
 constexpr std::string_view kLostLaunch = "lost_launch";
 constexpr std::string_view kCollective = "collective";
+constexpr std::string_view kWait = "wait";
 constexpr std::string_view kRecovery = "recovery";
 constexpr std::string_view kMemory = "memory";
 /// In the order of TaskKind.
 constexpr std::array<std::string_view, 3> kTasks = {"compute", "communication", "copy"};
+
+/// The name of the metadata event that declares a communication group.
+constexpr std::string_view kGroup = "process_group";
+/// In the order of GroupRole.
+constexpr std::array<std::string_view, 4> kRoles = {"data", "tensor", "pipeline", "expert"};
 
 // A counter is named DOMAIN, then one of these, then "host" or "device N".
 constexpr std::string_view kInUse = " in use on ";

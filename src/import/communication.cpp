@@ -127,6 +127,8 @@ void identify_collectives(Profile& profile) {
     CollectiveId& id = profile.task_collectives[i];
     // Ascend's names number the collectives, which is the best that can be matched on.
     if (!id.operation && !is_hcom(profile.names[task.name])) id.operation = range->name;
+    if (!id.bytes) id.bytes = range->id.bytes;
+    if (!id.peer) id.peer = range->id.peer;
     if (id.group) continue;
     id.group = range->id.group;
     id.group_size = range->id.group_size;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/collective_names.h"
+
 namespace stepwatch {
 namespace {
 
@@ -42,6 +44,7 @@ void HcclTasks::apply(Profile& profile, std::optional<Rank> own_rank,
     const bool counts_ranks = seen.own == own_rank && groups.size() == 1 && members.empty();
     if (peer && !counts_ranks) peer = rank_of_member(*peer, members);
     id.wait = seen.wait;
+    if (is_point_to_point(profile.names[profile.tasks[task].name])) id.peer = peer;
   }
 }
 

@@ -231,11 +231,14 @@ void place(Profile& profile, const Source& source) {
   }
   if (placement.replicas == 0) return;
   origin.world_size = placement.replicas * placement.ranks_per_replica;
+  // They would count ranks within the replica.
+  profile.groups.clear();
   const auto confine = [&](CollectiveId& id) {
     if (!id.group && !id.group_size) id.group_size = placement.ranks_per_replica;
     id.group =
         profile.names.intern(fmt::format("replica {} {}", replica_of(origin, source).value_or(0),
                                          id.group ? profile.names[*id.group] : ""));
+    id.peer.reset();
   };
   for (HostCollective& collective : profile.host_collectives) confine(collective.id);
   for (std::size_t i = 0; i < profile.tasks.size(); ++i) {

@@ -22,6 +22,8 @@ struct Wave {
   Superseding superseding;
   /// What was made of the waves before is void, since sources have been given new places.
   bool starts_over = false;
+  /// Which of a command's inputs they are of.
+  std::uint32_t input = 0;
 };
 
 /// What was found in a run's sources, once all have been read.

@@ -1,5 +1,6 @@
 #include "model/collective_names.h"
 
+#include <array>
 #include <string>
 
 #include "base/numbers.h"
@@ -19,9 +20,36 @@ bool is_collective_operator(std::string_view name) {
                              "alltoall", "all_to_all"});
 }
 
-bool is_point_to_point(std::string_view operation) {
-  if (contains(operation, "Kernel_SendRecv")) return false;
-  return contains_any(ascii_lowercase(operation), {"send", "recv", "receive"});
+Operation operation_named(std::string_view name) {
+  using enum Operation;
+  if (contains(name, "Kernel_SendRecv")) return kOther;
+  std::string letters = ascii_lowercase(name.substr(0, name.rfind('(')));
+  std::erase(letters, '_');
+  if (contains_any(letters, {"allreduce", "crossdevicereduce"})) return kAllReduce;
+  if (contains(letters, "allgather")) return kAllGather;
+  if (contains(letters, "reducescatter")) return kReduceScatter;
+  if (contains(letters, "alltoall")) return kAllToAll;
+  if (contains(letters, "barrier")) return kBarrier;
+  const bool receives = contains_any(letters, {"recv", "receive"});
+  if (contains(letters, "send")) return receives ? kExchange : kSend;
+  if (receives) return kReceive;
+  if (contains(letters, "broadcast")) return kBroadcast;
+  // Kernels of other kinds have these words in their names too.
+  const auto is_called = [&](const std::string& word) {
+    return letters == word || letters == "hcom" + word || letters.ends_with(":" + word) ||
+           contains(letters, "kernel" + word + "sum");
+  };
+  if (is_called("reduce")) return kReduce;
+  if (is_called("gather")) return kGather;
+  return is_called("scatter") ? kScatter : kOther;
+}
+
+std::string_view name_of(Operation operation) {
+  constexpr std::array kNames = {"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+                                 "barrier",    "other",      "broadcast",      "reduce",
+                                 "gather",     "scatter",    "send",           "recv",
+                                 "send_recv"};
+  return kNames.at(static_cast<std::size_t>(operation));
 }
 
 bool sounds_like_waiting(std::string_view name) {
@@ -35,11 +63,16 @@ bool sounds_like_waiting(std::string_view name) {
 HcomName split_hcom(std::string_view name) {
   if (!is_hcom(name)) return {name};
   HcomName parts{name};
-  for (int field = 0; field < 3; ++field) {
+  // From the end: the run of a graph, the number within that, and the group.
+  std::array<std::int64_t, 3> numbers{};
+  for (std::int64_t& number : numbers) {
     const std::size_t mark = parts.operation.rfind('_');
     parts = {parts.operation.substr(0, mark), parts.operation.substr(mark + 1)};
-    if (!parse_digits(parts.group)) return {name};
+    number = parse_digits(parts.group).value_or(-1);
+    if (number < 0) return {name};
   }
+  if (numbers[0] <= INT32_MAX && numbers[1] <= INT32_MAX)
+    parts.sequence = numbers[0] << 31 | numbers[1];
   if (parts.operation.ends_with('_')) parts.operation.remove_suffix(1);
   return parts;
 }

@@ -30,6 +30,8 @@ bool keeps_invariants(const Profile& profile, const Batch& batch) {
   };
   using std::ranges::all_of;
   return all_of(profile.steps, is_step) && all_of(profile.tasks, is_task) &&
+         all_of(profile.host_waits, is_interval) &&
+         all_of(profile.groups, is_name, &ProcessGroup::name) &&
          all_of(profile.open_ranges, is_label, &OpenRange::label) &&
          all_of(batch.ranges, is_range) && all_of(batch.marks, is_label, &Mark::label) &&
          all_of(batch.launches, is_launch) &&

@@ -186,6 +186,9 @@ struct HostCollective {
   NameId name{};
   ThreadIndex thread = 0;
   CollectiveId id;
+  /// It was timed on a stream. It begins when the host queued it, and lasts as long as it did
+  /// there.
+  bool has_only_length = false;
 };
 
 struct MemoryEvent {
@@ -260,6 +263,8 @@ struct Origin {
   std::optional<std::int64_t> replica;
   /// The rank's place in a pipeline.
   std::optional<std::int64_t> stage;
+  /// It communicates in ways whose waits the file does not time.
+  bool has_untimed_waits = false;
   /// Nothing gave it a rank but the order of the files. No importer sets this.
   bool is_rank_made_up = false;
 };
@@ -288,13 +293,13 @@ struct Profile {
   std::vector<LaunchSite> launch_sites;
   std::vector<DeviceTask> tasks;
   std::vector<LostLaunch> lost_launches;
-  /// These are among the ranges too. One that was timed on a stream has that length.
+  /// These are among the ranges too.
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;
   std::vector<ProcessGroup> groups;
-  /// When the host stood still for its device, or for a collective that runs on the host. Empty
-  /// where the format does not tell.
+  /// When the host stood still, in a call that waits for its device or beside a collective that
+  /// runs on the host. Empty where the format does not tell.
   std::vector<Interval> host_waits;
   std::vector<Recovery> recoveries;
   Operators operators;

@@ -14,6 +14,7 @@ class FilteringSink final : public EventSink {
     keep_selected(profile.open_ranges);
     keep_selected(profile.host_collectives);
     keep_selected(profile.lost_launches);
+    keep_selected(profile.host_waits);
     keep_tasks(profile);
   }
 
@@ -32,6 +33,7 @@ class FilteringSink final : public EventSink {
   void finish() override { sink_->finish(); }
 
  private:
+  static Nanos start_of(const Interval& time) { return time.start; }
   static Nanos start_of(const Mark& mark) { return mark.host; }
   static Nanos start_of(const OpenRange& range) { return range.start; }
   static Nanos start_of(const LostLaunch& launch) { return launch.site.time; }

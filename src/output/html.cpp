@@ -23,7 +23,7 @@ constexpr std::string_view kStyle =
     ;
 
 /// Each script may use those before it.
-constexpr std::array<std::string_view, 14> kScripts = {
+constexpr std::array<std::string_view, 16> kScripts = {
 #include "web/dom.js.inc"
     ,
 #include "web/format.js.inc"
@@ -37,6 +37,10 @@ constexpr std::array<std::string_view, 14> kScripts = {
 #include "web/step_detail.js.inc"
     ,
 #include "web/heat_map.js.inc"
+    ,
+#include "web/layout.js.inc"
+    ,
+#include "web/timeline.js.inc"
     ,
 #include "web/step_times.js.inc"
     ,

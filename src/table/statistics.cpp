@@ -2,12 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace stepwatch {
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return quantile<double>(values, 0.5);
+}
+
+Nanos exact_median(std::vector<Nanos> times) {
+  const auto middle = times.begin() + std::ssize(times) / 2;
+  std::ranges::nth_element(times, middle);
+  return *middle;
+}
+
+double mean(std::span<const double> values) {
+  if (values.empty()) return 0;
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double trimmed_mean(std::vector<double> values) {
+  std::ranges::sort(values);
+  // With three or four values, one outlier must still not count.
+  const auto cut = std::max<std::size_t>(values.size() / 5, values.size() > 2 ? 1 : 0);
+  return mean(std::span(values).subspan(cut, values.size() - 2 * cut));
 }
 
 double log_choose(double n, double k) {

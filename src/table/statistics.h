@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "base/time.h"
 
 namespace stepwatch {
+
+constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
 
 /// The value at position `fraction * (size - 1)` of values in ascending order, interpolated
 /// linearly. There must be at least one.
@@ -23,6 +26,15 @@ double quantile(std::span<const T> sorted, double fraction) {
 
 /// There must be at least one value.
 double median(std::vector<double> values);
+
+/// The upper of two in the middle, so that no time passes through a double. There must be one.
+Nanos exact_median(std::vector<Nanos> times);
+
+/// 0 for no values.
+double mean(std::span<const double> values);
+
+/// The mean without the highest and lowest fifth. 0 for no values.
+double trimmed_mean(std::vector<double> values);
 
 /// The logarithm of the number of ways to choose `k` of `n`.
 double log_choose(double n, double k);

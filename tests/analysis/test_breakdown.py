@@ -16,7 +16,6 @@ from support import (
     needs_shared,
     query,
     read_csv,
-    span,
     step,
     summary,
     warnings_of,
@@ -157,12 +156,15 @@ def test_missing_members_make_a_lower_bound_and_one_member_nothing(job):
     assert "2 of 8" in warnings_of(report)["missing_members"]["message"]
 
 
-def test_sends_and_receives_are_not_matched(job):
-    report = job(
-        [span("user_annotation", "gloo:send", 0, 9)], [span("user_annotation", "gloo:recv", 0, 90)]
-    )
+def test_a_receive_waits_until_its_send_begins(job):
+    report = job([annotation("gloo:send", 80, 9)], [annotation("gloo:recv", 0, 90)])
+    assert waits(report) == [0, 80]
+
+
+def test_sends_that_have_no_peer_have_no_wait(job):
+    report = job([annotation("gloo:send", 0, 9)], [annotation("gloo:send", 0, 90)])
     assert waits(report) == [None, None]
-    assert "point-to-point" in warnings_of(report)["unmatched_collective"]["message"]
+    assert "has no known peer" in warnings_of(report)["unmatched_collective"]["message"]
 
 
 def test_ascend_waits_equal_sql(ascend):

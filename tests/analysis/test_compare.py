@@ -45,6 +45,7 @@ def test_what_grew_shrank_appeared_and_vanished(tmp_path):
         "change_ns": 1_000_000,
         "change": pytest.approx(1 / 3),
         "noise_ns": 0,
+        "is_waiting": False,
     }
     assert by_name(result["ranges"])["loss"]["base_ns"] is None
 

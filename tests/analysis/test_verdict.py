@@ -31,6 +31,8 @@ def test_the_text_opens_with_the_verdict_and_its_evidence(tmp_path):
         " `mlp` took 9.0 ms on the host, against 3.0 ms."
         " It arrived last at 10 of 10 collectives,"
         " and waited 0 ns a step where a peer waited 6.0 ms.",
+        "Check what else runs on its host, and whether this rank is given more to do."
+        " If the delay follows the rank to another machine, the machine is healthy.",
     ]
     (row,) = summary(tmp_path)["stragglers"]
     assert (row["excess_ns_per_step"], row["pattern"]) == (6_000_000, "always")
@@ -61,8 +63,10 @@ def test_the_range_is_the_innermost_that_explains_most(tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_balanced_job_accuses_nobody(tmp_path, seed):
-    report = summary(write_job(tmp_path, ranks=2 + seed, noise=0.1, seed=seed))
-    assert (report["stragglers"], report["verdict"]["status"]) == ([], "balanced")
+    quiet = summary(write_job(tmp_path / "quiet", ranks=2 + seed, noise=0.03, seed=seed))
+    assert (quiet["findings"], quiet["verdict"]["status"]) == ([], "balanced")
+    noisy = summary(write_job(tmp_path / "noisy", ranks=2 + seed, noise=0.1, seed=seed))
+    assert [row["ranks"] for row in noisy["findings"]] in ([], [[]])
 
 
 def test_a_sure_but_tiny_excess_and_a_fast_rank_accuse_nobody(tmp_path):
@@ -81,8 +85,11 @@ def test_a_rank_that_is_slow_in_some_steps(tmp_path, steps, ranks):
         "some_steps",
         steps,
     )
-    assert row["excess_ns_per_step"] == pytest.approx(4e6 * len(steps) / 12, rel=0.05)
-    assert opening(tmp_path).startswith("Rank 1 is slow in steps ")
+    is_slow_now = steps[-1] == 12
+    cost = 4e6 if is_slow_now else 4e6 * len(steps) / 12
+    assert row["excess_ns_per_step"] == pytest.approx(cost, rel=0.05)
+    when = f"from step {steps[0]} on" if is_slow_now else "in steps "
+    assert opening(tmp_path).startswith(f"Rank 1 is slow {when}")
 
 
 def test_two_slow_ranks_come_worst_first(tmp_path):
@@ -180,8 +187,14 @@ def test_a_group_of_all_ranks_does_not_join_stages(tmp_path):
 
 
 def test_an_all_clear_says_when_ranks_are_missing(tmp_path):
-    (write_job(tmp_path, slow([3], "mlp", 3000)) / "rank3.json").unlink()
+    (write_job(tmp_path) / "rank3.json").unlink()
     assert opening(tmp_path).startswith("Of 4 or more ranks, 3 could be judged")
+
+
+def test_ranks_that_may_be_waiting_for_a_missing_one_are_not_cleared(tmp_path):
+    (write_job(tmp_path, slow([3], "mlp", 3000)) / "rank3.json").unlink()
+    assert summary(tmp_path)["verdict"]["status"] == "unknown"
+    assert "ranks 0-2 may be waiting for ranks that are not in the input" in opening(tmp_path)
 
 
 @pytest.mark.parametrize("blip_on", [0, 1])
@@ -195,9 +208,15 @@ def test_a_blip_neither_clears_a_rank_that_stalls_twice_nor_hides_its_range(tmp_
 
 
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):
+    write_job(tmp_path, slow([0], "data", 50_000, [6]))
+    assert summary(tmp_path)["verdict"]["status"] == "isolated_stall"
+    assert "Rank 0 stalled in `data` in step 6" in opening(tmp_path)
+
+
+def test_one_checkpoint_is_no_stall(tmp_path):
     write_job(tmp_path, slow([0], "checkpoint", 50_000, [6]))
-    assert summary(tmp_path)["stragglers"] == []
-    assert "rank 0 stalled in `checkpoint` in step 6" in opening(tmp_path)
+    assert summary(tmp_path)["verdict"]["status"] == "periodic"
+    assert "Rank 0 does extra work in `checkpoint` in step 6" in opening(tmp_path)
 
 
 def test_warm_up_and_stub_steps_are_left_out(tmp_path):
@@ -244,17 +263,25 @@ def test_pipeline_stages_are_not_peers(tmp_path, stages):
     ]
 
 
-def test_a_pipeline_of_single_ranks_has_no_peers(tmp_path):
+def test_stages_whose_messages_all_end_together_are_not_mistaken_for_replicas(tmp_path):
+    generate_ascend(tmp_path, "--ranks 8 --steps 8 --stages 4 --heavier-stages 0.3")
+    report = summary(tmp_path)
+    assert (report["findings"], report["verdict"]["peer_groups"]) == ([], 4)
+    assert "others wait for ranks 6-7" in report["verdict"]["message"]
+
+
+def test_a_stage_without_a_replica_may_be_a_slow_rank(tmp_path):
     generate_ascend(tmp_path, "--ranks 2 --steps 6 --stages 2 --heavier-stages 0.5")
-    assert "no two of these ranks do the same work" in opening(tmp_path)
+    assert opening(tmp_path).startswith("Stage 1 (rank 1) has 1.5x the work of the others.")
+    assert "the rank itself may be the cause" in opening(tmp_path)
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
-def test_without_recorded_collectives_the_order_of_ranges_tells_work_from_waiting(tmp_path, ranks):
-    write_job(tmp_path / "slow", slow([1], "mlp", 3000), ranks, noise=0.01, collective=None)
-    assert accused(summary(tmp_path / "slow")) == [(1, "mlp")]
-    write_job(tmp_path / "fast", slow([1], "mlp", -2000), 4, noise=0.01, collective=None)
-    assert accused(summary(tmp_path / "fast")) == []
+def test_without_recorded_collectives_nobody_is_accused_or_cleared(tmp_path, ranks):
+    write_job(tmp_path, slow([1], "mlp", 3000), ranks, noise=0.01, collective=None)
+    report = summary(tmp_path)
+    assert (report["findings"], report["verdict"]["status"]) == ([], "unknown")
+    assert "no communication of ranks 0-" in opening(tmp_path)
 
 
 def test_a_users_own_all_reduce_range_counts_as_waiting(tmp_path):

@@ -96,7 +96,8 @@ def test_sends_and_receives_are_not_matched_as_if_they_were_collectives(tmp_path
         launches = [event["ts"] for event in events if event["cat"] == "cuda_runtime"][1::2]
         events += [annotation("ncclSend", at - 9, 5, domain=1) for at in launches]
     report = summary(write_export(tmp_path / "report.sqlite", ranks))
-    assert column(report["totals"], "wait_ns") == [None, None]
+    assert column(report["collectives"], "operation") == ["send_recv"]
+    assert column(report["ranks"], "stage") == [0, 1]
 
 
 def test_a_graph_that_was_traced_whole_hides_who_waits(tmp_path):

@@ -388,3 +388,21 @@ def test_a_large_job_stays_small_and_keeps_its_outliers(show, tmp_path, ranks, s
         assert picked(page).startswith(f"Rank {rank}, step {number},")
     for path in job.iterdir():
         path.unlink()
+
+
+def test_a_pipeline_is_shown_by_stage_with_its_collectives_and_critical_path(show):
+    with show(ROOT / "examples/pipeline") as page:
+        assert page.inner_text("h1").startswith("Stage 2 (ranks 4-5) has")
+        assert "Move layers" in page.inner_text("#verdict .advice")
+        stages = page.locator("#stages .stage")
+        assert [one.locator(".replica").all_inner_texts() for one in stages.all()] == [
+            ["0", "1"],
+            ["2", "3"],
+            ["4", "5"],
+        ]
+        assert page.locator("#stages .named").all_inner_texts() == ["4", "5"]
+        assert set(column(page, "#collectives", "Operation")) == {"send", "all_reduce"}
+        assert re.search(r"runs through \d ranks: rank [45] for", page.inner_text("#timeline"))
+        drawn = page.get_attribute("#timeline .critical", "d")
+        page.select_option("#timeline select", index=1)
+        assert page.get_attribute("#timeline .critical", "d") != drawn

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 
 namespace stepwatch::sim {
 namespace {
@@ -26,7 +27,9 @@ Conditions::Conditions(const Scenario& job, bool is_twin)
     : job_(&job), topology_(job), fault_(is_twin ? Fault{} : job.fault) {
   if (is_twin && job.fault.type == FaultType::kSlowStage)
     layer_size_ += static_cast<double>(job.fault.extra_layers) / (job.layers * job.stages);
-  if (fault_.type == FaultType::kSequenceLengths) mean_length_ = mean_sequence_length();
+  if (fault_.type == FaultType::kSequenceLengths) mean_length_ = mean_power_of_lengths(1);
+  if (is_twin && job.fault.type == FaultType::kSequenceLengths)
+    attention_size_ = Conditions(job, false).mean_power_of_lengths(2);
 }
 
 bool Conditions::is_active(FaultType type, int step) const {
@@ -102,11 +105,12 @@ double Conditions::sequence_length(int batch, int step, int microbatch) const {
   return (1 + (fault_.factor - 1) * place * place) / mean_length_;
 }
 
-double Conditions::mean_sequence_length() const {
+double Conditions::mean_power_of_lengths(int power) const {
   double sum = 0;
   for (int batch = 0; batch < job_->data_ranks(); ++batch) {
     for (int step = 1; step <= job_->steps; ++step) {
-      for (int i = 0; i < job_->microbatches; ++i) sum += sequence_length(batch, step, i);
+      for (int i = 0; i < job_->microbatches; ++i)
+        sum += std::pow(sequence_length(batch, step, i), power);
     }
   }
   return sum / (job_->data_ranks() * job_->steps * job_->microbatches);

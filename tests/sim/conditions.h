@@ -54,6 +54,8 @@ class Conditions {
   int layers_of(int stage) const;
   /// A factor on all that a layer costs, by which the twin has fractions of layers.
   double layer_size() const { return layer_size_; }
+  /// A factor on kernels that are quadratic in the length, by which the twin has as much of them.
+  double attention_size() const { return attention_size_; }
   /// Over the mean.
   double sequence_length(int batch, int step, int microbatch) const;
   /// The tokens that the rank's experts get, over the mean.
@@ -61,12 +63,13 @@ class Conditions {
 
  private:
   bool is_active(FaultType type, int step) const;
-  double mean_sequence_length() const;
+  double mean_power_of_lengths(int power) const;
 
   const Scenario* job_;
   Topology topology_;
   Fault fault_;
   double layer_size_ = 1;
+  double attention_size_ = 1;
   double mean_length_ = 1;
 };
 

@@ -10,6 +10,9 @@
 namespace stepwatch::sim {
 namespace {
 
+/// A long first step is warm-up to whoever reads the capture.
+constexpr int kFirstStruck = 2;
+
 class FaultDrawer {
  public:
   FaultDrawer(Dice& dice, Scenario& job)
@@ -54,7 +57,7 @@ class FaultDrawer {
   void draw_irregular_steps(int count) {
     for (std::set<int> gaps; gaps.size() < 2;) {
       std::set<int> steps;
-      while (std::ssize(steps) < count) steps.insert(dice_->whole(1, job_->steps));
+      while (std::ssize(steps) < count) steps.insert(dice_->whole(kFirstStruck, job_->steps));
       fault_->steps.assign(steps.begin(), steps.end());
       gaps.clear();
       for (int i = 1; i < count; ++i) gaps.insert(fault_->steps[i] - fault_->steps[i - 1]);
@@ -175,7 +178,7 @@ class FaultDrawer {
   bool periodic(std::string_view range) {
     const int period = dice_->whole(3, std::min(8, (job_->steps - 1) / 2));
     // Never in the last step, since the others may only wait in the next.
-    for (int step = dice_->whole(1, period); step < job_->steps; step += period)
+    for (int step = dice_->whole(kFirstStruck, period); step < job_->steps; step += period)
       fault_->steps.push_back(step);
     if (job_->steps - fault_->steps.back() == period) --job_->steps;
     fault_->ranks = {0};

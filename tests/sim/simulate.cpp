@@ -1,6 +1,8 @@
 #include "sim/simulate.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "sim/capture.h"
@@ -26,17 +28,28 @@ Nanos end_of_step(const Program& program, int step) {
   return time;
 }
 
-Nanos mean_step(const Scenario& job, const std::vector<Program>& programs) {
-  const int before = std::max(job.fault.first_step, 1) - 1;
-  Nanos sum = 0;
-  for (const Program& program : programs)
-    sum += end_of_step(program, job.steps) - end_of_step(program, before);
-  return sum / (Nanos{job.ranks()} * (job.steps - before));
+/// From the fault's first step on, each as the mean over the ranks.
+std::vector<Nanos> step_times(const Scenario& job, const std::vector<Program>& programs) {
+  std::vector<Nanos> times;
+  for (int step = std::max(job.fault.first_step, 1); step <= job.steps; ++step) {
+    Nanos sum = 0;
+    for (const Program& program : programs)
+      sum += end_of_step(program, step) - end_of_step(program, step - 1);
+    times.push_back(sum / job.ranks());
+  }
+  return times;
 }
 
-Truth judge_against_twin(const Scenario& job, Nanos step) {
+Nanos mean_of(std::span<const Nanos> times) {
+  return std::accumulate(times.begin(), times.end(), Nanos{0}) / std::ssize(times);
+}
+
+Truth judge_against_twin(const Scenario& job, const std::vector<Nanos>& steps) {
   const Fault& fault = job.fault;
-  Truth truth{.kind = std::string(kind_of(fault)), .ranks = fault.ranks, .step = step};
+  Truth truth{.kind = std::string(kind_of(fault)),
+              .ranks = fault.ranks,
+              .step = mean_of(steps),
+              .steps = steps};
   if (fault.type == FaultType::kNone) return truth;
   if (fault.type == FaultType::kSlowStage) truth.ranks = Topology(job).ranks_of_stage(fault.stage);
   std::ranges::sort(truth.ranks);
@@ -44,21 +57,23 @@ Truth judge_against_twin(const Scenario& job, Nanos step) {
   if (!fault.range.empty()) truth.range = fault.range;
   if (fault.type == FaultType::kSlowLoader) truth.range = "data";
   if (fault.first_step > 0) truth.first_step = fault.first_step;
-  truth.gain = step - mean_step(job, run_programs(Conditions(job, true)));
+  std::ranges::transform(steps, step_times(job, run_programs(Conditions(job, true))),
+                         std::back_inserter(truth.gains), std::minus{});
+  truth.gain = mean_of(truth.gains);
   return truth;
 }
 
 }  // namespace
 
 Truth truth_of(const Scenario& scenario) {
-  const Nanos step = mean_step(scenario, run_programs(Conditions(scenario, false)));
-  return judge_against_twin(scenario, step);
+  return judge_against_twin(scenario,
+                            step_times(scenario, run_programs(Conditions(scenario, false))));
 }
 
 Run simulate(const Scenario& scenario) {
   const Conditions conditions(scenario, false);
   std::vector<Program> programs = run_programs(conditions);
-  const Nanos step = mean_step(scenario, programs);
+  const std::vector<Nanos> steps = step_times(scenario, programs);
   Run run{.world_size = scenario.ranks(),
           .groups = conditions.topology().groups(),
           .metadata = scenario.metadata};
@@ -67,7 +82,7 @@ Run simulate(const Scenario& scenario) {
     if (std::ranges::count(scenario.missing, rank) == 0)
       run.ranks.push_back(capture(conditions, rank, program));
   }
-  run.truth = judge_against_twin(scenario, step);
+  run.truth = judge_against_twin(scenario, steps);
   return run;
 }
 

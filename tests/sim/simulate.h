@@ -37,6 +37,9 @@ struct Truth {
   Nanos gain = 0;
   /// Set for a fault that begins during the capture.
   std::optional<StepId> first_step;
+  /// The same two for each step from the first on.
+  std::vector<Nanos> steps;
+  std::vector<Nanos> gains;
 };
 
 struct Run {

@@ -135,9 +135,10 @@ class TrainingLoop {
     const double size = tokens * conditions_->layer_size() * (is_forward() ? 1 : 2);
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const LayerKernel& kernel = kernels[is_forward() ? i : kernels.size() - 1 - i];
-      host_.compute(
-          is_forward() ? kernel.forward : kernel.backward,
-          scaled(job_->forward, kernel.share * size * (kernel.is_quadratic ? tokens : 1)));
+      host_.compute(is_forward() ? kernel.forward : kernel.backward,
+                    scaled(job_->forward,
+                           kernel.share * size *
+                               (kernel.is_quadratic ? tokens * conditions_->attention_size() : 1)));
     }
   }
 

@@ -55,11 +55,10 @@ std::vector<StepTimes> chart_steps(std::map<StepId, RankTimes>& by_step) {
 std::vector<std::uint32_t> choose_ranges(const Report& report) {
   const Verdict& verdict = report.verdict;
   std::set<QualifiedName> blamed;
-  if (verdict.stall_culprit) blamed.insert(verdict.stall_culprit->range);
   if (verdict.likeliest && verdict.likeliest->culprit)
     blamed.insert(verdict.likeliest->culprit->range);
-  for (const Straggler& straggler : verdict.stragglers) {
-    if (straggler.culprit) blamed.insert(straggler.culprit->range);
+  for (const Finding& finding : verdict.findings) {
+    if (finding.culprit) blamed.insert(finding.culprit->range);
   }
   std::vector<std::uint32_t> chosen;
   for (std::uint32_t range = 0; range < report.ranges.size(); ++range) chosen.push_back(range);

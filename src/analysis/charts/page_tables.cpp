@@ -33,7 +33,8 @@ Table statements_table(std::vector<Statement> statements) {
   return for_page(
       generated_table<Statement>("statements", "A sentence of the verdict.", generate,
                                  column("claim", &Statement::claim, "The sentence."),
-                                 column("evidence", &Statement::evidence, "What backs it.")),
+                                 column("evidence", &Statement::evidence, "What backs it."),
+                                 column("advice", &Statement::advice, "What to do.")),
       kMostListed, kLongestMessage);
 }
 
@@ -133,6 +134,9 @@ Table listed_ranges_table(const Report& report, const Charts& charts) {
 
 Table about_table(const Report& report, const Charts& charts) {
   const auto steps = [&charts](const Report&) { return charts.step_count; };
+  const auto collectives = [](const Report& whole) {
+    return std::ssize(whole.communication.collectives);
+  };
   const auto open_ranges = [](const Report& whole) {
     std::int64_t count = 0;
     for (const RankReport& rank : whole.ranks) count += std::ssize(rank.open_ranges);
@@ -145,6 +149,7 @@ Table about_table(const Report& report, const Charts& charts) {
                     column("ranges", size_of(&Report::ranges), "That of names of ranges."),
                     column("kernels", size_of(&Report::kernels), "That of names of kernels."),
                     column("launches", size_of(&Report::launches), "That of names of launches."),
+                    column("collectives", collectives, "That of rows of collectives."),
                     column("marks", size_of(&Report::marks), "That of names of marks."),
                     column("open_ranges", open_ranges, "That of ranges that never ended.")),
       1, kLongestMessage);
@@ -170,16 +175,59 @@ Table step_times_table(const Charts& charts) {
                     column("max_rank", &StepTimes::max_rank, "The rank with the longest."));
 }
 
+/// The start and the end of each in turn.
+std::vector<Nanos> flatten(std::span<const Interval> spans) {
+  std::vector<Nanos> times;
+  for (const Interval span : spans) times.insert(times.end(), {span.start, span.end});
+  return times;
+}
+
+std::vector<Table> picture_tables(const std::vector<StepPicture>& pictures) {
+  struct Stretch {
+    std::size_t picture = 0;
+    Rank rank = 0;
+    Interval time;
+    std::vector<Nanos> work;
+    std::vector<Nanos> transfers;
+  };
+  const auto lanes = [&pictures](const auto& emit) {
+    for (std::size_t i = 0; i < pictures.size(); ++i) {
+      for (const auto& [rank, window, work, transfers] : pictures[i].lanes)
+        emit(Stretch{i, rank, window, flatten(work), flatten(transfers)});
+    }
+  };
+  const auto path = [&pictures](const auto& emit) {
+    for (std::size_t i = 0; i < pictures.size(); ++i) {
+      for (const auto& [rank, time] : pictures[i].critical_path) emit(Stretch{i, rank, time});
+    }
+  };
+  const auto place = columns_of(
+      std::identity(), column("picture", &Stretch::picture, "Its place among the pictures."),
+      rank_column(&Stretch::rank),
+      columns_of(&Stretch::time, column("start", &Interval::start, "From the step's start."),
+                 column("end", &Interval::end, "The same for its end.")));
+  return {
+      make_table("pictures", "A step of the timeline.", pictures,
+                 column("step", &StepPicture::step, "The step."),
+                 column("length", &StepPicture::length, "Until its last rank is through.")),
+      generated_table<Stretch>("picture_lanes", "A rank's window in such a step.", lanes, place,
+                               column("work", &Stretch::work, "When it works."),
+                               column("transfers", &Stretch::transfers, "When its data moves.")),
+      generated_table<Stretch>("picture_path", "A part of a step's critical path.", path, place)};
+}
+
 /// What the page takes of a table of the JSON form, if anything.
 std::optional<Table> adapt(Table table, bool with_lists) {
   const std::string name = table.name;
   if (name == "verdict") return only(std::move(table), {"status", "skipped_steps"});
   if (name == "stragglers")
     return for_page(only(std::move(table), {"rank", "range", "in_range_domain", "in_range_side"}));
+  if (name == "findings") return for_page(only(std::move(table), {"kind", "ranks", "group"}));
+  if (name == "groups") return for_page(std::move(table));
   if (name == "recoveries") return for_page(std::move(table), SIZE_MAX);
   if (!with_lists) return std::nullopt;
   if (name == "warnings") return for_page(std::move(table), kMostListed, kLongestMessage);
-  if (is_any_of(name, {"kernels", "launches", "marks", "open_ranges"}))
+  if (is_any_of(name, {"collectives", "kernels", "launches", "marks", "open_ranges"}))
     return for_page(std::move(table));
   return std::nullopt;
 }
@@ -193,7 +241,9 @@ std::vector<Table> run_tables(const Report& report, const Charts& charts, bool w
       {about_table(report, charts), statements_table(put_in_words(report.verdict, kMostStatements)),
        listed_ranges_table(report, charts), memory_table(charts), step_times_table(charts),
        make_table("means", "A rank's mean step or, without steps, all of it.", report.ranks,
-                  rank_column(&RankReport::rank), columns_of(&RankReport::mean))});
+                  rank_column(&RankReport::rank), column("stage", &RankReport::stage, "Its stage."),
+                  columns_of(&RankReport::mean))});
+  std::ranges::move(picture_tables(report.verdict.pictures), std::back_inserter(tables));
   for (Table& table : summary_tables(report)) {
     if (auto adapted = adapt(std::move(table), with_lists)) tables.push_back(std::move(*adapted));
   }

@@ -3,22 +3,17 @@
 #include <vector>
 
 #include "analysis/comm/clock_offset.h"
-#include "analysis/comm/collective.h"
-#include "model/profile.h"
+#include "analysis/comm/pair_clocks.h"
 
 namespace stepwatch {
 
-/// The collectives of one capture.
-struct CollectiveTimes {
-  Rank rank = 0;
-  Origin origin;
-  std::vector<CollectiveKind> kinds;
-  std::vector<Collective> collectives;
-};
+/// Each rank's clock against the lowest rank that it is tied to. That goes along a spanning tree,
+/// which takes messages only where no collective will do.
+std::vector<Clock> align_clocks(PairClocks& pairs, std::size_t ranks);
 
-/// Finds how the clocks of hosts differ, from the collectives that they share: whoever arrives
-/// last, the members of one end together. A rank whose host is unknown has a clock of its own. The
-/// first clock, that of the lowest rank, is the reference.
-std::vector<ClockOffset> align_clocks(std::vector<CollectiveTimes> captures);
+/// One offset for each host, from that of the lowest rank. A rank whose host is unknown counts as
+/// one.
+std::vector<ClockOffset> offsets_by_host(const Communication& communication,
+                                         const Matching& matching);
 
 }  // namespace stepwatch

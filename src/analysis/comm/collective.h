@@ -1,55 +1,77 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
-#include <tuple>
+#include <vector>
 
+#include "model/collective_names.h"
 #include "model/profile.h"
 
 namespace stepwatch {
 
-/// Collectives can match only if they are of the same kind.
+/// What the times of a collective are.
+enum class Timing : std::uint8_t {
+  kOnDevice,
+  kOnHost,
+  /// It was timed between two markers on a stream, so only its length is real.
+  kLengthOnly,
+  /// Those of a call that returns before the collective is over.
+  kOnlyQueued,
+};
+
+/// What the collectives that a rank runs again and again have in common. Sends and receives count
+/// as collectives here.
 struct CollectiveKind {
   /// Empty if unknown.
   std::string group;
-  std::string operation;
+  /// What the file calls the operation.
+  std::string name;
+  Operation operation = Operation::kOther;
   std::optional<std::int64_t> group_size;
-  bool is_point_to_point = false;
-  /// The times are those of a call that returns before the collective is over.
-  bool is_only_queued = false;
+  std::optional<Rank> peer;
+  Timing timing = Timing::kOnDevice;
+  /// Its sequence numbers may begin anew in each capture.
+  bool is_numbered_by_capture = false;
 
   friend auto operator<=>(const CollectiveKind&, const CollectiveKind&) = default;
+};
+
+/// What ties a collective to the work of its own rank.
+struct Dependencies {
+  Nanos launched = 0;
+  /// When the host had launched it, and all that was launched before it had been computed.
+  Nanos released = 0;
+  /// When the rank stood still until it ended. Empty if it was hidden behind work.
+  std::optional<Interval> blocked;
+  /// How long the host took to launch all that lies between the collective before and this one.
+  Nanos launching = 0;
+  /// The device ran dry in between, so the host had no lead left.
+  bool follows_idle = true;
+  std::int32_t stream = kNoStream;
 };
 
 struct Collective {
   Interval time;
   std::optional<StepId> step;
   std::optional<std::int64_t> sequence;
+  std::optional<std::int64_t> bytes;
   std::uint32_t kind = 0;
   /// An index into the profile's tasks or, if it has no communication task, its host collectives.
   std::uint32_t origin = 0;
   StatedWait stated;
-
-  /// Collectives with one key match by their order: a single one if they have a sequence number,
-  /// else all of one kind in one step.
-  auto series() const { return std::tuple(kind, sequence, sequence ? std::nullopt : step); }
+  Dependencies ties;
+  /// Of a message, how many kernels its step had run when it began.
+  std::optional<std::uint32_t> kernels_before;
 };
 
-using SeriesKey = decltype(Collective().series());
+/// A ProcessGroup that has outlived its profile.
+struct DeclaredGroup {
+  std::string name;
+  std::vector<Rank> members;
+  std::optional<GroupRole> role;
 
-/// Calls `visit(key, members)` for each series. `sorted` is in the order of their keys.
-template <class Visit>
-void for_each_series(std::span<const Collective> sorted, Visit visit) {
-  while (!sorted.empty()) {
-    const SeriesKey key = sorted.front().series();
-    const auto differs = [&](const Collective& other) { return other.series() != key; };
-    const std::size_t length = std::ranges::find_if(sorted, differs) - sorted.begin();
-    visit(key, sorted.first(length));
-    sorted = sorted.subspan(length);
-  }
-}
+  friend auto operator<=>(const DeclaredGroup&, const DeclaredGroup&) = default;
+};
 
 }  // namespace stepwatch

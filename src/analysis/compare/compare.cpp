@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <numeric>
 
 #include "analysis/compare/change.h"
 #include "analysis/findings/judge.h"
 #include "base/error.h"
 #include "base/sort_rows.h"
+#include "table/statistics.h"
 
 namespace stepwatch {
 namespace {
@@ -55,30 +55,49 @@ class RunSamples {
       }
     }
     for (const JobRank& rank : job.ranks) {
-      for (const StepFigures& figures : rank.by_step.steps)
+      for (const StepFigures& figures : rank.by_step.steps) {
         add(step, figures.step, figures.length());
-      for (const RangeCell& cell : rank.by_step.cells) {
-        const StepRangeRow& row = cell.row;
-        if (!places_.contains(row.step)) continue;
-        const QualifiedName& name = job.name_table.ranges[row.range];
-        add(host[name], row.step, row.times.host.value_or(0));
-        const auto busy = row.times.device_busy ? row.times.device_busy : row.times.device;
-        if (busy) add(device[name], row.step, *busy);
+        add(communication, figures.step, figures.times.communication.value_or(0));
+        add(wait, figures.step, figures.times.wait.value_or(0));
       }
+      for (const RangeCell& cell : rank.by_step.cells)
+        add_range(job.name_table.ranges[cell.row.range], cell);
     }
     for (const auto& [key, time] : job.totals.kernels_by_step) {
       if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
+    }
+    for (const auto& [key, times] : job.totals.kernels) {
+      const auto kernel = kernels.find(std::string(split_hcom(key.first).operation));
+      if (key.second == TaskKind::kCommunication && kernel != kernels.end())
+        kernels_communicating.insert(*kernel);
     }
   }
 
   std::vector<StepId> steps;
   std::vector<StepId> skipped_steps;
   std::vector<double> step;
+  std::vector<double> communication;
+  std::vector<double> wait;
   SamplesByName<QualifiedName> host;
   SamplesByName<QualifiedName> device;
   SamplesByName<std::string> kernels;
+  // The part of each of those in which the rank was in a collective.
+  SamplesByName<QualifiedName> host_communicating;
+  SamplesByName<QualifiedName> device_communicating;
+  SamplesByName<std::string> kernels_communicating;
 
  private:
+  void add_range(const QualifiedName& name, const RangeCell& cell) {
+    const StepRangeRow& row = cell.row;
+    if (!places_.contains(row.step)) return;
+    add(host[name], row.step, row.times.host.value_or(0));
+    const auto busy = row.times.device_busy ? row.times.device_busy : row.times.device;
+    if (busy) add(device[name], row.step, *busy);
+    add(host_communicating[name], row.step, cell.communicating);
+    if (const auto all = row.times.device_busy)
+      add(device_communicating[name], row.step, *all - cell.device_work);
+  }
+
   void add(std::vector<double>& samples, std::optional<StepId> id, Nanos time) const {
     samples.resize(places_.size());
     const auto place = places_.find(id);
@@ -107,14 +126,19 @@ std::map<Name, Change> changes_of(const SamplesByName<Name>& before,
   return changes;
 }
 
-/// Real changes come first, and the largest of them first.
-std::pair<bool, Nanos> prominence(const Change& change) {
-  return {change.status != Change::Status::kUnchanged, std::abs(change.difference())};
-}
-
-double mean_step(const RunSamples& run) {
-  return std::accumulate(run.step.begin(), run.step.end(), 0.0) /
-         static_cast<double>(run.step.size());
+/// Marks the changes that are mostly one of the time in collectives.
+template <class Name>
+void mark_waiting(std::map<Name, Change>& changes, const SamplesByName<Name>& before,
+                  const SamplesByName<Name>& after) {
+  for (auto& [name, change] : changes) {
+    const auto typical = [&wanted = name](const SamplesByName<Name>& run) {
+      const auto found = run.find(wanted);
+      return found != run.end() ? trimmed_mean(found->second) : 0;
+    };
+    change.is_waiting =
+        change.status != Change::Status::kUnchanged &&
+        (typical(after) - typical(before)) / static_cast<double>(change.difference()) > 0.5;
+  }
 }
 
 /// `plain_growth` is that of the mean over every step, the odd ones too.
@@ -160,22 +184,29 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
                     .step = measure_change(old_run.step, new_run.step, kStepConfidence),
                     .limit = limit};
   result.is_regression =
-      limit && exceeds(result.step, mean_step(new_run) / mean_step(old_run) - 1, *limit, warnings);
+      limit && exceeds(result.step, mean(new_run.step) / mean(old_run.step) - 1, *limit, warnings);
 
-  const auto on_device = changes_of(old_run.device, new_run.device, filter);
-  for (const auto& [name, change] : changes_of(old_run.host, new_run.host, filter)) {
+  auto on_host = changes_of(old_run.host, new_run.host, filter);
+  auto on_device = changes_of(old_run.device, new_run.device, filter);
+  auto kernels = changes_of(old_run.kernels, new_run.kernels, filter);
+  // Otherwise it is the transfers that have changed, and they are a cause.
+  if (std::abs(mean(new_run.wait) - mean(old_run.wait)) >
+      std::abs(mean(new_run.communication) - mean(old_run.communication)) / 2) {
+    mark_waiting(on_host, old_run.host_communicating, new_run.host_communicating);
+    mark_waiting(on_device, old_run.device_communicating, new_run.device_communicating);
+    mark_waiting(kernels, old_run.kernels_communicating, new_run.kernels_communicating);
+  }
+  for (const auto& [name, change] : on_host) {
     const auto device = on_device.find(name);
     result.ranges.push_back(
         {name, change, device != on_device.end() ? std::optional(device->second) : std::nullopt});
   }
-  for (const auto& [name, change] : changes_of(old_run.kernels, new_run.kernels, filter)) {
-    result.kernels.push_back({name, change});
-  }
+  for (const auto& [name, change] : kernels) result.kernels.push_back({name, change});
   sort_rows(result.ranges, std::greater{}, [](const RangeChange& range) {
-    return std::max(prominence(range.host), prominence(range.device.value_or(Change{})));
+    return std::max(range.host.prominence(), range.device.value_or(Change{}).prominence());
   });
   sort_rows(result.kernels, std::greater{},
-            [](const KernelChange& kernel) { return prominence(kernel.device); });
+            [](const KernelChange& kernel) { return kernel.device.prominence(); });
   return result;
 }
 

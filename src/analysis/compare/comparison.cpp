@@ -41,11 +41,12 @@ std::vector<Table> comparison_tables(const Comparison& comparison) {
           column("limit", &Comparison::limit, Unit::kFraction, "That of `--fail-above`, if given."),
           column("check", check_outcome, "`passed` or `failed`; null without a limit.")),
       make_table(
-          "ranges", "The change in a range's host time, the largest first.", comparison.ranges,
-          columns_of(&RangeChange::name), columns_of(&RangeChange::host),
+          "ranges",
+          "The change in a range's host time. The largest comes first, and waiting after the rest.",
+          comparison.ranges, columns_of(&RangeChange::name), columns_of(&RangeChange::host),
           column("device", &RangeChange::device,
                  "The change in its busy time, or else in that between its stream markers.")),
-      make_table("kernels", "The change in a kernel's device time, the largest first.",
+      make_table("kernels", "The change in a kernel's device time, in the same order.",
                  comparison.kernels, column("name", &KernelChange::name, "The task's name."),
                  columns_of(&KernelChange::device)),
       warnings_table(comparison.warnings)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ struct Change {
   std::optional<Nanos> before;
   std::optional<Nanos> after;
   std::optional<Nanos> noise;
+  bool is_waiting = false;
 
   static constexpr auto columns() {
     using enum Unit;
@@ -33,10 +35,16 @@ struct Change {
         column("change_ns", &Change::difference, kTimeDifference, "The second less the first."),
         column("change", &Change::fraction, kFraction, "That difference as a part of the base."),
         column("noise_ns", &Change::noise, kDuration,
-               "The largest difference that chance explains; null with a single step on a side."));
+               "The largest difference that chance explains; null with a single step on a side."),
+        column("is_waiting", &Change::is_waiting,
+               "Whether most of it is waiting for other ranks, and so an effect."));
   }
 
   Nanos difference() const { return after.value_or(0) - before.value_or(0); }
+  /// Real changes come first, of those the causes, and of those the largest.
+  std::tuple<bool, bool, Nanos> prominence() const {
+    return {status != Status::kUnchanged, !is_waiting, std::abs(difference())};
+  }
   std::optional<double> fraction() const {
     if (!before || !after || *before == 0) return std::nullopt;
     return static_cast<double>(difference()) / static_cast<double>(*before);
@@ -69,7 +77,8 @@ struct ComparedRun {
   Verdict verdict;
 };
 
-/// The result of `compare`. Names are in the order of their change, largest first.
+/// The result of `compare`. Names are in the order of their change, largest first, but with the
+/// changes that are waiting after the others.
 struct Comparison {
   ComparedRun before;
   ComparedRun after;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <tuple>
 #include <utility>
 
 #include "base/selection.h"
@@ -64,8 +65,7 @@ void add_changes(TextDocument& document, std::string_view title, const char* nou
     document.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
     return;
   }
-  sort_rows(lines, std::greater{},
-            [](const Line& line) { return std::abs(line.change.difference()); });
+  sort_rows(lines, std::greater{}, [](const Line& line) { return line.change.prominence(); });
   const std::string which =
       lines.size() > top ? fmt::format("the {} largest of {} changes, ", top, lines.size()) : "";
   lines.resize(std::min(top, lines.size()));
@@ -79,7 +79,8 @@ void add_changes(TextDocument& document, std::string_view title, const char* nou
              {"%", 2},
              {"noise", 5}});
   for (const auto& [name, clock, change] : lines) {
-    grid.add_row({name, std::string(clock), std::string(name_of(change.status)),
+    grid.add_row({name, std::string(clock),
+                  change.is_waiting ? "waiting" : std::string(name_of(change.status)),
                   known(change.before), known(change.after),
                   (change.difference() > 0 ? "+" : "") + known(change.difference()),
                   percent(change), known(change.noise)});
@@ -97,10 +98,25 @@ std::vector<Statement> put_in_words(const Comparison& comparison) {
                     comparison.is_regression ? "fails" : "passes");
   }
   // An average over many ranks hides a single slow one.
-  for (const auto* run : {&comparison.before, &comparison.after}) {
-    if (run->verdict.stragglers.empty()) continue;
-    statements.push_back({fmt::format("In {}: {}", run == &comparison.before ? "BASE" : "NEW",
-                                      put_in_words(run->verdict, 1).front().claim)});
+  for (const auto& [run, other, role] :
+       {std::tuple(&comparison.after, &comparison.before, "NEW"),
+        std::tuple(&comparison.before, &comparison.after, "BASE")}) {
+    const std::vector<Finding>& findings = run->verdict.findings;
+    const auto is_news = [&others = other->verdict.findings](const Finding& one) {
+      return std::ranges::none_of(others, [&](const Finding& known) {
+        return known.kind == one.kind && known.ranks == one.ranks &&
+               known.gain.share > one.gain.share / 2;
+      });
+    };
+    const auto news = std::ranges::find_if(findings, is_news);
+    const bool is_new_run = run == &comparison.after;
+    if (findings.empty() || (news == findings.end() && !is_new_run)) continue;
+    const Statement words = news == findings.end() || news == findings.begin()
+                                ? put_in_words(run->verdict, 1).front()
+                                : put_in_words(*news);
+    statements.push_back(
+        {fmt::format("In {}: {}", news == findings.end() ? "both" : role, words.claim), "",
+         is_new_run ? words.advice : ""});
   }
   return statements;
 }
@@ -109,10 +125,11 @@ std::string render_comparison(const Comparison& comparison, const Terminal& term
                               std::size_t top) {
   TextDocument document(terminal);
   Emphasis emphasis = Emphasis::kHeading;
-  for (const auto& [claim, check] : put_in_words(comparison)) {
+  for (const auto& [claim, check, advice] : put_in_words(comparison)) {
     document.add_paragraph(claim, std::exchange(emphasis, Emphasis::kNone));
     if (!check.empty())
       document.add_paragraph(check, comparison.is_regression ? Emphasis::kError : Emphasis::kNone);
+    if (!advice.empty()) document.add_paragraph(advice);
   }
   document.add_blank_line();
   document.add_paragraph(describe_run("BASE", comparison.before));

@@ -7,6 +7,8 @@ namespace stepwatch {
 namespace {
 
 constexpr double kExplained = 0.8;
+/// Of a step. Some range always explains less.
+constexpr double kLeastExcess = 0.01;
 constexpr double kErrors = 2;
 
 }  // namespace
@@ -52,8 +54,11 @@ RangeExcesses::Candidate RangeExcesses::assess(std::uint32_t range, Measure meas
   return candidate;
 }
 
-std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spots, double excess,
-                                                   double error) {
+std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spots) {
+  const std::vector<double> values = work_.at(spots);
+  const double excess = trimmed_mean(values);
+  if (excess < kLeastExcess * group_->step_length()) return std::nullopt;
+  const double error = work_.noise() / std::sqrt(static_cast<double>(values.size()));
   const double least_excess = std::max(excess - kErrors * error, excess / 2);
   const std::vector<std::uint32_t> ranges = group_->ranges_over(kExplained * least_excess, spots);
   // A slow device also holds up the host, in some later range, so the device is asked first.

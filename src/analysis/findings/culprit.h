@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/findings/finding.h"
 #include "analysis/findings/peer_group.h"
-#include "analysis/findings/verdict.h"
 
 namespace stepwatch {
 
@@ -16,13 +16,15 @@ class RangeExcesses {
  public:
   /// Peers are measured against those that are not `suspect`.
   RangeExcesses(const PeerGroup& group, std::vector<bool> suspect)
-      : group_(&group), suspect_(std::move(suspect)) {}
+      : group_(&group), suspect_(std::move(suspect)), work_(group.work(), suspect_) {}
 
   const Excess& of(std::uint32_t range, Measure measure);
 
-  /// The innermost range that explains 80% of `excess`, which the peers at `spots` typically have,
-  /// give or take `error`.
-  std::optional<Culprit> find_culprit(std::span<const RankStep> spots, double excess, double error);
+  /// The peers' whole work, against the same others.
+  const Excess& work() const { return work_; }
+
+  /// The innermost range that explains 80% of the excess that the peers at `spots` typically have.
+  std::optional<Culprit> find_culprit(std::span<const RankStep> spots);
 
  private:
   struct Candidate;
@@ -30,6 +32,7 @@ class RangeExcesses {
 
   const PeerGroup* group_;
   std::vector<bool> suspect_;
+  Excess work_;
   std::map<std::pair<std::uint32_t, Measure>, Excess> known_;
 };
 

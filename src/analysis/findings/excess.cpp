@@ -47,15 +47,6 @@ double deviation_of_tightest_half(std::vector<double> values) {
 
 }  // namespace
 
-double trimmed_mean(std::vector<double> values) {
-  if (values.empty()) return 0;
-  std::ranges::sort(values);
-  // With three or four values, one outlier must still not count.
-  const auto cut = std::max<std::ptrdiff_t>(std::ssize(values) / 5, values.size() > 2 ? 1 : 0);
-  return std::accumulate(values.begin() + cut, values.end() - cut, 0.0) /
-         static_cast<double>(std::ssize(values) - 2 * cut);
-}
-
 Excess::Excess(PeerTimes times, const std::vector<bool>& suspect)
     : times_(std::move(times)), excess_(peers(), std::vector(steps(), kUnknown)) {
   for (std::size_t step = 0; step < steps(); ++step) compare_step(step, suspect);

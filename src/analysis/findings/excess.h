@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
 #include <span>
 #include <vector>
 
-namespace stepwatch {
+#include "table/statistics.h"
 
-constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
+namespace stepwatch {
 
 /// A time for each peer and step, or kUnknown.
 using PeerTimes = std::vector<std::vector<double>>;
@@ -59,8 +58,5 @@ class Excess {
   /// How far the typical excesses of ordinary peers lie apart.
   double spread_ = 0;
 };
-
-/// The mean without the highest and lowest fifth. 0 for no values.
-double trimmed_mean(std::vector<double> values);
 
 }  // namespace stepwatch

@@ -1,285 +1,197 @@
 #include "analysis/findings/judge.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <map>
-#include <numeric>
 #include <set>
 #include <utility>
 
-#include "analysis/findings/culprit.h"
-#include "analysis/findings/suspects.h"
+#include "analysis/findings/blind_spots.h"
+#include "analysis/findings/diagnosis.h"
+#include "analysis/findings/rank_leads.h"
+#include "analysis/findings/waiting.h"
+#include "base/disjoint_sets.h"
 #include "base/sort_rows.h"
-#include "table/statistics.h"
 
 namespace stepwatch {
 namespace {
 
-using Status = Verdict::Status;
+using Reach = Verdict::Reach;
 
 /// A verdict needs five steps, of which one may be warm-up.
 constexpr std::size_t kLeastSteps = 5;
 
-std::vector<bool> mark(std::size_t peers, std::span<const Suspect> suspects) {
-  std::vector<bool> marked(peers);
-  for (const Suspect& suspect : suspects) marked[suspect.peer] = true;
-  if (std::ranges::count(marked, false) == 0) marked.assign(peers, false);
-  return marked;
+/// Ranks that match nothing are kept together.
+std::vector<Peers> split_by_matches(const Job& job, const Peers& ranks) {
+  DisjointSets sets(job.ranks.size());
+  std::vector<bool> is_tied(job.ranks.size());
+  for (const Match& match : job.matching.matches) {
+    const std::span<const Member> members = job.matching.members_of(match);
+    for (const Member member : members.subspan(1)) {
+      sets.join(members.front().rank, member.rank);
+      is_tied[members.front().rank] = is_tied[member.rank] = true;
+    }
+  }
+  // Pipelines are one job, also where the collectives between them could not be matched.
+  std::map<std::int64_t, std::size_t> first_of_stage;
+  for (std::size_t index = 0; index < job.ranks.size(); ++index) {
+    if (const auto stage = job.ranks[index].stage)
+      sets.join(index, first_of_stage.try_emplace(*stage, index).first->second);
+  }
+  std::map<std::optional<std::size_t>, Peers> by_root;
+  for (const JobRank* rank : ranks) {
+    const std::size_t index = job.index_of(*rank);
+    by_root[is_tied[index] ? std::optional(sets.root(index)) : std::nullopt].push_back(rank);
+  }
+  std::vector<Peers> parts;
+  for (auto& [root, part] : by_root) parts.push_back(std::move(part));
+  return parts;
 }
 
-/// Puts figures to what was found in a group, against the peers that are not under suspicion.
-class CostEstimator {
- public:
-  CostEstimator(const PeerGroup& group, std::span<const Suspect> suspects)
-      : group_(&group),
-        is_suspect_(mark(group.size(), suspects)),
-        work_(group.work(), is_suspect_),
-        ranges_(group, is_suspect_) {}
-
-  Straggler describe(const Suspect& suspect) {
-    const auto seen_in = suspect.only_seen_in;
-    const Excess& excess = seen_in ? ranges_.of(seen_in->first, seen_in->second) : work_;
-    const std::vector<double> values = excess.at(suspect.spots);
-    const double per_step = suspect.is_always_slow
-                                ? trimmed_mean(values)
-                                : std::accumulate(values.begin(), values.end(), 0.0) /
-                                      static_cast<double>(excess.of(suspect.peer).size());
-    const JobRank& rank = group_->peer(suspect.peer);
-    Straggler straggler{.rank = rank.rank,
-                        .host = rank.origin.host,
-                        .is_always_slow = suspect.is_always_slow,
-                        .compared_steps = excess.of(suspect.peer).size(),
-                        .peer_count = static_cast<std::int64_t>(group_->size() - 1),
-                        .excess_per_step = to_nanos(per_step),
-                        .share_of_step = share_of_step(per_step),
-                        .culprit = find_culprit(excess, suspect.spots),
-                        .arrivals = count_arrivals(suspect.spots)};
-    for (const RankStep spot : suspect.spots) {
-      if (excess.at(spot.peer, spot.step) > 0)
-        straggler.slow_steps.push_back(group_->steps()[spot.step]);
-    }
-    return straggler;
-  }
-
-  /// Adds the stalls, if together they cost enough to matter.
-  void add_stalls(std::span<const RankStep> spots, Verdict& verdict) {
-    std::map<std::size_t, double> longest_by_step;
-    for (const RankStep spot : spots) {
-      double& longest = longest_by_step[spot.step];
-      longest = std::max(longest, work_.at(spot.peer, spot.step));
-    }
-    double per_step = 0;
-    for (const auto& [step, longest] : longest_by_step)
-      per_step += longest / static_cast<double>(work_.steps());
-    if (share_of_step(per_step) < kLeastShare) return;
-    for (const RankStep spot : spots) {
-      verdict.stalls.push_back({group_->peer(spot.peer).rank, group_->steps()[spot.step],
-                                to_nanos(std::max(0.0, work_.at(spot.peer, spot.step)))});
-    }
-    if (to_nanos(per_step) <= verdict.stall_excess_per_step) return;
-    verdict.stall_excess_per_step = to_nanos(per_step);
-    verdict.stall_share_of_step = share_of_step(per_step);
-    verdict.stall_culprit = find_culprit(work_, spots);
-  }
-
- private:
-  double share_of_step(double time) const { return time / std::max(group_->step_length(), 1.0); }
-
-  std::optional<Culprit> find_culprit(const Excess& excess, std::span<const RankStep> spots) {
-    const std::vector<double> values = excess.at(spots);
-    const double typical = trimmed_mean(values);
-    if (typical <= 0) return std::nullopt;
-    return ranges_.find_culprit(spots, typical,
-                                excess.noise() / std::sqrt(static_cast<double>(values.size())));
-  }
-
-  std::optional<Arrivals> count_arrivals(std::span<const RankStep> spots) const {
-    constexpr std::size_t kEnoughPeers = 32;
-    Arrivals arrivals;
-    std::vector<double> own_waits;
-    std::vector<double> peer_waits;
-    for (const RankStep spot : spots) {
-      const StepFigures& own = *group_->figures(spot);
-      if (!own.times.wait) continue;
-      arrivals.collectives += own.matched_collectives;
-      arrivals.last_at += own.last_arrivals;
-      own_waits.push_back(static_cast<double>(*own.times.wait));
-      for (std::size_t peer = 0, asked = 0; peer < group_->size() && asked < kEnoughPeers; ++peer) {
-        const StepFigures* other = is_suspect_[peer] ? nullptr : group_->figures({peer, spot.step});
-        if (other == nullptr) continue;
-        ++asked;
-        if (const auto wait = other->times.wait) peer_waits.push_back(static_cast<double>(*wait));
-      }
-    }
-    if (arrivals.collectives == 0 || peer_waits.empty()) return std::nullopt;
-    arrivals.own_wait = to_nanos(median(own_waits));
-    arrivals.peers_wait = to_nanos(median(peer_waits));
-    return arrivals;
-  }
-
-  const PeerGroup* group_;
-  std::vector<bool> is_suspect_;
-  Excess work_;
-  RangeExcesses ranges_;
-};
-
-/// Where most ranks are slow, none exceeds the median, but the others fall short of it.
-void find_fast_ranks(const PeerGroup& group, std::size_t job_ranks, Verdict& verdict) {
-  PeerTimes negated = group.work();
-  for (std::vector<double>& of_peer : negated)
-    std::ranges::transform(of_peer, of_peer.begin(), std::negate{});
-  const Excess shortfall(std::move(negated));
-  for (std::size_t peer = 0; peer < group.size(); ++peer) {
-    if (!shortfall.is_always_high(peer, 2 * kLeastShare * group.step_length(), job_ranks)) continue;
-    verdict.fast_ranks.push_back(group.peer(peer).rank);
-    verdict.fast_by = std::max(verdict.fast_by, to_nanos(shortfall.typical(peer)));
-  }
-}
-
-std::set<StepId> recovered_steps(const Job& job) {
-  std::set<StepId> steps;
+/// What a recovery cost is reported as such.
+std::vector<StepId> without_recoveries(const Job& job, std::vector<StepId> steps) {
+  std::set<StepId> recovered;
   for (const JobRank& rank : job.ranks) {
-    for (const Recovery& recovery : rank.by_step.recoveries) steps.insert(recovery.step);
+    for (const Recovery& recovery : rank.by_step.recoveries) recovered.insert(recovery.step);
   }
+  std::erase_if(steps, [&](StepId step) { return recovered.contains(step); });
   return steps;
 }
 
-void judge_group(const PeerGroup& group, std::size_t job_ranks, const std::set<StepId>& recovered,
-                 Verdict& verdict) {
-  Suspects suspects = find_suspects(group, Excess(group.work()), job_ranks);
-  // What a recovery cost is reported as such.
-  std::erase_if(suspects.stalls,
-                [&](RankStep spot) { return recovered.contains(group.steps()[spot.step]); });
-  if (suspects.slow.empty()) find_fast_ranks(group, job_ranks, verdict);
-  if (suspects.slow.empty() && suspects.stalls.empty()) return;
-  CostEstimator assessor(group, suspects.slow);
-  for (const Suspect& suspect : suspects.slow)
-    verdict.stragglers.push_back(assessor.describe(suspect));
-  assessor.add_stalls(suspects.stalls, verdict);
-}
+class Judge {
+ public:
+  Judge(const Job& job, bool with_pictures) : job_(&job), with_pictures_(with_pictures) {}
 
-void guess_in_group(const PeerGroup& group, Verdict& verdict) {
-  const Excess work(group.work());
-  std::size_t highest = 0;
-  for (std::size_t peer = 1; peer < group.size(); ++peer) {
-    if (work.typical(peer) > work.typical(highest)) highest = peer;
+  Verdict run() && {
+    for (const AbsentRank& absent : job_->absent_ranks)
+      verdict_.awaited_ranks.push_back(absent.rank);
+    std::ranges::sort(verdict_.awaited_ranks);
+    if (!job_->absent_ranks.empty()) verdict_.most_awaited = job_->absent_ranks.front();
+    if (job_->ranks.size() < 2) return std::move(verdict_);
+    verdict_.reach = Reach::kNoSteps;
+    verdict_.known_ranks =
+        std::max(job_->world_size.value_or(0) - 1, job_->ranks.back().rank) + std::uint64_t{1};
+    const StepChoice choice = choose_steps(*job_, 2);
+    verdict_.judged_steps = choice.regular;
+    verdict_.skipped_steps = choice.skipped();
+    steps_ = without_recoveries(*job_, choice.regular);
+    least_rounds_ = kLeastSteps - (choice.warm_up.empty() ? 0 : 1);
+    if (!choice.regular.empty()) verdict_.reach = Reach::kFewSteps;
+    for (const Peers& ranks : split_by_matches(*job_, choose_ranks())) judge_together(ranks);
+    put_in_order();
+    return std::move(verdict_);
   }
-  const Suspect suspect{highest, true, group.spots_of(highest)};
-  Straggler guess = CostEstimator(group, {&suspect, 1}).describe(suspect);
-  const bool is_worse =
-      !verdict.likeliest || guess.excess_per_step > verdict.likeliest->excess_per_step;
-  if (guess.share_of_step >= kLeastShare && is_worse) verdict.likeliest = std::move(guess);
-}
 
-void mark_slow_hosts(const Job& job, std::vector<Straggler>& stragglers) {
-  std::map<std::string_view, std::size_t> ranks;
-  std::map<std::string_view, std::size_t> slow;
-  for (const JobRank& rank : job.ranks) ++ranks[rank.origin.host];
-  for (const Straggler& straggler : stragglers) ++slow[straggler.host];
-  for (Straggler& straggler : stragglers) {
-    const std::size_t count = slow[straggler.host];
-    straggler.is_host_slow = !straggler.host.empty() && ranks.size() > 1 && count > 1 &&
-                             2 * count >= ranks[straggler.host];
-  }
-}
-
-Status status_of(const Verdict& verdict) {
-  if (!verdict.stragglers.empty()) return Status::kStraggler;
-  if (!verdict.fast_ranks.empty()) return Status::kUneven;
-  if (verdict.stalls.empty()) return Status::kBalanced;
-  std::set<Rank> ranks;
-  std::set<StepId> steps;
-  for (const Stall& stall : verdict.stalls) {
-    ranks.insert(stall.rank);
-    steps.insert(stall.step);
-  }
-  return ranks.size() > 1 && steps.size() > 2 ? Status::kMovingStall : Status::kIsolatedStall;
-}
-
-/// Returns the groups of two or more peers, and notes in `verdict` who is in which.
-std::vector<Peers> choose_whom_to_compare(const Job& job, std::size_t least_steps,
-                                          Verdict& verdict) {
-  Peers ranks;
-  for (const JobRank& rank : job.ranks) {
-    const auto has = [&](StepId step) { return rank.find_step(step) != nullptr; };
-    const auto has_whole = [&](StepId step) {
-      return has(step) && !rank.find_step(step)->is_incomplete;
-    };
-    const auto is_enough = [&](auto counts) {
-      return std::cmp_greater_equal(std::ranges::count_if(verdict.judged_steps, counts),
-                                    least_steps);
-    };
-    if (is_enough(has_whole)) {
-      ranks.push_back(&rank);
-      continue;
+ private:
+  /// Those that have enough of the steps, or else those that have none.
+  Peers choose_ranks() {
+    Peers ranks;
+    const auto least =
+        static_cast<std::ptrdiff_t>(steps_.size() >= least_rounds_ ? least_rounds_ : 1);
+    for (const JobRank& rank : job_->ranks) {
+      const auto has = [&](StepId step) { return rank.find_step(step) != nullptr; };
+      const auto has_whole = [&](StepId step) {
+        return has(step) && !rank.find_step(step)->is_incomplete;
+      };
+      const bool is_fit = verdict_.reach == Reach::kNoSteps
+                              ? rank.find_step(std::nullopt) != nullptr
+                              : std::ranges::count_if(steps_, has_whole) >= least;
+      if (is_fit) {
+        ranks.push_back(&rank);
+        continue;
+      }
+      verdict_.without_peers.push_back(rank.rank);
+      if (std::ranges::count_if(steps_, has) >= least) note({Blindness::kLostTasks, {rank.rank}});
     }
-    verdict.without_peers.push_back(rank.rank);
-    if (is_enough(has)) verdict.blind_spots[Blindness::kLostTasks].push_back(rank.rank);
+    return ranks;
   }
-  std::vector<Peers> groups;
-  for (Peers& group : find_peers(ranks, job.name_table, verdict.judged_steps)) {
-    if (group.size() == 1) {
-      verdict.without_peers.push_back(group.front()->rank);
-      continue;
-    }
-    std::vector<Rank>& numbers = verdict.peer_groups.emplace_back();
-    for (const JobRank* rank : group) numbers.push_back(rank->rank);
-    groups.push_back(std::move(group));
+
+  void note(const BlindSpot& spot) {
+    std::vector<Rank>& ranks = verdict_.blind_spots[spot.blindness];
+    ranks.insert(ranks.end(), spot.ranks.begin(), spot.ranks.end());
   }
-  std::ranges::sort(verdict.without_peers);
-  return groups;
-}
 
-Verdict compare_peers(const Job& job) {
-  if (job.ranks.size() < 2) return {.status = Status::kOneRank};
-  const StepChoice steps = choose_steps(job, 2);
-  if (steps.regular.empty()) return {.status = Status::kNoSteps};
-  Verdict verdict{.status = Status::kNoPeers,
-                  .judged_steps = steps.regular,
-                  .skipped_steps = steps.skipped(),
-                  .known_ranks = std::max(job.world_size.value_or(0) - 1, job.ranks.back().rank) +
-                                 std::uint64_t{1}};
-
-  const std::size_t least_steps = kLeastSteps - (steps.warm_up.empty() ? 0 : 1);
-  const bool has_enough_steps = steps.regular.size() >= least_steps;
-  const std::set<StepId> recovered = recovered_steps(job);
-  for (Peers& peers : choose_whom_to_compare(job, has_enough_steps ? least_steps : 1, verdict)) {
-    const PeerGroup group(job, std::move(peers), steps.regular);
-    if (const auto blindness = group.blindness()) {
-      for (std::size_t peer = 0; peer < group.size(); ++peer)
-        verdict.blind_spots[*blindness].push_back(group.peer(peer).rank);
-      continue;
+  std::optional<Timeline> make_timeline(const Peers& ranks, const Waiting& waiting) const {
+    if (waiting.are_times_known()) {
+      return steps_.empty() ? Timeline::of_collectives(*job_, ranks)
+                            : Timeline::of_steps(*job_, ranks, steps_);
     }
-    verdict.sees_waiting &= group.sees_waiting();
-    if (has_enough_steps) {
-      judge_group(group, job.ranks.size(), recovered, verdict);
-    } else {
-      guess_in_group(group, verdict);
-    }
+    if (steps_.empty()) return std::nullopt;
+    return Timeline::of_sums(*job_, ranks, steps_,
+                             [&](const JobRank& rank, const StepFigures& step) {
+                               return waiting.in_communication(rank, step);
+                             });
   }
-  if (verdict.peer_groups.empty()) return verdict;
 
-  sort_rows(verdict.stragglers, {},
-            [](const Straggler& one) { return std::pair(-one.excess_per_step, one.rank); });
-  std::ranges::sort(verdict.fast_ranks);
-  mark_slow_hosts(job, verdict.stragglers);
-  verdict.status = has_enough_steps ? status_of(verdict) : Status::kFewSteps;
-  return verdict;
-}
+  void judge_together(const Peers& ranks) {
+    const std::vector<Peers> groups = find_peers(*job_, ranks, steps_);
+    for (const Peers& group : groups) {
+      if (group.size() > 1) verdict_.peer_groups.push_back(numbers_of(group));
+      if (group.size() == 1) verdict_.without_peers.push_back(group.front()->rank);
+    }
+    const Waiting waiting(*job_, ranks);
+    const std::optional<BlindSpot> in_input =
+        steps_.empty() ? std::nullopt : find_blind_input(ranks, steps_, waiting);
+    if (in_input) note(*in_input);
+    // A rank that stands out in the waits that were timed is still worth a look.
+    if (in_input && in_input->blindness != Blindness::kUntimedWaits) return;
+    std::optional<Timeline> timeline = make_timeline(ranks, waiting);
+    if (!timeline || timeline->rounds() == 0) return;
+    Scene scene = make_scene(std::move(*timeline), groups);
+    if (in_input || scene.timeline.rounds() < least_rounds_) {
+      if (!steps_.empty()) guess(scene);
+      if (with_pictures_ && !in_input && verdict_.pictures.empty())
+        verdict_.pictures = draw_some_steps(scene, {});
+      return;
+    }
+    verdict_.reach = Reach::kJudged;
+    if (!waiting.is_seen()) return note(explain_lack_of_waits(*job_, ranks));
+    take(diagnose(scene, job_->ranks.size()), scene);
+  }
+
+  void guess(const Scene& scene) {
+    std::optional<Finding> guess = guess_slow_rank(scene, scene.timeline.rounds() >= least_rounds_);
+    if (guess && (!verdict_.likeliest || guess->gain.share > verdict_.likeliest->gain.share))
+      verdict_.likeliest = std::move(guess);
+  }
+
+  void take(Diagnosis diagnosis, const Scene& scene) {
+    for (const BlindSpot& spot : diagnosis.blind_spots) {
+      note(spot);
+      if (spot.blindness == Blindness::kRing && !steps_.empty()) guess(scene);
+    }
+    verdict_.judged_ranks += scene.timeline.lanes();
+    verdict_.wait_untraced.insert(verdict_.wait_untraced.end(), diagnosis.wait_untraced.begin(),
+                                  diagnosis.wait_untraced.end());
+    verdict_.stalls.insert(verdict_.stalls.end(), diagnosis.stalls.begin(), diagnosis.stalls.end());
+    if (!verdict_.replay_error ||
+        std::abs(diagnosis.replay_error.value_or(0)) > std::abs(*verdict_.replay_error))
+      verdict_.replay_error = diagnosis.replay_error;
+    if (with_pictures_ && (verdict_.pictures.empty() || diagnosis.slowdown > verdict_.slowdown))
+      verdict_.pictures = draw_some_steps(scene, diagnosis.findings);
+    verdict_.slowdown = std::max(verdict_.slowdown, diagnosis.slowdown);
+    std::ranges::move(diagnosis.findings, std::back_inserter(verdict_.findings));
+  }
+
+  void put_in_order() {
+    sort_rows(verdict_.findings, std::greater{},
+              [](const Finding& one) { return std::pair(one.gain.per_step, one.gain.share); });
+    sort_rows(verdict_.peer_groups, {},
+              [](const std::vector<Rank>& group) { return group.front(); });
+    sort_rows(verdict_.stalls, {}, [](const Stall& one) { return std::pair(one.step, one.rank); });
+    std::ranges::sort(verdict_.without_peers);
+    if (!verdict_.findings.empty()) verdict_.likeliest.reset();
+  }
+
+  const Job* job_;
+  bool with_pictures_;
+  Verdict verdict_;
+  std::vector<StepId> steps_;
+  std::size_t least_rounds_ = kLeastSteps;
+};
 
 }  // namespace
 
-Verdict judge(const Job& job) {
-  Verdict verdict = compare_peers(job);
-  for (const AbsentRank& absent : job.absent_ranks) verdict.awaited_ranks.push_back(absent.rank);
-  std::ranges::sort(verdict.awaited_ranks);
-  if (!job.absent_ranks.empty()) verdict.most_awaited = job.absent_ranks.front();
-  if ((!verdict.has_finding() && !verdict.blind_spots.empty()) ||
-      (verdict.status == Status::kBalanced && verdict.most_awaited)) {
-    verdict.status = Status::kCannotTell;
-  }
-  return verdict;
-}
+Verdict judge(const Job& job, bool with_pictures) { return Judge(job, with_pictures).run(); }
 
 }  // namespace stepwatch

@@ -3,20 +3,22 @@
 #include "analysis/findings/verdict.h"
 #include "analysis/job/job.h"
 
-/// The verdict: which ranks are slow, in which range, and what that costs a step.
+/// The verdict: why a job is slower than it could be, and what mending that would gain.
 ///
-/// Ranks meet in collectives, so a slow rank makes every step equally long, and step time cannot
-/// tell who it is. What differs is work, which is a step's length less its waiting. Ranks that run
-/// the same things are peers (peers.h), and a rank is slow if its work exceeds that of its peers by
-/// more than the noise between steps (excess.h, suspects.h). culprit.h finds the range where the
-/// time goes.
+/// Ranks meet in collectives, so one cause makes every step equally long, and step time cannot tell
+/// what it is. What differs is work, which is a step less the time in which the rank is blocked. So
+/// a rank that only waits for another, however far down the line, is never a suspect.
 ///
-/// This assumes that peers are meant to take equally long, so it cannot judge a pipeline stage or a
-/// link. docs/verdict.md has the thresholds and the limits.
+/// Ranks that communicate are diagnosed together (diagnosis.h). Statistics on their work and their
+/// transfers give leads: a rank against its replicas, a stage against the other stages, a link
+/// against like links. Each lead comes with a mend, and is a finding only if a replay of the steps'
+/// graph (graph/step_graph.h) with that mend is shorter.
+///
+/// Where the input cannot show a cause, that is the verdict (blind_spots.h). docs/verdict.md has
+/// the thresholds and the limits.
 namespace stepwatch {
 
-/// Who is slow, where and at what cost. The job's waits must have been measured.
-
-Verdict judge(const Job& job);
+/// The job's waits must have been measured.
+Verdict judge(const Job& job, bool with_pictures = false);
 
 }  // namespace stepwatch

@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "analysis/findings/excess.h"
-#include "analysis/findings/peers.h"
-#include "analysis/findings/verdict.h"
+#include "analysis/findings/waiting.h"
 
 namespace stepwatch {
 
@@ -24,35 +23,38 @@ enum class Measure : std::uint8_t {
 /// The times of some peers in some steps, laid out for comparison.
 class PeerGroup {
  public:
-  PeerGroup(const Job& job, Peers peers, std::span<const StepId> steps);
+  /// A rank can be its own peer, in other steps. All have as many. In a capture without steps, each
+  /// is an equal part of the whole.
+  struct Peer {
+    const JobRank* rank = nullptr;
+    std::span<const std::optional<StepId>> steps;
+  };
+
+  PeerGroup(const Job& job, std::vector<Peer> peers, PeerTimes work, double step_length);
 
   std::size_t size() const { return peers_.size(); }
-  const JobRank& peer(std::size_t index) const { return *peers_[index]; }
-  std::span<const StepId> steps() const { return steps_; }
+  const JobRank& peer(std::size_t index) const { return *peers_[index].rank; }
+  std::optional<StepId> step_at(RankStep spot) const { return peers_[spot.peer].steps[spot.step]; }
+  bool has_steps() const { return step_at({}).has_value(); }
   const QualifiedName& name_of(std::uint32_t range) const { return job_->name_table.ranges[range]; }
 
   /// Null if the peer lacks the step, or the range in it.
   const StepFigures* figures(RankStep spot) const {
-    return peers_[spot.peer]->find_step(steps_[spot.step]);
+    return peer(spot.peer).find_step(step_at(spot));
   }
   const RangeCell* cell(RankStep spot, std::uint32_t range) const {
-    return peers_[spot.peer]->find_cell(steps_[spot.step], range);
+    return peer(spot.peer).find_cell(step_at(spot), range);
   }
 
-  /// Every step that the peer has.
+  /// Every step in which the peer's work is known.
   std::vector<RankStep> spots_of(std::size_t peer) const;
 
-  /// The mean length of a step, which lasts until the last peer is through.
   double step_length() const { return step_length_; }
 
-  /// Whether enough communication was recorded for `work` to leave the waiting out.
-  bool sees_waiting() const { return sees_waiting_; }
-
-  std::optional<Blindness> blindness() const { return blindness_; }
-
-  /// Each step's length, with any gap before it, less the time spent waiting for others.
   const PeerTimes& work() const { return work_; }
   PeerTimes times_in(std::uint32_t range, Measure measure) const;
+  /// Zero without a device.
+  PeerTimes compute_times() const;
 
   /// The ranges that take at least `least` by some measure, on average over `spots`. Those that
   /// are the waiting itself are left out.
@@ -61,19 +63,15 @@ class PeerGroup {
  private:
   template <class Time>
   PeerTimes tabulate(Time time) const;
-  double time_in_waiting_ranges(RankStep spot) const;
-  std::optional<Blindness> find_blindness(std::span<const RankStep> spots) const;
-  PeerTimes measure_work() const;
+  double part_of_whole() const {
+    return has_steps() ? 1 : 1 / static_cast<double>(peers_.front().steps.size() + 1);
+  }
 
   const Job* job_;
-  Peers peers_;
-  std::span<const StepId> steps_;
-  double step_length_ = 0;
-  bool sees_waiting_ = false;
-  std::optional<Blindness> blindness_;
-  /// Where no collectives were recorded, the user's own ranges around them.
-  std::vector<std::uint32_t> waiting_ranges_;
+  std::vector<Peer> peers_;
   PeerTimes work_;
+  double step_length_;
+  Waiting waiting_;
 };
 
 }  // namespace stepwatch

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
+#include <tuple>
 
+#include "base/disjoint_sets.h"
 #include "base/pattern.h"
 
 namespace stepwatch {
@@ -17,44 +18,79 @@ constexpr double kRoutineShare = 0.8;
 /// A rank whose routine is unique joins a group whose routine is this similar.
 constexpr double kSimilar = 0.8;
 
-/// Ranks of one stage that are connected through the groups that carry their data.
-std::vector<Peers> split_by_traffic(const Peers& ranks) {
-  std::map<std::string_view, std::vector<std::size_t>> members;
-  std::vector<std::size_t> silent;
-  for (std::size_t i = 0; i < ranks.size(); ++i) {
-    double total = 0;
-    for (const auto& [group, time] : ranks[i]->transfer_by_group)
-      total += static_cast<double>(time);
-    for (const auto& [group, time] : ranks[i]->transfer_by_group) {
-      if (static_cast<double>(time) >= kBindingShare * total) members[group].push_back(i);
-    }
-    if (ranks[i]->transfer_by_group.empty()) silent.push_back(i);
+/// A group of all ranks that moves so much reduces gradients, and so has replicas: messages of this
+/// size or, where sizes are unknown, this share of a rank's traffic.
+constexpr std::int64_t kLargeMessage = 1 << 20;
+constexpr double kLargeShare = 0.2;
+
+/// The groups that carry a rank's data, each with whether it moves that much.
+std::map<std::uint32_t, bool> binding_groups(const Job& job, const JobRank& rank) {
+  struct Traffic {
+    double time = 0;
+    std::optional<std::int64_t> largest;
+  };
+  std::map<std::uint32_t, Traffic> traffic;
+  double total = 0;
+  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    const CollectiveKind& kind = job.name_table.collectives[rank.by_step.collectives[i].kind];
+    if (!outcomes[i].is_matched() || has_one_partner(kind.operation)) continue;
+    const Match& match = job.matching.matches[outcomes[i].match];
+    auto& [time, largest] = traffic[match.group];
+    time += static_cast<double>(match.transfer);
+    total += static_cast<double>(match.transfer);
+    largest = std::max(
+        largest, match.operation == Operation::kBarrier ? 0 : rank.by_step.collectives[i].bytes);
   }
-  // Where every rank has a smaller group as well, a group of all of them crosses stages.
+  std::map<std::uint32_t, bool> groups;
+  for (const auto& [group, of_group] : traffic) {
+    const auto [time, largest] = of_group;
+    if (time >= kBindingShare * total)
+      groups[group] = largest ? *largest >= kLargeMessage : time >= kLargeShare * total;
+  }
+  return groups;
+}
+
+/// Ranks that are connected through the groups that carry their data.
+DisjointSets join_by_traffic(const Job& job, const Peers& ranks) {
+  std::map<std::optional<std::uint32_t>, std::vector<std::size_t>> members;
+  std::set<std::optional<std::uint32_t>> large;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const auto groups = binding_groups(job, *ranks[i]);
+    if (groups.empty()) members[std::nullopt].push_back(i);
+    for (const auto& [group, is_large] : groups) {
+      members[group].push_back(i);
+      if (is_large) large.insert(group);
+    }
+  }
+  // Where every rank has a smaller group as well, a group of all of them may cross stages.
   std::set<std::size_t> in_smaller_group;
   for (const auto& [group, indices] : members) {
     if (indices.size() > 1 && indices.size() < ranks.size())
       in_smaller_group.insert(indices.begin(), indices.end());
   }
-  if (in_smaller_group.size() == ranks.size()) {
-    std::erase_if(members, [&](const auto& group) { return group.second.size() == ranks.size(); });
-  }
-
-  std::vector<std::size_t> leader(ranks.size());
-  std::iota(leader.begin(), leader.end(), 0);
-  const auto root = [&](std::size_t i) {
-    while (leader[i] != i) i = leader[i] = leader[leader[i]];
-    return i;
-  };
+  DisjointSets sets(ranks.size());
   for (const auto& [group, indices] : members) {
-    for (const std::size_t i : indices) leader[root(i)] = root(indices.front());
+    if (indices.size() == ranks.size() && in_smaller_group.size() == ranks.size() &&
+        !large.contains(group))
+      continue;
+    for (const std::size_t i : indices) sets.join(i, indices.front());
   }
-  for (const std::size_t i : silent) leader[i] = silent.front();
-  std::map<std::pair<std::size_t, std::optional<std::int64_t>>, Peers> components;
-  for (std::size_t i = 0; i < ranks.size(); ++i)
-    components[{root(i), ranks[i]->origin.stage}].push_back(ranks[i]);
+  return sets;
+}
+
+/// A rank that an absent one has cut off from its pipeline is a stage of its own.
+std::vector<Peers> split_by_stage(const Job& job, const Peers& ranks) {
+  const bool has_stages =
+      std::ranges::any_of(ranks, [](const JobRank* rank) { return rank->stage > 0; });
+  DisjointSets sets = has_stages ? DisjointSets(ranks.size()) : join_by_traffic(job, ranks);
+  std::map<std::tuple<std::optional<std::int64_t>, std::size_t, std::int64_t>, Peers> parts;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const auto stage = has_stages ? ranks[i]->stage : std::nullopt;
+    parts[{stage, stage ? 0 : sets.root(i), stage ? 0 : ranks[i]->depth}].push_back(ranks[i]);
+  }
   std::vector<Peers> groups;
-  for (auto& [first, component] : components) groups.push_back(std::move(component));
+  for (auto& [key, part] : parts) groups.push_back(std::move(part));
   return groups;
 }
 
@@ -144,7 +180,7 @@ std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> 
   }
 
   // Ranks that differ from the rest in the same way are a stage. One rank that differs a little
-  // is just a rank, and may be the slow one, unless there is a pipeline for it to be a stage of.
+  // is just a rank, and may be the slow one, unless it may be a stage of an unknown pipeline.
   std::vector<std::pair<Routine, Peers>> groups;
   for (const auto& [routine, members] : alike) {
     if (members.size() > 1 || is_pipeline) groups.emplace_back(routine, members);
@@ -166,8 +202,14 @@ std::vector<Peers> split_by_routine(const Peers& ranks, std::span<const StepId> 
 
 }  // namespace
 
-std::vector<Peers> find_peers(const Peers& ranks, const NameTable& name_table,
-                              std::span<const StepId> steps) {
+std::vector<Rank> numbers_of(const Peers& ranks) {
+  std::vector<Rank> numbers;
+  for (const JobRank* rank : ranks) numbers.push_back(rank->rank);
+  return numbers;
+}
+
+std::vector<Peers> find_peers(const Job& job, const Peers& ranks, std::span<const StepId> steps) {
+  const NameTable& name_table = job.name_table;
   // A range that is named after its rank differs on every rank, and says nothing about the work.
   // Nor does how often Python collects its garbage.
   std::set<std::uint32_t> personal;
@@ -176,9 +218,11 @@ std::vector<Peers> find_peers(const Peers& ranks, const NameTable& name_table,
     const std::string& name = name_table.ranges[range].name;
     if (name == "gc" || rank_number.found_in(name)) personal.insert(range);
   }
-  const bool is_pipeline = std::ranges::any_of(ranks, &JobRank::sends_or_receives);
+  const bool has_messages =
+      std::ranges::any_of(name_table.collectives, has_one_partner, &CollectiveKind::operation);
   std::vector<Peers> groups;
-  for (const Peers& connected : split_by_traffic(ranks)) {
+  for (const Peers& connected : split_by_stage(job, ranks)) {
+    const bool is_pipeline = has_messages && !connected.front()->stage;
     for (Peers& group : split_by_routine(connected, steps, personal, is_pipeline)) {
       std::ranges::sort(group, {}, &JobRank::rank);
       groups.push_back(std::move(group));

@@ -9,9 +9,11 @@ namespace stepwatch {
 
 using Peers = std::vector<const JobRank*>;
 
-/// Splits `ranks` into groups that do the same work, going by what they run in `steps` and whom
-/// they exchange data with, never by how long anything takes them. A group may have one rank.
-std::vector<Peers> find_peers(const Peers& ranks, const NameTable& name_table,
-                              std::span<const StepId> steps);
+std::vector<Rank> numbers_of(const Peers& ranks);
+
+/// Splits `ranks` into replicas, which do the same work. That goes by their stages, what they run
+/// in `steps` and whom they exchange data with, never by how long their work takes. A group may
+/// have one rank.
+std::vector<Peers> find_peers(const Job& job, const Peers& ranks, std::span<const StepId> steps);
 
 }  // namespace stepwatch

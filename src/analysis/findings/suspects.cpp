@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "analysis/findings/culprit.h"
 #include "analysis/findings/spikes.h"
@@ -15,17 +14,15 @@ namespace {
 constexpr double kFalseLevelAlarms = 0.003;
 
 double mean_at(const Excess& excess, std::span<const RankStep> spots) {
-  const std::vector<double> values = excess.at(spots);
-  return std::accumulate(values.begin(), values.end(), 0.0) /
-         std::max(1.0, static_cast<double>(values.size()));
+  return mean(excess.at(spots));
 }
 
 class StragglerDetector {
  public:
-  StragglerDetector(const PeerGroup& group, const Excess& work, std::size_t job_ranks)
+  StragglerDetector(const PeerGroup& group, std::size_t job_ranks)
       : group_(&group),
-        work_(&work),
         ranges_(group, {}),
+        work_(&ranges_.work()),
         job_ranks_(job_ranks),
         least_(kLeastShare * group.step_length()) {}
 
@@ -44,7 +41,7 @@ class StragglerDetector {
     for (std::vector<RankStep>& spots : spikes.habitual) {
       double lost = 0;
       for (const RankStep spot : spots) lost += among_rest.at(spot.peer, spot.step);
-      if (lost < least_ * static_cast<double>(work_->steps())) continue;
+      if (!is_costly(lost, spots)) continue;
       suspects.slow.push_back({spots.front().peer, false, std::move(spots)});
     }
     suspects.stalls = std::move(spikes.scattered);
@@ -52,10 +49,16 @@ class StragglerDetector {
   }
 
  private:
+  /// What has lasted until the end counts over the steps since it began, and all else over all.
+  bool is_costly(double lost, std::span<const RankStep> spots) const {
+    const bool lasts = spots.size() > 3 && spots.front().step + spots.size() == work_->steps();
+    return lost >= least_ * static_cast<double>(lasts ? spots.size() : work_->steps());
+  }
+
   std::optional<Suspect> examine(std::size_t peer) {
     if (auto suspect = stands_out(*work_, peer, job_ranks_)) return suspect;
     const std::vector<RankStep> spots = group_->spots_of(peer);
-    if (group_->sees_waiting() && mean_at(*work_, spots) < least_ / 2) return std::nullopt;
+    if (!group_->has_steps() || mean_at(*work_, spots) < least_ / 2) return std::nullopt;
 
     // One range can be quiet enough to show what the noise of the whole step hides.
     const std::vector<std::uint32_t> ranges = group_->ranges_over(least_, spots);
@@ -65,10 +68,6 @@ class StragglerDetector {
         auto suspect = stands_out(excess, peer, 2 * ranges.size() * job_ranks_);
         if (!suspect) continue;
         if (mean_at(*work_, suspect->spots) >= mean_at(excess, suspect->spots) / 2) return suspect;
-        if (!group_->sees_waiting() && is_not_waiting(*suspect, range, measure, ranges)) {
-          suspect->only_seen_in = {range, measure};
-          return suspect;
-        }
       }
     }
     return std::nullopt;
@@ -85,8 +84,7 @@ class StragglerDetector {
       return Suspect{peer, true, group_->spots_of(peer)};
     }
     const double lost = levels.height * static_cast<double>(levels.high.size());
-    if (has_two_levels && levels.high.size() > 2 &&
-        lost >= least_ * static_cast<double>(excess.steps()) &&
+    if (has_two_levels && levels.high.size() > 2 && is_costly(lost, levels.high) &&
         levels.odds_over_none > std::log(static_cast<double>(tests) / kFalseLevelAlarms) &&
         is_peculiar(levels, excess)) {
       return Suspect{peer, false, std::move(levels.high)};
@@ -94,39 +92,17 @@ class StragglerDetector {
     return std::nullopt;
   }
 
-  /// With no communication recorded, a long range is work or else waiting. A device's kernels are
-  /// work. On the host, the wait comes after the work that causes it, so the range must end before
-  /// any range in which this peer saves the time again.
-  bool is_not_waiting(const Suspect& suspect, std::uint32_t range, Measure measure,
-                      std::span<const std::uint32_t> others) {
-    if (measure == Measure::kDeviceWork) return true;
-    const auto excess_in = [&](std::uint32_t some) {
-      return mean_at(ranges_.of(some, measure), suspect.spots);
-    };
-    const auto finish = [&](std::uint32_t some) {
-      std::vector<double> ends;
-      for (const RankStep spot : suspect.spots) {
-        if (const RangeCell* cell = group_->cell(spot, some))
-          ends.push_back(static_cast<double>(cell->finish));
-      }
-      return trimmed_mean(std::move(ends));
-    };
-    return std::ranges::none_of(others, [&](std::uint32_t other) {
-      return excess_in(other) < -excess_in(range) / 4 && finish(other) < finish(range);
-    });
-  }
-
   const PeerGroup* group_;
-  const Excess* work_;
   RangeExcesses ranges_;
+  const Excess* work_;
   std::size_t job_ranks_;
   double least_;
 };
 
 }  // namespace
 
-Suspects find_suspects(const PeerGroup& group, const Excess& work, std::size_t job_ranks) {
-  return StragglerDetector(group, work, job_ranks).run();
+Suspects find_suspects(const PeerGroup& group, std::size_t job_ranks) {
+  return StragglerDetector(group, job_ranks).run();
 }
 
 }  // namespace stepwatch

@@ -7,29 +7,30 @@ namespace {
 using enum Unit;
 
 std::string_view status_name(const Verdict& verdict) {
-  using enum Verdict::Status;
-  switch (verdict.status) {
-    case kStraggler: return "straggler";
-    case kUneven: return "uneven";
-    case kMovingStall: return "moving_stall";
-    case kIsolatedStall: return "isolated_stall";
-    case kBalanced: return "balanced";
-    case kCannotTell: return "unknown";
-    default: return "too_little_data";
-  }
+  using enum Finding::Kind;
+  if (verdict.cannot_tell()) return "unknown";
+  if (verdict.findings.empty())
+    return verdict.reach == Verdict::Reach::kJudged ? "balanced" : "too_little_data";
+  if (verdict.find(kSlowRank) != nullptr) return "straggler";
+  const Finding& first = verdict.findings.front();
+  if (first.kind == kStall) return first.is_moving() ? "moving_stall" : "isolated_stall";
+  return first.fast_ranks.empty() ? name_of(first.kind) : "uneven";
 }
 
 const std::string& range_name(const Culprit& culprit) { return culprit.range.name; }
 
 Table verdict_table(const Verdict& verdict) {
-  const auto stall_cost = [](const Verdict& one) {
-    return one.stalls.empty() ? std::nullopt : std::optional(one.stall_excess_per_step);
+  const auto stall = [](const Verdict& one) { return one.find(Finding::Kind::kStall); };
+  const auto fast_ranks = [](const Verdict& one) {
+    const Finding* imbalance = one.find(Finding::Kind::kImbalance);
+    return imbalance != nullptr ? IdList(imbalance->fast_ranks) : IdList();
   };
   return one_row_table(
       "verdict", "The [verdict](verdict.md) on the job.", verdict,
       column("status", status_name,
-             "`straggler`, `uneven`, `moving_stall`, `isolated_stall`, `balanced`, `unknown` or "
-             "`too_little_data`."),
+             "`straggler` if a rank is slow, and else the kind of the first finding. A stall is "
+             "`moving_stall` or `isolated_stall`, and an imbalance with `fast_ranks` is `uneven`. "
+             "Without a finding it is `balanced`, `unknown` or `too_little_data`."),
       column("message", headline_of, "The opening sentence of the text."),
       column("steps", &Verdict::judged_steps, "The steps that were judged."),
       column("skipped_steps", &Verdict::skipped_steps,
@@ -37,15 +38,56 @@ Table verdict_table(const Verdict& verdict) {
       column("peer_groups", size_of(&Verdict::peer_groups), kCount,
              "How many groups of peers were compared."),
       column("unjudged_ranks", &Verdict::without_peers, "The ranks that are in none of those."),
-      column("fast_ranks", &Verdict::fast_ranks, "The ranks that make the work uneven."),
+      column("fast_ranks", fast_ranks, "The ranks that make the work uneven."),
       column("awaited_ranks", &Verdict::awaited_ranks,
              "The ranks that others wait for, and that are not in the input."),
-      columns_of(&Verdict::likeliest, column("likeliest_rank", &Straggler::rank,
-                                             "A guess at the slow rank, from too few steps.")),
-      columns_of(&Verdict::stall_culprit,
-                 column("stall_range", range_name, "The range in which the stalls are.")),
-      column("stall_ns_per_step", stall_cost, kTimeDifference,
-             "What the stalls cost; null if there are none."));
+      columns_of(&Verdict::likeliest,
+                 column("likeliest_rank", &Finding::rank,
+                        "A guess at the slow rank, from too little for a verdict.")),
+      columns_of(
+          stall,
+          columns_of(&Finding::culprit,
+                     column("stall_range", range_name, "The range in which the stalls are.")),
+          columns_of(&Finding::gain, column("stall_ns_per_step", &Gain::per_step, kTimeDifference,
+                                            "What the stalls cost; null if there are none."))),
+      column(
+          "slowdown", &Verdict::slowdown,
+          "The real step time over that with all ranks, stages, microbatches and links made even."),
+      column("replay_error", &Verdict::replay_error, kFraction,
+             "By how much the replay without any change misses the real step time."));
+}
+
+Table findings_table(const Verdict& verdict) {
+  const auto message = [](const Finding& one) { return put_in_words(one).claim; };
+  const auto evidence = [](const Finding& one) { return put_in_words(one).evidence; };
+  const auto advice = [](const Finding& one) { return put_in_words(one).advice; };
+  return make_table(
+      "findings",
+      "A [reason](verdict.md#findings) why the job is slower than it could be. The greatest gain "
+      "comes first.",
+      verdict.findings,
+      column("kind", &Finding::kind,
+             "`slow_rank`, `slow_stage`, `slow_link`, `imbalance`, `stall`, `periodic` or "
+             "`slowdown`."),
+      column("ranks", &Finding::ranks, "Those that it is about, and never those that only wait."),
+      column("stage", &Finding::stage, "Their pipeline stage, from 0, if they share one."),
+      column("group", unless_empty(&Finding::group), "The group of a slow link, as in `groups`."),
+      column("host", unless_empty(&Finding::host), "Their host, if they share one."),
+      columns_of(
+          &Finding::culprit,
+          column("range", range_name, "The range in which the time is lost, if one is known.")),
+      column("cause", &Finding::cause,
+             "`device`, `input`, `gc`, `more_work` or `host_code`, if the input shows which."),
+      column("steps", &Finding::steps, "The steps in which it shows."),
+      columns_of(&Finding::gain,
+                 column("gain_ns_per_step", &Gain::per_step, kTimeDifference,
+                        "What a step would be shorter by if it were mended; null in a capture "
+                        "without steps."),
+                 column("share_of_step", &Gain::share, kFraction, "The same as a part of a step."),
+                 column("is_hidden", &Gain::is_hidden,
+                        "Whether that gain comes only once the other findings are mended too.")),
+      column("message", message, "The finding in a sentence or two."),
+      column("evidence", evidence, "What backs it."), column("advice", advice, "What to do."));
 }
 
 auto in_range_columns() {
@@ -53,7 +95,7 @@ auto in_range_columns() {
   const auto side = [](const Culprit& culprit) {
     return std::string_view(culprit.on_device ? "device" : "host");
   };
-  return column_group("in_range", &Straggler::culprit, "What that range takes in a slow step.",
+  return column_group("in_range", &Finding::culprit, "What that range takes in a slow step.",
                       column("domain", domain, "The range's domain."),
                       column("side", side, "`host` or `device`."),
                       column("excess_ns", &Culprit::excess, kTimeDifference,
@@ -64,7 +106,7 @@ auto in_range_columns() {
 
 auto arrivals_columns() {
   return column_group(
-      "arrivals", &Straggler::arrivals, "What the collectives of its slow steps show.",
+      "arrivals", &Finding::arrivals, "What the collectives of its slow steps show.",
       column("collectives", &Arrivals::collectives, kCount, "How many there are."),
       column("last", &Arrivals::last_at, kCount, "At how many of them the rank came last."),
       column("wait_ns", &Arrivals::own_wait, kDuration, "Its own wait in a typical step."),
@@ -72,34 +114,40 @@ auto arrivals_columns() {
 }
 
 Table stragglers_table(const Verdict& verdict) {
-  const auto pattern = [](const Straggler& one) {
-    return std::string_view(one.is_always_slow ? "always" : "some_steps");
+  const auto pattern = [](const Finding& one) {
+    return std::string_view(one.pattern == Finding::Pattern::kAlways ? "always" : "some_steps");
   };
-  const auto scope = [](const Straggler& one) {
+  const auto scope = [](const Finding& one) {
     return std::string_view(one.is_host_slow ? "host" : "rank");
   };
-  return make_table(
-      "stragglers", "A slow rank, the worst first. There is none unless the status is `straggler`.",
-      verdict.stragglers, rank_column(&Straggler::rank),
+  const auto generate = [&verdict](const auto& emit) {
+    for (const Finding& finding : verdict.findings) {
+      if (finding.kind == Finding::Kind::kSlowRank) emit(finding);
+    }
+  };
+  return generated_table<Finding>(
+      "stragglers",
+      "A `slow_rank` finding, the worst first. There is none unless the status is `straggler`.",
+      generate, rank_column(&Finding::rank),
       columns_of(
-          &Straggler::culprit,
+          &Finding::culprit,
           column("range", range_name, "The range in which it loses the time, if one is known.")),
-      column("excess_ns_per_step", &Straggler::excess_per_step, kTimeDifference,
-             "What it costs, spread over all the steps that were judged."),
-      column("share_of_step", &Straggler::share_of_step, kFraction,
-             "The same as a part of a step."),
+      columns_of(&Finding::gain,
+                 column("excess_ns_per_step", &Gain::per_step, kTimeDifference,
+                        "What it costs, which is the finding's gain."),
+                 column("share_of_step", &Gain::share, kFraction, "The same as a part of a step.")),
       column("pattern", pattern, "`always` or `some_steps`."),
-      column("steps", &Straggler::slow_steps, "The steps in which it was slow."),
-      column("host", unless_empty(&Straggler::host), "Its host."),
+      column("steps", &Finding::steps, "The steps in which it was slow."),
+      column("host", unless_empty(&Finding::host), "Its host."),
       column("scope", scope, "`host` if the whole host is slow, and else `rank`."),
-      column("peers", &Straggler::peer_count, kCount, "How many ranks it was compared with."),
+      column("peers", &Finding::peer_count, kCount, "How many ranks it was compared with."),
       in_range_columns(), arrivals_columns());
 }
 
 }  // namespace
 
 std::vector<Table> verdict_tables(const Verdict& verdict) {
-  return {verdict_table(verdict), stragglers_table(verdict),
+  return {verdict_table(verdict), findings_table(verdict), stragglers_table(verdict),
           make_table("stalls", "A step in which a rank that is no straggler held its peers up.",
                      verdict.stalls, rank_column(&Stall::rank),
                      column("step", &Stall::step, "The step's number."),

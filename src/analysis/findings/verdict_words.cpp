@@ -9,145 +9,51 @@
 #include "analysis/findings/verdict.h"
 #include "base/selection.h"
 #include "base/text.h"
-#include "base/units.h"
 
 namespace stepwatch {
 namespace {
 
-using Status = Verdict::Status;
+using Reach = Verdict::Reach;
 
-std::string brief(Nanos time) { return format_duration(static_cast<double>(time), 2); }
-
-std::string numbered(std::string_view noun, const std::vector<std::int64_t>& ids) {
-  const bool is_one = std::ranges::count(ids, ids.front()) == std::ssize(ids);
-  return fmt::format("{}{} {}", noun, is_one ? "" : "s", format_ids(ids));
-}
-
-std::string cost(Nanos per_step, double share) {
-  return fmt::format("the job {} a step ({:.0f}%)", brief(per_step), 100 * share);
-}
-
-std::string quoted(const QualifiedName& range) {
-  constexpr std::size_t kLongestName = 100;
-  const std::string_view start = fitting_prefix(range.name, kLongestName);
-  return fmt::format("`{}{}`", start, start.size() < range.name.size() ? "..." : "");
-}
-
-std::string where(const std::optional<Culprit>& culprit) {
-  if (!culprit) return "no single range explains the extra work there";
-  const auto ratio = culprit->ratio();
-  if (!ratio) return fmt::format("only it runs {}", quoted(culprit->range));
-  return fmt::format("{} takes {:.{}f}x its peers there", quoted(culprit->range), *ratio,
-                     *ratio < 1.095 ? 2 : 1);
-}
-
-std::string evidence_for(const Straggler& straggler) {
-  std::string text =
-      fmt::format("Rank {} worked longer than its {} in {} of {}.", straggler.rank,
-                  straggler.peer_count == 1 ? "peer" : counted(straggler.peer_count, "peer"),
-                  straggler.slow_steps.size(), counted(straggler.compared_steps, "step"));
-  if (const auto& culprit = straggler.culprit; culprit && culprit->ratio()) {
-    text += fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
-                        brief(saturating_add(culprit->peers, culprit->excess)),
-                        culprit->on_device ? "device" : "host", brief(culprit->peers));
-  }
-  if (const auto& arrivals = straggler.arrivals) {
-    text +=
-        fmt::format(" It arrived last at {} of {}, and waited {} a step where a peer waited {}.",
-                    arrivals->last_at, counted(arrivals->collectives, "collective"),
-                    brief(arrivals->own_wait), brief(arrivals->peers_wait));
-  }
-  return text;
-}
-
-Statement accuse(std::string subject, const Straggler& worst, bool is_first) {
-  if (!worst.is_always_slow) subject += " in " + numbered("step", worst.slow_steps);
-  return {fmt::format("{}: {}, which {} {}.", subject, where(worst.culprit),
-                      is_first ? "costs" : "alone would cost",
-                      cost(worst.excess_per_step, worst.share_of_step)),
-          evidence_for(worst)};
-}
-
-void add_stragglers(const Verdict& verdict, std::size_t most, std::vector<Statement>& words) {
+void describe_findings(const Verdict& verdict, std::size_t most, std::vector<Statement>& words) {
   std::map<std::string_view, std::vector<Rank>> slow_hosts;
-  for (const Straggler& one : verdict.stragglers) {
-    if (one.is_host_slow) slow_hosts[one.host].push_back(one.rank);
+  for (const Finding& one : verdict.findings) {
+    if (one.is_host_slow) slow_hosts[one.host].push_back(one.rank());
   }
   std::set<std::string_view> hosts_named;
-  std::vector<Rank> rest;
-  for (const Straggler& one : verdict.stragglers) {
+  std::vector<Rank> slow_ranks;
+  std::size_t others = 0;
+  for (const Finding& one : verdict.findings) {
     if (one.is_host_slow && hosts_named.contains(one.host)) continue;
-    if (words.size() >= most) {
-      rest.push_back(one.rank);
-    } else if (one.is_host_slow) {
-      hosts_named.insert(one.host);
-      const std::string ranks = numbered("rank", slow_hosts[one.host]);
-      words.push_back(
-          accuse(fmt::format("Host {} ({}) is slow", one.host, ranks), one, words.empty()));
+    if (words.size() < most) {
+      if (one.is_host_slow) hosts_named.insert(one.host);
+      words.push_back(one.is_host_slow ? describe_slow_host(one, slow_hosts[one.host])
+                                       : put_in_words(one));
+    } else if (one.kind == Finding::Kind::kSlowRank) {
+      slow_ranks.push_back(one.rank());
     } else {
-      words.push_back(accuse(fmt::format("Rank {} is slow", one.rank), one, words.empty()));
+      ++others;
     }
   }
-  if (!rest.empty()) {
-    words.push_back(
-        {fmt::format("Also slow: {} ({}).", counted(rest.size(), "more rank"), format_ids(rest))});
-  }
-}
-
-Statement describe_stalls(const Verdict& verdict) {
-  std::vector<Rank> ranks;
-  std::vector<StepId> steps;
-  for (const Stall& stall : verdict.stalls) {
-    ranks.push_back(stall.rank);
-    steps.push_back(stall.step);
-  }
-  const std::string place =
-      verdict.stall_culprit ? " in " + quoted(verdict.stall_culprit->range) : "";
-  const std::string price = cost(verdict.stall_excess_per_step, verdict.stall_share_of_step);
-  const Stall& worst = *std::ranges::max_element(verdict.stalls, {}, &Stall::excess);
-  const std::string longest = fmt::format("The longest was {}, on rank {} in step {}.",
-                                          brief(worst.excess), worst.rank, worst.step);
-  if (verdict.status == Status::kMovingStall) {
-    return {
-        fmt::format("No one rank is slow, but a stall{} moves from rank to rank, which costs {}.",
-                    place, price),
-        fmt::format("It struck {} in {}. {} Garbage collection and data loading look like this.",
-                    numbered("rank", ranks), numbered("step", steps), longest)};
-  }
-  return {fmt::format("{} {} stalled{} in {}, which cost {}.",
-                      verdict.status == Status::kIsolatedStall ? "No rank is slow as a rule, but"
-                                                               : "Besides,",
-                      numbered("rank", ranks), place, numbered("step", steps), price),
-          verdict.stalls.size() > 1 ? longest : fmt::format("It lasted {}.", brief(worst.excess))};
-}
-
-Statement describe_few_steps(const Verdict& verdict) {
-  const std::string reason = fmt::format("Too few steps for a verdict ({}, where 5 are needed).",
-                                         verdict.judged_steps.size());
-  if (!verdict.likeliest) return {reason + " So far no rank stands out."};
-  return accuse(fmt::format("{} A tentative guess is rank {}", reason, verdict.likeliest->rank),
-                *verdict.likeliest, true);
+  if (!slow_ranks.empty())
+    words.push_back({fmt::format("Also slow: {} ({}).", counted(slow_ranks.size(), "more rank"),
+                                 format_ids(slow_ranks))});
+  if (others > 0)
+    words.push_back({fmt::format("The table `findings` has {}.", counted(others, "more finding"))});
 }
 
 Statement describe_balance(const Verdict& verdict) {
-  std::size_t judged = 0;
-  for (const std::vector<Rank>& group : verdict.peer_groups) judged += group.size();
   const std::string who =
-      judged == verdict.known_ranks
+      verdict.judged_ranks == verdict.known_ranks
           ? "No rank is slow"
           : fmt::format("Of {} or more ranks, {} could be judged, and none of those is slow",
-                        verdict.known_ranks, judged);
-  return {fmt::format("{}: over {}, none works longer than its peers beyond the noise.", who,
-                      counted(verdict.judged_steps.size(), "step"))};
-}
-
-Statement describe_fast_ranks(const Verdict& verdict) {
-  const bool is_one = verdict.fast_ranks.size() == 1;
-  return {fmt::format("The work is uneven: {} {} up to {} a step before the rest.",
-                      numbered("rank", verdict.fast_ranks), is_one ? "finishes" : "finish",
-                      brief(verdict.fast_by)),
-          fmt::format("Either {} less to do, or all the others are slow.",
-                      is_one ? "it has" : "they have")};
+                        verdict.known_ranks, verdict.judged_ranks);
+  const std::size_t steps = verdict.judged_steps.size();
+  return {fmt::format("{}: over {}, no rank or stage holds the others up beyond the noise, and no "
+                      "link is slower than others like it.",
+                      who, steps > 0 ? counted(steps, "step") : "the capture"),
+          fmt::format("With all work made even, the job would be {:.1f}% quicker.",
+                      100 * (1 - 1 / verdict.slowdown.value_or(1)))};
 }
 
 Statement describe_absent(const AbsentRank& absent) {
@@ -170,13 +76,70 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
               "Capture again with fewer steps, or with a larger buffer for the profiler."};
     case Blindness::kPartialSteps:
       return {fmt::format("the steps of {} leave out collectives.", ranks),
-              "A wait in those would pass for work. Give --step-range a range around the whole "
+              "A wait in those would pass for work. Let a step, or the range of --step-range, "
+              "cover the whole "
               "iteration."};
     case Blindness::kUnrelated:
       return {
           fmt::format("nothing shows that {} are of one job.", ranks),
           "Their files give no rank and have no collective. If they are, name them rank0, rank1 "
           "and so on. For two runs, use `stepwatch compare`."};
+    case Blindness::kUntimedWaits:
+      return {
+          fmt::format("the recording of {} does not time all their waits.", ranks),
+          "It lacks most of those in NCCL, in HCCL and between the stages of a pipeline. Capture "
+          "five steps or more with torch.profiler, on all ranks and with their devices."};
+    case Blindness::kUnknownPeers:
+      return {fmt::format("the sends and receives of {} could not be paired.", ranks),
+              "The files do not name their peers, and the times do not show them. Capture all "
+              "ranks, with sends that are not batched: in Megatron, with "
+              "--overlap-p2p-communication or batch_p2p_comm=False. On Ascend, use level 1."};
+    case Blindness::kShiftedSteps:
+      return {fmt::format("{} do not number their steps alike.", ranks),
+              "Their captures began in different iterations. Start the profiler in the same step "
+              "on all ranks."};
+    case Blindness::kAbsentMembers:
+      return {fmt::format("{} may be waiting for ranks that are not in the input.", ranks),
+              "A tenth or more of the time is in collectives that lack members. Add the profiles "
+              "of the other ranks."};
+    case Blindness::kUnmatched:
+      return {fmt::format("too many collectives of {} could not be matched.", ranks),
+              "The warnings say why. Capture the same steps on all ranks, and without CUDA graphs, "
+              "so that each kernel names its group."};
+    case Blindness::kNoWaits:
+      return {fmt::format("no communication of {} was recorded.", ranks),
+              "Without it, a rank that waits looks like one that works. Record with `run --torch`, "
+              "mark the collectives, or put a range named like `all_reduce` around them."};
+    case Blindness::kUnexplained:
+      return {
+          fmt::format("the work and the collectives of {} do not add up to their steps.", ranks),
+          "They also wait in some way that was not recorded. Capture all ranks with their devices, "
+          "and name your own communication kernels with --communication."};
+    case Blindness::kIdle:
+      return {
+          fmt::format("nothing shows why the devices of {} idle more than their peers'.", ranks),
+          "They may wait in a way that was not recorded, or for their hosts, or for another "
+          "process "
+          "on the device. Put ranges around the host's work, and capture again."};
+    case Blindness::kNoPeers:
+      return {fmt::format("others wait for {}, whose work is of another kind.", ranks),
+              "Nothing shows how long that should take. For a pipeline, capture the sends and "
+              "receives too. Otherwise `stepwatch compare` can hold it against a good run."};
+    case Blindness::kRing:
+      return {
+          fmt::format("the waits of {} are in sends and receives that go around a ring.", ranks),
+          "Their batches name no peers, so a slow link looks like a wait. Test the links of the "
+          "ring with nccl-tests or hccl_test."};
+    case Blindness::kCausalMask:
+      return {
+          fmt::format("attention takes longer on {}, in a ring.", ranks),
+          "A causal mask gives the later ranks of a ring more to do, unless the sequence is dealt "
+          "out in zigzag. Check that before you suspect a device."};
+    case Blindness::kUnevenLinks:
+      return {
+          fmt::format("the transfers of {} take much longer than the quickest like them.", ranks),
+          "Their links may be slow, or of a slower kind, or carry more. The table `collectives` "
+          "has the times. Test the links with nccl-tests or hccl_test."};
   }
   std::abort();
 }
@@ -185,6 +148,9 @@ void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
   for (const auto& [blindness, ranks] : verdict.blind_spots) {
     Statement statement = describe_blind_spot(blindness, numbered("rank", ranks));
     statement.claim.insert(0, words.empty() ? "Cannot tell whether a rank is slow: " : "Besides, ");
+    if (!verdict.findings.empty() &&
+        (blindness == Blindness::kAbsentMembers || blindness == Blindness::kUnmatched))
+      statement.evidence += " Until then, the gains may be far too low.";
     words.push_back(std::move(statement));
   }
 }
@@ -201,33 +167,41 @@ std::string caveats(const Verdict& verdict) {
                                 verdict.peer_groups.size()));
   }
   if (!verdict.without_peers.empty()) {
-    notes.push_back(fmt::format("Not judged, for lack of peers or of whole steps: {}.",
-                                numbered("rank", verdict.without_peers)));
+    notes.push_back(
+        fmt::format("Not compared with a replica, for lack of one or of whole steps: {}.",
+                    numbered("rank", verdict.without_peers)));
   }
-  if (!verdict.sees_waiting)
-    notes.emplace_back("No communication was recorded, so waiting can pass for work.");
+  if (!verdict.wait_untraced.empty()) {
+    notes.push_back(
+        fmt::format("Idle time that no step would be shorter without was taken for waiting, on {}.",
+                    numbered("rank", verdict.wait_untraced)));
+  }
   return fmt::format("{}", fmt::join(notes, " "));
 }
 
 std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t most) {
   std::vector<Statement> words;
-  switch (verdict.status) {
-    case Status::kOneRank: return {{"Too little data for a verdict: there is only one rank."}};
-    case Status::kNoSteps:
-      return {
-          {"Too little data for a verdict: it needs steps, and no two ranks share one.",
-           "--step-range makes steps of any range. A recording gets them from an optimizer under "
-           "--torch, or from calls of stepwatch.step()."}};
-    case Status::kNoPeers:
-      return {{"Too little data for a verdict: no two of these ranks do the same work."}};
-    case Status::kFewSteps: words.push_back(describe_few_steps(verdict)); break;
-    case Status::kBalanced: words.push_back(describe_balance(verdict)); break;
-    case Status::kCannotTell: break;
-    default: add_stragglers(verdict, most, words);
+  if (verdict.reach == Reach::kOneRank)
+    return {{"Too little data for a verdict: there is only one rank."}};
+  if (verdict.reach == Reach::kNoSteps) {
+    return {
+        {"Too little data for a verdict: it needs steps that two ranks share, or six collectives.",
+         "--step-range makes steps of any range. A recording gets them from an optimizer under "
+         "--torch, or from calls of stepwatch.step()."}};
   }
-  if (!verdict.fast_ranks.empty()) words.push_back(describe_fast_ranks(verdict));
-  if (!verdict.stalls.empty()) words.push_back(describe_stalls(verdict));
+  describe_findings(verdict, most, words);
   add_blind_spots(verdict, words);
+  if (verdict.reach == Reach::kFewSteps && words.empty()) {
+    words.push_back({fmt::format("Too few steps for a verdict ({}, where 5 are needed).",
+                                 verdict.judged_steps.size())});
+    const Statement guess = verdict.likeliest ? describe_guess(*verdict.likeliest)
+                                              : Statement{"So far no rank stands out."};
+    words.back().claim += " " + guess.claim;
+    words.back().evidence = guess.evidence;
+  } else if (verdict.likeliest) {
+    words.push_back(describe_guess(*verdict.likeliest));
+  }
+  if (words.empty() && !verdict.most_awaited) words.push_back(describe_balance(verdict));
   if (std::string notes = caveats(verdict); !notes.empty()) words.push_back({"", std::move(notes)});
   return words;
 }
@@ -237,7 +211,7 @@ std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t m
 std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
   std::vector<Statement> words = describe_comparison(verdict, most);
   if (verdict.most_awaited) {
-    words.insert(words.begin() + (verdict.stragglers.empty() ? 0 : 1),
+    words.insert(words.begin() + (verdict.findings.empty() ? 0 : 1),
                  describe_absent(*verdict.most_awaited));
   }
   return words;

@@ -1,42 +1,34 @@
 #include "analysis/findings/work.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
-#include "analysis/findings/peer_group.h"
+#include "analysis/findings/waiting.h"
 
 namespace stepwatch {
-namespace {
-
-std::vector<StepId> steps_of(const Peers& peers) {
-  std::set<StepId> steps;
-  for (const JobRank* rank : peers) {
-    for (const StepFigures& figures : rank->by_step.steps) {
-      if (const auto step = figures.step) steps.insert(*step);
-    }
-  }
-  return {steps.begin(), steps.end()};
-}
-
-}  // namespace
 
 std::vector<std::vector<std::optional<Nanos>>> measure_work(const Job& job,
                                                             const Verdict& verdict) {
   const std::vector<std::size_t> group_of = verdict.groups_of(job.ranks);
-  std::vector<Peers> groups(verdict.peer_groups.size() + 1);
-  for (std::size_t i = 0; i < job.ranks.size(); ++i) groups[group_of[i]].push_back(&job.ranks[i]);
+  std::vector<Peers> groups(verdict.peer_groups.size());
+  for (const JobRank& rank : job.ranks) {
+    const std::size_t group = group_of[job.index_of(rank)];
+    (group < verdict.peer_groups.size() ? groups[group] : groups.emplace_back()).push_back(&rank);
+  }
   std::vector<std::vector<std::optional<Nanos>>> work(job.ranks.size());
-  for (Peers& peers : groups) {
-    const std::vector<StepId> steps = steps_of(peers);
-    const PeerGroup group(job, std::move(peers), steps);
-    for (std::size_t peer = 0; peer < group.size(); ++peer) {
-      auto& of_rank = work[&group.peer(peer) - job.ranks.data()];
-      for (const RankStep spot : group.spots_of(peer)) {
-        const double time =
-            group.work()[peer][spot.step] - static_cast<double>(group.figures(spot)->gap);
-        of_rank.push_back(std::isnan(time) ? std::nullopt
-                                           : std::optional(to_nanos(std::max(0.0, time))));
+  for (const Peers& peers : groups) {
+    const Waiting waiting(job, peers);
+    const CollectiveCounts counts(peers);
+    for (const JobRank* rank : peers) {
+      for (const StepFigures& step : rank->by_step.steps) {
+        if (!step.step) continue;
+        std::optional<Nanos>& own = work[job.index_of(*rank)].emplace_back();
+        if (step.is_incomplete || counts.lacks_some(step) ||
+            (step.is_host_only() && waiting.ranges().empty()))
+          continue;
+        const Nanos waited =
+            step.blocked ? saturating_add(*step.blocked, waiting.in_ranges(*rank, step.step))
+                         : waiting.in_communication(*rank, step);
+        own = std::max<Nanos>(0, step.length() - waited);
       }
     }
   }

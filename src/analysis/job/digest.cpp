@@ -10,11 +10,14 @@
 #include <utility>
 
 #include "analysis/comm/collectives.h"
+#include "analysis/comm/dependencies.h"
+#include "analysis/comm/lockstep.h"
 #include "analysis/memory/memory_curves.h"
 #include "analysis/memory/memory_levels.h"
 #include "analysis/ranges/device_time.h"
 #include "analysis/ranges/range_tally.h"
 #include "analysis/steps/breakdown.h"
+#include "analysis/steps/gaps.h"
 #include "base/sort_rows.h"
 #include "model/collective_names.h"
 #include "model/mark_pairs.h"
@@ -56,6 +59,7 @@ class Digester final : public EventSink {
         tally_(filter_.steps(), filter_.selection(), add_collectives()),
         memory_(profile, filter_, [this](const MemoryEvent& level) { curves_.add(level); }) {
     add_steps();
+    if (!digest_.by_step.collectives.empty()) gaps_.emplace(profile, digest_.by_step.steps);
     add_tasks();
     if (with_kernels_by_step_) add_kernels_by_step();
     for (const OpenRange& range : profile.open_ranges) {
@@ -72,6 +76,7 @@ class Digester final : public EventSink {
 
   void add(Batch& batch) override {
     add_ranges(batch);
+    if (gaps_) gaps_->explain(batch.ranges);
     memory_.add(batch.memory);
     for (const Launch& launch : batch.launches) add_launch(launch);
     for (const Mark& mark : batch.marks) add_mark(mark);
@@ -82,6 +87,12 @@ class Digester final : public EventSink {
       digest_.totals.marks[name_of({name.first, name.second})] += count;
     }
     digest_.by_step.memory = curves_.finish(*profile_, memory_.finish());
+    if (gaps_) {
+      digest_.by_step.gaps = gaps_->finish();
+      digest_.by_step.held = gaps_->held();
+    }
+    move_to_host_clock(digest_.by_step.collectives, profile_->origin);
+    digest_.name_table.groups = list_groups(*profile_);
     finish_ranges();
     finish_launches();
     on_digest_(std::move(digest_));
@@ -96,6 +107,9 @@ class Digester final : public EventSink {
     RankSteps& by_step = digest_.by_step;
     by_step.collectives =
         list_collectives(*profile_, filter_.steps(), digest_.name_table.collectives);
+    find_dependencies(*profile_, digest_.name_table.collectives, by_step.collectives);
+    count_kernels_before_messages(*profile_, filter_.steps(), digest_.name_table.collectives,
+                                  by_step.collectives);
     std::erase_if(by_step.collectives, [&](const Collective& collective) {
       return collective.step ? !filter_.selection().contains(collective.step)
                              : !profile_->steps.empty();
@@ -230,6 +244,7 @@ class Digester final : public EventSink {
   std::optional<LaunchedTasks> launched_work_;
   /// The lost launches of incomplete steps. A range around one has no device time.
   std::vector<Nanos> losses_;
+  std::optional<Gaps> gaps_;
   MemoryCurves curves_;
   MemoryLevels memory_;
   std::map<std::pair<NameId, NameId>, std::int64_t> marks_;

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <ranges>
 
+#include "analysis/comm/collectives.h"
 #include "base/numbers.h"
 
 namespace stepwatch {
@@ -14,23 +15,26 @@ using std::ranges::all_of;
 using std::views::values;
 
 bool is_sound(const StepFigures& step) {
-  return has_sound_columns(step) && !step.times.wait && !step.blocked;
+  return has_sound_columns(step) && !step.times.wait && !step.times.exposed_wait &&
+         is_valid_time(step.window_start) && !step.blocked;
 }
 
 bool is_sound(const RangeCell& cell) {
   return has_sound_columns(cell) && cell.device_work <= cell.row.times.device_busy.value_or(0);
 }
 
-bool is_sound(const Collective& collective) {
-  const auto [start, end] = collective.time;
-  return is_valid_time(start) && is_valid_time(end) && start <= end &&
-         collective.stated.length.value_or(0) >= 0;
+bool is_sound(const Interval& time) {
+  return is_valid_time(time.start) && is_valid_time(time.end) && time.start <= time.end;
 }
 
 bool is_sound(const MemoryCurve& curve) {
   return !curve.points.empty() && all_of(curve.points, [](MemoryCurve::Point point) {
     return point.bytes >= 0 && point.time != INT64_MIN;
   });
+}
+
+bool is_sound(const DeclaredGroup& group) {
+  return std::ranges::is_sorted(group.members) && group.role <= GroupRole::kExpert;
 }
 
 bool is_sound(const RangeTimes<Distribution>& times) {
@@ -62,12 +66,12 @@ bool is_sound(const Digest& digest) {
     return cell.row.range < name_table.ranges.size();
   };
   const auto has_kind = [&](const Collective& one) {
-    return one.kind < name_table.collectives.size();
+    return is_sound_collective(one, name_table.collectives);
   };
   return is_sound(digest.totals) && all_of(by_step.steps, kIsSound) &&
          all_of(by_step.cells, kIsSound) && all_of(by_step.cells, has_name) &&
-         all_of(by_step.collectives, kIsSound) && all_of(by_step.collectives, has_kind) &&
-         all_of(by_step.memory, kIsSound);
+         all_of(by_step.gaps, kIsSound) && all_of(name_table.groups, kIsSound) &&
+         all_of(by_step.collectives, has_kind) && all_of(by_step.memory, kIsSound);
 }
 
 }  // namespace stepwatch

@@ -51,6 +51,7 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 void sort_by_step(RankSteps& by_step) {
   combine(by_step.steps, &StepFigures::step, merge_row<StepFigures>);
   put_in_order(by_step.cells);
+  std::ranges::sort(by_step.gaps);
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.
@@ -110,11 +111,19 @@ const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t ra
   return found != by_step.cells.end() && found->key() == key ? &*found : nullptr;
 }
 
+Communication Job::communication() const {
+  Communication view{{}, name_table.collectives, name_table.groups, world_size};
+  for (const JobRank& rank : ranks)
+    view.ranks.push_back({rank.rank, rank.origin.host, rank.by_step.collectives});
+  return view;
+}
+
 Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings) {
   set_apart_captures_without_steps(windows, warnings);
   Job job{.totals = std::move(totals)};
   std::map<QualifiedName, std::uint32_t> range_places;
   std::map<CollectiveKind, std::uint32_t> kind_places;
+  std::map<DeclaredGroup, std::uint32_t> group_places;
   for (const auto& [name, times] : job.totals.ranges)
     translate({name}, job.name_table.ranges, range_places);
 
@@ -124,6 +133,7 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
     const NameTable name_table = std::move(window.name_table);
     const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
     const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
+    translate(name_table.groups, job.name_table.groups, group_places);
     for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
     for (Collective& collective : part.collectives) collective.kind = kinds[collective.kind];
 
@@ -141,6 +151,8 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
     move_to_end(part.recoveries, rank.by_step.recoveries);
     move_to_end(part.memory, rank.by_step.memory);
     move_to_end(part.collectives, rank.by_step.collectives);
+    move_to_end(part.gaps, rank.by_step.gaps);
+    rank.by_step.held = saturating_add(rank.by_step.held, part.held);
   }
   if (job.name_table.ranges.size() != job.totals.ranges.size())
     throw Error("a digest lacks the totals of its ranges");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/comm/absent_rank.h"
+#include "analysis/comm/matching.h"
 #include "analysis/job/digest.h"
 #include "base/run_label.h"
 
@@ -36,9 +37,10 @@ struct JobRank {
   std::vector<std::string> sources;
   Origin origin;
   RankSteps by_step;
-  /// The time that the rank's data takes to move in each communication group, without waiting.
-  std::map<std::string, Nanos> transfer_by_group;
-  bool sends_or_receives = false;
+  /// Its place in a pipeline, once the waits have been measured.
+  std::optional<std::int64_t> stage;
+  /// It stands in for a stage that is unknown.
+  std::int64_t depth = 0;
 
   /// Null where the rank has none.
   const StepFigures* find_step(std::optional<StepId> step) const;
@@ -54,8 +56,18 @@ struct Job {
   /// Ranges are in name order.
   NameTable name_table;
   std::vector<JobRank> ranks;
+  // These are known once the waits have been measured.
+  Matching matching;
   /// The most awaited first.
   std::vector<AbsentRank> absent_ranks;
+
+  /// A view, for matching and for reading its result.
+  Communication communication() const;
+  std::size_t index_of(const JobRank& rank) const { return &rank - ranks.data(); }
+  /// One for each of its collectives.
+  std::span<const Outcome> outcomes_of(const JobRank& rank) const {
+    return matching.outcomes[index_of(rank)];
+  }
 };
 
 /// The windows of each rank must be in time order.

@@ -15,7 +15,11 @@ struct RankSteps {
   std::vector<StepFigures> steps;
   std::vector<RangeCell> cells;
   std::vector<OpenRangeRow> open_ranges;
+  // These two are in order, and by the host's clock.
   std::vector<Collective> collectives;
+  std::vector<Interval> gaps;
+  /// How long the device idled with its next task launched.
+  Nanos held = 0;
   std::vector<Recovery> recoveries;
   std::vector<MemoryCurve> memory;
 };
@@ -24,6 +28,7 @@ struct RankSteps {
 struct NameTable {
   std::vector<QualifiedName> ranges;
   std::vector<CollectiveKind> collectives;
+  std::vector<DeclaredGroup> groups;
 };
 
 }  // namespace stepwatch

@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <span>
 #include <tuple>
 #include <utility>
 
+#include "analysis/comm/stages.h"
 #include "base/interruption.h"
 #include "base/interval_set.h"
 #include "base/sort_rows.h"
 #include "base/text.h"
-#include "model/collective_names.h"
 
 namespace stepwatch {
 namespace {
@@ -21,166 +20,70 @@ namespace {
 /// Some member is always last, so a shorter wait for one says nothing about it.
 constexpr double kLeastAbsentShare = 0.1;
 
-/// The member that waited least, and so came last.
-struct Shortest {
-  Nanos duration = 0;
-  Rank rank = 0;
-  bool is_tied = false;
-};
-
-struct Series {
-  std::vector<Shortest> shortest;
-  std::int64_t members = 0;
-  std::int64_t least_members = 0;
-  bool counts_agree = true;
-
-  void add(Rank rank, std::span<const Collective> collectives) {
-    if (members++ == 0) shortest.resize(collectives.size(), {INT64_MAX});
-    for (const Collective& one : collectives)
-      least_members = std::max<std::int64_t>(least_members, one.stated.least_members);
-    counts_agree &= shortest.size() == collectives.size();
-    for (std::size_t i = 0; counts_agree && i < collectives.size(); ++i) {
-      const Nanos duration = collectives[i].time.length();
-      if (duration <= shortest[i].duration)
-        shortest[i] = {duration, rank, duration == shortest[i].duration};
-    }
-  }
-};
-
-/// What is known so far of one step of one rank.
-struct Tally {
+/// One step of one rank.
+struct WaitTally {
   std::vector<Interval> waiting;
-  std::vector<Interval> exchanging;
-  std::int64_t matched = 0;
-  std::int64_t last_arrivals = 0;
+  std::vector<Interval> unmatched;
+  std::vector<Interval> blocked;
   bool has_mismatch = false;
-  bool has_lone_collective = false;
+
+  void add(const Collective& collective, const Outcome& outcome) {
+    using enum Outcome::State;
+    if (outcome.state == kOnlyQueued) return;
+    const Interval time = collective.time;
+    if (const auto still = collective.ties.blocked) blocked.push_back(*still);
+    if (outcome.is_matched()) return waiting.push_back({time.start, time.start + outcome.wait});
+    unmatched.push_back(time);
+    has_mismatch |= outcome.state == kCountsDiffer || outcome.state == kTimesDiffer;
+  }
+
+  void conclude(StepFigures& step) {
+    Breakdown& times = step.times;
+    // Collectives are matched by rank, so those of one rank's several devices cannot be.
+    if (!times.communication || (step.devices > 1 && step.collectives > 0)) return;
+    // A profiler's sums can have communication without listing it.
+    if (step.collectives == 0 && times.communication > 0) return;
+    const IntervalSet still(std::move(blocked));
+    const bool knows_overlap = !step.has_only_sums() || times.overlap == 0;
+    if (!has_mismatch && (!waiting.empty() || unmatched.empty())) {
+      times.wait = union_length(waiting);
+      if (knows_overlap) times.exposed_wait = still.overlap(IntervalSet(waiting));
+    }
+    unmatched.insert(unmatched.end(), waiting.begin(), waiting.end());
+    step.blocked = std::min(still.overlap(IntervalSet(std::move(unmatched))),
+                            std::max<Nanos>(0, *times.communication - times.overlap.value_or(0)));
+  }
 };
 
-class Matcher {
- public:
-  Matcher(Job& job, bool lacks_ranks, Warnings& warnings)
-      : job_(&job),
-        warnings_(&warnings),
-        lacks_ranks_(lacks_ranks || job.ranks.back().rank >= std::ssize(job.ranks) ||
-                     job.world_size > std::ssize(job.ranks)) {}
+void tally_waits(JobRank& rank, std::span<const Outcome> outcomes) {
+  std::map<std::optional<StepId>, WaitTally> tallies;
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    const Collective& collective = rank.by_step.collectives[i];
+    tallies[collective.step].add(collective, outcomes[i]);
+  }
+  for (StepFigures& step : rank.by_step.steps) tallies[step.step].conclude(step);
+}
 
-  void run() {
-    for (JobRank& rank : job_->ranks) {
-      check_interruption();
-      std::vector<Collective>& collectives = rank.by_step.collectives;
-      std::ranges::stable_sort(collectives, {}, &Collective::series);
-      for_each_series(collectives, [&](const SeriesKey& key, std::span<const Collective> members) {
-        series_[key].add(rank.rank, members);
-      });
+/// Those that the files of others name as the member that came last.
+std::vector<AbsentRank> find_absent_ranks(const Job& job, const Communication& communication) {
+  std::map<Rank, AbsentRank> found;
+  for (const JobRank& rank : job.ranks) {
+    std::map<Rank, std::vector<Interval>> waiting_for;
+    const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      const Collective& one = rank.by_step.collectives[i];
+      if (const auto peer = one.stated.peer;
+          peer && outcomes[i].is_matched() && !communication.index_of(*peer))
+        waiting_for[*peer].push_back({one.time.start, one.time.start + outcomes[i].wait});
     }
-    for (JobRank& rank : job_->ranks) {
-      check_interruption();
-      std::map<std::optional<StepId>, Tally> tallies;
-      for_each_series(rank.by_step.collectives, [&](const SeriesKey& key, auto collectives) {
-        add_series(series_[key], collectives, rank, tallies);
-      });
-      for (StepFigures& step : rank.by_step.steps) conclude(tallies[step.step], step);
-      rank.by_step.collectives = std::vector<Collective>();
-      note_absent_ranks(rank);
-    }
-    list_absent_ranks();
-    for (const auto& [key, series] : series_)
-      warn_about(job_->name_table.collectives[std::get<0>(key)], series);
-  }
-
- private:
-  std::optional<std::int64_t> expected_members(const CollectiveKind& kind) const {
-    return kind.group_size || !kind.group.empty() ? kind.group_size : job_->world_size;
-  }
-
-  bool is_alone(const CollectiveKind& kind, const Series& series) const {
-    return series.members == 1 && expected_members(kind) != 1;
-  }
-
-  void warn_about(const CollectiveKind& kind, const Series& series) {
-    const auto count = std::ssize(series.shortest);
-    const auto warn = [&](Problem problem, std::string_view cause) {
-      std::string_view operation = split_hcom(kind.operation).operation;
-      operation = fitting_prefix(operation.substr(0, operation.find('(')), 60);
-      warnings_->add(problem, fmt::format("{} {}", operation, cause), count);
-    };
-    const auto expected = expected_members(kind);
-    const bool shows_more = series.least_members > std::max(series.members, expected.value_or(0));
-    if (kind.is_point_to_point) {
-      warn(Problem::kUnmatchedCollective, "is point-to-point");
-    } else if (!series.counts_agree) {
-      warn(Problem::kUnmatchedCollective, "occurs a different number of times on different ranks");
-    } else if (shows_more) {
-      warn(Problem::kMissingMembers,
-           fmt::format("was seen on {} of {} or more ranks", series.members, series.least_members));
-    } else if (is_alone(kind, series) && series.least_members == 0) {
-      warn(Problem::kUnmatchedCollective, "was seen on one rank only");
-    } else if (expected > series.members) {
-      warn(Problem::kMissingMembers,
-           fmt::format("was seen on {} of {} ranks", series.members, expected.value_or(0)));
-    } else if (!expected && lacks_ranks_) {
-      warn(Problem::kMissingMembers, "may have members among the ranks not read");
-    }
-  }
-
-  bool is_absent(std::optional<Rank> rank) const {
-    return rank && !std::ranges::binary_search(job_->ranks, *rank, {}, &JobRank::rank);
-  }
-
-  /// The members that are there tell the wait best. The rank's own file is asked where some are
-  /// not.
-  std::optional<Nanos> wait_for_absent(const Collective& collective, const CollectiveKind& kind,
-                                       const Series& series) const {
-    const StatedWait& stated = collective.stated;
-    const bool lacks_members = series.least_members > series.members ||
-                               expected_members(kind) > series.members || is_absent(stated.peer);
-    if (!stated.length || !lacks_members) return std::nullopt;
-    return std::min(*stated.length, collective.time.length());
-  }
-
-  void add_series(const Series& series, std::span<const Collective> collectives, JobRank& rank,
-                  std::map<std::optional<StepId>, Tally>& tallies) {
-    const CollectiveKind& kind = job_->name_table.collectives[collectives.front().kind];
-    rank.sends_or_receives |= kind.is_point_to_point;
-    for (std::size_t i = 0; i < collectives.size(); ++i) {
-      const Collective& collective = collectives[i];
-      const Interval time = collective.time;
-      Tally& tally = tallies[collective.step];
-      if (kind.is_point_to_point) {
-        tally.exchanging.push_back(time);
-        continue;
-      }
-      Nanos transfer = time.length();
-      const std::optional<Nanos> stated = wait_for_absent(collective, kind, series);
-      if (!series.counts_agree) {
-        tally.has_mismatch = true;
-      } else if (is_alone(kind, series) && !stated) {
-        tally.has_lone_collective = true;
-      } else {
-        const Shortest& last = series.shortest[i];
-        transfer = std::min(last.duration, time.length() - stated.value_or(0));
-        tally.waiting.push_back({time.start, time.end - transfer});
-        ++tally.matched;
-        const bool came_last = last.rank == rank.rank && !last.is_tied && stated.value_or(0) == 0;
-        tally.last_arrivals += came_last ? 1 : 0;
-        if (const auto peer = collective.stated.peer; stated && peer && is_absent(peer))
-          waiting_for_[*peer].push_back(tally.waiting.back());
-      }
-      Nanos& total = rank.transfer_by_group[kind.group];
-      total = saturating_add(total, transfer);
-    }
-  }
-
-  void note_absent_ranks(const JobRank& rank) {
     const std::vector<StepFigures>& steps = rank.by_step.steps;
     double length = 0;
     for (const StepFigures& step : steps) length += static_cast<double>(step.length());
-    for (auto& [peer, intervals] : std::exchange(waiting_for_, {})) {
+    for (auto& [peer, intervals] : waiting_for) {
       const Nanos wait = union_length(intervals);
       const double share = static_cast<double>(wait) / std::max(length, 1.0);
       if (steps.empty() || share < kLeastAbsentShare) continue;
-      AbsentRank& absent = absent_.try_emplace(peer, AbsentRank{peer}).first->second;
+      AbsentRank& absent = found.try_emplace(peer, AbsentRank{peer}).first->second;
       absent.waiting.push_back(rank.rank);
       if (share <= absent.share_of_time) continue;
       absent.share_of_time = share;
@@ -188,44 +91,89 @@ class Matcher {
       absent.is_per_step = steps.front().step.has_value();
     }
   }
+  std::vector<AbsentRank> absent_ranks;
+  for (auto& [rank, absent] : found) absent_ranks.push_back(std::move(absent));
+  sort_rows(absent_ranks, std::greater{}, &AbsentRank::share_of_time);
+  return absent_ranks;
+}
 
-  void list_absent_ranks() {
-    for (auto& [rank, absent] : absent_) job_->absent_ranks.push_back(std::move(absent));
-    sort_rows(job_->absent_ranks, std::greater{}, &AbsentRank::share_of_time);
-    for (const AbsentRank& absent : job_->absent_ranks)
-      warnings_->add(Problem::kMissingMembers, put_in_words(absent));
+std::string_view cause_of(Outcome::State state) {
+  using enum Outcome::State;
+  switch (state) {
+    case kAlone: return "was seen on one rank only";
+    case kPeerAbsent: return "has its peer among the ranks not read";
+    case kPeerUnknown: return "has no known peer";
+    case kCountsDiffer: return "occurs a different number of times on different ranks";
+    case kTimesDiffer: return "does not end together on the ranks that would be its members";
+    default: return "";
   }
+}
 
-  static void conclude(Tally& tally, StepFigures& step) {
-    // Collectives are matched by rank, so those of one rank's several devices cannot be.
-    if (!step.times.communication || (step.devices > 1 && step.collectives > 0)) return;
-    // A profiler's sums can have communication without listing it.
-    if (step.collectives == 0 && step.times.communication > 0) return;
-    step.matched_collectives = tally.matched;
-    step.last_arrivals = tally.last_arrivals;
-    const bool has_others = tally.has_lone_collective || !tally.exchanging.empty();
-    if (!tally.has_mismatch && (tally.matched > 0 || !has_others)) {
-      step.times.wait = union_length(tally.waiting);
+void warn_about_matches(const Job& job, bool lacks_ranks, Warnings& warnings) {
+  const auto warn = [&](Problem problem, std::uint32_t kind, std::string_view cause,
+                        std::int64_t count) {
+    const std::string_view name = job.name_table.collectives[kind].name;
+    warnings.add(problem,
+                 fmt::format("{} {}", fitting_prefix(name.substr(0, name.find('(')), 60), cause),
+                 count);
+  };
+  // Each is counted on the rank that has most of it, so that a collective counts once.
+  std::map<std::pair<std::uint32_t, Outcome::State>, std::int64_t> unmatched;
+  for (const JobRank& rank : job.ranks) {
+    decltype(unmatched) own;
+    const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+    for (std::size_t i = 0; i < outcomes.size(); ++i) {
+      if (!cause_of(outcomes[i].state).empty())
+        ++own[{rank.by_step.collectives[i].kind, outcomes[i].state}];
     }
-    if (!tally.has_mismatch && !tally.has_lone_collective) {
-      tally.waiting.insert(tally.waiting.end(), tally.exchanging.begin(), tally.exchanging.end());
-      step.blocked = union_length(tally.waiting);
-    }
+    for (const auto& [key, count] : own) unmatched[key] = std::max(unmatched[key], count);
   }
+  for (const auto& [key, count] : unmatched)
+    warn(Problem::kUnmatchedCollective, key.first, cause_of(key.second), count);
 
-  Job* job_;
-  Warnings* warnings_;
-  bool lacks_ranks_;
-  std::map<SeriesKey, Series> series_;
-  /// Of the rank at hand, by the absent one.
-  std::map<Rank, std::vector<Interval>> waiting_for_;
-  std::map<Rank, AbsentRank> absent_;
-};
+  // By kind, the members seen, those that there are, and whether there may be yet more.
+  std::map<std::tuple<std::uint32_t, std::int64_t, std::int64_t, bool>, std::int64_t> partial;
+  for (const Match& match : job.matching.matches) {
+    const Group& group = job.matching.groups[match.group];
+    if (!match.lacks_members && (group.size || !lacks_ranks || has_one_partner(match.operation)))
+      continue;
+    const Member first = job.matching.members_of(match).front();
+    const Collective& part = job.ranks[first.rank].by_step.collectives[first.index];
+    const std::int64_t known = std::max(group.size.value_or(0), std::ssize(group.ranks));
+    const std::int64_t shown = part.stated.least_members;
+    ++partial[{part.kind, match.count, std::max(known, shown), shown > known}];
+  }
+  for (const auto& [key, count] : partial) {
+    const auto [kind, seen, members, may_be_more] = key;
+    warn(Problem::kMissingMembers, kind,
+         seen < members ? fmt::format("was seen on {} of {}{} ranks", seen, members,
+                                      may_be_more ? " or more" : "")
+                        : "may have members among the ranks not read",
+         count);
+  }
+}
 
 }  // namespace
 
 void measure_waits(Job& job, bool lacks_ranks, Warnings& warnings) {
-  if (!job.ranks.empty()) Matcher(job, lacks_ranks, warnings).run();
+  if (job.ranks.empty()) return;
+  const Communication communication = job.communication();
+  job.matching = match_collectives(communication);
+  const auto stages = find_stages(communication, job.matching);
+  const bool are_stages_stated = std::ranges::all_of(
+      job.ranks, [](const JobRank& rank) { return rank.origin.stage.has_value(); });
+  for (JobRank& rank : job.ranks) {
+    check_interruption();
+    tally_waits(rank, job.outcomes_of(rank));
+    rank.stage = are_stages_stated ? rank.origin.stage : stages.numbers[job.index_of(rank)];
+    rank.depth = stages.depths[job.index_of(rank)];
+  }
+  job.absent_ranks = find_absent_ranks(job, communication);
+  for (const AbsentRank& absent : job.absent_ranks)
+    warnings.add(Problem::kMissingMembers, put_in_words(absent));
+  lacks_ranks |=
+      job.ranks.back().rank >= std::ssize(job.ranks) || job.world_size > std::ssize(job.ranks);
+  warn_about_matches(job, lacks_ranks, warnings);
 }
 
 }  // namespace stepwatch

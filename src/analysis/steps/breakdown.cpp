@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "analysis/comm/collectives.h"
 #include "analysis/steps/losses.h"
 #include "analysis/steps/windows.h"
 #include "base/interval_set.h"
@@ -95,9 +96,9 @@ void add_collectives(const Profile& profile, std::span<const Collective> collect
     if (!are_on_host) continue;
     activity.host_communication.push_back(collective.time);
     const std::string_view name = profile.names[profile.host_collectives[collective.origin].name];
-    activity.has_queued_collective |= kinds[collective.kind].is_only_queued;
-    activity.has_timed_collective |=
-        !kinds[collective.kind].is_only_queued && !is_blocking_range(name);
+    const bool is_only_queued = kinds[collective.kind].timing == Timing::kOnlyQueued;
+    activity.has_queued_collective |= is_only_queued;
+    activity.has_timed_collective |= !is_only_queued && !is_blocking_range(name);
   }
   for (auto& [id, activity] : activities) activity.communication = activity.host_communication;
 }
@@ -106,13 +107,14 @@ void add_collectives(const Profile& profile, std::span<const Collective> collect
 void add_communication_in_gaps(const Profile& profile, const StepIndex& steps,
                                Activities& activities) {
   const std::span<const Step> all = steps.steps();
-  if (all.empty() || !all.front().is_range) return;
+  if (all.empty() || (all.size() == 1 && !all.front().is_range) || profile.has_only_sums) return;
   const auto add = [&](Nanos launched, Interval time) {
     const auto next = std::ranges::upper_bound(all, launched, {},
                                                [](const Step& step) { return step.host.start; });
     const bool is_between = all.size() == 1 || (next != all.begin() && next != all.end());
     const auto step = activities.find(all.size() == 1 || !is_between ? all.front().id : next->id);
     if (!is_between || steps.containing(launched) != nullptr || step == activities.end()) return;
+    if (!all.front().is_range && step->second.figures.gap == 0) return;
     Nanos& total = step->second.figures.communication_in_gap;
     total = saturating_add(total, time.length());
   };
@@ -171,6 +173,7 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
   for (const auto& [id, window] : windows) {
     activities[id] = {.figures = {.step = id,
                                   .start = window.host.start + profile.origin.time_base,
+                                  .window_start = by_host_clock(window.time.start, profile.origin),
                                   .times = {window.time.length(), window.host.length()},
                                   .is_incomplete = incomplete.contains(id),
                                   .gap = window.gap},

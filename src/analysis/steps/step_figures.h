@@ -20,6 +20,7 @@ struct Breakdown {
   std::optional<Nanos> overlap;
   std::optional<Nanos> idle;
   std::optional<Nanos> wait;
+  std::optional<Nanos> exposed_wait;
 
   static constexpr auto columns() {
     using enum Unit;
@@ -38,7 +39,9 @@ struct Breakdown {
         column("idle_ns", &Breakdown::idle, kDuration, merge::StrictSum(),
                "The part of the window in which no task ran; null without a device."),
         column("wait_ns", &Breakdown::wait, kDuration, merge::StrictSum(),
-               "The part of communication that is [waiting for a peer](definitions.md#wait)."));
+               "The part of communication that is [waiting for a peer](definitions.md#wait)."),
+        column("exposed_wait_ns", &Breakdown::exposed_wait, kDuration, merge::StrictSum(),
+               "The part of that wait in which the rank had nothing else running."));
   }
 };
 
@@ -47,6 +50,7 @@ struct Breakdown {
 struct StepFigures {
   std::optional<StepId> step;
   std::optional<Nanos> start;
+  Nanos window_start = 0;
   Breakdown times;
   std::int64_t devices = 0;
   bool is_incomplete = false;
@@ -56,16 +60,15 @@ struct StepFigures {
   Nanos communication_in_gap = 0;
   std::int64_t compute_tasks = 0;
   std::int64_t collectives = 0;
-  // These, and the wait, are known once collectives have been matched across ranks.
+  /// This and the waits are known once collectives have been matched across ranks.
   std::optional<Nanos> blocked;
-  std::int64_t matched_collectives = 0;
-  std::int64_t last_arrivals = 0;
 
   static constexpr auto columns() {
     using enum Unit;
     return std::tuple(
         column("step", &StepFigures::step, "The step's number."),
         column("start_ns", &StepFigures::start, kTimestamp, "When it began."),
+        column("window_start_ns", &StepFigures::window_start, kTimestamp, "When its window did."),
         columns_of(&StepFigures::times),
         column("devices", &StepFigures::devices, kCount, "Of how many its times are the mean."),
         column("is_incomplete", &StepFigures::is_incomplete,
@@ -75,19 +78,14 @@ struct StepFigures {
         column("communication_on_any_ns", &StepFigures::communication_on_any, kDuration,
                merge::Sum(), "The time in which the host or any of the devices communicated."),
         column("gap_ns", &StepFigures::gap, kDuration,
-               "For a step that is a range, the time since the window before."),
+               "The time since the window of the step before."),
         column("communication_in_gap_ns", &StepFigures::communication_in_gap, kDuration,
-               "For such a step, the length of the collectives that were launched since the one "
-               "before."),
+               "The length of the collectives that were launched since that step."),
         column("compute_tasks", &StepFigures::compute_tasks, kCount,
                "How many compute tasks it launched."),
         column("collectives", &StepFigures::collectives, kCount, "How many it took part in."),
         column("blocked_ns", &StepFigures::blocked, kDuration,
-               "The wait, and the time in sends and receives; null if a collective has no match."),
-        column("matched_collectives", &StepFigures::matched_collectives, kCount,
-               "How many of its collectives were found on other ranks too."),
-        column("last_arrivals", &StepFigures::last_arrivals, kCount,
-               "At how many of those the rank came last."));
+               "The exposed wait, and the exposed time of collectives that have no match."));
   }
 
   Nanos length() const { return times.length; }

@@ -1,6 +1,7 @@
 #include "analysis/steps/windows.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace stepwatch {
 namespace {
@@ -30,12 +31,13 @@ StepWindows find_step_windows(const Profile& profile, const StepIndex& steps) {
     end = std::max(end, task.device.end);
   }
   std::optional<Nanos> previous_end;
+  std::optional<StepId> previous;
   for (const Step& step : steps.steps()) {
     if (!step.is_finished) continue;
     StepWindow& window = windows[step.id];
     Interval& time = window.time;
     time.start = std::max(time.start, previous_end.value_or(time.start));
-    if (step.is_range && step.id > 0 && windows.contains(step.id - 1))
+    if (std::exchange(previous, step.id) == saturating_add(step.id, -1) && !profile.has_only_sums)
       window.gap = time.start - previous_end.value_or(time.start);
     previous_end = time.end = std::max(time.start, time.end);
   }

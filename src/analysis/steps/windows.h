@@ -14,7 +14,7 @@ namespace stepwatch {
 struct StepWindow {
   Interval host;
   Interval time;
-  /// Since the window of the step before, for a step that was made of a range.
+  /// Since the window of the step before.
   Nanos gap = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "analysis/summary/report.h"
 
+#include <algorithm>
+
 #include "table/common_columns.h"
 #include "table/make_table.h"
 
@@ -14,6 +16,9 @@ Table ranks_table(const Report& report) {
                     column("format", &RankReport::format, "The [format](formats.md) of that file."),
                     column("windows", size_of(&RankReport::sources), Unit::kCount,
                            "Its number of files. A rank's recordings count as one."),
+                    column("host", unless_empty(&RankReport::host), "The name of its host."),
+                    column("stage", &RankReport::stage,
+                           "Its [pipeline stage](verdict.md#stages-and-replicas), from 0."),
                     column("devices", &RankReport::devices, Unit::kCount,
                            "How many devices were captured. Its times are the mean over those."),
                     run_columns([&report](const RankReport&) { return &report.run; }));
@@ -26,8 +31,7 @@ Table steps_table(const Report& report) {
       column("start_ns", &StepRow::start, Unit::kTimestamp, "When it began, by its host's clock."),
       columns_of(&StepRow::times),
       column("work_ns", &StepRow::work, Unit::kDuration,
-             "Its length less its waiting, which is [what the verdict "
-             "compares](definitions.md#work)."));
+             "Its length less its [exposed wait](definitions.md#work)."));
 }
 
 Table totals_table(const Report& report) {
@@ -70,9 +74,10 @@ Table step_ranges_table(const Report& report) {
 
 std::vector<Table> summary_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
+  tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report)});
+  std::ranges::move(communication_tables(report.communication), std::back_inserter(tables));
   tables.insert(tables.end(),
-                {ranks_table(report), steps_table(report), totals_table(report),
-                 ranges_table(report), marks_table(report), kernels_table(report.kernels),
+                {ranges_table(report), marks_table(report), kernels_table(report.kernels),
                  launches_table(report.launches), launch_shapes_table(report.launch_shapes),
                  per_rank_table("open_ranges", "A range that never ended.", report.ranks,
                                 &RankReport::open_ranges),

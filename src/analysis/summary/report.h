@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/comm/comm_report.h"
 #include "analysis/findings/verdict.h"
 #include "analysis/kernels/kernel_rows.h"
 #include "analysis/memory/memory_report.h"
@@ -23,7 +24,6 @@ struct StepRow {
   StepId step = 0;
   std::optional<Nanos> start;
   Breakdown times;
-  /// As the verdict sees it.
   std::optional<Nanos> work;
   bool captures_graph = false;
 };
@@ -33,10 +33,13 @@ struct RankReport {
   /// One file for each capture window, earliest first.
   std::vector<std::string> sources;
   std::string format;
+  /// Empty if unknown.
+  std::string host;
+  std::optional<std::int64_t> stage;
   std::int64_t devices = 0;
   std::vector<StepRow> steps;
   /// Over those steps or, without steps, over the whole profile.
-  Breakdown total{.host = 0, .communication = 0, .wait = 0};
+  Breakdown total{.host = 0, .communication = 0, .wait = 0, .exposed_wait = 0};
   /// Of each figure, over the steps in which it is known and no graph is captured. Without steps it
   /// is the total, unless other ranks have steps.
   std::optional<Breakdown> mean;
@@ -65,6 +68,7 @@ struct Report {
   std::optional<std::int64_t> world_size;
   Verdict verdict;
   std::vector<RankReport> ranks;
+  CommunicationReport communication;
   std::vector<RangeRow> ranges;
   std::vector<MarkRow> marks;
   std::vector<KernelRow> kernels;

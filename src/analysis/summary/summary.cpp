@@ -77,6 +77,8 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
   RankReport report{.rank = rank.rank,
                     .sources = std::move(rank.sources),
                     .format = rank.origin.format,
+                    .host = rank.origin.host,
+                    .stage = rank.stage,
                     .memory = std::move(rank.by_step.memory)};
   for (const StepFigures& figures : rank.by_step.steps) {
     if (const auto step = figures.step)
@@ -111,6 +113,9 @@ bool NameFilter::admits(const QualifiedName& name) const {
 Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
   Report report{.run = job.run, .world_size = job.world_size, .verdict = std::move(verdict)};
   const auto work = measure_work(job, report.verdict);
+  std::vector<std::optional<std::int64_t>> stages;
+  for (const JobRank& rank : job.ranks) stages.push_back(rank.stage);
+  report.communication = report_communication(job.communication(), job.matching, stages);
   const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
   add_names(std::move(job.totals), filter, report);
   const std::vector<QualifiedName>& names = job.name_table.ranges;

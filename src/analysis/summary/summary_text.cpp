@@ -37,9 +37,10 @@ std::vector<GridColumn> breakdown_columns() {
       {"wait", 0}, {"compute", 1}, {"communication", 1}, {"idle", 2}, {"length", 3}};
   std::vector<GridColumn> columns = {{"rank"}};
   for_each_column(Breakdown::columns(), [&](const auto& figure) {
-    const std::string_view name = figure.name.substr(0, figure.name.rfind("_ns"));
+    std::string name(figure.name.substr(0, figure.name.rfind("_ns")));
+    std::ranges::replace(name, '_', ' ');
     const auto known = dispensability.find(name);
-    columns.push_back({std::string(name), known == dispensability.end() ? 4 : known->second});
+    columns.push_back({name, known == dispensability.end() ? 4 : known->second});
   });
   return columns;
 }
@@ -65,6 +66,7 @@ class SummaryText {
     add_recoveries(document_, report_->recoveries, top_);
     add_steps();
     add_breakdown();
+    add_collectives();
     add_ranges();
     add_kernels();
     add_launches();
@@ -92,12 +94,13 @@ class SummaryText {
   }
 
   void add_verdict() {
-    const bool is_finding = report_->verdict.has_finding();
-    for (const auto& [claim, evidence] :
+    const bool is_finding = !report_->verdict.findings.empty();
+    for (const auto& [claim, evidence, advice] :
          put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
       if (!claim.empty())
         document_.add_paragraph(claim, is_finding ? Emphasis::kWarning : Emphasis::kHeading);
       if (!evidence.empty()) document_.add_paragraph(evidence);
+      if (!advice.empty()) document_.add_paragraph(advice);
       document_.add_blank_line();
     }
   }
@@ -117,6 +120,9 @@ class SummaryText {
     const bool shows_host = std::ranges::any_of(ranks, [&](const RankReport* rank) {
       return duration_cell(mean_of(rank).host) != duration_cell(mean_of(rank).length);
     });
+    const bool shows_exposed_wait = std::ranges::any_of(ranks, [&](const RankReport* rank) {
+      return duration_cell(mean_of(rank).exposed_wait) != duration_cell(mean_of(rank).wait);
+    });
     std::string remark = steps_.empty() ? "whole profile" : "mean per step";
     if (std::ranges::any_of(ranks, [](const RankReport* rank) { return rank->devices > 1; }))
       remark += steps_.empty() ? ", mean per device" : " and device";
@@ -133,6 +139,7 @@ class SummaryText {
       Grid::Row row = {std::to_string(rank->rank)};
       Breakdown mean = mean_of(rank);
       if (!shows_host) mean.host.reset();
+      if (!shows_exposed_wait) mean.exposed_wait.reset();
       for_each_value(mean, [&](std::string_view, std::optional<Nanos> time) {
         row.push_back(duration_cell(time));
       });
@@ -170,6 +177,30 @@ class SummaryText {
                               ? fmt::format("the {} longest of {}", top_, steps_.size())
                               : "length",
                           grid);
+  }
+
+  void add_collectives() {
+    const std::vector<CollectiveRow>& rows = report_->communication.collectives;
+    if (rows.empty() || report_->ranks.size() < 2) return;
+    Grid grid({{"operation"},
+               {"group", 1, true},
+               {"size", 3},
+               {"count", 4},
+               {"transfer"},
+               {"wait"},
+               {"bus/s", 2},
+               {"often last", 1, true}});
+    for (const CollectiveRow& row : shown(rows)) {
+      grid.add_row(
+          {std::string(name_of(row.operation)), row.group,
+           row.bytes ? format_bytes(static_cast<double>(*row.bytes)) : "", format_count(row.count),
+           duration_cell(row.transfer.mean()), duration_cell(row.wait.mean()),
+           row.bus_bytes_per_s ? format_bytes(*row.bus_bytes_per_s) : "",
+           row.last_rank
+               ? fmt::format("rank {} ({:.0f}%)", *row.last_rank, 100 * row.last_share.value_or(0))
+               : ""});
+    }
+    document_.add_section("Collectives", "mean times, " + scope(rows.size(), "total time"), grid);
   }
 
   void add_ranges() {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 
 #include "analysis/comm/collectives.h"
@@ -27,9 +28,8 @@ std::vector<Launch> number_collectives(Profile& profile) {
           {{call.host.start, call.host.start}, call.name, call.thread, kNoDetails, site});
     }
     const CollectiveKind& kind = kinds[collective.kind];
-    if (is_hcom(kind.operation)) continue;
-    const std::string_view operation =
-        std::string_view(kind.operation).substr(0, kind.operation.find('('));
+    if (is_hcom(kind.name)) continue;
+    const std::string_view operation = std::string_view(kind.name).substr(0, kind.name.find('('));
     const std::int64_t place = counts[{kind.group, operation, collective.step}]++;
     const std::string step = collective.step ? std::to_string(*collective.step) : "";
     const std::string number = collective.sequence ? std::to_string(*collective.sequence)

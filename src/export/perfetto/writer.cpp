@@ -1,5 +1,7 @@
 #include "export/perfetto/writer.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cassert>
 #include <nlohmann/json.hpp>
@@ -7,6 +9,7 @@
 
 #include <functional>
 #include "analysis/memory/memory_levels.h"
+#include "base/interval_set.h"
 #include "format/timeline.h"
 
 namespace stepwatch {
@@ -87,6 +90,8 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
       .text("name", fmt::format("rank {}{}{}", rank, has_host ? " on " : "", origin.host))
       .number("rank", rank)
       .number("world_size", origin.world_size)
+      .number("stage", origin.stage)
+      .flag("untimed_waits", origin.has_untimed_waits)
       .text("host", has_host ? std::optional<std::string_view>(origin.host) : std::nullopt)
       // As text, since a double cannot hold it.
       .text("zero_ns", std::to_string(zero));
@@ -97,6 +102,7 @@ void TimelineWriter::begin(const Profile& profile, Rank rank, Nanos zero) {
   }
   events_.metadata("process_sort_index", 0).number("sort_index", rank);
 
+  add_groups();
   add_steps();
   add_recoveries();
   launch_tracks_.resize(profile.launch_sites.size());
@@ -110,6 +116,7 @@ void TimelineWriter::add(const Batch& batch) {
   if (!std::exchange(is_first_batch_, false)) return;
   add_open_ranges();
   add_host_collectives();
+  add_host_waits();
   add_tasks();
   add_lost_launches();
 }
@@ -214,7 +221,23 @@ void TimelineWriter::add_host_collectives() {
     const std::int64_t track = tracks_.for_span({Kind::kCollectives, one->thread}, one->host);
     events_.span(timeline::kCollective, name(one->name), track, one->host);
     add_collective_id(one->id);
+    events_.flag("only_length", one->has_only_length);
   }
+}
+
+void TimelineWriter::add_groups() {
+  for (const auto& [group, members, role] : profile_->groups) {
+    events_.metadata(timeline::kGroup, 0)
+        .text("group", name(group))
+        .text("ranks", fmt::format("[{}]", fmt::join(members, ",")));
+    if (role) events_.text("role", timeline::kRoles.at(static_cast<std::size_t>(*role)));
+  }
+}
+
+void TimelineWriter::add_host_waits() {
+  const IntervalSet waits(profile_->host_waits);
+  for (const Interval time : waits.pieces())
+    events_.span(timeline::kWait, "host waits", tracks_.for_span({Kind::kWaits}, time), time);
 }
 
 void TimelineWriter::add_lost_launches() {
@@ -254,6 +277,7 @@ void TimelineWriter::add_collective_id(const CollectiveId& id) {
   if (id.operation) events_.text("operation", name(*id.operation));
   if (id.group) events_.text("group", name(*id.group));
   events_.number("group_size", id.group_size).number("sequence", id.sequence);
+  events_.number("bytes", id.bytes).number("peer", id.peer);
   events_.number("wait_ns", id.wait.length).number("awaited_rank", id.wait.peer);
   if (id.wait.least_members > 0) events_.number("least_members", id.wait.least_members);
 }

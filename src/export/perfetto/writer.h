@@ -46,7 +46,9 @@ class TimelineWriter {
   void add_launch(const Launch& launch, std::int64_t track);
   void add_marks(std::span<const Mark> marks);
   void add_open_ranges();
+  void add_groups();
   void add_host_collectives();
+  void add_host_waits();
   void add_tasks();
   void add_lost_launches();
   void add_domain(const Label& label);

@@ -15,6 +15,7 @@
 #include "import/ascend_db/operators.h"
 #include "import/ascend_db/profile_database.h"
 #include "import/ascend_db/side_files.h"
+#include "import/groups.h"
 #include "import/hccl_tasks.h"
 #include "import/launch_table.h"
 
@@ -87,6 +88,7 @@ class TableReader {
     }
     if (parts_.has(Part::kActivity)) {
       const nlohmann::json groups = read_groups(*database_);
+      add_ascend_groups(groups, builder_->profile());
       read_collective_parts();
       read_tasks();
       read_collectives(groups);
@@ -190,6 +192,9 @@ class TableReader {
   void read_collectives(const nlohmann::json& groups) {
     Profile& profile = builder_->profile();
     std::map<NameId, std::optional<std::int64_t>> sizes;
+    std::map<std::optional<std::int64_t>, std::string> types;
+    scan(*database_, "ENUM_HCCL_DATA_TYPE", {"id?", "name?"},
+         [&](const Row& row) { types[row.integer(0)] = row.text(1).value_or(""); });
     const auto add = [&](const Row& row) {
       const auto device = cells_.interval(row, "COMMUNICATION_OP");
       if (!device) return;
@@ -198,8 +203,11 @@ class TableReader {
         if (const auto count = is_new ? std::ssize(members_of(groups, cells_.text(*group))) : 0;
             count > 0)
           size->second = count;
-        profile.task_collectives[profile.tasks.size()] = {.group = group,
-                                                          .group_size = size->second};
+        profile.task_collectives[profile.tasks.size()] = {
+            .group = group,
+            .group_size = size->second,
+            .bytes = whole_buffer(cells_.text(cells_.string(row, 3).value_or(*group)),
+                                  bytes_of(row.integer(7), types[row.integer(8)]), size->second)};
       }
       if (const auto id = row.integer(5)) collectives_by_id_.add(*id, profile.tasks.size());
       launches_.add_task({.device = *device,
@@ -209,7 +217,9 @@ class TableReader {
                          Cells::connection(row, 2));
     };
     scan(*database_, "COMMUNICATION_OP",
-         {"startNs", "endNs", "connectionId?", "opName", "groupName?", "opId?", "deviceId?"}, add);
+         {"startNs", "endNs", "connectionId?", "opName", "groupName?", "opId?", "deviceId?",
+          "count?", "dataType?"},
+         add);
     collectives_by_id_.seal();
   }
 

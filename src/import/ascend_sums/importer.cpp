@@ -7,6 +7,7 @@
 #include "import/ascend_db/importer.h"
 #include "import/ascend_db/layout.h"
 #include "import/ascend_db/side_files.h"
+#include "import/groups.h"
 #include "import/json_values.h"
 #include "import/profile_builder.h"
 
@@ -69,15 +70,6 @@ void build(SideFiles found, ProfileBuilder& builder, Warnings& warnings) {
   profile.has_only_sums = true;
 }
 
-std::optional<std::int64_t> stage_in(const nlohmann::json& metadata) {
-  const auto groups = metadata.find("parallel_group_info");
-  if (groups == metadata.end()) return std::nullopt;
-  for (const nlohmann::json& group : *groups) {
-    if (text_at(group, "group_name") == "pp") return whole_number_at(group, "group_rank");
-  }
-  return std::nullopt;
-}
-
 class SumsImporter final : public Importer {
  public:
   SumsImporter() : Importer({kName}) {}
@@ -109,8 +101,9 @@ class SumsImporter final : public Importer {
                                                   ? whole_number_at(*arguments, "world_size")
                                                   : std::nullopt,
                                 .host = source.surroundings.named_host,
-                                .platform = "Ascend",
-                                .stage = stage_in(metadata)};
+                                .platform = "Ascend"};
+    if (const auto groups = metadata.find("parallel_group_info"); groups != metadata.end())
+      add_ascend_groups(*groups, builder.profile());
     build(read_side_files(source.file()), builder, warnings);
     builder.finish(warnings);
     builder.push(request.parts, sink, warnings);

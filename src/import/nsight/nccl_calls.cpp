@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "import/groups.h"
 
 namespace stepwatch::nsight {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr const char* kCommunicator = "NCCL communicator ID";
 constexpr const char* kSize = "No. of ranks";
 constexpr const char* kRank = "Rank";
+constexpr const char* kBytes = "Message size [bytes]";
 
 // Before a payload's bytes come its domain, schema and size, and where the next one is.
 constexpr std::int64_t kSchemaAt = 8;
@@ -44,7 +46,7 @@ NcclCalls::Payload NcclCalls::decode(const Call& call) const {
       if (found == fields.end() || !found->is_number_integer()) return std::nullopt;
       return found->get<std::uint64_t>();
     };
-    return {field(kCommunicator), field(kSize), field(kRank)};
+    return {field(kCommunicator), field(kSize), field(kRank), field(kBytes)};
   }
   const auto schema = integer_at<std::uint32_t>(call.bytes, kSchemaAt);
   const auto field = [&]<class Integer>(const char* name, Integer) -> std::optional<std::uint64_t> {
@@ -53,11 +55,11 @@ NcclCalls::Payload NcclCalls::decode(const Call& call) const {
     return integer_at<Integer>(call.bytes, kPayloadAt + offset->second);
   };
   return {field(kCommunicator, std::uint64_t{}), field(kSize, std::uint32_t{}),
-          field(kRank, std::uint32_t{})};
+          field(kRank, std::uint32_t{}), field(kBytes, std::uint64_t{})};
 }
 
 void NcclCalls::add(const Process& process, const Call& call) {
-  const auto [communicator, size, rank] = decode(call);
+  const auto [communicator, size, rank, bytes] = decode(call);
   OfProcess& known = processes_[&process];
   if (call.name.starts_with("ncclComm")) {
     if (!call.name.starts_with("ncclCommInitRank") || !size || *size > INT32_MAX || !rank ||
@@ -68,7 +70,7 @@ void NcclCalls::add(const Process& process, const Call& call) {
     if (members > known.largest.first) known.largest = {members, *rank};
   } else if (!call.name.starts_with("ncclGroup")) {
     known.calls[{call.site.thread, call.site.time}] = {
-        communicator, is_any_of(call.name, {"ncclSend", "ncclRecv"})};
+        communicator, is_any_of(call.name, {"ncclSend", "ncclRecv"}), bytes};
   }
 }
 
@@ -88,7 +90,7 @@ void NcclCalls::identify(Process& process) const {
         (launch && contains(profile.names[*launch], "Graph"))) {
       continue;
     }
-    const auto [communicator, is_point_to_point] = std::prev(after)->second;
+    const auto [communicator, is_point_to_point, bytes] = std::prev(after)->second;
     CollectiveId& id = profile.task_collectives[i];
     // Only PyTorch's range, which has been taken already, can say that they make an all-to-all.
     if (is_point_to_point && !id.operation)
@@ -97,6 +99,9 @@ void NcclCalls::identify(Process& process) const {
     id.group = profile.names.intern(std::to_string(*communicator));
     if (const auto size = sizes.find(*communicator); size != sizes.end())
       id.group_size = size->second;
+    // The kernel of a batch of sends moves more than the last of them.
+    if (!is_point_to_point && bytes && *bytes < INT64_MAX)
+      id.bytes = whole_buffer(profile.names[task.name], *bytes, id.group_size);
   }
 }
 

@@ -36,10 +36,12 @@ class NcclCalls {
     std::optional<std::uint64_t> communicator;
     std::optional<std::uint64_t> size;
     std::optional<std::uint64_t> rank;
+    std::optional<std::uint64_t> bytes;
   };
   struct Known {
     std::optional<std::uint64_t> communicator;
     bool is_point_to_point = false;
+    std::optional<std::uint64_t> bytes;
   };
   struct OfProcess {
     std::map<std::pair<ThreadIndex, Nanos>, Known> calls;

@@ -1,4 +1,5 @@
 #include "import/recording/recording_index.h"
+#include "model/collective_names.h"
 
 #include <fmt/format.h>
 
@@ -160,7 +161,14 @@ class Indexer final : public Listener {
   /// One on a stream is only queued by the host, so its length is the device's or unknown.
   void add_collectives() {
     for (auto& [collective, from, to] : collectives_) {
+      // On a device, PyTorch's hooks time no wait but the one at the end of a backward pass. And
+      // the range of a send lasts until it is awaited, whatever the rank does meanwhile.
+      const std::string_view name = profile_->names[collective.name];
+      profile_->origin.has_untimed_waits |=
+          from != 0 ? name == "gradient reduction"
+                    : is_blocking_range(name) && is_point_to_point(name);
       if (from != 0) {
+        collective.has_only_length = true;
         const std::optional<Nanos> length = index_->device_time_between(from, to);
         if (!length) continue;
         collective.host.end = std::min(saturating_add(collective.host.start, *length), kMaxTime);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "format/timeline.h"
+#include "import/groups.h"
 #include "import/json_values.h"
 
 namespace stepwatch::trace_json {
@@ -35,6 +36,8 @@ void TimelineReader::add(const TraceEvent& event) {
     add_instant(event, *section_);
   } else if (event.name.text == "thread_name") {
     add_track(event, *section_);
+  } else if (event.name.text == timeline::kGroup) {
+    add_group(section_->builder.profile());
   }
 }
 
@@ -65,7 +68,9 @@ void TimelineReader::begin_section(const TraceEvent& event) {
                     .world_size = world_size >= 0 ? world_size : std::nullopt,
                     .host = std::string(arguments_.text("host").value_or("")),
                     .time_base = std::clamp(base, -kMaxTime, kMaxTime),
-                    .part = part};
+                    .part = part,
+                    .stage = arguments_.integer("stage"),
+                    .has_untimed_waits = arguments_.is_true("untimed_waits")};
   // A recording without steps lasts from its first event to its last, even if those are not shown.
   const auto first = arguments_.integer("first_ns");
   const auto length = duration("length_ns");
@@ -100,10 +105,12 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
                                                .marker_ns = duration("device_ns")});
   } else if (category == timeline::kLaunch) {
     add_launch(event, *time, section);
+  } else if (category == timeline::kWait) {
+    profile.host_waits.push_back(*time);
   } else if (category == timeline::kCollective) {
     profile.host_collectives.push_back({*time, section.fields.intern_name(event),
                                         thread_of(event.thread.integer(), section),
-                                        collective_id(profile)});
+                                        collective_id(profile), arguments_.is_true("only_length")});
   } else if (const auto id = arguments_.integer("step"); id && category == timeline::kStep) {
     const auto thread = section.tracks.find(event.thread.integer().value_or(0));
     profile.steps.push_back(
@@ -202,6 +209,14 @@ Label TimelineReader::label_of(const TraceEvent& event, Section& section) const 
       section.fields.intern_name(event), thread_of(event.thread.integer(), section)};
 }
 
+void TimelineReader::add_group(Profile& profile) const {
+  const auto* role = std::ranges::find(timeline::kRoles, arguments_.text("role"));
+  profile.groups.push_back({profile.names.intern(arguments_.text("group").value_or("")),
+                            parse_members(arguments_.text("ranks").value_or(""))});
+  if (role != timeline::kRoles.end())
+    profile.groups.back().role = static_cast<GroupRole>(role - timeline::kRoles.begin());
+}
+
 CollectiveId TimelineReader::collective_id(Profile& profile) const {
   const auto name = [&](const char* key) -> std::optional<NameId> {
     const auto text = arguments_.text(key);
@@ -215,7 +230,9 @@ CollectiveId TimelineReader::collective_id(Profile& profile) const {
           name("group"),
           arguments_.integer("group_size"),
           arguments_.integer("sequence"),
-          {duration("wait_ns"), small("awaited_rank"), small("least_members").value_or(0)}};
+          {duration("wait_ns"), small("awaited_rank"), small("least_members").value_or(0)},
+          duration("bytes"),
+          small("peer")};
 }
 
 std::optional<Nanos> TimelineReader::duration(std::string_view key) const {

@@ -51,6 +51,7 @@ class TimelineReader {
 
   static ThreadIndex thread_of(std::optional<std::int64_t> track, Section& section);
   Label label_of(const TraceEvent& event, Section& section) const;
+  void add_group(Profile& profile) const;
   CollectiveId collective_id(Profile& profile) const;
   std::optional<Nanos> duration(std::string_view key) const;
 

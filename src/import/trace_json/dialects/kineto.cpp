@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include "base/text.h"
+#include "import/groups.h"
 #include "import/json_values.h"
 
 namespace stepwatch::trace_json {
@@ -56,6 +57,9 @@ void KinetoDialect::take_metadata(std::string_view key, const nlohmann::json& va
   if (key == "distributedInfo") {
     origin.world_size = whole_number_at(value, "world_size");
     if (const auto rank = whole_number_at(value, "rank")) origin.rank = rank;
+    may_use_gloo_ = !is_any_of(text_at(value, "backend"), {"nccl", "hccl", "xccl"});
+    if (const auto config = value.find("pg_config"); config != value.end())
+      add_torch_groups(*config, *profile_);
     return;
   }
   const nlohmann::json member = {{"value", value}};
@@ -70,8 +74,9 @@ void KinetoDialect::add_span(const TraceEvent& event) {
   if (category == "cpu_op" || category == "Operator") return add_operator(event);
   if (category != "user_annotation") return add_launch_or_task(event);
   if (const auto host = fields_->interval(event)) {
-    builder_->add_annotation(fields_->name(event), fields_->thread(event), *host,
-                             fields_->collective(event));
+    builder_->add_annotation(
+        fields_->name(event), fields_->thread(event), *host,
+        event.args.group_name.is_present ? describe_collective(event) : fields_->collective(event));
   }
 }
 
@@ -80,6 +85,25 @@ void KinetoDialect::add_operator(const TraceEvent& event) {
   if (const auto host = role.matters() ? fields_->interval(event) : std::nullopt) {
     builder_->add_operator(role, event.name.text, fields_->thread(event), *host);
   }
+  if (!may_use_gloo_ || !HostActivity::matters(event.name.text)) return;
+  if (const auto host = event.interval())
+    activity_.add(event.name.text, fields_->thread(event), *host);
+}
+
+CollectiveId KinetoDialect::describe_collective(const TraceEvent& event) {
+  CollectiveId id = fields_->collective(event);
+  arguments_.load(event);
+  id.bytes =
+      bytes_of(std::max(arguments_.integer("In msg nelems"), arguments_.integer("Out msg nelems")),
+               arguments_.text("dtype").value_or(""));
+  const auto peer = std::max(arguments_.integer("Dst Rank"), arguments_.integer("Src Rank"));
+  if (peer >= 0) id.peer = peer;
+  if (id.group && known_groups_.insert(*id.group).second) {
+    profile_->groups.push_back(
+        {*id.group, parse_members(event.args.group_ranks.text),
+         role_described(arguments_.text("Process Group Description").value_or(""))});
+  }
+  return id;
 }
 
 void KinetoDialect::add_launch_or_task(const TraceEvent& event) {
@@ -94,7 +118,7 @@ void KinetoDialect::add_launch_or_task(const TraceEvent& event) {
       const TraceEvent::Arguments& args = event.args;
       if (args.collective.is_present || args.group_name.is_present || args.group_ranks.is_present ||
           args.group_size.is_present || args.sequence.is_present) {
-        profile_->task_collectives[profile_->tasks.size()] = fields_->collective(event);
+        profile_->task_collectives[profile_->tasks.size()] = describe_collective(event);
       }
       launches_.add_task({.device = *device,
                           .name = fields_->intern_name(event),
@@ -120,6 +144,7 @@ void KinetoDialect::add_memory(const TraceEvent& event) {
 
 void KinetoDialect::finish() {
   calls_.link(launches_, *builder_);
+  activity_.apply(*profile_);
   profile_->origin.format = "kineto";
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <set>
+
 #include "import/cuda_calls.h"
+#include "import/host_activity.h"
 #include "import/trace_json/dialects/dialect.h"
 #include "import/trace_json/event_fields.h"
 #include "import/trace_json/rare_arguments.h"
@@ -25,6 +28,7 @@ class KinetoDialect final : public Dialect {
   void add_span(const TraceEvent& event);
   void add_operator(const TraceEvent& event);
   void add_launch_or_task(const TraceEvent& event);
+  CollectiveId describe_collective(const TraceEvent& event);
   void add_memory(const TraceEvent& event);
 
   ProfileBuilder* builder_;
@@ -34,6 +38,10 @@ class KinetoDialect final : public Dialect {
   RareArguments arguments_;
   CudaCalls calls_;
   LaunchTable launches_;
+  HostActivity activity_;
+  /// Until the file names a backend that runs no collective on the host.
+  bool may_use_gloo_ = true;
+  std::set<NameId> known_groups_;
 };
 
 }  // namespace stepwatch::trace_json

@@ -1,0 +1,334 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdlib>
+
+#include "analysis/findings/finding.h"
+#include "base/selection.h"
+#include "base/text.h"
+#include "base/units.h"
+
+namespace stepwatch {
+namespace {
+
+std::string brief(Nanos time) { return format_duration(static_cast<double>(time), 2); }
+
+std::string times_over(double ratio) {
+  return fmt::format("{:.{}f}x", ratio, ratio < 1.095 ? 2 : 1);
+}
+
+std::string ratio_of(const Finding& finding) {
+  return times_over(static_cast<double>(finding.time) /
+                    static_cast<double>(std::max<Nanos>(finding.usual, 1)));
+}
+
+std::string capitalised(std::string text) {
+  text.front() = static_cast<char>(std::toupper(text.front()));
+  return text;
+}
+
+std::string quoted(const QualifiedName& range) {
+  constexpr std::size_t kLongestName = 100;
+  const std::string_view start = fitting_prefix(range.name, kLongestName);
+  return fmt::format("`{}{}`", start, start.size() < range.name.size() ? "..." : "");
+}
+
+std::string in_range(const Finding& finding) {
+  return finding.culprit ? " in " + quoted(finding.culprit->range) : "";
+}
+
+std::string on_host(const Finding& finding) {
+  return finding.host.empty() ? "" : " on " + finding.host;
+}
+
+std::string in_steps(const Finding& finding) {
+  if (finding.pattern == Finding::Pattern::kAlways) return "";
+  if (finding.steps.empty()) return " at times";
+  if (finding.pattern == Finding::Pattern::kSomeSteps)
+    return " in " + numbered("step", finding.steps);
+  return fmt::format(" from step {} on", finding.steps.front());
+}
+
+std::string_view proviso(const Gain& gain) {
+  return gain.is_hidden ? " once the rest is mended" : "";
+}
+
+/// "costs the job 6.0 ms a step (36%)"
+std::string costs(const Gain& gain) {
+  const std::string share = fmt::format("{:.0f}%", 100 * gain.share);
+  return fmt::format("{} the job {}{}", gain.is_hidden ? "would cost" : "costs",
+                     gain.per_step ? fmt::format("{} a step ({})", brief(*gain.per_step), share)
+                                   : share + " of its time",
+                     proviso(gain));
+}
+
+/// "would make a step 281 ms (13%) shorter"
+std::string would_gain(const Gain& gain) {
+  if (!gain.per_step)
+    return fmt::format("would save {:.0f}% of the time{}", 100 * gain.share, proviso(gain));
+  return fmt::format("would make a step {} ({:.0f}%) shorter{}", brief(*gain.per_step),
+                     100 * gain.share, proviso(gain));
+}
+
+std::string where(const Finding& finding) {
+  const std::optional<Culprit>& culprit = finding.culprit;
+  if (!culprit) return fmt::format("its work takes {} that of its peers", ratio_of(finding));
+  const auto ratio = culprit->ratio();
+  if (!ratio) return fmt::format("only it runs {}", quoted(culprit->range));
+  return fmt::format("{} takes {} its peers there", quoted(culprit->range), times_over(*ratio));
+}
+
+std::string range_times(const Finding& finding) {
+  const std::optional<Culprit>& culprit = finding.culprit;
+  if (!culprit || !culprit->ratio()) return "";
+  return fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
+                     brief(saturating_add(culprit->peers, culprit->excess)),
+                     culprit->on_device ? "device" : "host", brief(culprit->peers));
+}
+
+std::string evidence_against_rank(const Finding& finding) {
+  const bool has_steps = finding.gain.per_step.has_value();
+  const std::string peers = finding.peer_count == 1 ? "peer" : counted(finding.peer_count, "peer");
+  std::string text = fmt::format("Rank {} worked longer than its {} in {} of {}.{}", finding.rank(),
+                                 peers, finding.high_rounds,
+                                 has_steps ? counted(finding.rounds, "step")
+                                           : fmt::format("{} parts of the capture", finding.rounds),
+                                 has_steps ? range_times(finding) : "");
+  if (const auto& arrivals = finding.arrivals; arrivals && arrivals->is_beyond_chance) {
+    text += fmt::format(" It arrived last at {} of {}, and waited {}{} where a peer waited {}.",
+                        arrivals->last_at, counted(arrivals->collectives, "collective"),
+                        brief(arrivals->own_wait), has_steps ? " a step" : "",
+                        brief(arrivals->peers_wait));
+  }
+  return text;
+}
+
+std::string advice_on_rank(const Finding& finding) {
+  const std::string place = on_host(finding);
+  if (finding.is_ambiguous)
+    return fmt::format(
+        "It may be sent more tokens, which the input does not show. Check the load of its experts "
+        "before you suspect its device{}.",
+        place);
+  if (finding.cause == Cause::kDevice)
+    return fmt::format(
+        "Its kernels run longer. If its inputs are no larger than its peers', check the clock, "
+        "temperature and other users of its device{}.",
+        place);
+  if (finding.cause == Cause::kInput)
+    return fmt::format("It gets its data late. Check the loader's workers and the storage{}.",
+                       place);
+  if (finding.cause == Cause::kGc)
+    return "It collects garbage. Find what makes so many objects, or call gc.freeze() after the "
+           "set-up.";
+  if (finding.cause == Cause::kHostCode)
+    return fmt::format(
+        "Its device idles for the host. Check for code that only this rank runs, and for what else "
+        "uses its CPUs{}.",
+        place);
+  return fmt::format(
+      "Check what else runs{}, and whether this rank is given more to do. If the delay follows the "
+      "rank to another machine, the machine is healthy.",
+      finding.host.empty() ? " on its host" : place);
+}
+
+Statement accuse(const std::string& subject, const Finding& finding) {
+  return {fmt::format("{} is slow{}: {}, which {}.", subject, in_steps(finding), where(finding),
+                      costs(finding.gain)),
+          evidence_against_rank(finding), advice_on_rank(finding)};
+}
+
+Statement describe_slow_stage(const Finding& finding) {
+  const bool is_one = finding.stages.size() == 1;
+  std::string advice = fmt::format(
+      "Move layers from {} to the lighter ones. The embedding and the loss count as layers too.",
+      is_one ? "this stage" : "these stages");
+  if (finding.is_ambiguous) {
+    advice += finding.ranks.size() == 1
+                  ? " The stage has no replica in the input, so the rank itself may be the cause."
+                  : fmt::format(
+                        " The stage has no replica on another host, so {} itself may be the cause.",
+                        finding.host);
+  }
+  return {
+      fmt::format("{} ({}) {} {} the work of the others. Evening out the stages {}.",
+                  capitalised(numbered("stage", finding.stages)), numbered("rank", finding.ranks),
+                  is_one ? "has" : "have", ratio_of(finding), would_gain(finding.gain)),
+      finding.gain.per_step
+          ? fmt::format("{} works for {} a step, against {}.{}", is_one ? "It" : "Each",
+                        brief(finding.time), brief(finding.usual), range_times(finding))
+          : "",
+      std::move(advice)};
+}
+
+Statement describe_slow_link(const Finding& finding) {
+  const std::string_view operation = name_of(finding.operation.value_or(Operation::kOther));
+  const std::string ranks = numbered("rank", finding.ranks);
+  return {
+      fmt::format("The link between {} is slow: {} takes {} as long as elsewhere, though nobody is "
+                  "late. Mending it {}.",
+                  ranks, operation, ratio_of(finding), would_gain(finding.gain)),
+      fmt::format("After the last member has arrived it takes {}, against {} on {} like it.",
+                  brief(finding.time), brief(finding.usual), counted(finding.peer_count, "link")),
+      fmt::format(
+          "{}est the path between these ranks{} with nccl-tests or hccl_test, and check its ports "
+          "for errors and a lowered speed.",
+          finding.is_ambiguous
+              ? "The input has no sizes, so first check that their messages are no larger. Then t"
+              : "T",
+          on_host(finding))};
+}
+
+Statement describe_imbalance(const Finding& finding) {
+  if (finding.cause == Cause::kMoreWork) {
+    return {fmt::format("Rank {} is sent more tokens than its peers, and works {} as long. "
+                        "Spreading them evenly {}.",
+                        finding.rank(), ratio_of(finding), would_gain(finding.gain)),
+            "Its all-to-alls are larger. " + evidence_against_rank(finding),
+            "Its device is not at fault. Balance the router, or move some of its experts to other "
+            "ranks."};
+  }
+  if (const bool is_one = finding.fast_ranks.size() == 1; !finding.fast_ranks.empty()) {
+    return {fmt::format("The work is uneven: {} {} before the rest. Evening it out {}.",
+                        numbered("rank", finding.fast_ranks), is_one ? "finishes" : "finish",
+                        would_gain(finding.gain)),
+            fmt::format("Either {} less to do, or all the others are slow.",
+                        is_one ? "it has" : "they have"),
+            "Compare the inputs and the devices of the two sets of ranks."};
+  }
+  Statement words{
+      fmt::format("The work is uneven{}, and no one rank is at fault. Evening it out {}.",
+                  in_range(finding), would_gain(finding.gain)),
+      "The same part of a step takes longer now here and now there, and the others wait for it.",
+      "Give each rank and microbatch the same load, as by packing or sorting sequences by length."};
+  if (finding.time <= finding.usual || !finding.gain.per_step) return words;
+  words.evidence =
+      fmt::format("In a typical step, the replica with most to do works for {}, against {}.",
+                  brief(finding.time), brief(finding.usual));
+  if (finding.peer_count > 1) {
+    words.evidence += fmt::format(" That was {} in turn.", counted(finding.peer_count, "rank"));
+  } else {
+    words.evidence += " It is always the same one, but others are nearly as slow.";
+    words.advice =
+        "Compare the inputs and the devices of the ranks, from the slowest to the quickest.";
+  }
+  return words;
+}
+
+/// Where the time went, when all ranks lost it.
+std::string growth_of(const Finding& finding) {
+  if (finding.is_in_transfers) return " No rank's work grew, so the time went into transfers.";
+  if (finding.grown_ranks.empty()) return range_times(finding);
+  return fmt::format(" Only the work of {} grew.{}", numbered("rank", finding.grown_ranks),
+                     range_times(finding));
+}
+
+Statement describe_common_stall(const Finding& finding) {
+  std::string advice =
+      "Look for what all ranks share, such as their storage, or the end of an epoch.";
+  if (finding.culprit && finding.culprit->on_device)
+    advice =
+        "The kernels ran longer. Compare the inputs of those steps, and the clocks of the devices.";
+  if (finding.is_in_transfers)
+    advice = "Look for other traffic on the network at those times, and for errors on its ports.";
+  if (!finding.grown_ranks.empty()) advice = "Capture more steps, to see whether it comes again.";
+  return {fmt::format("The whole job was slower{}{}, which {}.", in_range(finding),
+                      in_steps(finding), costs(finding.gain)),
+          fmt::format("Such a step took {}, against {}.{}", brief(finding.time),
+                      brief(finding.usual), growth_of(finding)),
+          std::move(advice)};
+}
+
+Statement describe_stall(const Finding& finding) {
+  if (finding.ranks.empty()) return describe_common_stall(finding);
+  const std::string ranks = numbered("rank", finding.ranks);
+  const std::string length =
+      fmt::format("A pause lasted about {}.", brief(finding.time - finding.usual));
+  std::string advice =
+      "Garbage collection and data loading look like this. Put ranges around them to tell which.";
+  if (finding.cause == Cause::kGc)
+    advice = "Turn automatic garbage collection off, and collect on all ranks in the same step.";
+  if (finding.cause == Cause::kInput)
+    advice = "Give the loader more workers, or let it fetch further ahead.";
+  if (finding.cause == Cause::kDevice)
+    advice =
+        "The kernels ran longer, as they do for a very long sequence. Compare the inputs of those "
+        "steps.";
+  if (finding.is_moving()) {
+    return {fmt::format("A stall{} moves from rank to rank, which {}.", in_range(finding),
+                        costs(finding.gain)),
+            fmt::format("It struck {}{}. {}", ranks, in_steps(finding), length), std::move(advice)};
+  }
+  return {fmt::format("{} stalled{}{}, which {}.", capitalised(ranks), in_range(finding),
+                      in_steps(finding), costs(finding.gain)),
+          length + (finding.is_ambiguous
+                        ? " Without a replica, nothing shows whether there was more to do."
+                        : " That is too rare to call a rank slow."),
+          "Capture more steps, to see whether it comes again and where."};
+}
+
+Statement describe_chore(const Finding& finding) {
+  const std::vector<StepId>& steps = finding.steps;
+  const std::string when =
+      steps.size() > 2 ? fmt::format(" every {} steps", clamp_time(steps[1]) - clamp_time(steps[0]))
+                       : in_steps(finding);
+  return {
+      fmt::format("{} {} extra work{}{}, which {}.", capitalised(numbered("rank", finding.ranks)),
+                  finding.ranks.size() == 1 ? "does" : "do", in_range(finding), when,
+                  costs(finding.gain)),
+      fmt::format("It takes about {} each time. A checkpoint or an evaluation looks like this, and "
+                  "it is no fault of a machine.",
+                  brief(finding.time - finding.usual)),
+      "Do it in the background or less often, or share it among the ranks."};
+}
+
+Statement describe_slowdown(const Finding& finding) {
+  return {fmt::format("The whole job is slower{}{}, which {}.", in_range(finding),
+                      in_steps(finding), costs(finding.gain)),
+          fmt::format("A step took {} before and takes {} since.{}", brief(finding.usual),
+                      brief(finding.time), growth_of(finding)),
+          fmt::format("Look for what changed then. `stepwatch compare` shows it by range and "
+                      "kernel, given this run twice with --base-steps 0-{} --new-steps {}-.",
+                      finding.steps.front() - 1, finding.steps.front())};
+}
+
+}  // namespace
+
+std::string_view name_of(Finding::Kind kind) {
+  constexpr std::array kNames = {"slow_rank", "slow_stage", "slow_link", "imbalance",
+                                 "stall",     "periodic",   "slowdown"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string_view name_of(Cause cause) {
+  constexpr std::array kNames = {"device", "input", "gc", "more_work", "host_code"};
+  return kNames.at(static_cast<std::size_t>(cause));
+}
+
+Statement put_in_words(const Finding& finding) {
+  using enum Finding::Kind;
+  switch (finding.kind) {
+    case kSlowRank: return accuse(fmt::format("Rank {}", finding.rank()), finding);
+    case kSlowStage: return describe_slow_stage(finding);
+    case kSlowLink: return describe_slow_link(finding);
+    case kImbalance: return describe_imbalance(finding);
+    case kStall: return describe_stall(finding);
+    case kPeriodic: return describe_chore(finding);
+    case kSlowdown: return describe_slowdown(finding);
+  }
+  std::abort();
+}
+
+Statement describe_slow_host(const Finding& worst, const std::vector<Rank>& ranks) {
+  return accuse(fmt::format("Host {} ({})", worst.host, numbered("rank", ranks)), worst);
+}
+
+Statement describe_guess(const Finding& guess) {
+  return {fmt::format("A tentative guess is rank {}: {}, which is {} a step more.", guess.rank(),
+                      where(guess), brief(guess.gain.per_step.value_or(0))),
+          evidence_against_rank(guess)};
+}
+
+}  // namespace stepwatch
