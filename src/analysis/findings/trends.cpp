@@ -105,9 +105,9 @@ std::optional<Onset> find_late_onset(const Rounds& rounds, const Rounds& raised)
   return count > 2 ? std::optional(Onset{*(raised.end() - count)}) : std::nullopt;
 }
 
-std::optional<Finding> describe_slowdown(const Scene& scene, const Onset& onset,
-                                         std::span<const double> lengths,
-                                         std::span<const double> real, const Rounds& rounds) {
+std::optional<Finding> slowdown_from(const Scene& scene, const Onset& onset,
+                                     std::span<const double> lengths, std::span<const double> real,
+                                     const Rounds& rounds) {
   const auto split = std::ranges::lower_bound(rounds, onset.round);
   const std::span before(rounds.begin(), split);
   const std::span after(split, rounds.end());
@@ -174,7 +174,7 @@ std::vector<Finding> find_trends(const Scene& scene, std::span<const double> len
     Rounds pauses = find_pauses(lengths, rounds, *onset);
     if (!pauses.empty() && !are_long(describe_raised(scene, lengths, real, rounds, pauses)))
       pauses.clear();
-    if (auto slowdown = describe_slowdown(scene, *onset, lengths, real, without(rounds, pauses))) {
+    if (auto slowdown = slowdown_from(scene, *onset, lengths, real, without(rounds, pauses))) {
       findings.push_back(std::move(*slowdown));
       raised = std::move(pauses);
     }
