@@ -317,21 +317,26 @@ class Matcher {
     match_by_peers();
   }
 
+  /// The sender, the receiver, and whether that is known.
+  using Channel = std::tuple<std::uint32_t, std::uint32_t, bool>;
+
+  Channel channel_of(Member own, std::uint32_t other) const {
+    const Operation operation = kind_of(own).operation;
+    const bool is_directed = operation == Operation::kSend || operation == Operation::kReceive;
+    const bool is_first = is_directed ? operation == Operation::kSend : own.rank < other;
+    return is_first ? Channel(own.rank, other, is_directed) : Channel(other, own.rank, is_directed);
+  }
+
   void match_by_peers() {
-    // The sender, the receiver, and whether that is known. Then the messages of each.
-    using Channel = std::tuple<std::uint32_t, std::uint32_t, bool>;
+    // The messages of each end.
     std::map<Channel, std::array<std::vector<std::uint32_t>, 2>> channels;
     std::set<Channel> inferred;
     for (const auto& [own, peer, is_inferred] : messages_) {
       const auto other = peer ? communication_->index_of(*peer) : std::nullopt;
       leave(own, peer && !other ? State::kPeerAbsent : State::kPeerUnknown);
       if (!other || *other == own.rank) continue;
-      const Operation operation = kind_of(own).operation;
-      const bool is_directed = operation == Operation::kSend || operation == Operation::kReceive;
-      const bool is_first = is_directed ? operation == Operation::kSend : own.rank < *other;
-      const Channel channel = is_first ? Channel(own.rank, *other, is_directed)
-                                       : Channel(*other, own.rank, is_directed);
-      channels[channel].at(is_first ? 0 : 1).push_back(own.index);
+      const Channel channel = channel_of(own, *other);
+      channels[channel].at(std::get<0>(channel) == own.rank ? 0 : 1).push_back(own.index);
       if (is_inferred) inferred.insert(channel);
     }
     DisjointSets in_step = join_those_in_step();
