@@ -85,7 +85,11 @@ enum stepwatch_boundary {
   STEPWATCH_NEXT_STEP = 0,
   STEPWATCH_NO_STEP = 1,
   /* As NO_STEP, and the step that ends was none after all: it gets no length. */
-  STEPWATCH_ABANDON_STEP = 2
+  STEPWATCH_ABANDON_STEP = 2,
+  /* The step has failed and gets no length. It begins again, under the same number. */
+  STEPWATCH_REPEAT_STEP = 3,
+  /* The steps so far were none after all. Step 0 begins. */
+  STEPWATCH_FIRST_STEP = 4
 };
 
 /* The recorder's clock, in units of its own; 0 while nothing records. */
@@ -170,6 +174,57 @@ STEPWATCH_API uint64_t stepwatch_range_start_in(stepwatch_domain domain, const c
  * stream, it is as long as the device takes over it. stepwatch_range_end ends it. */
 STEPWATCH_API uint64_t stepwatch_collective_start(
     const char* operation, size_t length, const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+
+/* Communication in full: each operation with its group, and each wait for one. This is what lets
+ * the verdict follow overlapped collectives, several groups and pipelines. */
+
+typedef struct stepwatch_group stepwatch_group;
+
+/* `name` is the same on all members. `description`, such as "tp", may be null. `ranks` are the
+ * `size` members by their ranks in the job, or null if they are unknown. Equal arguments give the
+ * same group, which lasts as long as the process. Returns null beyond 65536 groups. */
+STEPWATCH_API const stepwatch_group* stepwatch_group_create(const char* name,
+                                                            const char* description,
+                                                            const int64_t* ranks,
+                                                            size_t size) STEPWATCH_NOEXCEPT;
+
+typedef struct stepwatch_operation {
+  /* sizeof(stepwatch_operation) */
+  size_t size;
+  /* As torch.distributed calls it: "all_reduce", "send", "recv" and so on. */
+  const char* kind;
+  /* May be null, and each of the next three negative, for unknown. */
+  const stepwatch_group* group;
+  /* Counts the group's collectives, or its messages of one direction and peer. */
+  int64_t sequence;
+  /* The larger of what this rank puts in and what it takes out. */
+  int64_t bytes;
+  /* The other end of a send or receive, by its rank in the job. */
+  int64_t peer;
+  /* Not 0 if it goes into a graph. Its waits are then unknown. */
+  int64_t is_captured;
+} stepwatch_operation;
+
+/* Call it just before the library. `stream` is the one that the operation follows, or null for one
+ * that runs on the host. Returns an id, or 0 when off. */
+STEPWATCH_API uint64_t stepwatch_operation_issue(const stepwatch_operation* operation,
+                                                 const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+/* It has ended by now, or when `stream` gets here. Without this, it ends with its wait. */
+STEPWATCH_API void stepwatch_operation_finish(uint64_t id,
+                                              const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+/* Starts a range named "communication", in which the thread or `stream` stands still until these
+ * operations have ended. Every operation needs one, also a call that blocks by itself.
+ * stepwatch_range_end ends it. */
+STEPWATCH_API uint64_t stepwatch_wait_start(const uint64_t* operations, size_t count,
+                                            const stepwatch_stream* stream) STEPWATCH_NOEXCEPT;
+
+/* What tells why a step was slow. Its CPU time and run-queue delay are recorded without a call. */
+
+/* Adds to the size of the step's input, in any unit that all ranks share. */
+STEPWATCH_API void stepwatch_step_input(int64_t elements) STEPWATCH_NOEXCEPT;
+/* From now on, each step has the clock and temperature of this device, by its number in the
+ * process. `driver` is STEPWATCH_CUDA or STEPWATCH_ACL. Only the first call counts. */
+STEPWATCH_API void stepwatch_watch_device(int32_t driver, int32_t device) STEPWATCH_NOEXCEPT;
 
 /* Levels. `stepwatch control` and Ascend's profiler change the level too. */
 

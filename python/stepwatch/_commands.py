@@ -29,6 +29,7 @@ class Report(Result):
     ranks = TableOfResult()
     steps = TableOfResult()
     totals = TableOfResult()
+    vitals = TableOfResult()
     groups = TableOfResult()
     collectives = TableOfResult()
     ranges = TableOfResult()

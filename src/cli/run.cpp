@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <sstream>
 #include <system_error>
 
 #include "base/error.h"
@@ -28,6 +29,12 @@ constexpr Option kRecordInto{.flags = "-o,--output",
                              .is_required = true};
 constexpr Option kTorch{
     .flags = "--torch", .kind = Kind::kFlag, .help = "Record PyTorch's steps and phases by itself"};
+constexpr Option kNccl{.flags = "--nccl",
+                       .kind = Kind::kFlag,
+                       .help = "Time each kernel of NCCL 2.27 or later, as its profiler plugin"};
+constexpr Option kHccl{.flags = "--hccl",
+                       .kind = Kind::kFlag,
+                       .help = "Time each operation of HCCL under torch_npu, by preloading MSPTI"};
 constexpr Option kFirstLevel{
     .flags = "--level", .help = "How much to record [default: ranges]", .choices = kLevelChoices};
 constexpr Option kMaxSize{
@@ -78,13 +85,38 @@ void hook_into_python() {
   set("PYTHONPATH", others.empty() ? folder : fmt::format("{}:{}", folder, others));
 }
 
-void inject_recorder() {
+/// Empty if no folder of LD_LIBRARY_PATH has it.
+std::string find_on_library_path(std::string_view name) {
+  std::istringstream folders{std::string(environment::get("LD_LIBRARY_PATH"))};
+  std::error_code unreadable;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (fs::exists(Path(folder) / name, unreadable)) return fs::absolute(Path(folder) / name);
+  }
+  return {};
+}
+
+/// torch_npu puts MSTX ranges around HCCL's calls only while this library is in LD_PRELOAD.
+void preload_mspti() {
+  const std::string library = find_on_library_path("libmspti.so");
+  const std::string_view others = environment::get("LD_PRELOAD");
+  if (others.find("libmspti.so") != std::string_view::npos) return;
+  if (library.empty() || library.find_first_of(": ") != std::string::npos)
+    return print_note("--hccl has no effect: libmspti.so is not on LD_LIBRARY_PATH");
+  set("LD_PRELOAD", others.empty() ? library : fmt::format("{}:{}", others, library));
+}
+
+void inject_recorder(bool is_nccl_plugin) {
   const Path library = find_recorder();
   if (library.empty()) {
     return print_note("libstepwatch.so is not installed here, so NVTX and MSTX are not recorded");
   }
-  for (const char* variable : {environment::kNvtxTool, environment::kMstxTool}) {
-    const std::string_view present = environment::get(variable);
+  std::vector variables = {environment::kNvtxTool, environment::kMstxTool};
+  if (is_nccl_plugin) variables.push_back(environment::kNcclPlugin);
+  for (const char* variable : variables) {
+    std::string present(environment::get(variable));
+    // NCCL loads a library of this name unless it is told of another.
+    if (present.empty() && std::string_view(variable) == environment::kNcclPlugin)
+      present = find_on_library_path("libnccl-profiler.so");
     if (present.empty() || environment::is_recorder(present)) {
       set(variable, library);
     } else {
@@ -94,7 +126,8 @@ void inject_recorder() {
 }
 
 /// A job must run even if it cannot be recorded.
-void prepare_recording(const Path& folder, bool watches_torch) {
+void prepare_recording(const Request& request) {
+  const Path folder = request.path(kRecordInto);
   try {
     make_folder(folder);
     if (::access(folder.c_str(), W_OK | X_OK) != 0) {
@@ -103,8 +136,9 @@ void prepare_recording(const Path& folder, bool watches_torch) {
     set(environment::kFolder, fs::canonical(folder));
     set(environment::kRunId, environment::choose_run_id());
     launch::begin(/*outlasts_exec=*/true);
-    inject_recorder();
-    if (watches_torch) hook_into_python();
+    inject_recorder(request.has(kNccl));
+    if (request.has(kHccl)) preload_mspti();
+    if (request.has(kTorch)) hook_into_python();
   } catch (const std::exception& error) {
     print_note(fmt::format("{}; the command runs without being recorded", error.what()));
   }
@@ -120,7 +154,7 @@ ExitStatus run_recorded(const Request& request) {
     set_domains(environment::kDomainInclude, request.texts(kDomainInclude));
     set_domains(environment::kDomainExclude, request.texts(kDomainExclude));
     if (request.has(kFirstLevel)) set(environment::kLevel, request.text(kFirstLevel));
-    prepare_recording(request.path(kRecordInto), request.has(kTorch));
+    prepare_recording(request);
   });
   return prepared.status == ExitStatus::kDone ? become(request.texts(kCommand)) : prepared.status;
 }
@@ -130,7 +164,8 @@ ExitStatus run_recorded(const Request& request) {
 Subcommand run_subcommand() {
   return {{"run",
            "Record a command, and exit as it does",
-           {kRecordInto, kTorch, kFirstLevel, kMaxSize, kDomainInclude, kDomainExclude, kCommand},
+           {kRecordInto, kTorch, kNccl, kHccl, kFirstLevel, kMaxSize, kDomainInclude,
+            kDomainExclude, kCommand},
            "stepwatch run --torch -o runs/today -- torchrun --nproc-per-node 8 train.py"},
           run_recorded};
 }

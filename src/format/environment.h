@@ -28,6 +28,7 @@ constexpr const char* kLevel = "STEPWATCH_LEVEL";
 constexpr const char* kDomainInclude = "STEPWATCH_DOMAIN_INCLUDE";
 constexpr const char* kDomainExclude = "STEPWATCH_DOMAIN_EXCLUDE";
 constexpr const char* kNvtxTool = "NVTX_INJECTION64_PATH";
+constexpr const char* kNcclPlugin = "NCCL_PROFILER_PLUGIN";
 constexpr const char* kMstxTool = "MSTX_INJECTION_PATH";
 
 constexpr std::uint64_t kDefaultMaxSize = std::uint64_t{1} << 30;

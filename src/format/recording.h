@@ -12,7 +12,7 @@ namespace stepwatch::recording {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "\x89SWATCH\n";
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 constexpr std::string_view kExtension = ".stepwatch";
 
 /// A file is a header block and then chunks, all of this size: a whole page on every platform.
@@ -30,6 +30,7 @@ constexpr std::int64_t kNone = -1;
 using Ticks = std::uint64_t;
 using RangeId = std::uint64_t;
 using MarkerId = std::uint64_t;
+using OperationId = std::uint64_t;
 
 enum class State : std::uint32_t {  // NOLINT(performance-enum-size)
   kRecording,
@@ -231,6 +232,11 @@ enum class Type : std::uint8_t {
   kMemory,
   kTime,
   kLaunch,
+  kIssue,
+  kFinish,
+  kAwait,
+  kPoll,
+  kVitals,
 };
 
 /// Opens every chunk, and comes again when another thread takes the lane over.
@@ -247,10 +253,22 @@ struct ThreadEndRecord {
   Ticks time;
 };
 
-// Labels in these domains are no names. One is a collective's operation, and one a launch's
-// details.
+// Labels in these domains are no names, but a collective's operation, a launch's details and a
+// group.
 constexpr std::uint16_t kCollectiveDomain = kOperands - 3;
 constexpr std::uint16_t kDetailsDomain = kOperands - 2;
+constexpr std::uint16_t kGroupDomain = kOperands - 1;
+
+/// In place of an operation, this makes a collective's range a wait for those of AwaitRecords.
+constexpr std::string_view kWaitLabel = "(wait)";
+
+/// A group's label is its size, its name and description with a zero after each, and then these. A
+/// group whose members are unknown, or do not fit, has none.
+struct RankRun {
+  std::int32_t first;
+  std::int32_t count;
+  std::int32_t stride;
+};
 
 /// Fills a slot for the rest of the chunk. The domain's name and the name follow.
 struct LabelRecord {
@@ -300,13 +318,19 @@ struct CarriedRecord {
   std::uint32_t depth;
 };
 
+enum class StepEnd : std::uint64_t {  // NOLINT(performance-enum-size)
+  kFinished,
+  kCut,
+  /// It was no step, and nor was any before it.
+  kVoid,
+};
+
 /// Ends the process's step, and begins another unless `number` is kNone.
 struct StepRecord {
   static constexpr Type kType = Type::kStep;
   Ticks time;
   std::int64_t number;
-  /// The step that ends here did not finish.
-  std::uint64_t is_cut;
+  StepEnd end;
 };
 
 /// The lane's next mark, or beginning or end of a range, has this marker on a stream.
@@ -321,6 +345,75 @@ struct DeviceTimeRecord {
   /// In nanoseconds. Only times of one stream can be compared.
   std::int64_t time;
   std::uint64_t stream;
+};
+
+/// The device had passed the marker by this time, which ties its stream's clock to the host's.
+struct PollRecord {
+  static constexpr Type kType = Type::kPoll;
+  MarkerId marker;
+  Ticks time;
+};
+
+/// A collective, send or receive has been handed to its library. Negative numbers are unknown.
+struct IssueRecord {
+  static constexpr Type kType = Type::kIssue;
+  /// It was queued on a stream, whether or not a marker could be put before it.
+  static constexpr std::uint32_t kOnStream = 1;
+  /// It went into a graph, whose replays are not seen.
+  static constexpr std::uint32_t kCaptured = 2;
+  /// The library itself has told of it, and a framework may have too.
+  static constexpr std::uint32_t kOfLibrary = 4;
+
+  Ticks time;
+  OperationId id;
+  MarkerId marker;
+  std::int64_t sequence;
+  std::int64_t bytes;
+  std::int32_t peer;
+  std::uint32_t kind_slot : kOperandBits;
+  /// The same as `kind_slot` if there is no group.
+  std::uint32_t group_slot : kOperandBits;
+  std::uint32_t flags : 32 - 2 * kOperandBits;
+};
+static_assert(sizeof(IssueRecord) == 48);
+
+/// An operation has ended: now or, if it is on a stream, at the marker. The last of these counts.
+struct FinishRecord {
+  static constexpr Type kType = Type::kFinish;
+  Ticks time;
+  OperationId id;
+  MarkerId marker;
+  /// How long its kernel ran, in nanoseconds; negative if unknown.
+  std::int64_t length;
+};
+
+/// A wait has one for each operation that it is for, or else one with the operation 0.
+struct AwaitRecord {
+  static constexpr Type kType = Type::kAwait;
+  RangeId wait;
+  OperationId operation;
+  std::uint64_t is_on_stream;
+};
+
+/// Why a device runs below its full clock.
+enum Throttle : std::int16_t {  // NOLINT(performance-enum-size,*-use-enum-class): these are bits.
+  kByPower = 1,
+  kByTemperature = 2,
+  kByHardware = 4,
+  kBySetting = 8,
+};
+
+/// Of a step that has ended. Negative numbers are unknown.
+struct VitalsRecord {
+  static constexpr Type kType = Type::kVitals;
+  std::int64_t step = kNone;
+  /// Nanoseconds in which its thread ran, and in which that was ready but had no CPU.
+  std::int64_t cpu = kNone;
+  std::int64_t run_queue = kNone;
+  std::int64_t input = kNone;
+  std::int32_t megahertz = kNone;
+  std::int16_t celsius = kNone;
+  std::int16_t throttles = kNone;
 };
 
 enum class MemoryAction : std::uint16_t {  // NOLINT(performance-enum-size)

@@ -31,5 +31,7 @@ constexpr std::array<std::string_view, 4> kRoles = {"data", "tensor", "pipeline"
 // A counter is named DOMAIN, then one of these, then "host" or "device N".
 constexpr std::string_view kInUse = " in use on ";
 constexpr std::string_view kReserved = " reserved on ";
+/// How well the end of a collective is known, in the order of `End`.
+constexpr std::array<std::string_view, 3> kEnds = {"exact", "at_latest", "unseen"};
 
 }  // namespace stepwatch::timeline

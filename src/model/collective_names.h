@@ -10,6 +10,9 @@ namespace stepwatch {
 /// What a recording calls the range of a collective, whatever its operation.
 constexpr std::string_view kCommunicationRange = "communication";
 
+/// Where a recording has the ranges of a model's modules, which only a sample of its steps has.
+constexpr std::string_view kModuleDomain = "module";
+
 /// `nccl:all_reduce`, `gloo:broadcast` and their like.
 bool is_collective_range(std::string_view name);
 

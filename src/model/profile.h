@@ -15,6 +15,7 @@
 #include "base/time.h"
 #include "model/operators.h"
 #include "model/process_status.h"
+#include "model/vitals.h"
 
 /// The events of one rank, in terms that no vendor owns. Importers produce them and analyses
 /// consume them, and neither knows the other.
@@ -53,6 +54,11 @@ struct Step {
   bool is_range = false;
   /// Its launches went into a graph, and not to the device.
   bool captures_graph = false;
+  /// The rank waited for others in some way that was not timed.
+  bool lacks_waits = false;
+  /// Where no task is known: when the device passed the last marker that the step put on it.
+  std::optional<Nanos> device_end;
+  Vitals vitals;
 };
 
 /// What a range or mark is called, and where it was made.
@@ -180,7 +186,28 @@ struct ProcessGroup {
   std::optional<GroupRole> role;
 };
 
-/// A communication library's range on the host.
+/// How well the end of a collective is known.
+enum class End : std::uint8_t {
+  kExact,
+  /// It had ended by then, and perhaps long before.
+  kAtLatest,
+  /// Its interval is only its start.
+  kUnseen,
+};
+
+/// What is known of a collective that the recorder followed from its issue to the wait for it.
+struct Tracking {
+  /// The call that waited for it or, without one, the moment of its issue. This decides its step.
+  Interval call;
+  /// When the rank stood still for it. Empty if that was for a later one, or never.
+  std::optional<Interval> blocked;
+  /// Whether that was its compute stream, and not its host.
+  bool is_on_stream = false;
+  End end = End::kExact;
+};
+
+/// A communication library's range on the host, or an operation of a recording. Times on a stream
+/// have been put on the host's clock.
 struct HostCollective {
   Interval host;
   NameId name{};
@@ -189,6 +216,10 @@ struct HostCollective {
   /// It was timed on a stream. It begins when the host queued it, and lasts as long as it did
   /// there.
   bool has_only_length = false;
+  std::optional<Tracking> tracking;
+
+  /// The step that has this time is its step.
+  Nanos anchor() const { return tracking ? tracking->call.start : host.start; }
 };
 
 struct MemoryEvent {
@@ -293,7 +324,7 @@ struct Profile {
   std::vector<LaunchSite> launch_sites;
   std::vector<DeviceTask> tasks;
   std::vector<LostLaunch> lost_launches;
-  /// These are among the ranges too.
+  /// Those that are ranges are among the ranges too.
   std::vector<HostCollective> host_collectives;
   /// For the communication tasks of which the file says more, by index into `tasks`.
   std::map<std::size_t, CollectiveId> task_collectives;

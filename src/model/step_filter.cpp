@@ -37,6 +37,7 @@ class FilteringSink final : public EventSink {
   static Nanos start_of(const Mark& mark) { return mark.host; }
   static Nanos start_of(const OpenRange& range) { return range.start; }
   static Nanos start_of(const LostLaunch& launch) { return launch.site.time; }
+  static Nanos start_of(const HostCollective& one) { return one.anchor(); }
   static Nanos start_of(const auto& event) { return event.host.start; }
 
   template <class Event>

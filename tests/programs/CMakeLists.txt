@@ -14,6 +14,8 @@ find_package(Threads REQUIRED)
 add_executable(writer writer.cpp)
 target_link_libraries(writer PRIVATE stepwatch::stepwatch Threads::Threads ${CMAKE_DL_LIBS})
 
+add_library(ascend_declarations OBJECT ascend_declarations.cpp)
+
 add_executable(example ../../examples/cpp/train.cpp)
 target_link_libraries(example PRIVATE stepwatch::stepwatch Threads::Threads)
 
@@ -26,6 +28,8 @@ add_stand_in(cuda fake_cuda.cpp libcuda.so.1)
 add_stand_in(acl fake_acl.cpp libascendcl.so)
 add_stand_in(old_acl fake_acl.cpp libascendcl.so)
 target_compile_definitions(old_acl PRIVATE OLD_RUNTIME)
+add_stand_in(nvml fake_management.cpp libnvidia-ml.so.1)
+add_stand_in(dcmi fake_management.cpp libdcmi.so)
 add_stand_in(profapi fake_profapi.cpp libprofapi.so)
 add_stand_in(tool fake_tool.cpp libtool.so)
 add_stand_in(mspti fake_tool.cpp libmspti.so)

@@ -54,6 +54,15 @@ int cuEventElapsedTime(float* milliseconds, fake::Event* from, fake::Event* to) 
   return fake::elapsed(milliseconds, from, to);
 }
 
+int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return 0;
+}
+
+int cuDeviceGetPCIBusId(char* address, int size, int device) {
+  return std::snprintf(address, size, "bus %d", device) > 0 ? 0 : fake::kError;
+}
+
 int cuEventDestroy_v2(fake::Event* event) { return fake::destroy(event); }
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,34 +1,18 @@
-// Compiles only if our declarations of CUDA and NVTX agree with NVIDIA's own headers.
+// Compiles only if our declarations of CUDA, NVML and NVTX agree with NVIDIA's own headers.
 
 #include <cuda.h>
+#include <nvml.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstddef>
 #include <type_traits>
 
+#include "erased.h"
 #include "runtime/recorder/device/cuda_abi.h"
 #include "runtime/recorder/inject/nvtx_abi.h"
+#include "runtime/recorder/vitals/nvml_abi.h"
 
 namespace {
-
-/// A type as it is passed: handles are void*, and enumerations int.
-template <class T>
-struct Erased {
-  using Type = std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>;
-};
-template <class T>
-struct Erased<T*> {
-  using Type = Erased<T>::Type*;
-};
-template <class T>
-  requires std::is_class_v<T> || std::is_void_v<T>
-struct Erased<T*> {
-  using Type = void*;
-};
-template <class Result, class... Parameters>
-struct Erased<Result(Parameters...)> {
-  using Type = Erased<Result>::Type(typename Erased<Parameters>::Type...);
-};
 
 namespace cuda = stepwatch::recorder::device::cuda;
 #define SAME_FUNCTION(name) \
@@ -44,10 +28,30 @@ SAME_FUNCTION(cuEventRecord);
 SAME_FUNCTION(cuEventQuery);
 SAME_FUNCTION(cuEventElapsedTime_v2);
 SAME_FUNCTION(cuEventDestroy_v2);
+SAME_FUNCTION(cuDeviceGet);
+SAME_FUNCTION(cuDeviceGetPCIBusId);
 static_assert(cuda::kSuccess == CUDA_SUCCESS && cuda::kNotReady == CUDA_ERROR_NOT_READY);
 static_assert(cuda::kTimingEvent == CU_EVENT_DEFAULT);
 static_assert(cuda::kNotCapturing == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(cuda::kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED);
+
+namespace nvml = stepwatch::recorder::vitals::nvml;
+#define SAME_IN_NVML(name) static_assert(std::is_same_v<Erased<decltype(::name)>::Type, nvml::name>)
+SAME_IN_NVML(nvmlInit_v2);
+SAME_IN_NVML(nvmlDeviceGetHandleByPciBusId_v2);
+SAME_IN_NVML(nvmlDeviceGetClockInfo);
+SAME_IN_NVML(nvmlDeviceGetCurrentClocksEventReasons);
+// Older drivers lack its successor.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+SAME_IN_NVML(nvmlDeviceGetTemperature);
+static_assert(nvml::kSuccess == NVML_SUCCESS && nvml::kMultiprocessorClock == NVML_CLOCK_SM);
+static_assert(nvml::kDieSensor == NVML_TEMPERATURE_GPU);
+static_assert(nvml::kClockSetting == nvmlClocksEventReasonApplicationsClocksSetting);
+static_assert(nvml::kPowerCap == nvmlClocksEventReasonSwPowerCap);
+static_assert(nvml::kHardwareSlowdown == nvmlClocksThrottleReasonHwSlowdown);
+static_assert(nvml::kSoftwareThermal == nvmlClocksEventReasonSwThermalSlowdown);
+static_assert(nvml::kHardwareThermal == nvmlClocksThrottleReasonHwThermalSlowdown);
+static_assert(nvml::kPowerBrake == nvmlClocksThrottleReasonHwPowerBrakeSlowdown);
 
 namespace nvtx = stepwatch::recorder::inject::nvtx;
 #define SAME_SLOT(ours, its_module, name)                           \

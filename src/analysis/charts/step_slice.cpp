@@ -35,6 +35,7 @@ std::vector<HeatMap::Layer> step_layers() {
 StepSlice::StepSlice(const Report& report, std::span<const HeatMap::Layer> layers)
     : report_(&report),
       width_(layers.size()),
+      when_absent_(width_),
       layers_of_range_(report.ranges.size()),
       group_of_(report.verdict.groups_of(report.ranks)),
       values_(report.ranks.size() * width_),
@@ -44,6 +45,7 @@ StepSlice::StepSlice(const Report& report, std::span<const HeatMap::Layer> layer
     if (const auto range = layers[layer].range) {
       RangeLayers& own = layers_of_range_[*range];
       (layers[layer].measure == "host" ? own.host : own.device) = layer;
+      if (report.ranges[*range].name.domain == kModuleDomain) when_absent_[layer] = kNoValue;
     }
   }
 }
@@ -75,7 +77,7 @@ bool StepSlice::load_rank(std::uint32_t index, std::optional<StepId> step) {
     work = found->work;
   }
   const std::span out = std::span(values_).subspan(index * width_, width_);
-  std::ranges::fill(out, 0);
+  std::ranges::copy(when_absent_, out.begin());
   for_each_figure(work, times, [next = out.begin()](std::string_view, auto time) mutable {
     *next++ = to_value(time);
   });

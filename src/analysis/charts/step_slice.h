@@ -46,6 +46,8 @@ class StepSlice {
 
   const Report* report_;
   std::size_t width_;
+  /// By layer. A range that a step lacks took no time, but a module was only not timed.
+  std::vector<float> when_absent_;
   std::vector<RangeLayers> layers_of_range_;
   std::vector<std::size_t> group_of_;
   std::vector<std::uint32_t> present_;

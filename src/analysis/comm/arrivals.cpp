@@ -58,8 +58,8 @@ class ArrivalMeter {
     constexpr int kFewInMany = 50;
     std::map<RankPair, std::int64_t> balance;
     for (const Match& match : matching_->matches) {
-      if (!has_one_partner(match.operation)) continue;
       const std::span<const Member> members = matching_->members_of(match);
+      if (!has_one_partner(match.operation) || part(members.back()).end == End::kUnseen) continue;
       const Interval sent = aligned(members.front());
       const Interval received = aligned(members.back());
       const bool is_early =
@@ -98,6 +98,11 @@ class ArrivalMeter {
     const std::span<const Member> members = matching_->members_of(match);
     const double slack = align(match);
     const Nanos last_start = std::ranges::max(aligned_, {}, &Interval::start).start;
+    bool are_ends_exact = true;
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      are_ends_exact &= part(members[i]).end == End::kExact;
+      if (part(members[i]).end == End::kUnseen) aligned_[i].end = last_start;
+    }
     const auto [first, last] = std::ranges::minmax(aligned_, {}, &Interval::end);
     const Nanos shortest = std::ranges::min(aligned_, {}, &Interval::length).length();
     const Timing timing = communication_->kind_of(part(members.front())).timing;
@@ -111,14 +116,15 @@ class ArrivalMeter {
     if (is_impossible && timing != Timing::kLengthOnly) return undo(match);
     // Members that end together need no clock: the one that took least came last.
     const bool end_as_one =
-        needs_all || timing == Timing::kLengthOnly ||
-        (match.operation == Operation::kOther && left_by(first) <= 0) ||
-        (timing == Timing::kOnDevice && static_cast<double>(last.end - first.end) <= slack);
+        are_ends_exact &&
+        (needs_all || timing == Timing::kLengthOnly ||
+         (match.operation == Operation::kOther && left_by(first) <= 0) ||
+         (timing == Timing::kOnDevice && static_cast<double>(last.end - first.end) <= slack));
     for (std::size_t i = 0; i < members.size(); ++i) {
       const Nanos length = part(members[i]).time.length();
       Outcome& own = outcome(members[i]);
       const bool is_receiver = match.operation == Operation::kSend && i == 1;
-      if (!end_as_one && !is_receiver && left_by(aligned_[i]) > 0) {
+      if (!end_as_one && !needs_all && !is_receiver && left_by(aligned_[i]) > 0) {
         own.state = State::kLeftEarly;
       } else {
         own.wait = std::clamp<Nanos>(
@@ -222,12 +228,20 @@ class ArrivalMeter {
     std::size_t without_wait = 0;
     for (const Member member : matching_->members_of(match)) {
       if (outcome(member).state != State::kMatched) continue;
-      match.transfer = std::min(match.transfer, outcome(member).transfer);
-      if (outcome(member).wait > 0) continue;
+      if (part(member).end == End::kExact)
+        match.transfer = std::min(match.transfer, outcome(member).transfer);
+      if (outcome(member).wait > 0 || part(member).end == End::kUnseen) continue;
       ++without_wait;
       match.last = member.rank;
     }
     if (without_wait != 1 || match.count == 1) match.last.reset();
+    match.is_timed = match.transfer != INT64_MAX;
+    if (!match.is_timed) match.transfer = 0;
+    // It ended on this rank as it did on those that waited, however late the rank looked.
+    for (const Member member : matching_->members_of(match)) {
+      Nanos& transfer = outcome(member).transfer;
+      if (part(member).end != End::kExact) transfer = std::min(transfer, match.transfer);
+    }
   }
 
   const Communication* communication_;

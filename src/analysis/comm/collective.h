@@ -33,6 +33,8 @@ struct CollectiveKind {
   Timing timing = Timing::kOnDevice;
   /// Its sequence numbers may begin anew in each capture.
   bool is_numbered_by_capture = false;
+  /// The recorder has followed it, so its waits and numbers are known and need no inference.
+  bool is_tracked = false;
 
   friend auto operator<=>(const CollectiveKind&, const CollectiveKind&) = default;
 };
@@ -61,8 +63,9 @@ struct Collective {
   std::uint32_t origin = 0;
   StatedWait stated;
   Dependencies ties;
-  /// Of a message, how many kernels its step had run when it began.
+  /// Of a message, how many kernels its step had run when it began. A recording counts waits.
   std::optional<std::uint32_t> kernels_before;
+  End end = End::kExact;
 };
 
 /// A ProcessGroup that has outlived its profile.

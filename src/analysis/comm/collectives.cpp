@@ -31,8 +31,10 @@ class Lister {
     for (std::size_t i = 0; i < profile_->host_collectives.size(); ++i) {
       const HostCollective& range = profile_->host_collectives[i];
       if (!profile_->tasks.empty() && !is_blocking_range(profile_->names[range.name])) continue;
-      add({.time = range.host, .step = steps_->id_at(range.host.start)}, range.name, range.id,
-          timing_of(range), i);
+      add({.time = range.host,
+           .step = steps_->id_at(range.anchor()),
+           .end = range.tracking.value_or(Tracking{}).end},
+          range.name, range.id, timing_of(range), i, range.tracking.has_value());
     }
   }
 
@@ -66,12 +68,13 @@ class Lister {
   }
 
   void add(Collective collective, NameId name, const CollectiveId& id, Timing timing,
-           std::size_t origin) {
-    const auto [entry, is_new] =
-        indices_.try_emplace({id.group, id.operation, name, id.group_size, id.peer, timing});
+           std::size_t origin, bool is_tracked = false) {
+    const auto [entry, is_new] = indices_.try_emplace(
+        {id.group, id.operation, name, id.group_size, id.peer, timing, is_tracked});
     if (is_new) {
-      const auto [kind, is_new_kind] =
-          places_.try_emplace(describe(name, id, timing), kinds_->size());
+      CollectiveKind described = describe(name, id, timing);
+      described.is_tracked = is_tracked;
+      const auto [kind, is_new_kind] = places_.try_emplace(std::move(described), kinds_->size());
       if (is_new_kind) kinds_->push_back(kind->first);
       entry->second = kind->second;
     }
@@ -86,7 +89,7 @@ class Lister {
   }
 
   using Identity = std::tuple<std::optional<NameId>, std::optional<NameId>, NameId,
-                              std::optional<std::int64_t>, std::optional<Rank>, Timing>;
+                              std::optional<std::int64_t>, std::optional<Rank>, Timing, bool>;
 
   const Profile* profile_;
   const StepIndex* steps_;
@@ -107,7 +110,7 @@ std::vector<Collective> list_collectives(const Profile& profile, const StepIndex
   sort_rows(found, {}, [](const Collective& one) { return std::pair(one.time, one.kind); });
   // A batch can list one of its legs twice.
   const auto is_repeated = [&](const Collective& a, const Collective& b) {
-    return a.time == b.time && a.kind == b.kind && kinds[a.kind].peer;
+    return a.time == b.time && a.kind == b.kind && kinds[a.kind].peer && !kinds[a.kind].is_tracked;
   };
   found.erase(std::ranges::unique(found, is_repeated).begin(), found.end());
   return found;
@@ -131,7 +134,7 @@ bool is_sound_collective(const Collective& collective, std::span<const Collectiv
          kinds[collective.kind].operation <= Operation::kExchange && is_interval(collective.time) &&
          is_interval(ties.blocked.value_or(Interval{})) && is_valid_time(ties.launched) &&
          is_valid_time(ties.released) && collective.stated.length.value_or(0) >= 0 &&
-         collective.bytes.value_or(0) >= 0;
+         collective.bytes.value_or(0) >= 0 && collective.end <= End::kUnseen;
 }
 
 void move_to_host_clock(std::span<Collective> collectives, const Origin& origin) {

@@ -39,7 +39,7 @@ class RowTally {
     Distribution transfer;
     transfer.add(match.transfer);
     transfer.attribute_to(communication.ranks[match.last.value_or(members.front().rank)].rank);
-    row_.transfer.merge(transfer);
+    if (match.is_timed) row_.transfer.merge(transfer);
     for (const Member member : members) {
       const Nanos wait = matching.outcomes[member.rank][member.index].wait;
       waits_[communication.ranks[member.rank].rank].add(wait);
@@ -47,6 +47,7 @@ class RowTally {
     if (match.last) ++lasts_[communication.ranks[*match.last].rank];
     ++row_.count;
     bytes_ += static_cast<double>(bytes.value_or(0));
+    if (match.is_timed) timed_bytes_ += static_cast<double>(bytes.value_or(0));
     // Otherwise the transfer holds the wait for whoever is absent.
     is_transfer_known_ &= !match.lacks_members && bytes;
     members_ = match.count;
@@ -61,8 +62,8 @@ class RowTally {
       row_.wait.merge(waits);
     }
     if (is_transfer_known_ && row_.transfer.sum() > 0 && members_ > 1)
-      row_.bus_bytes_per_s =
-          1e9 * bytes_ / static_cast<double>(row_.transfer.sum()) * bus_factor(operation, members_);
+      row_.bus_bytes_per_s = 1e9 * timed_bytes_ / static_cast<double>(row_.transfer.sum()) *
+                             bus_factor(operation, members_);
     name_the_last();
     return std::move(row_);
   }
@@ -83,6 +84,7 @@ class RowTally {
   std::map<Rank, Distribution> waits_;
   std::map<Rank, std::int64_t> lasts_;
   double bytes_ = 0;
+  double timed_bytes_ = 0;
   std::uint32_t members_ = 0;
   bool is_transfer_known_ = true;
 };
@@ -200,7 +202,8 @@ std::vector<Table> communication_tables(const CommunicationReport& report) {
           column("count", &Row::count, kCount,
                  "How many there were, each counted once for all its members."),
           column("transfer_ns", &Row::transfer, kDuration,
-                 "The time from the last arrival. Its ranks are those that came last."),
+                 "The time from the last arrival, where a member saw the end. Its ranks are those "
+                 "that came last."),
           column("wait_ns", &Row::wait, kDuration, "How long each member waited for that arrival."),
           column("bus_bytes_per_s", &Row::bus_bytes_per_s,
                  "The bus bandwidth of the transfers, as nccl-tests defines it; null if a size or "

@@ -196,9 +196,11 @@ void tie_to_device(const Profile& profile, std::span<Collective> collectives) {
 void tie_to_host(const Profile& profile, std::span<const CollectiveKind> kinds,
                  std::span<Collective> collectives) {
   constexpr double kSlack = 0.5;
-  if (profile.host_waits.empty()) return;
   const IntervalSet waits(profile.host_waits);
   for (Collective& one : collectives) {
+    if (const auto& tracking = profile.host_collectives[one.origin].tracking)
+      one.ties.blocked = tracking->blocked;
+    if (profile.host_waits.empty()) continue;
     one.ties.blocked = pause_until_end(waits.pieces_in(one.time), one.time, kSlack);
     // One that begins while the host waits may have been queued for a free thread since before.
     const auto wait = waits.piece_at(one.time.start);

@@ -19,6 +19,10 @@ void count_kernels_before_messages(const Profile& profile, const StepIndex& step
     if (task.kind == TaskKind::kCompute)
       ends[step_of(task, profile, steps)].push_back(task.device.end);
   }
+  for (const Collective& one : collectives) {
+    if (kinds[one.kind].is_tracked && one.ties.blocked)
+      ends[one.step].push_back(one.ties.blocked->end);
+  }
   for (auto& [step, of_step] : ends) std::ranges::sort(of_step);
   for (Collective& one : collectives) {
     if (!one.step || !ends.contains(one.step) || !has_one_partner(kinds[one.kind].operation))

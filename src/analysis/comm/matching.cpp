@@ -170,8 +170,9 @@ class Matcher {
 
   /// Those that cannot be brought in line with the first are left out.
   void shift_together(const CollectiveKind& kind, std::vector<Series>& members) {
-    const bool has_true_ends = kind.timing == Timing::kOnDevice ||
-                               (kind.timing == Timing::kOnHost && is_symmetric(kind.operation));
+    const bool has_true_ends =
+        kind.timing == Timing::kOnDevice ||
+        (kind.timing == Timing::kOnHost && is_symmetric(kind.operation) && !kind.is_tracked);
     std::vector<Series> kept;
     const std::size_t count = members.size();
     for (Series& series : members) {
@@ -317,14 +318,21 @@ class Matcher {
     match_by_peers();
   }
 
-  /// The sender, the receiver, and whether that is known.
-  using Channel = std::tuple<std::uint32_t, std::uint32_t, bool>;
+  /// The sender, the receiver, whether that is known, and the group that numbers the messages.
+  using Channel = std::tuple<std::uint32_t, std::uint32_t, bool, std::string_view>;
 
   Channel channel_of(Member own, std::uint32_t other) const {
     const Operation operation = kind_of(own).operation;
     const bool is_directed = operation == Operation::kSend || operation == Operation::kReceive;
     const bool is_first = is_directed ? operation == Operation::kSend : own.rank < other;
-    return is_first ? Channel(own.rank, other, is_directed) : Channel(other, own.rank, is_directed);
+    const auto group = kind_of(own).is_tracked ? std::string_view(kind_of(own).group) : "";
+    return {is_first ? own.rank : other, is_first ? other : own.rank, is_directed, group};
+  }
+
+  bool are_numbered(std::uint32_t rank, std::span<const std::uint32_t> indices) const {
+    return std::ranges::all_of(indices, [&](std::uint32_t index) {
+      return kind_of({rank, index}).is_tracked && part({rank, index}).sequence;
+    });
   }
 
   void match_by_peers() {
@@ -341,10 +349,11 @@ class Matcher {
     }
     DisjointSets in_step = join_those_in_step();
     for (const auto& [channel, indices] : channels) {
-      const auto [from, to, is_directed] = channel;
+      const auto [from, to, is_directed, group] = channel;
       if (indices[0].empty() || indices[1].empty()) continue;
-      std::vector<Series> ends = {{*communication_, from, indices[0]},
-                                  {*communication_, to, indices[1]}};
+      const bool by_numbers = are_numbered(from, indices[0]) && are_numbered(to, indices[1]);
+      std::vector<Series> ends = {{*communication_, from, indices[0], by_numbers},
+                                  {*communication_, to, indices[1], by_numbers}};
       const CollectiveKind& kind = kind_of({from, indices[0].front()});
       // The legs of a batch end too loosely to overrule what collectives have shown.
       if (ends.front().is_only_counted() || in_step.root(from) != in_step.root(to))

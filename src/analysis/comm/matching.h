@@ -65,8 +65,9 @@ struct Match {
   bool lacks_members = false;
   /// Its group or its peer was read from the times.
   bool is_inferred = false;
-  /// From the last arrival to the first end after it.
+  /// From the last arrival to the first end after it; 0 unless some member knows its end.
   Nanos transfer = 0;
+  bool is_timed = false;
   /// The index of the rank that came last, unless several did or an absent one did.
   std::optional<std::uint32_t> last;
 };

@@ -21,11 +21,22 @@ struct Sample {
   Nanos most = kMaxTime;
 };
 
-Sample sample_of(const CollectiveKind& kind, Interval own, Interval other, bool share_host) {
+bool are_ends_exact(const Collective& own, const Collective& other) {
+  return own.end == End::kExact && other.end == End::kExact;
+}
+
+Sample sample_of(const CollectiveKind& kind, const Collective& own_part,
+                 const Collective& other_part, bool share_host) {
+  const Interval own = own_part.time;
+  const Interval other = other_part.time;
   Sample sample{own.end, clamp_time(own.end - other.end)};
-  // On a host, a send ends when it is awaited, so the system's time is the better guess.
-  if (kind.timing == Timing::kOnHost && (share_host || has_one_partner(kind.operation)))
+  // On a host, a send ends when it is awaited, so the system's time is the better guess. A
+  // recording's times may be a stream's, which fit its host's clock only roughly.
+  if (kind.timing == Timing::kOnHost &&
+      ((share_host && !kind.is_tracked) || has_one_partner(kind.operation) ||
+       !are_ends_exact(own_part, other_part)))
     sample.likeliest = 0;
+  if (own_part.end == End::kUnseen || other_part.end == End::kUnseen) return sample;
   const bool needs_all = is_symmetric(kind.operation) && kind.operation != Operation::kOther;
   if (needs_all || kind.operation == Operation::kSend)
     sample.least = clamp_time(own.start - other.end);
@@ -128,10 +139,14 @@ const Clock& PairClocks::between(std::uint32_t rank, std::uint32_t other, bool b
   const std::string_view host = communication_->ranks[rank].host;
   const bool share_host = !host.empty() && host == communication_->ranks[other].host;
   std::vector<Sample> samples;
-  for (Tie tie : links_[std::min(rank, other)][std::max(rank, other)].at(which).ties) {
+  const auto& ties = links_[std::min(rank, other)][std::max(rank, other)].at(which).ties;
+  const auto is_exact = [](Tie tie) { return are_ends_exact(*tie.own, *tie.other); };
+  const bool needs_exact = by_symmetric && std::ranges::any_of(ties, is_exact);
+  for (Tie tie : ties) {
+    if (needs_exact && !is_exact(tie)) continue;
     if (rank > other) std::swap(tie.own, tie.other);
     samples.push_back(
-        sample_of(communication_->kind_of(*tie.own), tie.own->time, tie.other->time, share_host));
+        sample_of(communication_->kind_of(*tie.own), *tie.own, *tie.other, share_host));
   }
   return clock.emplace(fit_clock(std::move(samples), by_symmetric));
 }

@@ -44,13 +44,13 @@ struct Cursor {
 }  // namespace
 
 Series::Series(const Communication& communication, std::uint32_t rank,
-               std::span<const std::uint32_t> indices)
+               std::span<const std::uint32_t> indices, bool are_by_peer)
     : rank_(rank) {
   std::map<StepId, std::int64_t> counts;
   const std::span<const Collective> all = communication.ranks[rank].collectives;
-  // Sends and receives are numbered by each rank for itself, among all its peers.
   const bool uses_numbers = std::ranges::all_of(indices, [&](std::uint32_t index) {
-    return all[index].sequence && !has_one_partner(communication.kind_of(all[index]).operation);
+    return all[index].sequence &&
+           (are_by_peer || !has_one_partner(communication.kind_of(all[index]).operation));
   });
   items_.reserve(indices.size());
   for (const std::uint32_t index : indices) {

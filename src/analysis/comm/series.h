@@ -28,9 +28,10 @@ class Series {
     Interval time;
   };
 
-  /// `indices` are into the rank's collectives, in order.
+  /// `indices` are into the rank's collectives, in order. Profilers number the sends and receives
+  /// of a rank among all its peers, so their numbers count only if `are_by_peer`.
   Series(const Communication& communication, std::uint32_t rank,
-         std::span<const std::uint32_t> indices);
+         std::span<const std::uint32_t> indices, bool are_by_peer = false);
 
   std::uint32_t rank() const { return rank_; }
   /// In the order of their places.

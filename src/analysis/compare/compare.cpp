@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "analysis/compare/change.h"
 #include "analysis/findings/judge.h"
@@ -63,6 +65,7 @@ class RunSamples {
       for (const RangeCell& cell : rank.by_step.cells)
         add_range(job.name_table.ranges[cell.row.range], cell);
     }
+    keep_sampled_steps_of_modules();
     for (const auto& [key, time] : job.totals.kernels_by_step) {
       if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
     }
@@ -72,6 +75,8 @@ class RunSamples {
         kernels_communicating.insert(*kernel);
     }
   }
+
+  bool has_modules() const { return !sampled_.empty(); }
 
   std::vector<StepId> steps;
   std::vector<StepId> skipped_steps;
@@ -90,12 +95,24 @@ class RunSamples {
   void add_range(const QualifiedName& name, const RangeCell& cell) {
     const StepRangeRow& row = cell.row;
     if (!places_.contains(row.step)) return;
+    if (name.domain == kModuleDomain) sampled_.insert(places_.at(row.step));
     add(host[name], row.step, row.times.host.value_or(0));
     const auto busy = row.times.device_busy ? row.times.device_busy : row.times.device;
     if (busy) add(device[name], row.step, *busy);
     add(host_communicating[name], row.step, cell.communicating);
     if (const auto all = row.times.device_busy)
       add(device_communicating[name], row.step, *all - cell.device_work);
+    if (cell.stream_waiting > 0) add(device_communicating[name], row.step, cell.stream_waiting);
+  }
+
+  void keep_sampled_steps_of_modules() {
+    for (auto* by_name : {&host, &device, &host_communicating, &device_communicating}) {
+      for (auto& [name, samples] : *by_name) {
+        if (name.domain != kModuleDomain) continue;
+        const std::vector<double> all = std::exchange(samples, {});
+        for (const std::size_t place : sampled_) samples.push_back(all[place]);
+      }
+    }
   }
 
   void add(std::vector<double>& samples, std::optional<StepId> id, Nanos time) const {
@@ -107,6 +124,8 @@ class RunSamples {
 
   std::map<std::optional<StepId>, std::size_t> places_;
   std::vector<int> rank_counts_;
+  /// The places of the steps in which modules were timed.
+  std::set<std::size_t> sampled_;
 };
 
 template <class Name>
@@ -197,6 +216,7 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
     mark_waiting(kernels, old_run.kernels_communicating, new_run.kernels_communicating);
   }
   for (const auto& [name, change] : on_host) {
+    if (name.domain == kModuleDomain && !(old_run.has_modules() && new_run.has_modules())) continue;
     const auto device = on_device.find(name);
     result.ranges.push_back(
         {name, change, device != on_device.end() ? std::optional(device->second) : std::nullopt});

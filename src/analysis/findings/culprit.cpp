@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 namespace stepwatch {
 namespace {
@@ -55,12 +56,31 @@ RangeExcesses::Candidate RangeExcesses::assess(std::uint32_t range, Measure meas
 }
 
 std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spots) {
+  std::vector<RankStep> sampled;
+  std::ranges::copy_if(spots, std::back_inserter(sampled),
+                       [&](RankStep spot) { return group_->has_modules(spot); });
+  std::optional<Culprit> in_all = search(spots, false);
+  // One step alone could have had a pause anywhere.
+  if (sampled.size() < 2) return in_all;
+  std::optional<Culprit> in_sample = search(sampled, true);
+  return in_sample && in_sample->range.domain == kModuleDomain ? in_sample : in_all;
+}
+
+bool RangeExcesses::is_hidden_from_stream(std::uint32_t range, std::span<const RankStep> spots,
+                                          double least) {
+  const RangeCell* cell = group_->cell(spots.front(), range);
+  return cell != nullptr && cell->row.times.device && group_->waits_on_stream(spots.front()) &&
+         assess(range, Measure::kDeviceWithoutCommunication, spots).excess < least;
+}
+
+std::optional<Culprit> RangeExcesses::search(std::span<const RankStep> spots, bool with_modules) {
   const std::vector<double> values = work_.at(spots);
   const double excess = trimmed_mean(values);
   if (excess < kLeastExcess * group_->step_length()) return std::nullopt;
   const double error = work_.noise() / std::sqrt(static_cast<double>(values.size()));
   const double least_excess = std::max(excess - kErrors * error, excess / 2);
-  const std::vector<std::uint32_t> ranges = group_->ranges_over(kExplained * least_excess, spots);
+  const std::vector<std::uint32_t> ranges =
+      group_->ranges_over(kExplained * least_excess, spots, with_modules);
   // A slow device also holds up the host, in some later range, so the device is asked first.
   for (const Measure measure :
        {Measure::kDeviceWork, Measure::kHost, Measure::kHostWithoutCommunication,
@@ -68,7 +88,9 @@ std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spo
     std::vector<Candidate> candidates;
     for (const std::uint32_t range : ranges) {
       const Candidate candidate = assess(range, measure, spots);
-      if (candidate.excess >= kExplained * least_excess) candidates.push_back(candidate);
+      if (candidate.excess >= kExplained * least_excess &&
+          !is_hidden_from_stream(range, spots, kExplained * least_excess))
+        candidates.push_back(candidate);
     }
     if (candidates.empty()) continue;
 

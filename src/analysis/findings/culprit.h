@@ -24,10 +24,14 @@ class RangeExcesses {
   const Excess& work() const { return work_; }
 
   /// The innermost range that explains 80% of the excess that the peers at `spots` typically have.
+  /// That is a module if one does so in the steps in which modules were timed.
   std::optional<Culprit> find_culprit(std::span<const RankStep> spots);
 
  private:
   struct Candidate;
+  std::optional<Culprit> search(std::span<const RankStep> spots, bool with_modules);
+  /// Whether a delay of the host's, of at least `least`, fails to show on the stream.
+  bool is_hidden_from_stream(std::uint32_t range, std::span<const RankStep> spots, double least);
   Candidate assess(std::uint32_t range, Measure measure, std::span<const RankStep> spots);
 
   const PeerGroup* group_;

@@ -205,12 +205,12 @@ class Diagnoser {
     const Gain stalls = questions_.gain(mended_, calm_);
     const Gain rest = questions_.gain(calm_, evened_);
     Finding& imbalance = ranks_.imbalance;
-    const bool is_uneven =
-        rest.share >= (imbalance.fast_ranks.empty() ? kLeastImbalance : kLeastShare);
-    const bool are_kernels =
-        ranks_.stalls && ranks_.stalls->findings.front().cause == Cause::kDevice;
-    const bool has_stalls = ranks_.stalls && stalls.share >= kLeastShare &&
-                            stalls.share > rest.share && !(is_uneven && are_kernels);
+    const auto cause = ranks_.stalls ? ranks_.stalls->findings.front().cause : std::nullopt;
+    const bool are_inputs = cause == Cause::kMoreWork;
+    const bool is_uneven = rest.share + (are_inputs ? stalls.share : 0) >=
+                           (imbalance.fast_ranks.empty() ? kLeastImbalance : kLeastShare);
+    const bool has_stalls = ranks_.stalls && stalls.share >= kLeastShare && !are_inputs &&
+                            stalls.share > rest.share && !(is_uneven && cause == Cause::kDevice);
     if (ranks_.stalls && has_stalls) {
       report(*ranks_.stalls, stalls);
       diagnosis_->stalls = std::move(ranks_.each_stall);

@@ -13,9 +13,6 @@
 namespace stepwatch {
 namespace {
 
-/// A rank with so many more tokens than its peers is overloaded, and not slow.
-constexpr double kMoreTokens = 1.03;
-
 /// A mended rank keeps the noise that a healthy one has, so an ordinary round loses the usual
 /// excess.
 std::map<std::size_t, double> amounts_at(const Excess& work, std::span<const RankStep> spots) {
@@ -118,10 +115,15 @@ Draft draft_slow_rank(const Evidence& evidence, const Suspect& suspect, Finding 
   const bool is_unplaced = finding.cause == Cause::kHostCode && !finding.culprit;
   draft.lead.may_be_waiting = (idle > draft.size / 2 || is_unplaced) && launching < draft.size / 3;
   const std::optional<double> tokens = evidence.token_ratio(suspect.peer);
-  finding.is_ambiguous =
-      !tokens && finding.cause != Cause::kInput && finding.cause != Cause::kHostCode;
+  finding.is_ambiguous = !tokens && finding.cause != Cause::kInput &&
+                         finding.cause != Cause::kHostCode && finding.cause != Cause::kCpuStarved;
   const double extra_work = draft.size / std::max(1.0, static_cast<double>(finding.usual));
-  if (tokens >= std::max(kMoreTokens, 1 + extra_work / 2)) {
+  if (finding.cause == Cause::kMoreWork) {
+    finding.kind = Finding::Kind::kImbalance;
+    draft.reliefs.clear();
+    draft.sharing = {evidence.lanes()};
+  } else if (is_overloaded(tokens.value_or(0), extra_work) && finding.cause != Cause::kCpuStarved) {
+    finding.vitals = {};
     finding.kind = Finding::Kind::kImbalance;
     finding.cause = Cause::kMoreWork;
     share_out(scene, draft, lane, evidence.lanes());

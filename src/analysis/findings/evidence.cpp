@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "analysis/comm/comm_report.h"
-#include "base/text.h"
 
 namespace stepwatch {
 namespace {
@@ -37,7 +36,8 @@ Evidence::Evidence(const Scene& scene, Lanes lanes, const PeerGroup& group,
       lanes_(std::move(lanes)),
       group_(&group),
       is_suspect_(unless_all(std::move(is_suspect))),
-      ranges_(group, is_suspect_) {}
+      ranges_(group, is_suspect_),
+      causes_(group, is_suspect_, ranges_) {}
 
 Lanes Evidence::references(std::size_t peer) const {
   Lanes lanes;
@@ -68,23 +68,9 @@ Finding Evidence::describe(Finding::Kind kind, std::span<const RankStep> spots) 
   // Without steps, a range has only its total, which says nothing of some rounds.
   if (group_->has_steps() || spots.size() == finding.rounds) {
     finding.culprit = ranges_.find_culprit(spots);
-    finding.cause = find_cause(finding, spots);
+    causes_.explain(finding, spots);
   }
   return finding;
-}
-
-std::optional<Cause> Evidence::find_cause(const Finding& finding, std::span<const RankStep> spots) {
-  const std::string range = finding.culprit ? ascii_lowercase(finding.culprit->range.name) : "";
-  if (range == "gc" || contains(range, "garbage")) return Cause::kGc;
-  if (range == "data" ||
-      contains_any(range, {"dataloader", "data_load", "load_data", "get_batch", "batch-generator"}))
-    return Cause::kInput;
-  if (!group_->figures(spots.front())->times.compute || !group_->has_steps()) return std::nullopt;
-  if (!compute_) compute_.emplace(group_->compute_times(), is_suspect_);
-  const double on_device = trimmed_mean(compute_->at(spots)) /
-                           std::max(1.0, static_cast<double>(finding.time - finding.usual));
-  if (on_device > 0.7) return Cause::kDevice;
-  return on_device < 0.3 ? std::optional(Cause::kHostCode) : std::nullopt;
 }
 
 std::optional<Evidence::OnHost> Evidence::trace_on_host(std::size_t peer, const Finding& finding) {

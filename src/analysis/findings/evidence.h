@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "analysis/findings/culprit.h"
+#include "analysis/findings/causes.h"
 #include "analysis/findings/suspects.h"
 
 namespace stepwatch {
@@ -13,6 +13,9 @@ namespace stepwatch {
 class Evidence {
  public:
   Evidence(const Scene& scene, Lanes lanes, const PeerGroup& group, std::vector<bool> is_suspect);
+  Evidence(const Evidence&) = delete;
+  Evidence& operator=(const Evidence&) = delete;
+  ~Evidence() = default;
 
   const Scene& scene() const { return *scene_; }
   /// One for each peer.
@@ -41,14 +44,12 @@ class Evidence {
   std::optional<double> token_ratio(std::size_t peer) const;
 
  private:
-  std::optional<Cause> find_cause(const Finding& finding, std::span<const RankStep> spots);
-
   const Scene* scene_;
   Lanes lanes_;
   const PeerGroup* group_;
   std::vector<bool> is_suspect_;
   RangeExcesses ranges_;
-  std::optional<Excess> compute_;
+  Causes causes_;
 };
 
 }  // namespace stepwatch

@@ -10,6 +10,7 @@
 #include "base/ids.h"
 #include "base/time.h"
 #include "model/collective_names.h"
+#include "model/vitals.h"
 
 namespace stepwatch {
 
@@ -47,7 +48,13 @@ struct Gain {
   bool is_hidden = false;
 };
 
-enum class Cause : std::uint8_t { kDevice, kInput, kGc, kMoreWork, kHostCode };
+enum class Cause : std::uint8_t { kDevice, kInput, kGc, kMoreWork, kHostCode, kCpuStarved };
+
+/// Both in a typical step of those that are affected.
+struct VitalsAgainstPeers {
+  Vitals own;
+  Vitals usual;
+};
 
 /// One reason why a job is slower than it could be.
 struct Finding {
@@ -86,6 +93,9 @@ struct Finding {
   /// The ranks, stages or links that it was compared with.
   std::int64_t peer_count = 0;
   std::optional<Arrivals> arrivals;
+  VitalsAgainstPeers vitals;
+  /// Its stream is slower throughout, and in no range more than in the others.
+  bool is_in_all_phases = false;
   /// Most of this host's ranks are slow, and the job has other hosts.
   bool is_host_slow = false;
   /// The times cannot rule out another explanation: a slow rank or host for a stage, larger

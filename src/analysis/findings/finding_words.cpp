@@ -74,6 +74,9 @@ std::string would_gain(const Gain& gain) {
 
 std::string where(const Finding& finding) {
   const std::optional<Culprit>& culprit = finding.culprit;
+  if (finding.is_in_all_phases)
+    return fmt::format("its device takes {} as long as its peers' in all phases",
+                       ratio_of(finding));
   if (!culprit) return fmt::format("its work takes {} that of its peers", ratio_of(finding));
   const auto ratio = culprit->ratio();
   if (!ratio) return fmt::format("only it runs {}", quoted(culprit->range));
@@ -86,6 +89,22 @@ std::string range_times(const Finding& finding) {
   return fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
                      brief(saturating_add(culprit->peers, culprit->excess)),
                      culprit->on_device ? "device" : "host", brief(culprit->peers));
+}
+
+/// What its vitals show of the cause.
+std::string vital_signs(const Finding& finding) {
+  const auto& [own, usual] = finding.vitals;
+  if (finding.cause == Cause::kCpuStarved)
+    return fmt::format(" It was ready to run but had no CPU for {} a step, against {}.",
+                       brief(own.run_queue.value_or(0)), brief(usual.run_queue.value_or(0)));
+  if (finding.cause == Cause::kMoreWork && own.input && usual.input)
+    return fmt::format(" Its input had {} elements, against {}.", *own.input, *usual.input);
+  if (finding.cause != Cause::kDevice || !own.megahertz || !usual.megahertz) return "";
+  return fmt::format(" Its device ran at {} MHz, against {}{}{}.", *own.megahertz, *usual.megahertz,
+                     own.celsius ? fmt::format(", and at {} degrees Celsius", *own.celsius) : "",
+                     own.throttles.value_or(0) > 0
+                         ? ". It was throttled by: " + name_throttles(own.throttles.value_or(0))
+                         : "");
 }
 
 std::string evidence_against_rank(const Finding& finding) {
@@ -102,7 +121,7 @@ std::string evidence_against_rank(const Finding& finding) {
                         brief(arrivals->own_wait), has_steps ? " a step" : "",
                         brief(arrivals->peers_wait));
   }
-  return text;
+  return text + vital_signs(finding);
 }
 
 std::string advice_on_rank(const Finding& finding) {
@@ -112,6 +131,15 @@ std::string advice_on_rank(const Finding& finding) {
         "It may be sent more tokens, which the input does not show. Check the load of its experts "
         "before you suspect its device{}.",
         place);
+  if (finding.cause == Cause::kCpuStarved)
+    return fmt::format(
+        "Something else takes its CPU. Look for other busy processes{}, and for ranks or loader "
+        "workers that are pinned to the same cores.",
+        place);
+  if (finding.cause == Cause::kDevice && finding.vitals.own.throttles.value_or(0) > 0 &&
+      finding.vitals.own.throttles != finding.vitals.usual.throttles)
+    return fmt::format(
+        "Its device is throttled. Check its cooling, power supply and clock settings{}.", place);
   if (finding.cause == Cause::kDevice)
     return fmt::format(
         "Its kernels run longer. If its inputs are no larger than its peers', check the clock, "
@@ -182,7 +210,16 @@ Statement describe_slow_link(const Finding& finding) {
 }
 
 Statement describe_imbalance(const Finding& finding) {
-  if (finding.cause == Cause::kMoreWork) {
+  if (finding.cause == Cause::kMoreWork && !finding.ranks.empty() && finding.vitals.own.input) {
+    return {
+        fmt::format("Rank {} is given larger inputs than its peers{}, and works {} as long. "
+                    "Spreading them evenly {}.",
+                    finding.rank(), in_steps(finding), ratio_of(finding), would_gain(finding.gain)),
+        evidence_against_rank(finding),
+        "Its device is not at fault. Give each rank the same load, as by packing or sorting "
+        "sequences by length."};
+  }
+  if (finding.cause == Cause::kMoreWork && !finding.ranks.empty()) {
     return {fmt::format("Rank {} is sent more tokens than its peers, and works {} as long. "
                         "Spreading them evenly {}.",
                         finding.rank(), ratio_of(finding), would_gain(finding.gain)),
@@ -206,7 +243,8 @@ Statement describe_imbalance(const Finding& finding) {
   if (finding.time <= finding.usual || !finding.gain.per_step) return words;
   words.evidence =
       fmt::format("In a typical step, the replica with most to do works for {}, against {}.",
-                  brief(finding.time), brief(finding.usual));
+                  brief(finding.time), brief(finding.usual)) +
+      vital_signs(finding);
   if (finding.peer_count > 1) {
     words.evidence += fmt::format(" That was {} in turn.", counted(finding.peer_count, "rank"));
   } else {
@@ -250,6 +288,8 @@ Statement describe_stall(const Finding& finding) {
       "Garbage collection and data loading look like this. Put ranges around them to tell which.";
   if (finding.cause == Cause::kGc)
     advice = "Turn automatic garbage collection off, and collect on all ranks in the same step.";
+  if (finding.cause == Cause::kCpuStarved)
+    advice = "The ranks were ready to run, but had no CPU. Look for what else runs on their hosts.";
   if (finding.cause == Cause::kInput)
     advice = "Give the loader more workers, or let it fetch further ahead.";
   if (finding.cause == Cause::kDevice)
@@ -303,7 +343,7 @@ std::string_view name_of(Finding::Kind kind) {
 }
 
 std::string_view name_of(Cause cause) {
-  constexpr std::array kNames = {"device", "input", "gc", "more_work", "host_code"};
+  constexpr std::array kNames = {"device", "input", "gc", "more_work", "host_code", "cpu_starved"};
   return kNames.at(static_cast<std::size_t>(cause));
 }
 

@@ -101,7 +101,9 @@ class Judge {
         continue;
       }
       verdict_.without_peers.push_back(rank.rank);
-      if (std::ranges::count_if(steps_, has) >= least) note({Blindness::kLostTasks, {rank.rank}});
+      if (std::ranges::count_if(steps_, has) < least) continue;
+      note({rank.origin.has_untimed_waits ? Blindness::kUntimedWaits : Blindness::kLostTasks,
+            {rank.rank}});
     }
     return ranks;
   }

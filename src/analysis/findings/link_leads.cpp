@@ -103,7 +103,7 @@ class LinkScreen {
       inferred_.push_back(index);
       if (communication_.kind_of(part).timing != Timing::kOnDevice) return;
     }
-    if (match.count < 2 || (match.operation == Operation::kOther && !bytes) ||
+    if (match.count < 2 || !match.is_timed || (match.operation == Operation::kOther && !bytes) ||
         !std::ranges::binary_search(scene_->timeline.steps(), part.step))
       return;
     const auto [low, high] = std::minmax({members.front().rank, members.back().rank});

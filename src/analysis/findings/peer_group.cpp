@@ -23,8 +23,9 @@ Nanos measured(const RangeCell& cell, Measure measure) {
     case Measure::kHost: return times.host.value_or(0);
     case Measure::kHostWithoutCommunication: return times.host.value_or(0) - cell.communicating;
     case Measure::kDeviceWithoutCommunication:
-      return std::max<Nanos>(
-          0, times.device.value_or(0) - (times.device_busy.value_or(0) - cell.device_work));
+      return std::max<Nanos>(0, times.device.value_or(0) -
+                                    (times.device_busy.value_or(0) - cell.device_work) -
+                                    cell.stream_waiting);
   }
   return 0;
 }
@@ -76,13 +77,30 @@ PeerTimes PeerGroup::compute_times() const {
       [&](RankStep spot) { return static_cast<double>(figures(spot)->times.compute.value_or(0)); });
 }
 
-std::vector<std::uint32_t> PeerGroup::ranges_over(double least,
-                                                  std::span<const RankStep> spots) const {
+std::span<const RangeCell> PeerGroup::cells_at(RankStep spot) const {
+  return std::ranges::equal_range(peer(spot.peer).by_step.cells, step_at(spot), {},
+                                  [](const RangeCell& cell) { return cell.row.step; });
+}
+
+bool PeerGroup::has_modules(RankStep spot) const {
+  // A rank that is its own peer was timed in other steps than these.
+  return peers_.front().rank != peers_.back().rank &&
+         std::ranges::any_of(cells_at(spot),
+                             [&](const RangeCell& cell) { return is_module(cell.row.range); });
+}
+
+bool PeerGroup::waits_on_stream(RankStep spot) const {
+  return std::ranges::any_of(job_->name_table.collectives, &CollectiveKind::is_tracked) &&
+         std::ranges::any_of(cells_at(spot), [&](const RangeCell& cell) {
+           return cell.row.times.device && name_of(cell.row.range).name == kCommunicationRange;
+         });
+}
+
+std::vector<std::uint32_t> PeerGroup::ranges_over(double least, std::span<const RankStep> spots,
+                                                  bool with_modules) const {
   std::map<std::uint32_t, double> totals;
   for (const RankStep spot : spots) {
-    const auto step_of = [](const RangeCell& cell) { return cell.row.step; };
-    for (const RangeCell& cell :
-         std::ranges::equal_range(peer(spot.peer).by_step.cells, step_at(spot), {}, step_of)) {
+    for (const RangeCell& cell : cells_at(spot)) {
       const auto& times = cell.row.times;
       totals[cell.row.range] +=
           part_of_whole() *
@@ -103,7 +121,8 @@ std::vector<std::uint32_t> PeerGroup::ranges_over(double least,
     const bool is_waiting = is_collective_range(name_of(range).name) ||
                             name_of(range).name == kCommunicationRange ||
                             std::ranges::binary_search(waiting_.ranges(), range);
-    if (total >= least * static_cast<double>(spots.size()) && !is_waiting && is_comparable(range))
+    if (total >= least * static_cast<double>(spots.size()) && !is_waiting && is_comparable(range) &&
+        (with_modules || !is_module(range)))
       ranges.push_back(range);
   }
   return ranges;

@@ -57,10 +57,18 @@ class PeerGroup {
   PeerTimes compute_times() const;
 
   /// The ranges that take at least `least` by some measure, on average over `spots`. Those that
-  /// are the waiting itself are left out.
-  std::vector<std::uint32_t> ranges_over(double least, std::span<const RankStep> spots) const;
+  /// are the waiting itself are left out, and so are modules unless all the spots have those.
+  std::vector<std::uint32_t> ranges_over(double least, std::span<const RankStep> spots,
+                                         bool with_modules = false) const;
+
+  bool is_module(std::uint32_t range) const { return name_of(range).domain == kModuleDomain; }
+  /// Whether the step is one in which the recorder timed the peers' modules.
+  bool has_modules(RankStep spot) const;
+  /// Whether the recorder has timed their waits on a stream, which the ranges there then leave out.
+  bool waits_on_stream(RankStep spot) const;
 
  private:
+  std::span<const RangeCell> cells_at(RankStep spot) const;
   template <class Time>
   PeerTimes tabulate(Time time) const;
   double part_of_whole() const {

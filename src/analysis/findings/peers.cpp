@@ -211,12 +211,14 @@ std::vector<Rank> numbers_of(const Peers& ranks) {
 std::vector<Peers> find_peers(const Job& job, const Peers& ranks, std::span<const StepId> steps) {
   const NameTable& name_table = job.name_table;
   // A range that is named after its rank differs on every rank, and says nothing about the work.
-  // Nor does how often Python collects its garbage.
+  // Nor does how often Python collects its garbage, or what is timed only in some steps.
   std::set<std::uint32_t> personal;
   const Patterns rank_number({R"((?i)rank[-_ =:]?\d)"});
   for (std::uint32_t range = 0; range < name_table.ranges.size(); ++range) {
     const std::string& name = name_table.ranges[range].name;
-    if (name == "gc" || rank_number.found_in(name)) personal.insert(range);
+    if (name == "gc" || name_table.ranges[range].domain == kModuleDomain ||
+        rank_number.found_in(name))
+      personal.insert(range);
   }
   const bool has_messages =
       std::ranges::any_of(name_table.collectives, has_one_partner, &CollectiveKind::operation);

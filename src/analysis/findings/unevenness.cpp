@@ -62,6 +62,8 @@ void note_unevenness(Evidence& evidence, const std::vector<bool>& is_suspect,
   if (trimmed_mean(evidence.work().at(latest)) <= least) return;
   const Finding worst = evidence.describe(Finding::Kind::kImbalance, latest);
   imbalance.culprit = worst.culprit;
+  imbalance.cause = worst.cause == Cause::kMoreWork ? worst.cause : std::nullopt;
+  imbalance.vitals = worst.vitals;
   imbalance.time = worst.time;
   imbalance.usual = worst.usual;
   imbalance.peer_count = std::ssize(worst.ranks);

@@ -77,7 +77,8 @@ Table findings_table(const Verdict& verdict) {
           &Finding::culprit,
           column("range", range_name, "The range in which the time is lost, if one is known.")),
       column("cause", &Finding::cause,
-             "`device`, `input`, `gc`, `more_work` or `host_code`, if the input shows which."),
+             "`device`, `cpu_starved`, `input`, `gc`, `more_work` or `host_code`, if the input "
+             "[shows which](verdict.md#why)."),
       column("steps", &Finding::steps, "The steps in which it shows."),
       columns_of(&Finding::gain,
                  column("gain_ns_per_step", &Gain::per_step, kTimeDifference,

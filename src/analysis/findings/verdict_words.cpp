@@ -87,7 +87,8 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
     case Blindness::kUntimedWaits:
       return {
           fmt::format("the recording of {} does not time all their waits.", ranks),
-          "It lacks most of those in NCCL, in HCCL and between the stages of a pipeline. Capture "
+          "Some collectives run in a graph, or are waited for where the recorder cannot see it. Or "
+          "the recording is of an earlier release, or was made without --torch. Capture "
           "five steps or more with torch.profiler, on all ranks and with their devices."};
     case Blindness::kUnknownPeers:
       return {fmt::format("the sends and receives of {} could not be paired.", ranks),

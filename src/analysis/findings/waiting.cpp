@@ -24,7 +24,8 @@ Waiting::Waiting(const Job& job, const Peers& ranks) {
       are_times_known_ &= !step.has_only_sums() && step.devices <= 1;
     }
   }
-  if (communication > kVisibleCommunication * length) {
+  if (communication > kVisibleCommunication * length ||
+      std::ranges::any_of(job.name_table.collectives, &CollectiveKind::is_tracked)) {
     // A profiler's sums can have communication without listing it.
     has_matches_ |= std::ranges::all_of(
         ranks, [](const JobRank* rank) { return rank->by_step.collectives.empty(); });

@@ -203,7 +203,8 @@ Exchange Timeline::describe(const Lane& lane, std::uint32_t index) const {
   exchange.awaits_members = outcome.state == Outcome::State::kMatched;
   exchange.transfer = outcome.transfer;
   // On a host, a message stays open until it is awaited, however long ago it arrived.
-  if (kind.timing != Timing::kOnHost || !has_one_partner(kind.operation)) return exchange;
+  if (kind.timing != Timing::kOnHost || !has_one_partner(kind.operation) || kind.is_tracked)
+    return exchange;
   exchange.transfer = job_->matching.matches[outcome.match].transfer;
   if (const auto blocked = one.ties.blocked;
       !blocked || one.time.start + outcome.wait < blocked->start) {

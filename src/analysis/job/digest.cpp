@@ -103,7 +103,7 @@ class Digester final : public EventSink {
     return {std::string(profile_->names[label.domain]), std::string(profile_->names[label.name])};
   }
 
-  std::span<const Collective> add_collectives() {
+  Communicating add_collectives() {
     RankSteps& by_step = digest_.by_step;
     by_step.collectives =
         list_collectives(*profile_, filter_.steps(), digest_.name_table.collectives);
@@ -114,7 +114,7 @@ class Digester final : public EventSink {
       return collective.step ? !filter_.selection().contains(collective.step)
                              : !profile_->steps.empty();
     });
-    return by_step.collectives;
+    return {*profile_, by_step.collectives, digest_.name_table.collectives};
   }
 
   void add_steps() {
@@ -123,6 +123,10 @@ class Digester final : public EventSink {
         break_down(*profile_, filter_.steps(), by_step.collectives, digest_.name_table.collectives);
     std::erase_if(by_step.steps,
                   [&](const StepFigures& one) { return !filter_.selection().contains(one.step); });
+    for (const Step& step : profile_->steps) {
+      if (step.is_finished && step.vitals != Vitals{} && filter_.selection().contains(step.id))
+        by_step.vitals.push_back({step.id, step.vitals});
+    }
     std::set<std::optional<StepId>> incomplete;
     for (const StepFigures& figures : by_step.steps) {
       if (figures.is_host_only()) warnings_->add(Problem::kHostOnly, {}, figures.collectives);

@@ -50,6 +50,7 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 /// Windows share what is outside every step.
 void sort_by_step(RankSteps& by_step) {
   combine(by_step.steps, &StepFigures::step, merge_row<StepFigures>);
+  sort_rows(by_step.vitals, {}, &StepVitals::step);
   put_in_order(by_step.cells);
   std::ranges::sort(by_step.gaps);
 }
@@ -105,6 +106,11 @@ const StepFigures* JobRank::find_step(std::optional<StepId> step) const {
   return found != by_step.steps.end() && found->step == step ? &*found : nullptr;
 }
 
+Vitals JobRank::vitals_of(std::optional<StepId> step) const {
+  const auto found = std::ranges::lower_bound(by_step.vitals, step, {}, &StepVitals::step);
+  return found != by_step.vitals.end() && found->step == step ? found->vitals : Vitals{};
+}
+
 const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
   const std::pair key(step, range);
   const auto found = std::ranges::lower_bound(by_step.cells, key, {}, &RangeCell::key);
@@ -146,6 +152,7 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
       rank.sources.push_back(std::move(window.source));
     }
     move_to_end(part.steps, rank.by_step.steps);
+    move_to_end(part.vitals, rank.by_step.vitals);
     move_to_end(part.cells, rank.by_step.cells);
     move_to_end(part.open_ranges, rank.by_step.open_ranges);
     move_to_end(part.recoveries, rank.by_step.recoveries);

@@ -45,6 +45,7 @@ struct JobRank {
   /// Null where the rank has none.
   const StepFigures* find_step(std::optional<StepId> step) const;
   const RangeCell* find_cell(std::optional<StepId> step, std::uint32_t range) const;
+  Vitals vitals_of(std::optional<StepId> step) const;
 };
 
 /// The digests of a run, merged: what `summary` and `compare` ask their questions of.

@@ -10,9 +10,16 @@
 
 namespace stepwatch {
 
+struct StepVitals {
+  StepId step = 0;
+  Vitals vitals;
+};
+
 /// The figures of one rank by step.
 struct RankSteps {
   std::vector<StepFigures> steps;
+  /// In the order of their steps. Only a recording has them.
+  std::vector<StepVitals> vitals;
   std::vector<RangeCell> cells;
   std::vector<OpenRangeRow> open_ranges;
   // These two are in order, and by the host's clock.

@@ -27,17 +27,22 @@ struct WaitTally {
   std::vector<Interval> blocked;
   bool has_mismatch = false;
 
-  void add(const Collective& collective, const Outcome& outcome) {
+  void add(const Collective& collective, const CollectiveKind& kind, const Outcome& outcome) {
     using enum Outcome::State;
     if (outcome.state == kOnlyQueued) return;
     const Interval time = collective.time;
     if (const auto still = collective.ties.blocked) blocked.push_back(*still);
-    if (outcome.is_matched()) return waiting.push_back({time.start, time.start + outcome.wait});
+    Interval wait{time.start, time.start + outcome.wait};
+    // A recording's communication is only the time in which the rank stood still.
+    if (const Interval still = collective.ties.blocked.value_or(Interval{}); kind.is_tracked)
+      wait = {std::clamp(wait.start, still.start, still.end),
+              std::clamp(wait.end, still.start, still.end)};
+    if (outcome.is_matched()) return waiting.push_back(wait);
     unmatched.push_back(time);
     has_mismatch |= outcome.state == kCountsDiffer || outcome.state == kTimesDiffer;
   }
 
-  void conclude(StepFigures& step) {
+  void conclude(StepFigures& step, bool has_untimed_waits) {
     Breakdown& times = step.times;
     // Collectives are matched by rank, so those of one rank's several devices cannot be.
     if (!times.communication || (step.devices > 1 && step.collectives > 0)) return;
@@ -47,7 +52,8 @@ struct WaitTally {
     const bool knows_overlap = !step.has_only_sums() || times.overlap == 0;
     if (!has_mismatch && (!waiting.empty() || unmatched.empty())) {
       times.wait = union_length(waiting);
-      if (knows_overlap) times.exposed_wait = still.overlap(IntervalSet(waiting));
+      if (knows_overlap && !has_untimed_waits)
+        times.exposed_wait = still.overlap(IntervalSet(waiting));
     }
     unmatched.insert(unmatched.end(), waiting.begin(), waiting.end());
     step.blocked = std::min(still.overlap(IntervalSet(std::move(unmatched))),
@@ -55,13 +61,16 @@ struct WaitTally {
   }
 };
 
-void tally_waits(JobRank& rank, std::span<const Outcome> outcomes) {
+void tally_waits(const Job& job, JobRank& rank) {
+  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
   std::map<std::optional<StepId>, WaitTally> tallies;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     const Collective& collective = rank.by_step.collectives[i];
-    tallies[collective.step].add(collective, outcomes[i]);
+    tallies[collective.step].add(collective, job.name_table.collectives[collective.kind],
+                                 outcomes[i]);
   }
-  for (StepFigures& step : rank.by_step.steps) tallies[step.step].conclude(step);
+  for (StepFigures& step : rank.by_step.steps)
+    tallies[step.step].conclude(step, rank.origin.has_untimed_waits);
 }
 
 /// Those that the files of others name as the member that came last.
@@ -164,7 +173,7 @@ void measure_waits(Job& job, bool lacks_ranks, Warnings& warnings) {
       job.ranks, [](const JobRank& rank) { return rank.origin.stage.has_value(); });
   for (JobRank& rank : job.ranks) {
     check_interruption();
-    tally_waits(rank, job.outcomes_of(rank));
+    tally_waits(job, rank);
     rank.stage = are_stages_stated ? rank.origin.stage : stages.numbers[job.index_of(rank)];
     rank.depth = stages.depths[job.index_of(rank)];
   }

@@ -73,17 +73,21 @@ struct RangeCell {
   StepRangeRow row;
   Nanos device_work = 0;
   Nanos communicating = 0;
+  Nanos stream_waiting = 0;
   Nanos finish = 0;
 
   static constexpr auto columns() {
     using enum Unit;
-    return std::tuple(columns_of(&RangeCell::row),
-                      column("device_work_ns", &RangeCell::device_work, kDuration, merge::Sum(),
-                             "The device's busy time without communication."),
-                      column("communicating_ns", &RangeCell::communicating, kDuration, merge::Sum(),
-                             "The part of the host time in which the rank was in a collective."),
-                      column("finish_ns", &RangeCell::finish, kDuration, merge::Max(),
-                             "When its last occurrence ended, from the start of the step."));
+    return std::tuple(
+        columns_of(&RangeCell::row),
+        column("device_work_ns", &RangeCell::device_work, kDuration, merge::Sum(),
+               "The device's busy time without communication."),
+        column("communicating_ns", &RangeCell::communicating, kDuration, merge::Sum(),
+               "The part of the host time in which the rank was in a collective."),
+        column("stream_waiting_ns", &RangeCell::stream_waiting, kDuration, merge::Sum(),
+               "The part of the time between its markers in which the stream waited."),
+        column("finish_ns", &RangeCell::finish, kDuration, merge::Max(),
+               "When its last occurrence ended, from the start of the step."));
   }
 
   [[gnu::always_inline]] auto key() const { return std::pair(row.step, row.range); }

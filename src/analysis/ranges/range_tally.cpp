@@ -3,19 +3,10 @@
 #include <algorithm>
 
 namespace stepwatch {
-namespace {
-
-IntervalSet times_of(std::span<const Collective> collectives) {
-  std::vector<Interval> times;
-  for (const Collective& collective : collectives) times.push_back(collective.time);
-  return IntervalSet(std::move(times));
-}
-
-}  // namespace
 
 RangeTally::RangeTally(const StepIndex& steps, const Selection& selection,
-                       std::span<const Collective> collectives)
-    : steps_(&steps), selection_(&selection), communicating_(times_of(collectives)) {}
+                       Communicating communicating)
+    : steps_(&steps), selection_(&selection), communicating_(std::move(communicating)) {}
 
 void RangeTally::move_to_step_at(Nanos time) {
   step_ = steps_->containing(time);
@@ -82,9 +73,10 @@ void RangeTally::open_cell(std::uint32_t index) {
     cell.device_work = saturating_add(cell.device_work, device_work);
   } else if (range.marker_ns) {
     add_time(totals.device, sums.device, *range.marker_ns);
+    cell.stream_waiting = saturating_add(cell.stream_waiting, communicating_.on_stream(range.host));
   }
-  if (communicating_.length() > 0) {
-    cell.communicating = saturating_add(cell.communicating, communicating_.overlap(range.host));
+  if (!communicating_.is_empty()) {
+    cell.communicating = saturating_add(cell.communicating, communicating_.on_host(range.host));
   }
   if (step_ != nullptr) cell.finish = std::max(cell.finish, range.host.end - step_->host.start);
 }

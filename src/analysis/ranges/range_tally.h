@@ -9,10 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/comm/collective.h"
+#include "analysis/ranges/communicating.h"
 #include "analysis/ranges/device_time.h"
 #include "analysis/ranges/range_figures.h"
-#include "base/interval_set.h"
 #include "base/selection.h"
 #include "model/step_index.h"
 
@@ -22,8 +21,7 @@ namespace stepwatch {
 /// order, but it is fastest if those of a step come together.
 class RangeTally {
  public:
-  RangeTally(const StepIndex& steps, const Selection& selection,
-             std::span<const Collective> collectives);
+  RangeTally(const StepIndex& steps, const Selection& selection, Communicating communicating);
 
   /// `launched` is what the range launched, and `device_work` its busy time without communication.
   void add(const Range& range, const RangeNesting& nested, std::optional<DeviceTime> launched,
@@ -65,7 +63,7 @@ class RangeTally {
 
   const StepIndex* steps_;
   const Selection* selection_;
-  IntervalSet communicating_;
+  Communicating communicating_;
 
   // The step of the latest range, and the times of which the same is true.
   Interval stretch_;

@@ -94,7 +94,9 @@ void add_collectives(const Profile& profile, std::span<const Collective> collect
     ++activity.figures.collectives;
     activity.collectives.push_back(collective.time);
     if (!are_on_host) continue;
-    activity.host_communication.push_back(collective.time);
+    activity.host_communication.push_back(kinds[collective.kind].is_tracked
+                                              ? collective.ties.blocked.value_or(Interval{})
+                                              : collective.time);
     const std::string_view name = profile.names[profile.host_collectives[collective.origin].name];
     const bool is_only_queued = kinds[collective.kind].timing == Timing::kOnlyQueued;
     activity.has_queued_collective |= is_only_queued;
@@ -125,7 +127,8 @@ void add_communication_in_gaps(const Profile& profile, const StepIndex& steps,
     add(profile.launch_sites[task.launch].time, task.device);
   }
   if (has_tasks) return;
-  for (const HostCollective& call : profile.host_collectives) add(call.host.start, call.host);
+  for (const HostCollective& call : profile.host_collectives)
+    add(call.anchor(), call.tracking ? call.tracking->blocked.value_or(Interval{}) : call.host);
 }
 
 StepFigures conclude(Activity& activity) {

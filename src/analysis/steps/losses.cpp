@@ -106,12 +106,16 @@ std::set<std::optional<StepId>> find_incomplete_steps(const Profile& profile,
                                                       const StepWindows& windows) {
   const bool has_orphans = !profile.steps.empty() &&
                            std::ranges::count(profile.tasks, kNoLaunch, &DeviceTask::launch) > 0;
-  if ((profile.lost_launches.empty() && !has_orphans) || needs_no_device(profile)) return {};
+  std::set<std::optional<StepId>> incomplete;
+  for (const Step& step : steps.steps()) {
+    if (step.lacks_waits) incomplete.insert(step.id);
+  }
+  if ((profile.lost_launches.empty() && !has_orphans) || needs_no_device(profile))
+    return incomplete;
   LossesByStep losses;
   count_lost_tasks(profile, steps, losses);
   if (has_orphans) count_lost_launches(profile, windows, losses);
 
-  std::set<std::optional<StepId>> incomplete;
   if (profile.steps.empty() && losses[std::nullopt].are_too_many(true))
     incomplete.insert(std::nullopt);
   // Where a step's end is unknown, so is the start of the next, if the device was still behind.

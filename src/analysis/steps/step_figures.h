@@ -72,7 +72,7 @@ struct StepFigures {
         columns_of(&StepFigures::times),
         column("devices", &StepFigures::devices, kCount, "Of how many its times are the mean."),
         column("is_incomplete", &StepFigures::is_incomplete,
-               "Whether too many of its tasks were lost to measure the rest."),
+               "Whether so many of its tasks, or waits, were lost that the rest says nothing."),
         column("captures_graph", &StepFigures::captures_graph,
                "Whether its launches went into a graph."),
         column("communication_on_any_ns", &StepFigures::communication_on_any, kDuration,

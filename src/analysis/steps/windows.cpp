@@ -22,7 +22,8 @@ StepWindow find_whole_window(const Profile& profile) {
 StepWindows find_step_windows(const Profile& profile, const StepIndex& steps) {
   StepWindows windows;
   for (const Step& step : steps.steps()) {
-    if (step.is_finished) windows[step.id] = {step.host, step.host};
+    const Nanos end = std::max(step.host.end, step.device_end.value_or(step.host.end));
+    if (step.is_finished) windows[step.id] = {step.host, {step.host.start, end}};
   }
   for (const DeviceTask& task : profile.tasks) {
     const auto found = windows.find(step_of(task, profile, steps));

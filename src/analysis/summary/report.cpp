@@ -34,6 +34,28 @@ Table steps_table(const Report& report) {
              "Its length less its [exposed wait](definitions.md#work)."));
 }
 
+Table vitals_table(const Report& report) {
+  using enum Unit;
+  const auto of = [](auto Vitals::* figure) {
+    return [figure](const StepVitals& row) { return row.vitals.*figure; };
+  };
+  const auto throttles = [](const StepVitals& row) {
+    return row.vitals.throttles ? std::optional(name_throttles(*row.vitals.throttles))
+                                : std::nullopt;
+  };
+  return per_rank_table(
+      "vitals", "A step of a recording, with [what can make it slow](recording.md#vitals).",
+      report.ranks, &RankReport::vitals, column("step", &StepVitals::step, "The step's number."),
+      column("cpu_ns", of(&Vitals::cpu), kDuration, "How long the thread that runs the step ran."),
+      column("run_queue_ns", of(&Vitals::run_queue), kDuration,
+             "How long that thread was ready to run, but had no CPU."),
+      column("input", of(&Vitals::input), kCount, "The size of the step's input, in elements."),
+      column("clock_mhz", of(&Vitals::megahertz), "The clock of the device's cores."),
+      column("celsius", of(&Vitals::celsius), "The device's temperature."),
+      column("throttled_by", throttles,
+             "Any of `power`, `temperature`, `hardware` and `setting`, or else `none`."));
+}
+
 Table totals_table(const Report& report) {
   return make_table(
       "totals", "A rank, with the sums over its steps, or the times of a profile without steps.",
@@ -74,7 +96,8 @@ Table step_ranges_table(const Report& report) {
 
 std::vector<Table> summary_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
-  tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report)});
+  tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
+                               vitals_table(report)});
   std::ranges::move(communication_tables(report.communication), std::back_inserter(tables));
   tables.insert(tables.end(),
                 {ranges_table(report), marks_table(report), kernels_table(report.kernels),

@@ -8,6 +8,7 @@
 
 #include "analysis/comm/comm_report.h"
 #include "analysis/findings/verdict.h"
+#include "analysis/job/rank_steps.h"
 #include "analysis/kernels/kernel_rows.h"
 #include "analysis/memory/memory_report.h"
 #include "analysis/ranges/range_figures.h"
@@ -43,6 +44,7 @@ struct RankReport {
   /// Of each figure, over the steps in which it is known and no graph is captured. Without steps it
   /// is the total, unless other ranks have steps.
   std::optional<Breakdown> mean;
+  std::vector<StepVitals> vitals;
   std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;
   /// Only on request.

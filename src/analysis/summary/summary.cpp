@@ -79,6 +79,7 @@ RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
                     .format = rank.origin.format,
                     .host = rank.origin.host,
                     .stage = rank.stage,
+                    .vitals = std::move(rank.by_step.vitals),
                     .memory = std::move(rank.by_step.memory)};
   for (const StepFigures& figures : rank.by_step.steps) {
     if (const auto step = figures.step)

@@ -135,7 +135,14 @@ void TimelineWriter::add_steps() {
         .number("step", step->id)
         .flag("unfinished", !step->is_finished)
         .flag("range", step->is_range)
-        .flag("captures_graph", step->captures_graph);
+        .flag("captures_graph", step->captures_graph)
+        .flag("lacks_waits", step->lacks_waits);
+    if (step->device_end) events_.number("device_end_ns", *step->device_end - step->host.start);
+    const auto& [cpu, run_queue, input, megahertz, celsius, throttles] = step->vitals;
+    events_.number("cpu_ns", cpu).number("run_queue_ns", run_queue).number("input", input);
+    events_.number("clock_mhz", megahertz)
+        .number("celsius", celsius)
+        .number("throttles", throttles);
   }
 }
 
@@ -222,7 +229,18 @@ void TimelineWriter::add_host_collectives() {
     events_.span(timeline::kCollective, name(one->name), track, one->host);
     add_collective_id(one->id);
     events_.flag("only_length", one->has_only_length);
+    if (one->tracking) add_tracking(*one->tracking, one->host.start);
   }
+}
+
+void TimelineWriter::add_tracking(const Tracking& tracking, Nanos start) {
+  events_.text("end", timeline::kEnds.at(static_cast<std::size_t>(tracking.end)))
+      .number("call_after_ns", tracking.call.start - start)
+      .number("call_ns", tracking.call.length())
+      .flag("on_stream", tracking.is_on_stream);
+  if (const auto blocked = tracking.blocked)
+    events_.number("blocked_after_ns", blocked->start - start)
+        .number("blocked_ns", blocked->length());
 }
 
 void TimelineWriter::add_groups() {

@@ -48,6 +48,7 @@ class TimelineWriter {
   void add_open_ranges();
   void add_groups();
   void add_host_collectives();
+  void add_tracking(const Tracking& tracking, Nanos start);
   void add_host_waits();
   void add_tasks();
   void add_lost_launches();

@@ -193,6 +193,16 @@ class ChunkDecoder {
             body, [&](auto& r) { receiver_->on_step(r, thread_, clock_->at(r.time)); });
       case Type::kDeviceTime:
         return with<DeviceTimeRecord>(body, [&](auto& r) { receiver_->on_device_time(r); });
+      case Type::kPoll:
+        return with<PollRecord>(body,
+                                [&](auto& r) { receiver_->on_poll(r.marker, clock_->at(r.time)); });
+      case Type::kVitals:
+        return with<VitalsRecord>(body, [&](auto& r) { receiver_->on_vitals(r); });
+      case Type::kIssue: return with<IssueRecord>(body, [&](auto& r) { return note_issue(r); });
+      case Type::kFinish:
+        return with<FinishRecord>(body,
+                                  [&](auto& r) { receiver_->on_finish(r, clock_->at(r.time)); });
+      case Type::kAwait: return with<AwaitRecord>(body, [&](auto& r) { receiver_->on_await(r); });
       case Type::kLaunch: return with<LaunchRecord>(body, [&](auto& r) { return note_launch(r); });
       case Type::kMemory: return with<MemoryRecord>(body, [&](auto& r) { return note_memory(r); });
     }
@@ -200,7 +210,7 @@ class ChunkDecoder {
   }
 
   static bool is_name(const DecodedLabel& decoded) {
-    return decoded.role != LabelRole::kUndefined && decoded.role != LabelRole::kDetails;
+    return decoded.role != LabelRole::kUndefined && decoded.role < LabelRole::kDetails;
   }
   bool is_defined(std::uint32_t slot) const { return slot < kOperands && is_name(slots_[slot]); }
 
@@ -216,6 +226,23 @@ class ChunkDecoder {
     catch_up(launch.host.start);
     open_.add_launch(launch.host);
     receiver_->on_launch(launch);
+    return true;
+  }
+
+  bool note_issue(const IssueRecord& record) {
+    const DecodedLabel& kind = slots_[record.kind_slot];
+    const DecodedLabel& group = slots_[record.group_slot];
+    if (kind.domain_number != kCollectiveDomain) return false;
+    const auto known = [](std::int64_t number) {
+      return number >= 0 ? std::optional(number) : std::nullopt;
+    };
+    CollectiveId id =
+        group.role == LabelRole::kGroup ? labels_->collective_of(group) : CollectiveId{};
+    id.operation = kind.subject;
+    id.sequence = known(record.sequence);
+    id.bytes = known(record.bytes);
+    id.peer = known(record.peer);
+    receiver_->on_issue(record, id, thread_, clock_->at(record.time));
     return true;
   }
 

@@ -23,7 +23,7 @@ class AnnotationReader final : public Listener {
     range.label = begun.label(thread);
     range.host = {begun.start, end.time};
     if (begun.marker != 0) {
-      range.marker_ns = index_->device_time_between(begun.marker, end.marker);
+      range.marker_ns = index_->streams.between(begun.marker, end.marker);
       without_device_time_ += range.marker_ns ? 0 : 1;
     }
     if (with_nesting_) add_nesting(begun, range, open);

@@ -124,7 +124,8 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
   profile.origin = {.format = "stepwatch",
                     .rank = source.stated_rank,
                     .world_size = first.world_size(),
-                    .host = first.host()};
+                    .host = first.host(),
+                    .has_untimed_waits = profile.origin.has_untimed_waits};
 
   const std::unique_ptr<EventSink> events = sink(profile);
   if (events == nullptr) return;

@@ -34,6 +34,11 @@ struct Listener {
   virtual void on_mark(const DecodedLabel&, ThreadIndex, Moment) {}
   virtual void on_step(const StepRecord&, ThreadIndex, Nanos) {}
   virtual void on_device_time(const DeviceTimeRecord&) {}
+  virtual void on_poll(MarkerId, Nanos) {}
+  virtual void on_vitals(const VitalsRecord&) {}
+  virtual void on_issue(const IssueRecord&, const CollectiveId&, ThreadIndex, Nanos) {}
+  virtual void on_finish(const FinishRecord&, Nanos) {}
+  virtual void on_await(const AwaitRecord&) {}
   virtual void on_memory(const MemoryRecord&, const DecodedLabel&, Nanos,
                          std::span<const BegunRange> /*open*/) {}
 };

@@ -1,5 +1,4 @@
 #include "import/recording/recording_index.h"
-#include "model/collective_names.h"
 
 #include <fmt/format.h>
 
@@ -8,6 +7,8 @@
 #include <unordered_map>
 
 #include "base/units.h"
+#include "import/recording/operations.h"
+#include "model/collective_names.h"
 
 namespace stepwatch::recording {
 namespace {
@@ -21,7 +22,10 @@ class Indexer final : public Listener {
   Indexer(RecordingIndex& index, LabelInterner& labels, Profile& profile, Warnings& warnings)
       : index_(&index), labels_(&labels), profile_(&profile), warnings_(&warnings) {}
 
-  void begin_lane(std::size_t lane) { lane_ = lane; }
+  void begin_lane(std::size_t lane) {
+    lane_ = lane;
+    vitals_ = {};
+  }
 
   void on_range(const BegunRange& range, ThreadIndex thread, Moment end,
                 const OpenRanges&) override {
@@ -61,11 +65,34 @@ class Indexer final : public Listener {
   void on_step(const StepRecord& record, ThreadIndex thread, Nanos time) override {
     if (time < index_->horizon) return;
     if (record.number >= 0) note({time, time});
-    boundaries_.push_back({time, record.number, record.is_cut != 0, thread});
+    boundaries_.push_back({time, record.number, record.end, thread, std::exchange(vitals_, {})});
   }
 
+  /// They come just before the boundary that ends their step.
+  void on_vitals(const VitalsRecord& record) override {
+    const auto known = [](std::int64_t number) {
+      return number >= 0 && is_valid_time(number) ? std::optional(number) : std::nullopt;
+    };
+    vitals_ = {known(record.cpu),       known(record.run_queue), known(record.input),
+               known(record.megahertz), known(record.celsius),   known(record.throttles)};
+  }
+
+  void on_poll(MarkerId marker, Nanos time) override { index_->streams.add_latest(marker, time); }
+
+  void on_issue(const IssueRecord& record, const CollectiveId& id, ThreadIndex thread,
+                Nanos time) override {
+    if (note({time, time}))
+      operations_.issues.push_back({record.id, {time, record.marker}, id, thread, record.flags});
+  }
+
+  void on_finish(const FinishRecord& record, Nanos time) override {
+    operations_.finishes.push_back({record, time});
+  }
+
+  void on_await(const AwaitRecord& record) override { operations_.awaits.push_back(record); }
+
   void on_device_time(const DeviceTimeRecord& record) override {
-    if (is_valid_time(record.time)) index_->device_times.push_back(record);
+    if (is_valid_time(record.time)) index_->streams.add(record);
   }
 
   void on_memory(const MemoryRecord&, const DecodedLabel&, Nanos time,
@@ -88,12 +115,15 @@ class Indexer final : public Listener {
         });
       }
     }
-    std::ranges::sort(index_->device_times, {}, &DeviceTimeRecord::marker);
+    index_->streams.conclude();
     add_collectives();
     index_->autograd_launches = IntervalSet(std::move(autograd_launches_));
     if (extent_.start > extent_.end) return;
     index_->extent = {std::max(extent_.start, index_->horizon), extent_.end};
+    const std::size_t earlier = profile_->steps.size();
     add_steps();
+    add_operations(std::move(operations_), index_->streams,
+                   std::span(profile_->steps).subspan(earlier), *profile_);
   }
 
  private:
@@ -112,8 +142,9 @@ class Indexer final : public Listener {
   struct Boundary {
     Nanos time;
     std::int64_t number;
-    bool is_cut;
+    StepEnd end;
     ThreadIndex thread;
+    Vitals vitals;
   };
 
   /// Returns whether the event counts.
@@ -124,9 +155,22 @@ class Indexer final : public Listener {
   }
 
   void note_range(const BegunRange& range, ThreadIndex thread, Moment end) {
-    if (!note({range.start, end.time}) || range.decoded.role != LabelRole::kCollective) return;
-    collectives_.push_back(
-        {{{range.start, end.time}, range.decoded.subject, thread}, range.marker, end.marker});
+    if (!note({range.start, end.time})) return;
+    if (end.marker != 0) operations_.marked_ends.push_back(end);
+    if (range.decoded.role != LabelRole::kPlain) note_communication(range, thread, end);
+  }
+
+  void note_communication(const BegunRange& range, ThreadIndex thread, Moment end) {
+    const Moment start{range.start, range.marker};
+    if (range.decoded.role == LabelRole::kWait) {
+      operations_.waits.push_back({range.id, thread, start, end});
+    } else if (range.decoded.role == LabelRole::kLibraryCall && end.marker != 0) {
+      operations_.issues.push_back({0, start, labels_->collective_of(range.decoded), thread,
+                                    IssueRecord::kOfLibrary | IssueRecord::kOnStream, end});
+    } else if (range.decoded.role == LabelRole::kCollective) {
+      collectives_.push_back(
+          {{{range.start, end.time}, range.decoded.subject, thread}, range.marker, end.marker});
+    }
   }
 
   void settle(const LeftOpen& left) {
@@ -161,15 +205,19 @@ class Indexer final : public Listener {
   /// One on a stream is only queued by the host, so its length is the device's or unknown.
   void add_collectives() {
     for (auto& [collective, from, to] : collectives_) {
-      // On a device, PyTorch's hooks time no wait but the one at the end of a backward pass. And
-      // the range of a send lasts until it is awaited, whatever the rank does meanwhile.
       const std::string_view name = profile_->names[collective.name];
+      if (is_collective_range(name) && !is_blocking_range(name) && !operations_.waits.empty()) {
+        operations_.unseen.push_back(collective.host.start);
+        continue;
+      }
+      // In format 1, PyTorch's hooks timed no wait on a device but the one after a backward pass.
+      // And the range of a send lasted until it was awaited, whatever the rank did meanwhile.
       profile_->origin.has_untimed_waits |=
           from != 0 ? name == "gradient reduction"
                     : is_blocking_range(name) && is_point_to_point(name);
       if (from != 0) {
         collective.has_only_length = true;
-        const std::optional<Nanos> length = index_->device_time_between(from, to);
+        const std::optional<Nanos> length = index_->streams.between(from, to);
         if (!length) continue;
         collective.host.end = std::min(saturating_add(collective.host.start, *length), kMaxTime);
       }
@@ -179,6 +227,9 @@ class Indexer final : public Listener {
 
   void add_steps() {
     std::ranges::stable_sort(boundaries_, {}, &Boundary::time);
+    const auto first =
+        std::ranges::find(boundaries_.rbegin(), boundaries_.rend(), StepEnd::kVoid, &Boundary::end);
+    if (first != boundaries_.rend()) boundaries_.erase(boundaries_.begin(), first.base() - 1);
     for (std::size_t i = 0; i < boundaries_.size(); ++i) {
       const Boundary& begin = boundaries_[i];
       if (begin.number < 0) continue;
@@ -187,7 +238,8 @@ class Indexer final : public Listener {
       profile_->steps.push_back({.id = begin.number,
                                  .host = {begin.time, end != nullptr ? end->time : last_event},
                                  .thread = begin.thread,
-                                 .is_finished = end != nullptr && !end->is_cut});
+                                 .is_finished = end != nullptr && end->end == StepEnd::kFinished,
+                                 .vitals = end != nullptr ? end->vitals : Vitals{}});
       index_->step_thread = begin.thread;
     }
   }
@@ -202,6 +254,8 @@ class Indexer final : public Listener {
   std::unordered_map<RangeId, Moment> foreign_ends_;
   std::vector<Boundary> boundaries_;
   std::vector<MarkedCollective> collectives_;
+  OperationRecords operations_;
+  Vitals vitals_;
   std::vector<Interval> autograd_launches_;
   Nanos paused_at_ = 0;
   std::unique_ptr<Header> header_;
@@ -221,18 +275,6 @@ Ticks find_horizon(const ProcessFile& file, const ChunkIndex& chunk_index) {
 }
 
 }  // namespace
-
-const DeviceTimeRecord* RecordingIndex::find_device_time(MarkerId marker) const {
-  const auto found = std::ranges::lower_bound(device_times, marker, {}, &DeviceTimeRecord::marker);
-  return found != device_times.end() && found->marker == marker ? &*found : nullptr;
-}
-
-std::optional<Nanos> RecordingIndex::device_time_between(MarkerId from, MarkerId to) const {
-  const DeviceTimeRecord* start = find_device_time(from);
-  const DeviceTimeRecord* end = find_device_time(to);
-  if (start == nullptr || end == nullptr || start->stream != end->stream) return std::nullopt;
-  return std::max<Nanos>(0, end->time - start->time);
-}
 
 RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
                                Warnings& warnings) {

@@ -6,6 +6,7 @@
 #include "base/interval_set.h"
 #include "base/warnings.h"
 #include "import/recording/chunk_decoder.h"
+#include "import/recording/stream_times.h"
 
 namespace stepwatch::recording {
 
@@ -23,8 +24,7 @@ struct RecordingIndex {
   std::vector<Lane> lanes;
   /// The halves of pairs that have no partner.
   std::vector<Mark> lone_marks;
-  /// In the order of their markers.
-  std::vector<DeviceTimeRecord> device_times;
+  StreamTimes streams;
   /// What ended before this has partly been overwritten, so all of it is left out.
   Nanos horizon = 0;
   /// Empty if nothing was recorded.
@@ -33,10 +33,6 @@ struct RecordingIndex {
   std::optional<ThreadIndex> step_thread;
   /// These count as launches of the thread that runs the steps too.
   IntervalSet autograd_launches{{}};
-
-  /// Empty unless both markers were read, on one stream.
-  std::optional<Nanos> device_time_between(MarkerId from, MarkerId to) const;
-  const DeviceTimeRecord* find_device_time(MarkerId marker) const;
 };
 
 /// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.

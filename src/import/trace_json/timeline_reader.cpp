@@ -108,15 +108,22 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
   } else if (category == timeline::kWait) {
     profile.host_waits.push_back(*time);
   } else if (category == timeline::kCollective) {
-    profile.host_collectives.push_back({*time, section.fields.intern_name(event),
-                                        thread_of(event.thread.integer(), section),
-                                        collective_id(profile), arguments_.is_true("only_length")});
+    profile.host_collectives.push_back(
+        {*time, section.fields.intern_name(event), thread_of(event.thread.integer(), section),
+         collective_id(profile), arguments_.is_true("only_length"), tracking(time->start)});
   } else if (const auto id = arguments_.integer("step"); id && category == timeline::kStep) {
     const auto thread = section.tracks.find(event.thread.integer().value_or(0));
     profile.steps.push_back(
-        {*id, *time, thread != section.tracks.end() ? std::optional(thread->second) : std::nullopt,
-         !arguments_.is_true("unfinished"), arguments_.is_true("range"),
-         arguments_.is_true("captures_graph")});
+        {*id,
+         *time,
+         thread != section.tracks.end() ? std::optional(thread->second) : std::nullopt,
+         !arguments_.is_true("unfinished"),
+         arguments_.is_true("range"),
+         arguments_.is_true("captures_graph"),
+         arguments_.is_true("lacks_waits"),
+         time_after(time->start, "device_end_ns"),
+         {duration("cpu_ns"), duration("run_queue_ns"), duration("input"), duration("clock_mhz"),
+          duration("celsius"), duration("throttles")}});
   } else if (kind != timeline::kTasks.end()) {
     const auto launch = section.launches.find(event.args.correlation.integer().value_or(0));
     const DeviceTask task{*time,
@@ -233,6 +240,24 @@ CollectiveId TimelineReader::collective_id(Profile& profile) const {
           {duration("wait_ns"), small("awaited_rank"), small("least_members").value_or(0)},
           duration("bytes"),
           small("peer")};
+}
+
+std::optional<Tracking> TimelineReader::tracking(Nanos start) const {
+  const auto interval = [&](std::string_view after, std::string_view length) {
+    const std::optional<Nanos> from = time_after(start, after);
+    return from ? std::optional(Interval{*from, clamp_time(*from + duration(length).value_or(0))})
+                : std::nullopt;
+  };
+  const auto* end = std::ranges::find(timeline::kEnds, arguments_.text("end"));
+  const std::optional<Interval> call = interval("call_after_ns", "call_ns");
+  if (!call || end == timeline::kEnds.end()) return std::nullopt;
+  return Tracking{*call, interval("blocked_after_ns", "blocked_ns"),
+                  arguments_.is_true("on_stream"), static_cast<End>(end - timeline::kEnds.begin())};
+}
+
+std::optional<Nanos> TimelineReader::time_after(Nanos start, std::string_view key) const {
+  const auto time = arguments_.integer(key);
+  return time ? std::optional(clamp_time(saturating_add(start, *time))) : std::nullopt;
 }
 
 std::optional<Nanos> TimelineReader::duration(std::string_view key) const {

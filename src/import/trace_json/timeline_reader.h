@@ -53,6 +53,8 @@ class TimelineReader {
   Label label_of(const TraceEvent& event, Section& section) const;
   void add_group(Profile& profile) const;
   CollectiveId collective_id(Profile& profile) const;
+  std::optional<Tracking> tracking(Nanos start) const;
+  std::optional<Nanos> time_after(Nanos start, std::string_view key) const;
   std::optional<Nanos> duration(std::string_view key) const;
 
   Path path_;

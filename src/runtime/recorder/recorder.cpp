@@ -13,6 +13,7 @@
 #include "runtime/recorder/levels/control_reader.h"
 #include "runtime/recorder/levels/subscribers.h"
 #include "runtime/recorder/storage/mirror_finisher.h"
+#include "runtime/recorder/vitals/vitals.h"
 
 namespace stepwatch::recorder {
 namespace {
@@ -194,7 +195,8 @@ std::shared_ptr<Session> current_session() noexcept {
 /// Writes what is still due before a recording ends.
 void write_pending(const Session& session, bool is_step_cut) noexcept {
   if (observe(session.progress().is_between_steps) == 0) {
-    steps::pass({.begins_step = false, .is_cut = is_step_cut});
+    using enum recording::StepEnd;
+    steps::pass({.begins_step = false, .end = is_step_cut ? kCut : kFinished});
   }
   device::flush();
   const ScopedSignalBlock signal_block;
@@ -240,6 +242,7 @@ void on_fork_in_child() {
   thread_lane = nullptr;
   ::pthread_setspecific(attachment_key, nullptr);
   device::forget_after_fork();
+  vitals::forget_after_fork();
   subscribers::reset_after_fork();
   mirror_finisher::forget_after_fork();
   if (auto& settings = recorder().settings) settings->is_inherited = true;

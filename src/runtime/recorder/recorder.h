@@ -25,7 +25,8 @@
 //   levels/   how much is recorded, who may change that, and who hears of it
 //   storage/  the file, its limits on disk, and its mirror
 //   device/   times on the streams of accelerators
-//   inject/   NVTX, MSTX and msprof, in both directions
+//   vitals/   each step's CPU time, and the device's clock and temperature
+//   inject/   NVTX, MSTX and msprof in both directions, and NCCL's plugin
 //   host/     signals, threads, files and libraries in another program's process
 #pragma once
 

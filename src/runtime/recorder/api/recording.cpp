@@ -8,7 +8,10 @@
 #include "runtime/recorder/events/steps.h"
 #include "runtime/recorder/inject/forward.h"
 #include "runtime/recorder/inject/msprof.h"
+#include "runtime/recorder/inject/nccl.h"
 #include "runtime/recorder/recorder.h"
+#include "runtime/recorder/vitals/device_vitals.h"
+#include "runtime/recorder/vitals/vitals.h"
 #include "stepwatch/stepwatch.h"
 
 namespace recorder = stepwatch::recorder;
@@ -19,6 +22,7 @@ namespace {
 
 [[gnu::constructor]] void on_load() {
   if (recorder::find_first_copy()) {
+    recorder::inject::nccl::yield_to_first_copy();
     return recorder::under_control([] { activity::set(activity::kLaterCopy, true); });
   }
   recorder::initialise();
@@ -26,7 +30,7 @@ namespace {
   recorder::inject::msprof::attach();
 }
 
-void pass(const recorder::steps::Boundary& boundary) noexcept {
+void pass_on(const recorder::steps::Boundary& boundary) noexcept {
   if (activity::has(activity::kTools)) forward::step(boundary.begins_step);
   if (activity::has(activity::kRecording)) recorder::steps::pass(boundary);
 }
@@ -79,13 +83,37 @@ void stepwatch_step_end() noexcept { stepwatch_step_at(0, STEPWATCH_NO_STEP); }
 void stepwatch_step_numbered(int64_t number) noexcept {
   if (activity::ignores_steps()) return;
   STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_numbered, number);
-  pass({.number = number});
+  pass_on({.number = number});
 }
 
 void stepwatch_step_at(uint64_t ticks, int boundary) noexcept {
   if (activity::ignores_steps()) return;
   STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_at, ticks, boundary);
-  pass({.begins_step = boundary == STEPWATCH_NEXT_STEP,
-        .is_cut = boundary == STEPWATCH_ABANDON_STEP,
-        .time = ticks != 0 ? std::optional(ticks) : std::nullopt});
+  using stepwatch::recording::StepEnd;
+  recorder::steps::Boundary passed{.time = ticks != 0 ? std::optional(ticks) : std::nullopt};
+  switch (boundary) {
+    case STEPWATCH_NEXT_STEP: break;
+    case STEPWATCH_REPEAT_STEP:
+      passed.end = StepEnd::kCut;
+      passed.number = recorder::steps::latest_number();
+      break;
+    case STEPWATCH_FIRST_STEP:
+      passed.end = StepEnd::kVoid;
+      passed.number = 0;
+      break;
+    case STEPWATCH_ABANDON_STEP: passed.end = StepEnd::kCut; [[fallthrough]];
+    default: passed.begins_step = false;
+  }
+  pass_on(passed);
+}
+
+void stepwatch_step_input(int64_t elements) noexcept {
+  if (activity::is_idle()) return;
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_step_input, elements);
+  recorder::vitals::add_input(elements);
+}
+
+void stepwatch_watch_device(int32_t driver, int32_t device) noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_watch_device, driver, device);
+  recorder::vitals::watch_device(driver, device);
 }

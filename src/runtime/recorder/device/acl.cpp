@@ -1,24 +1,11 @@
+#include "runtime/recorder/device/acl_abi.h"
 #include "runtime/recorder/device/driver.h"
 #include "runtime/recorder/host/library.h"
 
 namespace stepwatch::recorder::device {
 namespace {
 
-constexpr int kSuccess = 0;
-/// With any other flag, recording waits when the device runs out of events.
-constexpr std::uint32_t kTimingEvent = 8;
-constexpr int kEventDone = 1;
-constexpr int kNotCapturing = 0;
-constexpr int kRelaxedCapture = 2;
-
-using GetContext = int(Context*);
-using OnHandle = int(void*);
-using CaptureInfo = int(Stream, int* status, void** model);
-using ExchangeMode = int(int*);
-using Create = int(Event*, std::uint32_t flags);
-using OnEventAndStream = int(Event, Stream);
-using Query = int(Event, int* status);
-using Elapsed = int(float* milliseconds, Event, Event);
+using namespace acl;
 
 class AclDriver final : public Driver {
  public:

@@ -21,6 +21,8 @@ using cuEventRecord = int(void* event, void* stream);
 using cuEventQuery = int(void* event);
 using cuEventElapsedTime_v2 = int(float* milliseconds, void* from, void* to);
 using cuEventDestroy_v2 = int(void* event);
+using cuDeviceGet = int(int* device, int ordinal);
+using cuDeviceGetPCIBusId = int(char* address, int size, int device);
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace stepwatch::recorder::device::cuda

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cassert>
 
+#include "runtime/recorder/events/clock.h"
+
 namespace stepwatch::recorder::device {
 namespace {
 
@@ -101,17 +103,20 @@ void StreamClocks::poll(PollResult& result) {
     if (timeline.pending.empty()) continue;
     timeline.last_poll_used = polls_;
     driver_->enter(key.first);
+    std::optional<recording::PollRecord> latest;
     for (; !timeline.pending.empty(); timeline.pending.pop_front()) {
       const Marker& marker = timeline.pending.front();
       const Progress progress = driver_->poll(marker.event);
       if (progress == Progress::kPending) break;
       if (progress == Progress::kDone) {
+        latest = {marker.id, now()};
         read(timeline, marker, result);
       } else {
         release(key.first, marker.event, false);
         ++result.lost;
       }
     }
+    if (latest) result.latest.push_back(*latest);
     result.has_pending |= !timeline.pending.empty();
   }
   forget_idle_streams();

@@ -20,6 +20,8 @@ class StreamClocks {
  public:
   struct PollResult {
     std::vector<recording::DeviceTimeRecord> times;
+    /// The last of those on each stream.
+    std::vector<recording::PollRecord> latest;
     std::uint64_t lost = 0;
     bool has_pending = false;
   };

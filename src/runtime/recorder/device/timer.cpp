@@ -99,6 +99,9 @@ class Timer {
     for (const auto& time : result.times) {
       with_lane(domains::kProcess, [&](Lane& lane) { lane.put(time); });
     }
+    for (const auto& seen : result.latest) {
+      with_lane(domains::kProcess, [&](Lane& lane) { lane.put(seen); });
+    }
     if (result.lost > 0) {
       with_lane(domains::kProcess, [&](Lane& lane) { count_lost(lane, result.lost); });
     }
@@ -159,13 +162,15 @@ recording::MarkerId protect(stepwatch_stream stream) noexcept {
 
 }  // namespace
 
-bool put_marker(Lane& lane, stepwatch_stream stream) noexcept {
+recording::MarkerId make_marker(Lane& lane, stepwatch_stream stream) noexcept {
   const recording::MarkerId id = protect(stream);
-  if (id == 0) {
-    count_lost(lane, 1);
-  } else {
-    lane.put(recording::MarkerRecord{id});
-  }
+  if (id == 0) count_lost(lane, 1);
+  return id;
+}
+
+bool put_marker(Lane& lane, stepwatch_stream stream) noexcept {
+  const recording::MarkerId id = make_marker(lane, stream);
+  if (id != 0) lane.put(recording::MarkerRecord{id});
   return id != 0;
 }
 

@@ -20,6 +20,8 @@
 
 namespace stepwatch::recorder::device {
 
+/// For a record that has a member for it. 0, and counted as lost, if there can be no marker.
+recording::MarkerId make_marker(Lane& lane, stepwatch_stream stream) noexcept;
 /// For the lane's next event. False, and counted as lost, if there can be no marker.
 bool put_marker(Lane& lane, stepwatch_stream stream) noexcept;
 

@@ -87,6 +87,18 @@ class Lane {
                      slot & kSlotMask, details_slot & kSlotMask});
   }
 
+  /// Fills in the record's slots. `group` is a group's label, or empty.
+  void issue(recording::IssueRecord record, std::string_view kind,
+             std::string_view group) noexcept {
+    constexpr std::uint32_t kSlotMask = recording::kOperands - 1;
+    const std::uint32_t slot = writer_.label(domains::kCollectives, kind).slot;
+    record.kind_slot = slot & kSlotMask;
+    record.group_slot =
+        (group.empty() ? slot : writer_.label(recording::kGroupDomain, group, slot).slot) &
+        kSlotMask;
+    put(record);
+  }
+
   // The same for ranges in the usual case, on the cycle counter and without calling anything. In
   // any other case they return false and have done nothing.
 

@@ -4,11 +4,13 @@
 #include <atomic>
 
 #include "runtime/recorder/recorder.h"
+#include "runtime/recorder/vitals/vitals.h"
 
 namespace stepwatch::recorder::steps {
 namespace {
 
 using recording::kNone;
+using recording::StepEnd;
 using recording::StepRecord;
 
 constinit std::atomic<std::int64_t> next_number = 0;
@@ -28,19 +30,20 @@ void pass(const Boundary& boundary) noexcept {
   if (is_first) note_steps();
   const bool counts_steps = activity::has(activity::kCountsSteps);
   const bool was_on = activity::level() != Level::kOff;
-  const bool is_cut = was_interrupted.exchange(false) || boundary.is_cut;
+  const StepEnd end =
+      was_interrupted.exchange(false) ? std::max(boundary.end, StepEnd::kCut) : boundary.end;
+  const recording::VitalsRecord vitals = vitals::turn(was_on ? number : kNone);
   Ticks time = boundary.time.value_or(now());
   with_lane(domains::kProcess, [&](Lane& lane) {
     time = std::min(std::max(time, observe(lane.header().progress.step_began) + 1), now());
+    if (vitals.step != kNone && end == StepEnd::kFinished) lane.put(vitals);
     // It has to be finished before a temporary level switches the level off.
-    if (was_on && counts_steps) {
-      lane.put(StepRecord{time, kNone, is_cut ? 1U : 0U});
-    }
+    if (was_on && counts_steps) lane.put(StepRecord{time, kNone, end});
   });
   if (counts_steps) advance_level_plan(boundary.begins_step);
 
   with_lane(domains::kProcess, [&](Lane& lane) {
-    if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, is_cut ? 1U : 0U});
+    if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, end});
     // The last step stays in the header, so that `status` can tell how far the process got.
     recording::Progress& progress = lane.header().progress;
     publish(progress.step_began, time);
@@ -53,8 +56,11 @@ void pass(const Boundary& boundary) noexcept {
 
 void interrupt(Ticks time) noexcept {
   was_interrupted = true;
-  with_lane(domains::kProcess, [&](Lane& lane) { lane.put(StepRecord{time, kNone, 1}); });
+  with_lane(domains::kProcess,
+            [&](Lane& lane) { lane.put(StepRecord{time, kNone, StepEnd::kCut}); });
 }
+
+std::int64_t latest_number() noexcept { return std::max<std::int64_t>(next_number - 1, 0); }
 
 void count_from_zero() noexcept { next_number = 0; }
 

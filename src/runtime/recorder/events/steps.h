@@ -11,8 +11,7 @@ namespace stepwatch::recorder::steps {
 
 struct Boundary {
   bool begins_step = true;
-  /// Whether the step that ends here is unfinished.
-  bool is_cut = false;
+  recording::StepEnd end = recording::StepEnd::kFinished;
   /// Of the step that begins; by default the next.
   std::optional<std::int64_t> number;
   /// By default, now.
@@ -24,6 +23,7 @@ void pass(const Boundary& boundary) noexcept;
 /// Says that the level went off at `time`, which leaves the step unfinished.
 void interrupt(recording::Ticks time) noexcept;
 
+std::int64_t latest_number() noexcept;
 void count_from_zero() noexcept;
 
 }  // namespace stepwatch::recorder::steps

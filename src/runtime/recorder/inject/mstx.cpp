@@ -54,6 +54,13 @@ void pass_on(DomainId domain, const MemoryChange& change) {
   if (activity::has(activity::kTools)) forward::note_memory(domain, change);
 }
 
+/// Its allocators have a domain each, and had one together in earlier releases.
+bool may_be_of_torch_npu(DomainId domain) {
+  if (!domains::exists(domain)) return true;
+  const std::string_view name = domains::name_of(domain);
+  return name.starts_with("pta") || name == "msleaks";
+}
+
 /// torch_npu's allocators register a "heap" at every allocation and release, at the block's
 /// address but with the size of all that they have reserved on the device.
 bool reports_total_as_heap(DomainId domain) {
@@ -82,8 +89,8 @@ void unregister_heap(Domain handle, const void* heap) {
 }
 
 void register_regions(Domain domain, const RegisterBatch* batch) {
-  // Writing through the pointer for handles would crash a client that left it uninitialised.
-  static const bool gives_handles = environment::get("STEPWATCH_MSTX_HANDLES") == "1";
+  // torch_npu leaves the pointer for handles uninitialised, and writing through it would crash.
+  const bool gives_handles = !may_be_of_torch_npu(domain_of(domain));
   if (batch == nullptr || batch->spans == nullptr) return;
   for (std::uint64_t i = 0; i < batch->count; ++i) {
     const auto [device, address, bytes] = batch->spans[i];

@@ -40,7 +40,7 @@ def test_it_exports_its_c_interface_and_needs_only_the_c_runtime():
     header = (ROOT / "include/stepwatch/stepwatch.h").read_text()
     declared = set(re.findall(r"^STEPWATCH_API [^(]*\b(stepwatch_\w+)\(", header, re.MULTILINE))
     others = {"stepwatch_active", "InitInjectionMstx", "InitializeInjectionNvtx2"}
-    assert exported == declared | others
+    assert exported == declared | others | {"ncclProfiler_v4", "ncclProfiler_v5"}
     needed = re.findall(r"NEEDED +(\w+)", execute(["objdump", "-p", LIBRARY]).stdout)
     assert set(needed) <= {"libc", "libm", "libgcc_s", "libdl", "libpthread", "ld"}
 

@@ -98,7 +98,7 @@ def test_torch_npus_way_of_reporting_memory(tmp_path):
     assert report["ranks"][0]["unknown_releases"] == 0
 
 
-def test_mstx_handles_are_given_on_request(tmp_path):
+def test_other_mstx_clients_get_handles(tmp_path):
     script = """
         mstx = Client()
         heap = mstx.heap_register(None, Heap(0, 0, pointer(Span(0, 0x100, 64))))
@@ -107,7 +107,7 @@ def test_mstx_handles_are_given_on_request(tmp_path):
         mstx.unregister(None, Releases(1, pointer(Reference(1, handles[1]))))
         mstx.heap_unregister(None, heap)
     """
-    with_mstx(tmp_path, script, STEPWATCH_MSTX_HANDLES=1)
+    with_mstx(tmp_path, script)
     unreleased = as_json("memory", tmp_path)["unreleased"]
     assert [(row["kind"], row["bytes"]) for row in unreleased] == [("region", 8)]
 

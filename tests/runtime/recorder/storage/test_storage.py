@@ -292,9 +292,9 @@ def test_a_damaged_chunk_costs_only_itself(recording, filler):
 
 def test_a_later_format_is_refused_by_name(recording):
     data = recording.read_bytes()
-    recording.write_bytes(data[:8] + struct.pack("<I", 2) + data[12:])
+    recording.write_bytes(data[:8] + struct.pack("<I", 3) + data[12:])
     assert (
-        "format 2, and this stepwatch reads up to 1" in run("summary", recording, status=1).stderr
+        "format 3, and this stepwatch reads up to 2" in run("summary", recording, status=1).stderr
     )
 
 
