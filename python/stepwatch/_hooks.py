@@ -7,7 +7,7 @@ import itertools
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -80,3 +80,16 @@ def guarded(
         return call
 
     return decorate
+
+
+def patch(wrap: Callable[[Any], Callable[..., Any]], name: str, *owners: Any) -> None:
+    """Give each owner what `wrap` makes of the first one's function. A failure is a warning."""
+
+    @guarded(f"calls of {name}")
+    def replace() -> None:
+        original = getattr(owners[0], name)
+        wrapper = functools.wraps(original)(wrap(original))
+        for owner in owners:
+            setattr(owner, name, wrapper)
+
+    replace()

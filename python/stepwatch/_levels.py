@@ -11,6 +11,7 @@ from stepwatch._hooks import guarded
 
 Level = Literal["off", "ranges", "l0", "l1"]
 _NAMES: tuple[Level, ...] = get_args(Level)
+before_setting: list[Callable[[], None]] = []
 
 
 def number_of(level: Level) -> int:
@@ -27,7 +28,10 @@ def level() -> Level:
 
 def set_level(level: Level) -> None:
     """Change the level of this process, as `stepwatch control` does for a job."""
-    _recorder.set_level(number_of(level))
+    number = number_of(level)
+    for call in before_setting:
+        call()
+    _recorder.set_level(number)
 
 
 class Subscription:

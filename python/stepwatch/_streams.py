@@ -32,6 +32,11 @@ class Resolved(NamedTuple):
     handle: int
 
 
+def number_of(driver: str) -> int:
+    """Return the number that stepwatch.h gives a driver."""
+    return _DRIVERS[driver][0]
+
+
 def _is_loaded(driver: str) -> bool:
     import ctypes
 
@@ -66,8 +71,17 @@ def _resolve_torch(stream: Any) -> tuple[int, int]:
     device = getattr(stream, "device", None)
     if device is None or device.type == "cpu":
         return _NO_STREAM
-    # On ROCm a "CUDA" stream is not NVIDIA's.
-    if hasattr(stream, "cuda_stream") and not sys.modules["torch"].version.hip:
+    torch = sys.modules["torch"]
+    # torch_npu, and torch.cuda before 2.11, take a generic stream for their own and read past it.
+    if type(stream) is getattr(torch, "Stream", None):
+        names = ("stream_id", "device_index", "device_type")
+        stream = getattr(torch, device.type).Stream(**{one: getattr(stream, one) for one in names})
+    # On ROCm a "CUDA" stream is not NVIDIA's. And to the driver, 0 is the current device's default.
+    if (
+        hasattr(stream, "cuda_stream")
+        and not torch.version.hip
+        and (stream.cuda_stream or device.index == torch.cuda.current_device())
+    ):
         return _DRIVERS["cuda"][0], stream.cuda_stream
     from stepwatch import _torch_events
 

@@ -5,7 +5,7 @@ Times are integer microseconds. None of this imports PyTorch.
 
 from __future__ import annotations
 
-import operator
+import math
 import sys
 from typing import Any, Literal, NamedTuple
 
@@ -37,10 +37,10 @@ def device_time() -> int:
     return int(event.recorded_time())
 
 
-def timestamp(time: int | None = None) -> Timestamp:
+def timestamp(time: float | None = None) -> Timestamp:
     """Return the given time, or else the present one by this rank's clock."""
     if time is not None:
-        return Timestamp(operator.index(time))
+        return Timestamp(math.floor(time))
     return Timestamp(device_time(), "device") if npu() else Timestamp(_guard.host_time(), "host")
 
 
@@ -49,11 +49,11 @@ def now() -> int:
     return timestamp().time or 0
 
 
-def age_of(error_time: int | None, start: Timestamp, end: Timestamp) -> _guard.Age:
+def age_of(error_time: float | None, start: Timestamp, end: Timestamp) -> _guard.Age:
     """Judge an error against an update. Times by different clocks prove nothing."""
     if len({start.clock, end.clock} - {None}) > 1:
         return _guard.Age.unknown
-    return _guard.age_of(error_time or 0, start.time or 0, end.time or 0)
+    return _guard.age_of(math.floor(error_time or 0), start.time or 0, end.time or 0)
 
 
 class UpdateTimes:

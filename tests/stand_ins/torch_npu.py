@@ -67,7 +67,7 @@ class Stream:
 
 
 class Event:
-    elapsed_time = _drain
+    elapsed_time = wait = _drain
 
     def __init__(self, enable_timing):
         assert enable_timing
@@ -75,7 +75,7 @@ class Event:
         _acl.aclrtCreateEventExWithFlag(byref(self._raw), 8)
         self.npu_event = self._raw.value
 
-    def record(self, _stream):
+    def record(self, _stream=None):
         def run():
             _acl.aclrtRecordEvent(self._raw, _RAW_STREAM)
             self._is_queued = False
@@ -132,9 +132,15 @@ def start_profiler():
     _Mstx.client = mstx_client.Client()
 
 
+class GradScaler:
+    def step(self, optimizer):
+        """It has a step of its own. This one always finds an overflow."""
+
+
 torch.npu = npu = SimpleNamespace(
     Event=Event,
     mstx=_Mstx,
+    amp=SimpleNamespace(GradScaler=GradScaler),
     synchronize=_synchronize,
     current_stream=Stream,
     current_device=lambda: 0,

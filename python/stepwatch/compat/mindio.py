@@ -14,12 +14,12 @@ def get_event_time() -> int:
     return device_time()
 
 
-def tft_set_update_start_time(start_time: int | None = None) -> None:
+def tft_set_update_start_time(start_time: float | None = None) -> None:
     """Note when the latest optimizer update began; by default, now."""
     latest_update.start = timestamp(start_time)
 
 
-def tft_set_update_end_time(end_time: int | None = None) -> None:
+def tft_set_update_end_time(end_time: float | None = None) -> None:
     """Note when the latest optimizer update ended; by default, now."""
     latest_update.end = timestamp(end_time)
 
@@ -30,7 +30,7 @@ def get_update_start_end_time() -> tuple[int | None, int | None]:
 
 
 def tft_can_do_uce_repair(
-    hbm_error_time: int | None, start_time: int | None = None, end_time: int | None = None
+    hbm_error_time: float | None, start_time: float | None = None, end_time: float | None = None
 ) -> bool:
     """Tell whether an error came after the latest update began. None means the time noted."""
     start = latest_update.start if start_time is None else timestamp(start_time)

@@ -26,9 +26,9 @@ _find_profiler_once = functools.cache(_recorder.find_profiler)
 def _are_valid(caller: str, message: object, stream: object, domain: object) -> bool:
     if not message or not isinstance(message, str):
         problem = "message must be a str that is not empty"
-    elif not isinstance(domain, str):
-        problem = "domain must be a str"
-    elif stream is not None and not hasattr(stream, "wait_stream"):
+    elif not isinstance(domain, str) or (not domain and caller != "mark"):
+        problem = "domain must be a str that is not empty"
+    elif stream and not hasattr(stream, "wait_stream"):
         problem = "stream must be a torch_npu.npu.Stream or None"
     else:
         _find_profiler_once()
@@ -47,7 +47,7 @@ def _call(
     if not _are_valid(function.__name__, message, stream, domain):
         return off
     try:
-        resolved = None if stream is None else _streams.Resolved(*_streams.resolve(stream))
+        resolved = _streams.Resolved(*_streams.resolve(stream)) if stream else None
     except Exception as error:
         raise_if_signalled(error)
         _warn_once(f"mstx.{function.__name__}: {error}")
@@ -91,6 +91,11 @@ class annotate:
         self._arguments = message, stream, domain
         self._ids: list[int] = []
 
+    @property
+    def range_id(self) -> int | None:
+        """The id of the range that is open, if one is."""
+        return self._ids[-1] if self._ids else None
+
     def __enter__(self) -> annotate:
         self._ids.append(range_start(*self._arguments))
         return self
@@ -110,4 +115,4 @@ def mstx_range(
     """Return a decorator. Unlike torch_npu's, it ends the range after an exception too."""
     if not _are_valid("mstx_range", message, stream, domain):
         return lambda function: function
-    return _recorder.range(message, domain, stream)
+    return _recorder.range(message, domain, stream or None)

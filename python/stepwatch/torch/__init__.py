@@ -28,7 +28,7 @@ _is_watching = False
 
 
 def watch(folder: str | os.PathLike[str] | None = None) -> None:
-    """Record steps, their phases, `record_function` ranges and memory, as `run --torch` does.
+    """Record steps, phases, collectives, modules and memory, as `run --torch` does.
 
     With `folder`, it starts a recording there. Without, all goes to the one that `stepwatch.start`
     or `stepwatch run` makes. A second call adds nothing.
@@ -42,9 +42,10 @@ def watch(folder: str | os.PathLike[str] | None = None) -> None:
 
 
 def _install(_: object) -> None:
-    from stepwatch.torch import _integrations, _observers, _phases
+    from stepwatch.torch import _collectives, _integrations, _observers, _phases
 
     _phases.install()
+    _collectives.install()
     _observers.install()
     _integrations.install()
 

@@ -26,7 +26,7 @@ def _code_in(value: Any) -> Iterator[types.CodeType]:
         yield from _code_in(part)
 
 
-def never_compile(*modules: types.ModuleType) -> None:
+def never_compile(*modules: types.ModuleType, with_callees: bool = False) -> None:
     """Between two graphs, the compiler would take each of our functions for one to compile."""
     frames: Any = torch._C._dynamo.eval_frame
     for module in modules:
@@ -37,7 +37,7 @@ def never_compile(*modules: types.ModuleType) -> None:
                 if hasattr(frames, "skip_code"):
                     frames.skip_code(code)
                 else:
-                    skip = frames._FrameExecStrategy(
-                        frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
-                    )
+                    actions = frames._FrameAction
+                    callees = actions.SKIP if with_callees else actions.DEFAULT
+                    skip = frames._FrameExecStrategy(actions.SKIP, callees)
                     frames.set_code_exec_strategy(code, skip)

@@ -1,4 +1,4 @@
-"""Lets the native module observe `record_function` ranges, gloo's collectives and operators."""
+"""Lets the native module observe `record_function` ranges and operators."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _keys(*names: str) -> int:
     return sum(torch._C.DispatchKeySet(getattr(dispatch, name)).raw_repr() for name in names)
 
 
-@guarded("record_function ranges, collectives and operators")
+@guarded("record_function ranges and operators")
 def install() -> None:
     """Check the installed PyTorch, try the callbacks on one operator, and leave them on."""
     header = Path(torch.__file__).parent / "include/ATen/record_function.h"

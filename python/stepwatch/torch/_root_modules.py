@@ -15,6 +15,7 @@ from typing import Any
 from torch.nn import Module
 
 from stepwatch import _recorder
+from stepwatch.torch import _devices, _modules
 from stepwatch.torch._compile import is_compiling
 
 _Call = Callable[..., Any]
@@ -29,7 +30,7 @@ class _Search:
 
 
 def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-    return _Search.run_forward(module._call_impl, *args, **kwargs)
+    return _Search.run_forward(module, module._call_impl, *args, **kwargs)
 
 
 def _call_any(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -39,9 +40,12 @@ def _call_any(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _Search.calls_left <= 0:
         _search(False)
     # A loss or a transform has no parameters.
-    if next(Module.parameters(module), None) is None:
+    if (parameter := next(Module.parameters(module), None)) is None:
         return module._call_impl(*args, **kwargs)
-    type(module)._compiled_call_impl = _call_root
+    _devices.note_parameter(parameter)
+    # An evaluation on one rank has to call the model without DDP around it.
+    for model in (module, _modules.unwrap(module)):
+        type(model)._compiled_call_impl = _call_root
     return _call_root(module, *args, **kwargs)
 
 
@@ -63,13 +67,13 @@ def _wrap_compile(compile_in_place: _Call) -> _Call:
     def compile(module: Module, *args: Any, **kwargs: Any) -> None:
         compile_in_place(module, *args, **kwargs)
         if compiled := vars(module).get("_compiled_call_impl"):
-            module._compiled_call_impl = functools.partial(_Search.run_forward, compiled)
+            module._compiled_call_impl = functools.partial(_Search.run_forward, module, compiled)
 
     return functools.wraps(compile_in_place)(compile)
 
 
 def install(run_forward: _Call) -> None:
-    """Have `run_forward(call, *args, **kwargs)` make each outermost call of a model."""
+    """Have `run_forward(model, call, *args, **kwargs)` make each outermost call of a model."""
     _Search.run_forward = run_forward
     Module.compile = _wrap_compile(Module.compile)  # type: ignore[method-assign]
     _search(True)

@@ -7,6 +7,7 @@ namespace stepwatch::python {
 
 PyMethodDef* annotation_functions();
 PyMethodDef* clock_functions();
+PyMethodDef* communication_functions();
 PyMethodDef* level_functions();
 PyMethodDef* loop_functions();
 PyMethodDef* memory_functions();

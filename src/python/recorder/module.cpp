@@ -14,8 +14,8 @@ PyMODINIT_FUNC PyInit__recorder() {  // NOLINT(*-identifier*,cert-dcl*): Python 
     return nullptr;
   }
   for (PyMethodDef* functions :
-       {annotation_functions(), clock_functions(), level_functions(), loop_functions(),
-        memory_functions(), recording_functions(), torch_functions()}) {
+       {annotation_functions(), clock_functions(), communication_functions(), level_functions(),
+        loop_functions(), memory_functions(), recording_functions(), torch_functions()}) {
     if (PyModule_AddFunctions(module.get(), functions) != 0) return nullptr;
   }
   return module.release();

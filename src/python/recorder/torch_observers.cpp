@@ -1,4 +1,4 @@
-// What stepwatch/torch/_observers.py and _reduction.py call.
+// What stepwatch/torch/_observers.py and _phases.py call.
 #include <array>
 #include <utility>
 
@@ -31,15 +31,6 @@ PyObject* observe_torch(PyObject* /*module*/, PyObject* arguments) {
   return Py_BuildValue("Ki", subscription, observers::knows_shapes() ? 1 : 0);
 }
 
-PyObject* has_seen_ddp(PyObject* /*module*/, PyObject* /*unused*/) {
-  return PyBool_FromLong(observers::has_seen_ddp() ? 1 : 0);
-}
-
-PyObject* overlap_reductions(PyObject* /*module*/, PyObject* are_overlapped) {
-  observers::set_reductions_overlapped(are_overlapped == Py_True);
-  Py_RETURN_NONE;
-}
-
 /// For gc.callbacks. One written in Python would swallow a KeyboardInterrupt that struck in it.
 PyObject* time_collection(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
   static std::uint64_t id = 0;
@@ -56,8 +47,6 @@ PyObject* time_collection(PyObject* /*module*/, PyObject* const* arguments, Py_s
 PyMethodDef* torch_functions() {
   static std::array list = {
       PyMethodDef{"observe_torch", observe_torch, METH_VARARGS, nullptr},
-      PyMethodDef{"has_seen_ddp", has_seen_ddp, METH_NOARGS, nullptr},
-      PyMethodDef{"overlap_reductions", overlap_reductions, METH_O, nullptr},
       PyMethodDef{"time_collection", as_method(time_collection), METH_FASTCALL, nullptr},
       PyMethodDef{}};
   return list.data();

@@ -57,9 +57,9 @@ class PythonJob final : public TrainingLoop::Job {
     return rescan_hook(had_forward ? Py_True : Py_False).get() == Py_True;
   }
 
-  stepwatch_stream current_stream() override {
+  stepwatch_stream current_stream(bool is_of_pass) override {
     stepwatch_stream stream = {0, nullptr};
-    const Owned current = current_stream_hook();
+    const Owned current = current_stream_hook(is_of_pass ? Py_True : Py_False);
     if (is_given(current.get())) read_stream(current.get(), stream);
     return stream;
   }
@@ -97,7 +97,7 @@ template <bool IsBeginning>
 PyObject* tell(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count) {
   const long number = count > 0 ? PyLong_AsLong(arguments[0]) : -1;
   if (number < 0 ||
-      number > static_cast<long>(IsBeginning ? LoopEvent::kClearing : LoopEvent::kUpdate)) {
+      number > static_cast<long>(IsBeginning ? LoopEvent::kFailure : LoopEvent::kReplay)) {
     PyErr_SetString(PyExc_ValueError, "no such event");
     return nullptr;
   }
@@ -125,14 +125,25 @@ PyObject* call(PyObject* /*module*/, PyObject* /*unused*/) {
   return result(Py_None);
 }
 
-template <bool IsOnDevice>
-PyObject* begin_wait(PyObject* /*module*/, PyObject* /*unused*/) {
-  loop().begin_wait(IsOnDevice);
+PyObject* is_in_pass(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(loop().is_in_pass() ? 1 : 0);
+}
+
+PyObject* is_sampled(PyObject* /*module*/, PyObject* /*unused*/) {
+  return PyBool_FromLong(loop().is_sampled() ? 1 : 0);
+}
+
+PyObject* step_input(PyObject* /*module*/, PyObject* elements) {
+  stepwatch_step_input(PyLong_AsLongLong(elements));
   return result(Py_None);
 }
 
-PyObject* is_in_pass(PyObject* /*module*/, PyObject* /*unused*/) {
-  return PyBool_FromLong(loop().is_in_pass() ? 1 : 0);
+PyObject* watch_device(PyObject* /*module*/, PyObject* arguments) {
+  int driver = 0;
+  int device = 0;
+  if (PyArg_ParseTuple(arguments, "ii", &driver, &device) == 0) return nullptr;
+  stepwatch_watch_device(driver, device);
+  Py_RETURN_NONE;
 }
 
 }  // namespace
@@ -147,8 +158,9 @@ PyMethodDef* loop_functions() {
                   METH_VARARGS, nullptr},
       PyMethodDef{"begin_phase", as_method(tell<true>), METH_FASTCALL, nullptr},
       PyMethodDef{"end_phase", as_method(tell<false>), METH_FASTCALL, nullptr},
-      PyMethodDef{"begin_host_wait", begin_wait<false>, METH_NOARGS, nullptr},
-      PyMethodDef{"begin_device_wait", begin_wait<true>, METH_NOARGS, nullptr},
+      PyMethodDef{"is_sampled", is_sampled, METH_NOARGS, nullptr},
+      PyMethodDef{"step_input", step_input, METH_O, nullptr},
+      PyMethodDef{"watch_device", watch_device, METH_VARARGS, nullptr},
       PyMethodDef{"is_in_pass", is_in_pass, METH_NOARGS, nullptr},
       PyMethodDef{"finish_loop", call<&TrainingLoop::finish>, METH_NOARGS, nullptr},
       PyMethodDef{"forget_loop", call<&TrainingLoop::forget>, METH_NOARGS, nullptr},

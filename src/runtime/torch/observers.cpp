@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <new>
 #include <string_view>
 #include <thread>
@@ -14,8 +13,7 @@ namespace stepwatch::torch::observers {
 namespace {
 
 Runtime runtime;
-std::atomic<bool> is_ddp_in_use = false;
-std::atomic<bool> are_reductions_overlapped = false;
+constinit thread_local bool is_in_kernel = false;
 
 Callback callback_for(std::size_t scope, decltype(Callback::start) start,
                       decltype(Callback::end) end, bool needs_inputs) {
@@ -36,24 +34,21 @@ std::unique_ptr<Observation> begun(std::uint64_t value) {
 
 std::uint64_t start_user_range(std::string_view name) {
   // PyTorch's own names for what the Python half records as a step and its phases.
-  constexpr std::array<std::string_view, 3> kCovered = {"enumerate(DataLoader)#", "Optimizer.step#",
-                                                        "ProfilerStep#"};
-  constexpr std::array<std::string_view, 6> kPhases = {"data",      "forward",       "backward",
-                                                       "optimizer", "communication", "gc"};
-  if (name == "DistributedDataParallel.forward") {
-    is_ddp_in_use = true;
+  constexpr std::array<std::string_view, 4> kCovered = {"enumerate(DataLoader)#", "Optimizer.step#",
+                                                        "ProfilerStep#",
+                                                        "DistributedDataParallel.forward"};
+  constexpr std::array<std::string_view, 9> kPhases = {"data",       "forward",       "backward",
+                                                       "optimizer",  "communication", "gc",
+                                                       "evaluation", "checkpoint",    "replay"};
+  // The dispatcher's kernel records collectives. A range of NCCL's that comes from elsewhere stays,
+  // to show that some wait is unknown. gloo opens its ranges on threads of its own.
+  if (name.starts_with("gloo:") || name == "nccl:coalesced" ||
+      (is_in_kernel && name.find("ccl:") == 1))
     return 0;
-  }
   if (std::ranges::any_of(kCovered, [&](auto start) { return name.starts_with(start); })) return 0;
 
   stepwatch_domain domain = STEPWATCH_DEFAULT_DOMAIN;
-  if (name == "gloo:all_reduce" && are_reductions_overlapped) {
-    static const stepwatch_domain overlapped = stepwatch_domain_create("overlapped");
-    domain = overlapped;
-  } else if (name.starts_with("gloo:")) {
-    // Only gloo's ranges last as long as their collective.
-    return stepwatch_collective_start(name.data(), name.size(), nullptr);
-  } else if (std::ranges::count(kPhases, name) > 0) {
+  if (std::ranges::count(kPhases, name) > 0) {
     static const stepwatch_domain apart = stepwatch_domain_create("record_function");
     domain = apart;
   }
@@ -163,8 +158,6 @@ std::uint64_t subscribe_to_level() { return stepwatch_subscribe(follow_level, nu
 
 bool knows_shapes() { return runtime.knows_layout(); }
 
-bool has_seen_ddp() { return is_ddp_in_use; }
-
-void set_reductions_overlapped(bool are_overlapped) { are_reductions_overlapped = are_overlapped; }
+void set_in_kernel(bool is_inside) { is_in_kernel = is_inside; }
 
 }  // namespace stepwatch::torch::observers

@@ -15,8 +15,7 @@ bool install(const Runtime::Sample& sample, const std::function<bool()>& call_vi
 std::uint64_t subscribe_to_level();
 bool knows_shapes();
 
-bool has_seen_ddp();
-/// True during a backward pass whose wait is timed by itself.
-void set_reductions_overlapped(bool are_overlapped);
+/// Whether this thread is inside the dispatcher's kernel that records collectives.
+void set_in_kernel(bool is_inside);
 
 }  // namespace stepwatch::torch::observers

@@ -11,7 +11,7 @@ namespace {
 
 /// Both objects are larger than this in every version.
 constexpr std::size_t kFunctionWords = 36;
-constexpr std::size_t kTensorWords = 22;
+constexpr std::size_t kTensorWords = 23;
 
 template <class Pointer>
 bool look_up(void* library, const char* name, Pointer& function) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "stepwatch/stepwatch.h"
-
 namespace stepwatch::torch {
 namespace {
 
@@ -15,34 +13,68 @@ bool StepDetector::has_updated(Owner optimizer) const {
   return std::ranges::find(updated_, optimizer) != updated_.end();
 }
 
-void StepDetector::begin(std::uint64_t ticks) {
+void StepDetector::begin(std::uint64_t ticks, int boundary) {
   if (!updated_.empty()) expected_.swap(updated_);
   updated_.clear();
   is_open_ = true;
-  is_complete_ = was_cleared_ = false;
+  is_complete_ = was_cleared_ = has_failed_ = false;
   resumed_at_ = 0;
-  hooks_.on_boundary(ticks, STEPWATCH_NEXT_STEP);
+  models_.clear();
+  hooks_.on_boundary(ticks, boundary);
+}
+
+void StepDetector::note_training() {
+  if (!std::exchange(is_training_, true) && steps_served_ > 0) begin(kNow, STEPWATCH_FIRST_STEP);
+}
+
+bool StepDetector::look_for_training() {
+  if (!is_training_ && !hooks_.live_optimizers().empty()) note_training();
+  return is_training_;
 }
 
 void StepDetector::before_data() {
   fetches_batches_ = true;
-  is_complete_ |= !updated_.empty() || was_cleared_;
+  is_complete_ |= !updated_.empty() || was_cleared_ || (!look_for_training() && !models_.empty());
   before_pass();
   has_new_batch_ = true;
 }
 
-void StepDetector::before_pass() {
-  if (is_complete_ || !is_open_) return begin(kNow);
-  if (resumed_at_ == 0) resumed_at_ = stepwatch_ticks();
+void StepDetector::before_pass(Owner model) {
+  constexpr std::size_t kMostModels = 64;
+  const bool trains = look_for_training();
+  is_complete_ |= !trains && std::ranges::count(models_, model) > 0;
+  if (is_complete_ || !is_open_) {
+    if (!trains && is_open_) {
+      ++steps_served_;
+      hooks_.on_complete();
+    }
+    begin(kNow);
+  } else if (std::exchange(has_failed_, false) && updated_.empty() && passes_ == passes_applied_) {
+    begin(kNow, STEPWATCH_REPEAT_STEP);
+  } else if (resumed_at_ == 0) {
+    resumed_at_ = stepwatch_ticks();
+  }
+  if (!trains && model != 0 && models_.size() < kMostModels) models_.push_back(model);
+}
+
+void StepDetector::before_receiving() {
+  if (is_complete_ && is_training_) begin(kNow);
+}
+
+void StepDetector::after_forward() {
+  if (!is_training_) updated_at_ = stepwatch_ticks();
 }
 
 void StepDetector::after_backward() {
+  after_forward();
   ++passes_;
   has_new_batch_ = was_cleared_ = false;
   resumed_at_ = 0;
 }
 
 void StepDetector::before_update(Owner optimizer) {
+  note_training();
+  has_failed_ = false;
   if (!is_open_ || has_updated(optimizer)) begin(kNow);
 }
 
@@ -60,6 +92,7 @@ void StepDetector::after_update(Owner optimizer) {
 
 void StepDetector::before_clearing(Owner owner) {
   constexpr std::size_t kMostOwners = 4096;
+  note_training();
   if (passes_cleared_.size() > kMostOwners) passes_cleared_.clear();
   // Of several optimizers, one may clear its own between two passes for the others.
   const bool is_excused = !passes_cleared_.contains(owner) && hooks_.live_optimizers().size() > 1;
@@ -79,7 +112,8 @@ void StepDetector::before_clearing(Owner owner) {
 }
 
 void StepDetector::finish() {
-  if (is_open_ && (is_complete_ || was_cleared_ || !updated_.empty())) {
+  const bool has_served = !is_training_ && steps_served_ > 0 && !models_.empty();
+  if (is_open_ && (is_complete_ || was_cleared_ || !updated_.empty() || has_served)) {
     hooks_.on_boundary(updated_at_, STEPWATCH_NO_STEP);
   } else if (is_open_) {
     hooks_.on_boundary(kNow, STEPWATCH_ABANDON_STEP);
@@ -90,6 +124,7 @@ void StepDetector::finish() {
 void StepDetector::forget() {
   is_open_ = is_complete_ = false;
   updated_.clear();
+  models_.clear();
 }
 
 }  // namespace stepwatch::torch

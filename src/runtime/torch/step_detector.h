@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepwatch/stepwatch.h"
+
 namespace stepwatch::torch {
 
 /// An optimizer, or whatever clears gradients, known by its address.
@@ -14,7 +16,9 @@ using Owner = std::uintptr_t;
 /// Tells where one step ends and the next begins, from what a training loop does.
 ///
 /// A step is all up to an update of the weights, and on until the loop comes round again. So
-/// accumulated batches are one step, and logging and checkpoints belong to the step before them.
+/// accumulated batches are one step, and logging and checkpoints belong to the step before them. A
+/// loop without an optimizer, such as a server's, has a step for each batch. If an optimizer does
+/// come later, those were only its preparation.
 class StepDetector {
  public:
   struct Hooks {
@@ -29,9 +33,15 @@ class StepDetector {
 
   /// Fetching a batch after any update begins a step.
   void before_data();
-  /// A pass begins one only when every optimizer has had its turn, as in a GAN.
-  void before_pass();
+  /// A pass begins one only when every optimizer has had its turn, as in a GAN. Without an
+  /// optimizer, a model begins one when its turn comes again. `model` is 0 for any other pass.
+  void before_pass(Owner model = 0);
+  /// A later stage of a pipeline waits for its input before it does anything else.
+  void before_receiving();
   void after_backward();
+  /// A step whose pass has raised an exception is tried again, unless it has gradients to keep.
+  void after_failure() { has_failed_ = true; }
+  void after_forward();
   /// An optimizer whose turn comes again shows that the loop has come round.
   void before_update(Owner optimizer);
   /// Also for an update that a gradient scaler has skipped.
@@ -45,7 +55,11 @@ class StepDetector {
   void forget();
 
  private:
-  void begin(std::uint64_t ticks);
+  void begin(std::uint64_t ticks, int boundary = STEPWATCH_NEXT_STEP);
+  /// The job has an optimizer, or clears gradients.
+  void note_training();
+  /// Returns whether it does, or has done.
+  bool look_for_training();
   bool has_updated(Owner optimizer) const;
 
   Hooks hooks_;
@@ -56,6 +70,11 @@ class StepDetector {
   bool fetches_batches_ = false;
   bool has_new_batch_ = false;
   bool was_cleared_ = false;
+  bool has_failed_ = false;
+  bool is_training_ = false;
+  /// Until then: the steps that have ended, and the models that this one has run.
+  std::uint64_t steps_served_ = 0;
+  std::vector<Owner> models_;
   /// The optimizers that updated in the previous step, and those that have in this one.
   std::vector<Owner> expected_;
   std::vector<Owner> updated_;

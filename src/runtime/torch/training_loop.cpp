@@ -11,10 +11,11 @@
 namespace stepwatch::torch {
 namespace {
 
-constexpr std::array<std::string_view, 4> kPhases = {"data", "forward", "backward", "optimizer"};
+constexpr std::array<std::string_view, 6> kPhases = {"data",      "forward",    "backward",
+                                                     "optimizer", "evaluation", "replay"};
 
 std::size_t phase_of(LoopEvent event) {
-  assert(event != LoopEvent::kClearing);
+  assert(event < LoopEvent::kClearing);
   return static_cast<std::size_t>(event);
 }
 
@@ -48,10 +49,18 @@ bool TrainingLoop::begin(LoopEvent event, Owner owner) {
       break;
     case LoopEvent::kForward:
     case LoopEvent::kBackward:
+    case LoopEvent::kReplay:
       if (std::exchange(is_in_pass_, true)) return false;
-      steps_.before_pass();
-      has_seen_forward_ |= event == LoopEvent::kForward;
+      steps_.before_pass(owner);
+      has_seen_forward_ |= event != LoopEvent::kBackward;
       break;
+    case LoopEvent::kEvaluation:
+      if (is_fetching_ || std::exchange(is_in_pass_, true)) return false;
+      break;
+    case LoopEvent::kReceiving:
+      if (updater_ == 0 && !is_in_pass_) steps_.before_receiving();
+      return false;
+    case LoopEvent::kFailure: steps_.after_failure(); return false;
     case LoopEvent::kUpdate:
       if (is_in_pass_ || updater_ != 0) return false;
       updater_ = owner;
@@ -70,24 +79,20 @@ bool TrainingLoop::begin(LoopEvent event, Owner owner) {
 void TrainingLoop::end(LoopEvent event, Owner owner) {
   using enum LoopEvent;
   if (event == kUpdate && owner != 0 && updater_ != owner) return steps_.after_update(owner);
-  if (event == kBackward) stepwatch_range_end(std::exchange(wait_, 0));
   end_range(event);
   job_->surface_error();
   if (event == kData) is_fetching_ = false;
-  if (event == kForward || event == kBackward) is_in_pass_ = false;
+  if (event != kData && event != kUpdate) is_in_pass_ = false;
+  if (event == kForward || event == kReplay) steps_.after_forward();
   if (event == kUpdate) updater_ = 0;
   if (event == kBackward && owner != 0) steps_.after_backward();
   if (event == kUpdate && owner != 0) steps_.after_update(owner);
 }
 
-void TrainingLoop::begin_wait(bool is_on_device) {
-  // Time on a stream cannot be taken out of a range afterwards, so there the pass ends here.
-  if (is_on_device) end_range(LoopEvent::kBackward);
-  const std::string_view name = "gradient reduction";
-  const bool has_stream = is_on_device && backward_stream_.driver != 0;
-  wait_ = stepwatch_collective_start(name.data(), name.size(),
-                                     has_stream ? &backward_stream_ : nullptr);
-  job_->surface_error();
+bool TrainingLoop::is_sampled() const {
+  // A short job needs a few samples too. The later period is prime, so that no chore keeps pace.
+  constexpr std::int64_t kFirstSteps = 32;
+  return stepwatch_is_active() != 0 && step_ % (step_ < kFirstSteps ? 4 : 13) == 3;
 }
 
 void TrainingLoop::forget() {
@@ -98,9 +103,9 @@ void TrainingLoop::forget() {
 }
 
 void TrainingLoop::start_range(LoopEvent event) {
+  const bool is_of_pass = event != LoopEvent::kData && event != LoopEvent::kEvaluation;
   const stepwatch_stream stream =
-      stepwatch_is_active() != 0 ? job_->current_stream() : stepwatch_stream{};
-  if (event == LoopEvent::kBackward) backward_stream_ = stream;
+      stepwatch_is_active() != 0 ? job_->current_stream(is_of_pass) : stepwatch_stream{};
   const std::string_view name = kPhases[phase_of(event)];
   ranges_[phase_of(event)] = stepwatch_range_start_in(
       STEPWATCH_DEFAULT_DOMAIN, name.data(), name.size(), stream.driver != 0 ? &stream : nullptr);
@@ -113,7 +118,10 @@ void TrainingLoop::end_range(LoopEvent event) {
 void TrainingLoop::pass_boundary(std::uint64_t ticks, int boundary) {
   constexpr int kStepsBetweenRescans = 64;
   const bool had_forward = std::exchange(has_seen_forward_, false);
-  if (boundary == STEPWATCH_NEXT_STEP && (--steps_until_rescan_ <= 0 || !had_forward)) {
+  if (boundary == STEPWATCH_FIRST_STEP) step_ = steps_until_rescan_ = 0;
+  if (boundary == STEPWATCH_NEXT_STEP) ++step_;
+  if ((boundary == STEPWATCH_NEXT_STEP || boundary == STEPWATCH_FIRST_STEP) &&
+      (--steps_until_rescan_ <= 0 || !had_forward)) {
     steps_until_rescan_ = job_->rescan(had_forward) ? 0 : kStepsBetweenRescans;
   }
   if (!job_->marks_own_steps()) stepwatch_step_at(ticks, boundary);

@@ -23,8 +23,21 @@
 
 namespace stepwatch::torch {
 
-/// As in stepwatch/torch/_phases.py. All but the last are phases, which have an end.
-enum class LoopEvent : std::uint8_t { kData, kForward, kBackward, kUpdate, kClearing };
+/// As in stepwatch/torch/_phases.py. Those before kClearing are phases, which have an end.
+enum class LoopEvent : std::uint8_t {
+  kData,
+  kForward,
+  kBackward,
+  kUpdate,
+  /// A fetch or a forward pass that is no part of training, and so begins no step.
+  kEvaluation,
+  /// The replay of a graph that holds a pass.
+  kReplay,
+  kClearing,
+  kReceiving,
+  /// A pass has raised an exception.
+  kFailure,
+};
 
 /// Turns the events of a training loop into ranges and steps.
 class TrainingLoop {
@@ -40,8 +53,8 @@ class TrainingLoop {
     virtual std::vector<Owner> live_optimizers() = 0;
     /// Looks for a new model, device or rank. Returns whether to look at the next step too.
     virtual bool rescan(bool had_forward) = 0;
-    /// Its driver is 0 without an accelerator.
-    virtual stepwatch_stream current_stream() = 0;
+    /// Its driver is 0 without an accelerator. That of a pass is the one that the job computes on.
+    virtual stepwatch_stream current_stream(bool is_of_pass) = 0;
     /// Records the allocator's figures. False without an accelerator.
     virtual bool note_device_memory() = 0;
     /// Whether the program marks its steps itself, so that ours would count them twice.
@@ -54,14 +67,15 @@ class TrainingLoop {
   explicit TrainingLoop(Job& job);
 
   /// Returns whether `end` has to follow. It does not for what is part of another phase, such as
-  /// modules that a backward pass runs again, or an optimizer that another wraps.
+  /// modules that a backward pass runs again, or an optimizer that another wraps. `owner` is the
+  /// optimizer, the model or the graph.
   bool begin(LoopEvent event, Owner owner);
   /// `owner` is 0 for an update that failed, and a backward pass that left no gradients.
   void end(LoopEvent event, Owner owner);
-  /// The backward pass has run its last operator. stepwatch/torch/_reduction.py says more.
-  void begin_wait(bool is_on_device);
 
   bool is_in_pass() const { return is_in_pass_; }
+  /// Whether modules are timed in this step. All ranks choose the same ones.
+  bool is_sampled() const;
   // As in StepDetector.
   void finish() { steps_.finish(); }
   void forget();
@@ -79,10 +93,9 @@ class TrainingLoop {
   bool has_seen_forward_ = false;
   Owner updater_ = 0;
   int steps_until_rescan_ = 0;
+  std::int64_t step_ = -1;
   /// By phase.
-  std::array<std::uint64_t, 4> ranges_ = {};
-  std::uint64_t wait_ = 0;
-  stepwatch_stream backward_stream_ = {0, nullptr};
+  std::array<std::uint64_t, 6> ranges_ = {};
 };
 
 }  // namespace stepwatch::torch

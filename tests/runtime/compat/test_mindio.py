@@ -37,6 +37,11 @@ def test_the_time_in_a_log(text, time):
     assert repair.get_l2_hbm_error_time(text) == time
 
 
+def test_times_may_be_floats():
+    assert repair.tft_can_do_uce_repair(15.5, 10.0, 2e1)
+    assert not repair.tft_can_do_uce_repair(9.5, 10.0, 2e1)
+
+
 def test_stored_times_need_no_torch():
     python("""
         from stepwatch.repair import *

@@ -20,7 +20,8 @@ SETUP = """
     def train(batch=x, model=model):
         optimizer.zero_grad(); model(batch).sum().backward(); optimizer.step()
 """
-LETTERS = {"data": "d", "forward": "f", "backward": "b", "optimizer": "o"}
+PHASES = ["data", "forward", "backward", "optimizer", "evaluation", "checkpoint", "replay"]
+LETTERS = {name: name[0] for name in PHASES}
 
 
 def loop(script):
@@ -151,6 +152,86 @@ LOOPS = {
         """,
         ["fbo"] * 3,
     ),
+    "an evaluation and a checkpoint belong to the step before": (
+        """
+        import io, pickle
+        for i, batch in enumerate(loader):
+            train(batch); pickle.dumps(x)
+            if i != 1: continue
+            model.eval()
+            with torch.no_grad():
+                for other in torch.utils.data.DataLoader(x, 3): model(other)
+            model.train(); torch.save(model, os.devnull)
+        """,
+        ["dfbo", "dfboeeec"] + ["dfbo"] * 4,
+    ),
+    "a teacher is no evaluation": (
+        """
+        teacher = make().eval()
+        for _ in range(3):
+            with torch.no_grad(): teacher(x)
+            train()
+        """,
+        ["ffbo"] * 3,
+    ),
+    "a server, without an optimizer": (
+        """
+        del optimizer; import gc; gc.collect()
+        head = nn.Linear(1, 1)
+        with torch.no_grad():
+            for _ in range(4): head(model.eval()(x))
+        """,
+        ["ff"] * 4,
+    ),
+    "updates by hand": (
+        """
+        del optimizer; import gc; gc.collect()
+        for batch in loader: model(batch).sum().backward(); model[0].weight.grad = None
+        """,
+        ["dfb"] * 6,
+    ),
+    "updates by hand, with accumulation": (
+        """
+        del optimizer; import gc; gc.collect()
+        for i, batch in enumerate(loader):
+            if i % 3 == 0: model.zero_grad()
+            model(batch).sum().backward()
+        model.zero_grad()
+        """,
+        ["dddfffbbb"] * 2,
+    ),
+    "passes before there is an optimizer": (
+        """
+        del optimizer; import gc; gc.collect()
+        for _ in range(5): model(x)
+        optimizer = torch.optim.SGD(model.parameters())
+        for _ in range(2): train()
+        """,
+        ["fbo"] * 2,
+    ),
+    "batches that raise": (
+        """
+        for i, batch in enumerate(loader):
+            try:
+                loss = model(batch[:, :3] if i == 1 else batch).sum()
+                if i == 3: loss.register_hook(lambda _: 1 / 0)
+                loss.backward()
+            except (RuntimeError, ZeroDivisionError): continue
+            optimizer.step(); optimizer.zero_grad()
+        """,
+        ["dfbo"] * 4,
+    ),
+    "a whole step in a graph": (
+        """
+        for name in ("capture_begin", "capture_end", "replay"):
+            setattr(torch._C._CUDAGraph, name, lambda *_, **__: None)
+        graph = object.__new__(torch.cuda.CUDAGraph)
+        graph._tracker = None
+        graph.capture_begin(); train(); graph.capture_end()
+        for _ in range(3): graph.replay()
+        """,
+        ["fbo", "r", "r", "r"],
+    ),
     "the program's own steps": (
         "for _ in range(2): sw.step(); train(); train()",
         ["ffbboo"] * 2,
@@ -175,6 +256,40 @@ def test_one_call_does_the_same_and_importing_us_imports_no_torch(tmp_path):
     """
     python(first + loop(script), tmp_path / "run")
     assert phases_by_step(tmp_path) == ["dfbo"] * 6
+
+
+def test_modules_are_timed_in_a_sample_of_steps_and_left_as_they_were(tmp_path):
+    script = """
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layers = nn.ModuleList([make(), nn.Sequential(nn.Linear(1, 1))])
+            def forward(self, x): return self.layers[1](self.layers[0](x))
+        big = Model()
+        big.layers[0][2].weight.register_hook(lambda _: time.sleep(0.05))
+        copies = []
+        big.layers[0].register_forward_hook(
+            lambda module, *_: copies.append(module._replicate_for_data_parallel()))
+        members = [set(vars(one)) for one in big.modules()]
+        for _ in range(60): train(x, big)
+        assert members == [set(vars(one)) for one in big.modules()]
+        assert not any("_compiled_call_impl" in vars(one) for one in copies)
+    """
+    rows = [row for row in watched(tmp_path, script)["ranges"] if row["domain"] == "module"]
+    names = ["layers.0", "layers.0.0", "layers.0.1", "layers.0.2", "layers.1", "layers.1.0"]
+    assert {row["name"]: row["count"] for row in rows} == {
+        name + ending: 10 for name in names for ending in ("", " (backward)")
+    }
+    assert {row["name"] for row in rows if row["host_ns"]["p50"] > 50e6} == {
+        "layers.0 (backward)",
+        "layers.0.2 (backward)",
+    }
+    changes = as_json(
+        "compare", *[tmp_path / "run"] * 2, "--base-steps", "1-20", "--new-steps", "33-"
+    )
+    slow = by_name(changes["ranges"])["layers.0 (backward)"]
+    assert slow["base_ns"] > 50e6 < slow["new_ns"]
+    assert {row["input"] for row in summary(tmp_path / "run")["vitals"]} == {12}
 
 
 def test_the_jobs_own_ranges_collections_and_memory_are_recorded(tmp_path):
@@ -335,17 +450,59 @@ def test_a_python_without_stepwatch_runs_and_warns_only_if_it_trains(tmp_path):
 STAND_INS = f"sys.path.append({str(ROOT / 'tests/stand_ins')!r})"
 
 
-def test_triton_launches_are_hooked_only_from_l0(tmp_path):
+@pytest.mark.parametrize("version", ["3.3", "3.4", "3.5"])
+def test_triton_launches_are_hooked_only_from_l0(tmp_path, version):
     script = f"""
         {STAND_INS}
+        os.environ["TRITON"] = "{version}"
         import triton
         for level in ("ranges", "l0", "ranges"):
             sw.set_level(level); sw.mark("m"); triton.launch("softmax_kernel")
-            assert len(triton.knobs.runtime.launch_exit_hook.calls) == (level == "l0")
+            assert len(triton.hooks()) == 2 * (level == "l0")
     """
     assert [(row["name"], row["count"]) for row in watched(tmp_path, script)["launches"]] == [
         ("softmax_kernel", 1)
     ]
+
+
+def test_a_level_that_the_job_starts_with_hooks_triton_only_after_the_warm_up(tmp_path):
+    script = f"""
+        {STAND_INS}
+        import triton
+        for step in range(4): train(); assert bool(triton.hooks()) == (step >= 2)
+    """
+    watched(tmp_path, script, "--level", "l0")
+
+
+def test_a_job_that_never_sets_its_device_is_measured_on_that_of_its_parameters(tmp_path):
+    script = """
+        import types
+        from stepwatch.torch import _devices
+        asked = set()
+        vars(torch.xpu).update(
+            is_initialized=lambda: True, current_device=lambda: 0,
+            current_stream=lambda *index: asked.update(index) or torch.cpu.current_stream(),
+            memory_stats_as_nested_dict=lambda index: asked.add(index))
+        _devices.note_parameter(types.SimpleNamespace(device=torch.device("xpu", 3), is_cpu=False))
+        train(); train()
+        assert asked == {3}
+    """
+    watched(tmp_path, script)
+
+
+def test_torch_npus_scaler_and_generic_streams(tmp_path):
+    script = f"""
+        {STAND_INS}
+        from torch_npu import npu
+        for _ in range(3): model(x).sum().backward(); npu.amp.GradScaler().step(optimizer)
+        from stepwatch import _streams, _torch_events
+        _torch_events.resolve = lambda stream: stream
+        torch.cuda.Stream = lambda **members: members
+        generic = torch.Stream(stream_id=7, device_index=2, device_type=1)
+        assert _streams.resolve(generic) == dict(stream_id=7, device_index=2, device_type=1)
+    """
+    watched(tmp_path, script, env={"LD_LIBRARY_PATH": PROGRAMS / "acl"})
+    assert phases_by_step(tmp_path) == ["fb"] * 3
 
 
 def test_mstx_has_the_results_of_torch_npus(tmp_path):
@@ -358,20 +515,22 @@ def test_mstx_has_the_results_of_torch_npus(tmp_path):
         assert [mstx.range_pop(), mstx.range_pop(), mstx.range_pop("d")] == [0, -1, 0]
         assert mstx.mark("m") is mstx.mark("") is mstx.range_end("x") is mstx.range_end(0) is None
         assert (mstx.range_start(5), mstx.range_push("e", 5), mstx.range_pop(5)) == (0, -1, -1)
+        assert mstx.range_start("e", None, "") == 0 and mstx.mark("m", 0) is None
         @mstx.mstx_range("raises")
         def raises(): raise KeyError
         @mstx.annotate()
         def named(): return 7
-        with mstx.annotate("block", domain="d"): assert named() == 7
+        with mstx.annotate("block", False, "d") as block: assert named() == 7 and block.range_id
+        assert block.range_id is None
         try: raises()
         except KeyError: pass
     """
-    assert python(script, tmp_path).stderr.count("stepwatch: warning: mstx.") == 5
+    assert python(script, tmp_path).stderr.count("stepwatch: warning: mstx.") == 6
     report = summary(tmp_path)
     assert counts(report["ranges"]) == dict.fromkeys(
         ["d:a", "b", "d:c", "d:block", "named", "raises"], 1
     )
-    assert (counts(report["marks"]), report["open_ranges"]) == ({"m": 1}, [])
+    assert (counts(report["marks"]), report["open_ranges"]) == ({"m": 2}, [])
 
 
 def test_torch_npus_annotations_and_the_phases_keep_the_order_of_its_queue(tmp_path):
@@ -397,11 +556,9 @@ def test_a_failed_operator_is_reported_whichever_marker_of_a_step_meets_it(tmp_p
         {STAND_INS}
         import itertools
         from torch_npu import queue
-        from stepwatch.torch import _devices
-        _devices.queues_collectives = lambda: True
         def step(): train(next(iter(loader)))
         step()
-        for victim in range(10):
+        for victim in range(8):
             markers = itertools.count()
             def fail():
                 if next(markers) == victim: queue.state = "ERROR_EXIT"
@@ -439,28 +596,3 @@ def test_torch_npus_profiler_keeps_its_annotations_and_each_is_recorded_once(tmp
         {"unheard": 1, "m": 1},
         {"queued": 1},
     )
-
-
-@pytest.mark.timing
-def test_on_an_accelerator_the_wait_after_backward_is_told_from_the_work(tmp_path):
-    script = """
-        import ctypes, types, torch.distributed as dist
-        from stepwatch.torch import _devices
-        fake = ctypes.CDLL("libcuda.so.1")
-        def work(ms): fake.fake_work(ctypes.c_void_p(16), ctypes.c_int64(ms * 10**6))
-        stream = types.SimpleNamespace(cuda_stream=16, device=torch.device("cuda"), wait_stream=0)
-        cuda = types.SimpleNamespace(current_stream=lambda: stream, current_device=int,
-                                     memory_stats_as_nested_dict=lambda _: {})
-        _devices.accelerator, _devices.queues_collectives = lambda: cuda, lambda: True
-        own = 30 if os.environ["RANK"] == "1" else 10
-        def gradient(_):
-            work(own)
-            torch.autograd.Variable._execution_engine.queue_callback(lambda: work(32 - own))
-        model[0].weight.register_hook(gradient)
-        for _ in range(8): train(); time.sleep(0.032)
-    """
-    for rank in (0, 1):
-        settings = {"RANK": rank, "STEPWATCH_RUN_ID": "job", "LD_LIBRARY_PATH": PROGRAMS / "cuda"}
-        report = watched(tmp_path, script, env=settings)
-    assert {(row["rank"], row["wait_ns"]) for row in report["steps"]} == {(0, 20_000_000), (1, 0)}
-    assert [(row["rank"], row["range"]) for row in report["stragglers"]] == [(1, "backward")]

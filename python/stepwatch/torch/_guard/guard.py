@@ -19,7 +19,6 @@ from torch.optim.lr_scheduler import LRScheduler
 from stepwatch import _recorder
 from stepwatch._guard import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
-from stepwatch.torch import _reduction
 from stepwatch.torch._guard import private, state_copy
 from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
 from stepwatch.torch._guard.checkpoints import Checkpoints
@@ -92,7 +91,6 @@ class Guard:
         self._comm = comm = Communicator()
         # Processes that were spawned without a launcher have no RANK to record as.
         _recorder.set_rank(comm.rank, dist.get_world_size())
-        _reduction.reruns_failed_passes = True
         sets = agree_on_sets(comm, replicas, training.shared)
         worker = None if comm.all_max([worker is None])[0] else worker
         peers, history = Replicas(comm, sets, timeout), CheckpointHistory()

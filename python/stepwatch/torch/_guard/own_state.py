@@ -79,7 +79,7 @@ class OwnState:
         """Return a copy on the host."""
         device = _devices.accelerator()
         return randomness.take() | {
-            "device": device and tensors.to_bytes(device.get_rng_state()),
+            "device": device and tensors.to_bytes(device.get_rng_state(*_devices.device())),
             "buffers": buffers_of["buffers"] if buffers_of else self._copy_buffers(),
             "others": self._pickle.dumps(self._states()),
         }
@@ -88,7 +88,7 @@ class OwnState:
         """Go back to a snapshot, which stays as it is."""
         randomness.restore(snapshot)
         if snapshot["device"] and (device := _devices.accelerator()):
-            device.set_rng_state(tensors.from_bytes(snapshot["device"]))
+            device.set_rng_state(tensors.from_bytes(snapshot["device"]), *_devices.device())
         saved = self._pickle.loads(snapshot["others"])
         for name, thing in self._things.items():
             # The guard's own things, whose names are in brackets, can do without a saved state.

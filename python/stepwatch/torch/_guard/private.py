@@ -18,6 +18,8 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
+from stepwatch.torch import _dispatcher, _waits
+
 _c10d: Any = dist.distributed_c10d
 _native: Any = torch._C
 
@@ -74,9 +76,11 @@ def job_store() -> Any:
 def unrecorded() -> Iterator[None]:
     """Hide this thread's calls from profilers, and from `watch`."""
     _native._autograd._enable_record_function(False)
+    was_hidden, _waits.thread.is_hidden = _waits.thread.is_hidden, True
     try:
         yield
     finally:
+        _waits.thread.is_hidden = was_hidden
         _native._autograd._enable_record_function(True)
 
 
@@ -214,40 +218,26 @@ def _make_up(outputs: list[torch.Tensor], gathered: list[torch.Tensor]) -> None:
             output.data.zero_()
 
 
-def _skip_or_issue(to_skip: dict[str, int], op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
-    names = [argument.name for argument in op._schema.arguments]
-    group = dist.ProcessGroup.unbox(args[names.index("process_group")]).group_name
+def _skip_or_issue(to_skip: dict[str, int], op: _dispatcher.Operator, args: tuple[Any, ...]) -> Any:
+    group = dist.ProcessGroup.unbox(args[op.arguments.index("process_group")]).group_name
     if to_skip.get(group, 0) <= 0:
-        below = _native._dispatch_keyset_full_after(_native.DispatchKey.BackendSelect)
-        return op.redispatch(keys & below, *args, **kwargs)
+        return _dispatcher.ISSUE
     to_skip[group] -= 1
     tensors = _tensors_in(args[0])
-    if names[0].startswith("output"):
-        _make_up(tensors, _tensors_in(args[1]) if "allgather" in op.__name__ else [])
+    if op.arguments[0].startswith("output"):
+        _make_up(tensors, _tensors_in(args[1]) if "allgather" in op.name else [])
     done: Any = torch.futures.Future()
     done.set_result(tensors)
     work = _native._distributed_c10d._create_work_from_future(done).boxed()
-    return (None, work, (args[0], work))[len(op._schema.returns)]
+    return (None, work, (args[0], work))[op.results]
 
 
-@contextlib.contextmanager
-def skipping_collectives(counts: dict[str, int]) -> Iterator[None]:
+def skipping_collectives(counts: dict[str, int]) -> contextlib.AbstractContextManager[None]:
     """Make the first so many of each group complete at once, without being issued.
 
     This sits in the dispatcher, so it covers DDP, any hook, FSDP and the user's own calls.
     """
-    to_skip = dict(counts)
-    library: Any = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
-    try:
-        for name in _native._dispatch_get_all_op_names():
-            if name.startswith("c10d::") and "." not in name:
-                op = getattr(torch.ops.c10d, name.removeprefix("c10d::")).default
-                if any(argument.name == "process_group" for argument in op._schema.arguments):
-                    kernel = functools.partial(_skip_or_issue, to_skip, op)
-                    library.impl(op, kernel, "BackendSelect", with_keyset=True)
-        yield
-    finally:
-        library._destroy()
+    return _dispatcher.taken_over_by(functools.partial(_skip_or_issue, dict(counts)))
 
 
 class _SteadyReducer:

@@ -65,7 +65,7 @@ def _with_inner(optimizers: Sequence[Any]) -> list[Any]:
 def _surface_errors() -> None:
     """Wait for the device, which reports its errors late."""
     if device := _devices.accelerator():
-        device.synchronize()
+        device.synchronize(*_devices.device())
 
 
 class Training:
@@ -95,6 +95,8 @@ class Training:
             if prepared.scaler is not None:
                 scaler, self._own_scaler = prepared.scaler, None
         private.check(model, scaler)
+        for parameter in model.parameters():
+            _devices.note_parameter(parameter)
         self.reset_device = reset_device or (lambda: None)
         self._scaler = scaler
         self._max_grad_norm = max_grad_norm

@@ -189,6 +189,19 @@ def test_the_launchers_details_join_their_interval_by_thread_and_name(tmp_path):
     }
 
 
+def test_the_details_may_follow_their_interval(tmp_path):
+    script = """
+        for name, blocks in (("add", 8), ("add", 8), ("bare", None)):
+            start = npu.msprof_sys_cycle_time(); end = npu.msprof_sys_cycle_time()
+            assert npu.msprof_report_api(start, end, name) == 0
+            if blocks: npu.msprof_report_compact_info(end, name, blocks, 2)
+    """
+    record(tmp_path, with_launcher(script), "--level", "l1")
+    report = summary(tmp_path)
+    assert {row["name"]: row["count"] for row in report["launches"]} == {"add": 2, "bare": 1}
+    assert [(row["blocks"], row["count"]) for row in report["launch_shapes"]] == [(8, 2)]
+
+
 def test_acl_init_returns_the_runtimes_status_or_says_that_there_is_none():
     script = "npu = sw.npu_utils; print(npu.acl_init(), npu.acl_init(), npu.acl_finalize())"
     assert python(script, env={"LD_LIBRARY_PATH": PROGRAMS / "acl"}).stdout == "0 100002 0\n"
