@@ -39,7 +39,7 @@ ON_SANITIZED := STEPWATCH=build/sanitize/stepwatch
 PRODUCT := CMakeLists.txt pyproject.toml $(shell find cmake include src web python -not -path '*/__pycache__*')
 CXX_FILES := $(shell find include src tests bench examples -name '*.[ch]' -o -name '*.[ch]pp')
 
-.PHONY: build demo dev generate check test test-sanitized test-slow test-all \
+.PHONY: build demo dev generate check test test-sanitized test-slow test-vendors test-all \
   soak fuzz wheel check-packages check-format lint format bench clean programs ports
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -93,8 +93,15 @@ test-slow: .venv/.torch programs ports build/peers/.installed
 	$(call in_parallel,slow)
 	$(call one_by_one,slow)
 
+# Against what others have released: an older PyTorch from conda-forge, which needs micromamba,
+# and the headers in torch_npu's wheel.
+test-vendors: programs build/old-torch/.installed build/torch-npu/.installed
+	$(CXX) -std=c++20 -fsyntax-only -DNEEDS_ASCEND_HEADERS -I src \
+	  -isystem build/torch-npu/torch_npu/include tests/programs/ascend_declarations.cpp
+	build/old-torch/bin/python -m pytest -q tests/runtime/torch
+
 # Everything. Only the development build compiles each file by itself.
-test-all: check-format dev test test-sanitized test-slow
+test-all: check-format dev test test-sanitized test-slow test-vendors
 	$(MAKE) --no-print-directory lint TIDY=--all
 
 soak: build .venv/.torch
@@ -198,4 +205,15 @@ ports: .venv/.test
 build/peers/.installed: requirements/peers.txt | .venv/.build
 	.venv/bin/python -m venv build/peers
 	build/peers/bin/python -m pip --quiet install -r $<
+	touch $@
+
+build/old-torch/.installed: | .venv/bin/stepwatch
+	rm -rf $(@D)
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8=cpu_generic*' numpy pytest \
+	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
+	ln -s $(CURDIR)/.venv/lib/*/site-packages/stepwatch $$(realpath $(@D)/lib/python3.*/site-packages | head -1)
+	touch $@
+
+build/torch-npu/.installed: | .venv/.build
+	$(PIP) install --no-deps --upgrade --target $(@D) torch-npu==2.13.0
 	touch $@

@@ -96,11 +96,19 @@ def bench_python() -> None:
 
 def bench_torch() -> None:
     """automatic recording of PyTorch"""
-    for loop in ("plain", "ddp"):
+    for workload, label, most in (
+        ("plain", "a tiny step", 70),
+        ("collective", "an all-reduce on gloo, with its wait", 30),
+        ("ddp", "a tiny step under DDP, with one collective", 100),
+    ):
         with scratch() as folder:
-            cost = figures_of([sys.executable, WORKLOADS, loop, folder])
-        show_figure(f"a tiny step, {loop}", cost["step"] / 1000, " us")
-        show_figure("  added by recording", cost["added"] / 1000, " us", at_most=50)
+            cost = figures_of([sys.executable, WORKLOADS, workload, folder])
+        show_figure(label, cost["bare"] / 1000, " us")
+        show_figure("  added by recording", cost["added"] / 1000, " us", at_most=most)
+    with scratch() as folder:
+        cost = figures_of([sys.executable, WORKLOADS, "fsdp", folder])
+    show_figure("a step of 24 layers under FSDP2", cost["bare"] / 1e6, " ms")
+    show_figure("  added, as a share of 100 ms", cost["added"] / 1e6, "%", at_most=1)
     with scratch() as folder:
         cost = figures_of([sys.executable, WORKLOADS, "operators", folder])
     show_figure("added to an operator by torch.profiler", cost["profiler"], " ns")

@@ -1,4 +1,4 @@
-"""The Python side of overhead.py. usage: workloads.py blocks|plain|ddp|operators FOLDER
+"""The Python side of overhead.py. usage: workloads.py NAME FOLDER
 
 Each prints names and nanoseconds. What is compared takes turns, so that drift affects all alike.
 """
@@ -6,6 +6,7 @@ Each prints names and nanoseconds. What is compared takes turns, so that drift a
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import statistics
 import sys
@@ -16,6 +17,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 import torch
+import torch.distributed as dist
 
 import stepwatch as sw
 import stepwatch.torch
@@ -52,17 +54,22 @@ def blocks() -> dict[str, float]:
     )
 
 
-def make_epoch(uses_ddp: bool) -> Callable[[], float]:
-    """Return a function that trains a tiny model for 50 steps, and tells the time of one."""
-    layers = [torch.nn.Linear(8, 8) for _ in range(4)]
-    model: torch.nn.Module = torch.nn.Sequential(*layers)
-    if uses_ddp:
-        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        store = torch.distributed.HashStore()  # type: ignore[attr-defined]
-        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
-        model = torch.nn.parallel.DistributedDataParallel(model)
+Timed = Callable[[], float]
+
+
+def join_group(ranks: int) -> None:
+    """Make a group of one rank on gloo, or of more on the fake backend, which only dispatches."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = dist.HashStore() if ranks == 1 else FakeStore()  # type: ignore[attr-defined]
+    dist.init_process_group("gloo" if ranks == 1 else "fake", store=store, rank=0, world_size=ranks)
+
+
+def make_epoch(model: torch.nn.Module, batches: torch.Tensor) -> Timed:
+    """Return a function that trains on each batch, and tells the time of one step."""
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
-    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.rand(50, 8)))
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(batches))
 
     def epoch() -> float:
         start = time.perf_counter_ns()
@@ -70,30 +77,66 @@ def make_epoch(uses_ddp: bool) -> Callable[[], float]:
             optimizer.zero_grad()
             model(batch).sum().backward()
             optimizer.step()
-        return (time.perf_counter_ns() - start) / 50
+        return (time.perf_counter_ns() - start) / len(batches)
 
     return epoch
 
 
-def steps(uses_ddp: bool) -> dict[str, float]:
+def tiny_steps(*, uses_ddp: bool) -> Timed:
+    """Train four tiny layers. Under DDP, a step has one collective."""
+    model: torch.nn.Module = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(4)))
+    if uses_ddp:
+        join_group(1)
+        model = torch.nn.parallel.DistributedDataParallel(model)
+    return make_epoch(model, torch.rand(52, 8))
+
+
+def sharded_steps() -> Timed:
+    """Train 24 layers under FSDP2, for as many steps as it takes to have one with timed modules."""
+    from torch.distributed.fsdp import fully_shard
+
+    join_group(8)
+    linear = functools.partial(torch.nn.Linear, 192, 192)
+    model = torch.nn.Sequential(
+        *(
+            torch.nn.Sequential(torch.nn.LayerNorm(192), linear(), torch.nn.GELU(), linear())
+            for _ in range(24)
+        )
+    )
+    mesh = dist.device_mesh.init_device_mesh("cpu", (8,))
+    # The fake group fills no buffer, and arithmetic on garbage can be slow.
+    torch.set_flush_denormal(True)
+    for module in (*model, model):
+        fully_shard(module, mesh=mesh)
+    return make_epoch(model, torch.rand(13, 192, 192))
+
+
+def collectives() -> Timed:
+    """Issue an all-reduce, and wait for it."""
+    join_group(1)
+    names = {"dist": dist, "x": torch.rand(4)}
+    return lambda: time_statement("dist.all_reduce(x)", 200, **names)
+
+
+def against_twin(make: Callable[[], Timed], rounds: int = 300) -> dict[str, float]:
     """Compare with a twin process that has no hook at all. They take turns on one processor."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     ours, theirs = Pipe()
     if os.fork() == 0:
         stepwatch.torch.watch(FOLDER)
-        epoch = make_epoch(uses_ddp)
+        timed = make()
         while theirs.recv():
-            theirs.send(epoch())
+            theirs.send(timed())
         os._exit(0)
-    epoch = make_epoch(uses_ddp)
+    timed = make()
     pairs = []
-    for _ in range(300):
+    for _ in range(rounds):
         ours.send(True)
-        pairs.append((ours.recv(), epoch()))
+        pairs.append((ours.recv(), timed()))
     ours.send(False)
     os.wait()
     added = statistics.median(watched - bare for watched, bare in pairs)
-    return {"step": statistics.median(bare for _, bare in pairs), "added": added}
+    return {"bare": statistics.median(bare for _, bare in pairs), "added": added}
 
 
 def operators() -> dict[str, float]:
@@ -130,8 +173,10 @@ def main() -> None:
     torch.set_num_threads(1)
     workloads = {
         "blocks": blocks,
-        "plain": lambda: steps(False),
-        "ddp": lambda: steps(True),
+        "plain": lambda: against_twin(lambda: tiny_steps(uses_ddp=False)),
+        "ddp": lambda: against_twin(lambda: tiny_steps(uses_ddp=True)),
+        "collective": lambda: against_twin(collectives),
+        "fsdp": lambda: against_twin(sharded_steps, 30),
         "operators": operators,
     }
     for name, value in workloads[sys.argv[1]]().items():
