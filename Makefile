@@ -94,11 +94,13 @@ test-slow: .venv/.torch programs ports build/peers/.installed
 	$(call one_by_one,slow)
 
 # Against what others have released: an older PyTorch from conda-forge, which needs micromamba,
-# and the headers in torch_npu's wheel.
-test-vendors: programs build/old-torch/.installed build/torch-npu/.installed
+# the training frameworks, and the headers in torch_npu's wheel.
+test-vendors: programs build/old-torch/.installed build/frameworks/.installed build/torch-npu/.installed
 	$(CXX) -std=c++20 -fsyntax-only -DNEEDS_ASCEND_HEADERS -I src \
 	  -isystem build/torch-npu/torch_npu/include tests/programs/ascend_declarations.cpp
-	build/old-torch/bin/python -m pytest -q tests/runtime/torch
+	STEPWATCH=$(BIN)/stepwatch build/old-torch/bin/python -m pytest -q tests/runtime/torch \
+	  -m 'not (slow and timing)'
+	STEPWATCH=$(BIN)/stepwatch build/frameworks/bin/python -m pytest -q tests/runtime/torch/test_frameworks.py
 
 # Everything. Only the development build compiles each file by itself.
 test-all: check-format dev test test-sanitized test-slow test-vendors
@@ -212,6 +214,13 @@ build/old-torch/.installed: | .venv/bin/stepwatch
 	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8=cpu_generic*' numpy pytest \
 	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 	ln -s $(CURDIR)/.venv/lib/*/site-packages/stepwatch $$(realpath $(@D)/lib/python3.*/site-packages | head -1)
+	touch $@
+
+# It sees the packages of .venv, and leaves them as they are.
+build/frameworks/.installed: requirements/frameworks.txt | .venv/.torch
+	.venv/bin/python -m venv $(@D)
+	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo $(@D)/lib/*/site-packages)/project.pth
+	$(@D)/bin/python -m pip --quiet install -r $<
 	touch $@
 
 build/torch-npu/.installed: | .venv/.build

@@ -87,7 +87,11 @@ class Nccl:
     def run(self, function, sequence, count, channels):
         """`channels` are each one's start and end. NCCL announces none of them, as it may."""
         body = _Collective(sequence, function, None, None, count, 0, b"ncclBfloat16", 0)
-        collective = self._begin(2, None, body)
+        batch = self._begin(1, None, c_uint64())
+        if not batch:
+            return
+        collective = self._begin(2, batch, body)
+        self._stop(batch)
         self._stop(collective)
         for number, (start, end) in enumerate(channels):
             channel = self._begin(64, collective, _Channel(number, start))

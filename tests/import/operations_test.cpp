@@ -122,6 +122,15 @@ TEST_F(RecordedOperations, ThoseOfABackgroundThreadHoldUpNoStep) {
   EXPECT_FALSE(steps[0].lacks_waits);
 }
 
+TEST_F(RecordedOperations, AHelperThreadThatWaitsInEveryStepMayHoldItUp) {
+  wait({issue("all_reduce", 10)}, 10, 20);
+  wait({issue("all_reduce", 30, 0, 1)}, 30, 70, 1);
+  wait({issue("all_reduce", 130, 0, 1)}, 130, 131, 1);
+  join();
+  EXPECT_TRUE(steps[0].lacks_waits);
+  EXPECT_FALSE(steps[1].lacks_waits);
+}
+
 TEST_F(RecordedOperations, OnAStreamTheyHaveItsTimesAndSoHasTheStep) {
   const OperationId one = issue("all_reduce", 5, IssueRecord::kOnStream, 0, marker(60));
   wait({one}, 6, 6, 0, {{marker(90), marker(130)}});

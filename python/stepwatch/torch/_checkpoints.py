@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import sys
 import threading
 from collections.abc import Callable
@@ -31,12 +30,8 @@ def note_training_thread() -> None:
 
 def _wrap(save: Callable[..., Any]) -> Callable[..., Any]:
     def timed(*args: Any, **kwargs: Any) -> Any:
-        # Pickling a tensor saves its storage into memory.
-        if (
-            is_compiling()
-            or not _thread.may_hold_up
-            or isinstance(args[1:] and args[1], io.BytesIO)
-        ):
+        # Pickling a tensor saves its storage.
+        if is_compiling() or not _thread.may_hold_up or torch.is_storage(args[0] if args else None):
             return save(*args, **kwargs)
         _thread.may_hold_up = False
         token = _recorder.range_start("checkpoint")

@@ -12,6 +12,11 @@ import torch
 is_compiling: Callable[[], bool] = torch.compiler.is_dynamo_compiling
 
 
+def is_tracing() -> bool:
+    """Tell whether a model runs only to be exported or traced, when its sizes may be symbols."""
+    return torch.compiler.is_compiling() or torch._C._get_tracing_state() is not None
+
+
 def _code_in(value: Any) -> Iterator[types.CodeType]:
     if isinstance(value, types.CodeType):
         yield value

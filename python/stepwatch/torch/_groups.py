@@ -13,8 +13,14 @@ from stepwatch.torch import _devices
 
 UNKNOWN = -1
 
-# These make the caller wait on the host, whatever device the tensors are on.
-_HOST_BACKENDS = ("gloo", "mpi")
+
+def _is_host_backend(group: Any, device: Any) -> bool:
+    """Tell whether it makes the caller wait on the host, whatever device the tensors are on."""
+    try:
+        return group._get_backend(device).name() in ("gloo", "mpi")
+    except RuntimeError:
+        # A third party's backend need not have a name.
+        return False
 
 
 class Group:
@@ -54,9 +60,8 @@ class Group:
     def is_queued(self, group: Any, device: Any) -> bool:
         """Tell whether the host only queues its operations on this device, as NCCL's."""
         if (kind := device.type) not in self._is_queued:
-            self._is_queued[kind] = (kind != "cpu" or _devices.accelerator() is not None) and (
-                group._get_backend(device).name() not in _HOST_BACKENDS
-            )
+            has_streams = kind != "cpu" or _devices.accelerator() is not None
+            self._is_queued[kind] = has_streams and not _is_host_backend(group, device)
         return self._is_queued[kind]
 
 

@@ -31,6 +31,7 @@ _CALL = "_compiled_call_impl"
 _WRAPPED = ("module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 
 _next_node: Callable[[], int] = torch._C._autograd._get_sequence_nr
+_engine: Any = torch.autograd.Variable._execution_engine
 
 _chosen: weakref.WeakKeyDictionary[Module, list[tuple[str, weakref.ref[Module]]]] = (
     weakref.WeakKeyDictionary()
@@ -41,14 +42,18 @@ _open: list[tuple[int, int]] = []
 
 def unwrap(module: Module) -> Module:
     """Return what DDP and its like have been given."""
-    children = module._modules
-    inner = next(map(children.get, filter(_WRAPPED.__contains__, children)), None)
-    return unwrap(inner) if inner is not None and len(children) == 1 else module
+    # TorchScript's table of children has little more than these two.
+    if len(module._modules) == 1:
+        for name, inner in module._modules.items():
+            if name in _WRAPPED and inner is not None:
+                return unwrap(inner)
+    return module
 
 
 def _children(prefix: str, module: Module) -> Iterator[tuple[str, Module]]:
     module = unwrap(module)
-    if "_orig_mod" in module._modules or vars(module).get(_CALL):
+    is_compiled = "_orig_mod" in module._modules or vars(module).get(_CALL)
+    if is_compiled or isinstance(module, torch.jit.ScriptModule):
         return
     for name, child in module._modules.items():
         # A list or a dict is never called.
@@ -74,10 +79,11 @@ def _choose(root: Module) -> list[tuple[str, weakref.ref[Module]]]:
     return list(chosen.values())
 
 
+@guarded("the backward pass of modules")
 def _node_of(value: Any) -> Any:
     while isinstance(value, tuple | list | dict) and value:
         value = next(iter(value.values())) if isinstance(value, dict) else value[0]
-    return value.grad_fn if type(value) is torch.Tensor else None
+    return value.grad_fn if type(value) is torch.Tensor and torch.is_grad_enabled() else None
 
 
 def end_backward(node: int = -1) -> None:
@@ -90,6 +96,9 @@ def _pass_node(node: int, begun: list[tuple[str, int]], _: object) -> None:
     if is_compiling():
         return
     end_backward(node)
+    if begun and not _open:
+        # Megatron, for one, calls the engine directly.
+        _engine.queue_callback(end_backward)
     while begun:
         name, first = begun.pop()
         _open.append((first, _recorder.range_start(name, _DOMAIN, _devices.compute_stream())))
@@ -97,6 +106,10 @@ def _pass_node(node: int, begun: list[tuple[str, int]], _: object) -> None:
 
 class _Timer(functools.partial[Any]):
     """Takes the place of a module's call."""
+
+    def __reduce__(self) -> Any:
+        """Leave a copy of the module without one."""
+        return type(None), ()
 
 
 class _Pass:

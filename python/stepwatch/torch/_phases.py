@@ -34,7 +34,7 @@ from stepwatch.torch import (
     _root_modules,
     _waits,
 )
-from stepwatch.torch._compile import is_compiling
+from stepwatch.torch._compile import is_compiling, is_tracing
 from stepwatch.torch._events import BACKWARD, CLEARING, DATA, EVALUATION, FAILURE, FORWARD, UPDATE
 
 _Call = Callable[..., Any]
@@ -79,7 +79,9 @@ def _largest(values: Iterable[Any], depth: int = 1) -> int:
     largest = 0
     for value in values:
         if isinstance(value, torch.Tensor):
-            largest = max(largest, value.numel())
+            # Comparing a symbol would tie it to its present value.
+            if type(count := value.numel()) is int:
+                largest = max(largest, count)
         elif depth and isinstance(value, dict | list | tuple):
             inner = value.values() if isinstance(value, dict) else value
             largest = max(largest, _largest(itertools.islice(inner, 16), depth - 1))
@@ -96,7 +98,7 @@ def _note_pass(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Non
 
 
 def _run_forward(model: Any, call: _Call, /, *args: Any, **kwargs: Any) -> Any:
-    if is_compiling() or worker._worker_info:
+    if is_compiling() or worker._worker_info or is_tracing():
         return call(*args, **kwargs)
     phase = FORWARD if torch.is_grad_enabled() or not _evaluation.is_running() else EVALUATION
     if not begin_phase(phase, model):
@@ -206,7 +208,7 @@ def install() -> None:
     )
 
     _compile.never_compile(sys.modules[__name__], _checkpoints, _devices, _evaluation, _graphs)
-    _compile.never_compile(_hooks, _integrations, _modules, _root_modules, _streams)
+    _compile.never_compile(_compile, _hooks, _integrations, _modules, _root_modules, _streams)
     _recorder.watch_loop(functools.partial(list, _optimizers), _rescan)
     optimizer = torch.optim.Optimizer
     register_optimizer_step_pre_hook(_before_update)

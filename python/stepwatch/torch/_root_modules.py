@@ -15,6 +15,7 @@ from typing import Any
 from torch.nn import Module
 
 from stepwatch import _recorder
+from stepwatch._hooks import guarded
 from stepwatch.torch import _devices, _modules
 from stepwatch.torch._compile import is_compiling
 
@@ -33,20 +34,27 @@ def _call_root(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     return _Search.run_forward(module, module._call_impl, *args, **kwargs)
 
 
+@guarded("the calls of models")
+def _adopt(module: Module) -> bool:
+    # A loss or a transform has no parameters.
+    if (parameter := next(Module.parameters(module), None)) is None:
+        return False
+    _devices.note_parameter(parameter)
+    # An evaluation on one rank has to call the model without DDP around it.
+    for model in (module, _modules.unwrap(module)):
+        type(model)._compiled_call_impl = _call_root
+    return True
+
+
 def _call_any(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_compiling() or _recorder.is_in_pass():
         return module._call_impl(*args, **kwargs)
     _Search.calls_left -= 1
     if _Search.calls_left <= 0:
         _search(False)
-    # A loss or a transform has no parameters.
-    if (parameter := next(Module.parameters(module), None)) is None:
-        return module._call_impl(*args, **kwargs)
-    _devices.note_parameter(parameter)
-    # An evaluation on one rank has to call the model without DDP around it.
-    for model in (module, _modules.unwrap(module)):
-        type(model)._compiled_call_impl = _call_root
-    return _call_root(module, *args, **kwargs)
+    if _adopt(module):
+        return _call_root(module, *args, **kwargs)
+    return module._call_impl(*args, **kwargs)
 
 
 def _search(is_on: bool) -> None:

@@ -35,6 +35,8 @@ _engine: Any = torch.autograd.Variable._execution_engine
 
 # Of each of the tables below. Many a Work is waited for in C++, and so never looked up.
 _MOST_KEPT = 4096
+# For each stream. They pile up where the job joins it in a way that is not seen.
+_MOST_BEHIND = 256
 
 
 class _Aside(NamedTuple):
@@ -86,7 +88,8 @@ def _still_open(operations: _Operations) -> _Operations:
 
 
 def _pass_on(operations: _Operations, stream: Resolved) -> None:
-    _behind[stream] = tuple(dict.fromkeys(_still_open(_behind.get(stream, ())) + operations))
+    behind = dict.fromkeys(_still_open(_behind.get(stream, ())) + operations)
+    _behind[stream] = tuple(behind)[-_MOST_BEHIND:]
 
 
 def _begin(operations: _Operations, is_queued: bool) -> _Wait:

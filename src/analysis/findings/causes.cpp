@@ -49,6 +49,20 @@ double extra_share_of(const Finding& finding) {
   return delay_of(finding) / std::max(1.0, static_cast<double>(finding.usual));
 }
 
+/// Work grows at most with the square of an input's size, as in attention.
+bool has_larger_inputs(const Finding& finding) {
+  const double ratio = quotient(finding.vitals.own.input, finding.vitals.usual.input);
+  return ratio >= kBeyondNoise && ratio * ratio >= 1 + extra_share_of(finding);
+}
+
+/// A device that idles for its host lowers its clock too, but then gives no reason.
+bool is_held_back(const Finding& finding) {
+  const auto& [own, usual] = finding.vitals;
+  return own.throttles.value_or(0) > 0 &&
+         quotient(usual.megahertz, own.megahertz) >=
+             std::max(kBeyondNoise, 1 + extra_share_of(finding) / 2);
+}
+
 }  // namespace
 
 bool is_overloaded(double ratio, double extra) {
@@ -91,7 +105,7 @@ std::optional<Cause> Causes::find_cause(Finding& finding, std::span<const RankSt
   if (range == "data" ||
       contains_any(range, {"dataloader", "data_load", "load_data", "get_batch", "batch-generator"}))
     return Cause::kInput;
-  if (is_overloaded(quotient(own.input, usual.input), extra)) return Cause::kMoreWork;
+  if (has_larger_inputs(finding) && !is_held_back(finding)) return Cause::kMoreWork;
   if (!group_->has_steps()) return std::nullopt;
   if (!group_->figures(spots.front())->times.compute) return find_on_stream(finding, spots);
   if (!compute_) compute_.emplace(group_->compute_times(), *is_suspect_);
@@ -103,10 +117,6 @@ std::optional<Cause> Causes::find_cause(Finding& finding, std::span<const RankSt
 /// A stream also takes longer when its host is late, so it is the device only where the host is
 /// not. The reverse proves nothing, since a slow device holds up its host once the queue is full.
 std::optional<Cause> Causes::find_on_stream(Finding& finding, std::span<const RankStep> spots) {
-  const auto& [own, usual] = finding.vitals;
-  const double extra = extra_share_of(finding);
-  const bool is_throttled =
-      quotient(usual.megahertz, own.megahertz) >= std::max(kBeyondNoise, 1 + extra / 2);
   double on_stream = 0;
   double on_host = 0;
   const bool is_timed = group_->waits_on_stream(spots.front());
@@ -119,9 +129,7 @@ std::optional<Cause> Causes::find_on_stream(Finding& finding, std::span<const Ra
   }
   const bool is_in_phases = on_stream > kMostOfIt * delay_of(finding);
   const bool is_host_late = on_host > kLittleOfIt * delay_of(finding);
-  // A device that idles for its host lowers its clock too, but then gives no reason.
-  const bool is_held_back = is_throttled && own.throttles.value_or(0) > 0;
-  if (!is_held_back && (is_host_late || !is_in_phases)) return std::nullopt;
+  if (!is_held_back(finding) && (is_host_late || !is_in_phases)) return std::nullopt;
   finding.is_in_all_phases = is_in_phases && !finding.culprit;
   return Cause::kDevice;
 }

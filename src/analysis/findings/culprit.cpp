@@ -23,6 +23,7 @@ struct RangeExcesses::Candidate {
   double length = 0;
   /// Of two ranges with the same bounds, the inner one has the time to itself.
   double self = 0;
+  bool has_backward = false;
 };
 
 const Excess& RangeExcesses::of(std::uint32_t range, Measure measure) {
@@ -53,6 +54,28 @@ RangeExcesses::Candidate RangeExcesses::assess(std::uint32_t range, Measure meas
   candidate.peers = trimmed_mean(std::move(baselines));
   candidate.length /= std::max(count, 1.0);
   return candidate;
+}
+
+std::vector<RangeExcesses::Candidate> RangeExcesses::assess_whole_modules(
+    Measure measure, std::span<const RankStep> spots, double least) {
+  const double least_part = (1 - kExplained) * least;
+  std::map<std::string_view, Candidate> parts;
+  for (const std::uint32_t range : group_->ranges_over(least_part, spots, true)) {
+    if (!group_->is_module(range) || is_hidden_from_stream(range, spots, least_part)) continue;
+    const Candidate part = assess(range, measure, spots);
+    if (part.excess >= least_part) parts.emplace(group_->name_of(range).name, part);
+  }
+  std::vector<Candidate> wholes;
+  for (const auto& [name, forward] : parts) {
+    const auto found = parts.find(std::string(name) + " (backward)");
+    if (found == parts.end()) continue;
+    const Candidate& backward = found->second;
+    if (forward.excess + backward.excess < least) continue;
+    wholes.push_back({forward.range, forward.excess + backward.excess,
+                      forward.peers + backward.peers, std::hypot(forward.noise, backward.noise),
+                      forward.length + backward.length, forward.self + backward.self, true});
+  }
+  return wholes;
 }
 
 std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spots) {
@@ -86,6 +109,7 @@ std::optional<Culprit> RangeExcesses::search(std::span<const RankStep> spots, bo
        {Measure::kDeviceWork, Measure::kHost, Measure::kHostWithoutCommunication,
         Measure::kDeviceWithoutCommunication}) {
     std::vector<Candidate> candidates;
+    if (with_modules) candidates = assess_whole_modules(measure, spots, kExplained * least_excess);
     for (const std::uint32_t range : ranges) {
       const Candidate candidate = assess(range, measure, spots);
       if (candidate.excess >= kExplained * least_excess &&
@@ -105,7 +129,7 @@ std::optional<Culprit> RangeExcesses::search(std::span<const RankStep> spots, bo
     const bool on_device =
         measure == Measure::kDeviceWork || measure == Measure::kDeviceWithoutCommunication;
     return Culprit{group_->name_of(innermost.range), on_device, to_nanos(innermost.excess),
-                   to_nanos(innermost.peers)};
+                   to_nanos(innermost.peers), innermost.has_backward};
   }
   return std::nullopt;
 }

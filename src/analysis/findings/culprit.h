@@ -32,6 +32,9 @@ class RangeExcesses {
   std::optional<Culprit> search(std::span<const RankStep> spots, bool with_modules);
   /// Whether a delay of the host's, of at least `least`, fails to show on the stream.
   bool is_hidden_from_stream(std::uint32_t range, std::span<const RankStep> spots, double least);
+  /// The modules that lose `least` only with both their passes.
+  std::vector<Candidate> assess_whole_modules(Measure measure, std::span<const RankStep> spots,
+                                              double least);
   Candidate assess(std::uint32_t range, Measure measure, std::span<const RankStep> spots);
 
   const PeerGroup* group_;

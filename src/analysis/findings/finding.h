@@ -22,6 +22,8 @@ struct Culprit {
   Nanos excess = 0;
   /// What the range takes on a peer.
   Nanos peers = 0;
+  /// The range is a module's forward pass, and these times include its backward pass.
+  bool has_backward = false;
 
   std::optional<double> ratio() const {
     if (peers <= 0) return std::nullopt;

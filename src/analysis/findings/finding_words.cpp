@@ -40,7 +40,7 @@ std::string in_range(const Finding& finding) {
 }
 
 std::string on_host(const Finding& finding) {
-  return finding.host.empty() ? "" : " on " + finding.host;
+  return finding.host.empty() ? "" : " on host " + finding.host;
 }
 
 std::string in_steps(const Finding& finding) {
@@ -86,7 +86,8 @@ std::string where(const Finding& finding) {
 std::string range_times(const Finding& finding) {
   const std::optional<Culprit>& culprit = finding.culprit;
   if (!culprit || !culprit->ratio()) return "";
-  return fmt::format(" {} took {} on the {}, against {}.", quoted(culprit->range),
+  return fmt::format(" {}{} took {} on the {}, against {}.", quoted(culprit->range),
+                     culprit->has_backward ? ", forward and backward," : "",
                      brief(saturating_add(culprit->peers, culprit->excess)),
                      culprit->on_device ? "device" : "host", brief(culprit->peers));
 }
@@ -216,7 +217,8 @@ Statement describe_imbalance(const Finding& finding) {
                     "Spreading them evenly {}.",
                     finding.rank(), in_steps(finding), ratio_of(finding), would_gain(finding.gain)),
         evidence_against_rank(finding),
-        "Its device is not at fault. Give each rank the same load, as by packing or sorting "
+        "Its load can explain that. Before suspecting its device, give each rank the same load, as "
+        "by packing or sorting "
         "sequences by length."};
   }
   if (finding.cause == Cause::kMoreWork && !finding.ranks.empty()) {
@@ -224,7 +226,8 @@ Statement describe_imbalance(const Finding& finding) {
                         "Spreading them evenly {}.",
                         finding.rank(), ratio_of(finding), would_gain(finding.gain)),
             "Its all-to-alls are larger. " + evidence_against_rank(finding),
-            "Its device is not at fault. Balance the router, or move some of its experts to other "
+            "Its load can explain that. Before suspecting its device, balance the router, or move "
+            "some of its experts to other "
             "ranks."};
   }
   if (const bool is_one = finding.fast_ranks.size() == 1; !finding.fast_ranks.empty()) {

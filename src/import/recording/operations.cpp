@@ -58,6 +58,7 @@ class OperationJoiner {
     take_times_from_libraries();
     find_threads_of_job();
     time_waits();
+    doubt_waits_of_helpers();
     for (const TimedWait& wait : waits_) give_to_operations(wait);
     add_to_profile();
     find_device_ends();
@@ -215,6 +216,19 @@ class OperationJoiner {
     }
     std::ranges::sort(waits_, std::greater{},
                       [](const TimedWait& one) { return one.blocked.length(); });
+  }
+
+  /// A thread that waits within most steps may be one that the step in turn waits for, unseen.
+  void doubt_waits_of_helpers() const {
+    std::map<Step*, Nanos> waited;
+    for (const auto& [id, thread, start, end] : records_.waits) {
+      Step* step = is_of_job(thread) ? nullptr : step_at(start.time);
+      if (step != nullptr && end.time <= step->host.end)
+        waited[step] = saturating_add(waited[step], Interval{start.time, end.time}.length());
+    }
+    if (2 * waited.size() <= steps_.size()) return;
+    for (const auto& [step, time] : waited)
+      step->lacks_waits |= time > step->host.length() / kNegligiblePart;
   }
 
   void give_to_operations(const TimedWait& wait) {

@@ -103,6 +103,23 @@ def test_an_operation_that_nobody_is_seen_to_wait_for_leaves_the_verdict_unknown
     assert (report["verdict"]["status"], report["findings"]) == ("unknown", [])
 
 
+@pytest.mark.timing
+def test_a_module_that_is_slow_both_ways_is_named_though_its_inputs_are_a_little_larger(tmp_path):
+    body = """
+        class Slow(nn.Linear):
+            def forward(self, x):
+                time.sleep(0.02 + 0.04 * rank); y = super().forward(x)
+                y.grad_fn.register_hook(lambda *_: time.sleep(0.04 * rank))
+                return y * 1
+        ddp = nn.parallel.DistributedDataParallel(nn.Sequential(model[0], Slow(4, 4), model[2]))
+        optimizer = torch.optim.SGD(ddp.parameters())
+        for _ in range(20): ddp(torch.rand(4 + 2 * rank, 4)).sum().backward(); optimizer.step()
+    """
+    watched(tmp_path, body)
+    (finding,) = summary(tmp_path / "run")["findings"]
+    assert [finding[key] for key in ("kind", "ranks", "range")] == ["slow_rank", [1], "1"]
+
+
 WRAPPERS = {
     "ddp": ("model = nn.parallel.DistributedDataParallel(model)", {"broadcast", "all_reduce"}),
     "compiled ddp": (

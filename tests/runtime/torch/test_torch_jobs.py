@@ -1,5 +1,6 @@
 """Real torchrun jobs on gloo, with no line of stepwatch in them."""
 
+import importlib.util
 import statistics
 import subprocess
 import sys
@@ -33,12 +34,14 @@ def command(folder, kind, fault, ranks=2):
     ],
 )
 def test_the_verdict_names_the_slow_rank_and_its_phase_or_nobody(tmp_path, kind, fault):
+    if kind == "trainer" and importlib.util.find_spec("transformers") is None:
+        pytest.skip("this Python lacks transformers")
     result = execute(command(tmp_path, kind, fault), env=SETTINGS, timeout=300)
     assert "stepwatch" not in result.stderr
     assert len(files_in(tmp_path)) == 2
     report = summary(tmp_path)
     accused = [(row["rank"], row["range"]) for row in report["stragglers"]]
-    assert accused == ([] if fault == "none" else [(1, fault)])
+    assert [(rank, fault in name) for rank, name in accused] == [(1, True)] * (fault != "none")
 
     passes = 2 * STEPS * (2 if kind == "trainer" else 1)
     found = counts(summary(tmp_path, "--steps", f"0-{STEPS - 1}")["ranges"])

@@ -161,7 +161,7 @@ LOOPS = {
             model.eval()
             with torch.no_grad():
                 for other in torch.utils.data.DataLoader(x, 3): model(other)
-            model.train(); torch.save(model, os.devnull)
+            model.train(); torch.save(model, io.BytesIO())
         """,
         ["dfbo", "dfboeeec"] + ["dfbo"] * 4,
     ),
@@ -290,6 +290,42 @@ def test_modules_are_timed_in_a_sample_of_steps_and_left_as_they_were(tmp_path):
     slow = by_name(changes["ranges"])["layers.0 (backward)"]
     assert slow["base_ns"] > 50e6 < slow["new_ns"]
     assert {row["input"] for row in summary(tmp_path / "run")["vitals"]} == {12}
+
+
+def test_a_model_is_scripted_traced_exported_and_copied_as_without_us(tmp_path):
+    script = """
+        import copy, warnings
+        warnings.simplefilter("error", torch.jit.TracerWarning)
+        plain = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+        torch.jit.script(plain)(x); torch.jit.trace(plain, x)(x)
+        sizes = ({0: torch.export.Dim("batch")},)
+        torch.export.export(plain, (x,), dynamic_shapes=sizes).module()(torch.rand(7, 4))
+        class Odd(nn.Module):
+            def __init__(self):
+                super().__init__(); self.rnn, self.same = nn.RNN(4, 4), nn.Identity()
+            def forward(self, x):
+                assert vars(copy.deepcopy(self.rnn)).get("_compiled_call_impl") is None
+                hidden = self.rnn(x)[0] * 2
+                with torch.no_grad(): view = hidden[:1]
+                hidden.relu_()
+                with torch.no_grad(): self.same(view)
+                return hidden
+        odd = Odd()
+        for _ in range(5): train(x, odd)
+    """
+    assert counts(watched(tmp_path, script)["ranges"])["module:rnn (backward)"] == 1
+
+
+def test_modules_end_where_the_job_calls_autograds_engine_itself(tmp_path):
+    script = """
+        for _ in range(9):
+            loss = model(x).sum()
+            torch.autograd.Variable._execution_engine.run_backward(
+                (loss,), (torch.ones(()),), False, False, (), True, True)
+            optimizer.step()
+    """
+    report = watched(tmp_path, script)
+    assert (counts(report["ranges"])["module:0 (backward)"], report["open_ranges"]) == (2, [])
 
 
 def test_the_jobs_own_ranges_collections_and_memory_are_recorded(tmp_path):

@@ -89,7 +89,10 @@ template <class Kind>
 int start(void* context, void** handle, Event<Kind>* event) noexcept {
   const auto* communicator = static_cast<const Communicator*>(context);
   OperationId id = 0;
-  if (event->kind == kChannelEvent) {
+  if (event->kind == kGroupEvent) {
+    // Some versions tell of a group's collectives only if it has a handle. No operation has this.
+    id = UINT64_MAX;
+  } else if (event->kind == kChannelEvent) {
     if (Kernel* kernel = kernel_of(event->parent)) {
       kernel->start = std::min(kernel->start.load(), event->channel.start);
       ++kernel->running;

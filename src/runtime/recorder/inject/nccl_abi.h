@@ -7,6 +7,7 @@
 /// Later releases of NCCL still take these. Every function returns 0 for success.
 namespace stepwatch::recorder::inject::nccl {
 
+constexpr int kGroupEvent = 1 << 0;
 constexpr int kCollectiveEvent = 1 << 1;
 constexpr int kMessageEvent = 1 << 2;
 constexpr int kChannelEvent = 1 << 6;
