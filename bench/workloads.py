@@ -92,7 +92,7 @@ def tiny_steps(*, uses_ddp: bool) -> Timed:
 
 
 def sharded_steps() -> Timed:
-    """Train 24 layers under FSDP2, for as many steps as it takes to have one with timed modules."""
+    """Train 24 layers under FSDP2, for one step."""
     from torch.distributed.fsdp import fully_shard
 
     join_group(8)
@@ -108,7 +108,7 @@ def sharded_steps() -> Timed:
     torch.set_flush_denormal(True)
     for module in (*model, model):
         fully_shard(module, mesh=mesh)
-    return make_epoch(model, torch.rand(13, 192, 192))
+    return make_epoch(model, torch.rand(1, 192, 192))
 
 
 def collectives() -> Timed:
@@ -118,8 +118,11 @@ def collectives() -> Timed:
     return lambda: time_statement("dist.all_reduce(x)", 200, **names)
 
 
-def against_twin(make: Callable[[], Timed], rounds: int = 300) -> dict[str, float]:
-    """Compare with a twin process that has no hook at all. They take turns on one processor."""
+def against_twin(make: Callable[[], Timed], rounds: int = 300, period: int = 1) -> dict[str, float]:
+    """Compare with a twin process that has no hook at all. They take turns on one processor.
+
+    Each turn of a `period` has its own median, so that the one with timed modules counts.
+    """
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     ours, theirs = Pipe()
     if os.fork() == 0:
@@ -135,7 +138,10 @@ def against_twin(make: Callable[[], Timed], rounds: int = 300) -> dict[str, floa
         pairs.append((ours.recv(), timed()))
     ours.send(False)
     os.wait()
-    added = statistics.median(watched - bare for watched, bare in pairs)
+    added = statistics.mean(
+        statistics.median(watched - bare for watched, bare in pairs[turn::period])
+        for turn in range(period)
+    )
     return {"bare": statistics.median(bare for _, bare in pairs), "added": added}
 
 
@@ -176,7 +182,7 @@ def main() -> None:
         "plain": lambda: against_twin(lambda: tiny_steps(uses_ddp=False)),
         "ddp": lambda: against_twin(lambda: tiny_steps(uses_ddp=True)),
         "collective": lambda: against_twin(collectives),
-        "fsdp": lambda: against_twin(sharded_steps, 30),
+        "fsdp": lambda: against_twin(sharded_steps, 13 * 30, 13),
         "operators": operators,
     }
     for name, value in workloads[sys.argv[1]]().items():

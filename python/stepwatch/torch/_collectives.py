@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -30,46 +30,45 @@ _KINDS = {
 }
 
 
-class _Issue(NamedTuple):
-    """The arguments of `_recorder.issue`."""
-
-    kind: str
-    group: int
-    sequence: int
-    size: int
-    peer: int
-    stream: Resolved | None
-    is_captured: bool
+# The arguments of `_recorder.issue`: the kind, group, sequence, size, peer and stream, and whether
+# it is captured. A named tuple takes ten times as long to make.
+_Issue = tuple[str, int, int, int, int, Resolved | None, bool]
 
 
 def _flatten(value: Any) -> list[Any]:
     if type(value) is not list:
         return [value]
-    return (
-        [tensor for part in value for tensor in part] if value and type(value[0]) is list else value
-    )
+    if value and type(value[0]) is list:
+        return [tensor for part in value for tensor in part]
+    return value
 
 
 def _size_of(tensors: list[Any]) -> int:
-    return sum(tensor.nbytes for tensor in tensors if tensor.layout is torch.strided)
+    # A generator would cost more than all the rest of this.
+    size = 0
+    for tensor in tensors:
+        if tensor.layout is torch.strided:
+            size += tensor.nbytes
+    return size
 
 
-def _describe(kind: str, group: Any, member: int | None, size: int, device: Any) -> _Issue:
+def _describe(kind: str, group: Any, member: int | None, size: int, tensor: Any) -> _Issue:
     known = _groups.find(group)
     if kind in ("send", "recv"):
         sequence, peer = known.count_message(kind, member)
     else:
         sequence, peer = known.count_collective(), UNKNOWN
     stream, is_unseen = None, False
-    if known.is_queued(group, device):
+    if known.is_queued(group, tensor):
         stream = _devices.current_stream()
         is_unseen = stream is None or _devices.is_capturing()
-    return _Issue(kind, known.handle, sequence, size or UNKNOWN, peer, stream, is_unseen)
+    return kind, known.handle, sequence, size or UNKNOWN, peer, stream, is_unseen
 
 
 def _note_receive(issue: _Issue) -> None:
     # A stage's input comes from a lower rank. What comes from a higher is the loss, to be logged.
-    if issue.peer != UNKNOWN and dist.is_initialized() and issue.peer < dist.get_rank():
+    kind, _, _, _, peer, _, _ = issue
+    if kind == "recv" and peer != UNKNOWN and dist.is_initialized() and peer < dist.get_rank():
         _recorder.begin_phase(RECEIVING)
 
 
@@ -84,14 +83,16 @@ def _make_kernel(operator: Operator) -> Kernel:
     @guarded(f"c10d::{operator.name}")
     def describe(args: tuple[Any, ...]) -> tuple[_Issue, list[Any]] | None:
         outputs = _flatten(args[0])
-        inputs = _flatten(args[1]) if group_at > 1 else []
-        device = (outputs or inputs)[0].device
+        inputs = _flatten(args[1]) if group_at > 1 else outputs
+        first = (outputs or inputs)[0]
         # The compiler is only working out shapes.
-        if device.type == "meta":
+        if first.is_meta:
             return None
-        size = 0 if kind == "barrier" else max(_size_of(outputs), _size_of(inputs))
+        size = 0 if kind == "barrier" else _size_of(outputs)
+        if inputs is not outputs:
+            size = max(size, _size_of(inputs))
         member = None if peer_at is None else args[peer_at]
-        return _describe(kind, unbox(args[group_at]), member, size, device), outputs
+        return _describe(kind, unbox(args[group_at]), member, size, first), outputs
 
     def kernel(keys: Any, args: tuple[Any, ...]) -> Any:
         described = None if thread.is_covered else describe(args)
@@ -101,7 +102,7 @@ def _make_kernel(operator: Operator) -> Kernel:
         if kind == "recv":
             _note_receive(issue)
         operation = _recorder.issue(*issue)
-        is_queued = issue.stream is not None
+        is_queued = issue[5] is not None
         is_async = len(args) <= async_at or args[async_at]
         blocks = results == 0 or (is_queued and not is_async)
         wait = _waits.before_issuing(operation, is_queued=is_queued, blocks=blocks)
@@ -127,7 +128,7 @@ def _describe_batch(legs: list[Any]) -> list[_Issue]:
         group = leg.group or dist.group.WORLD
         kind = "send" if "send" in leg.op.__name__ else "recv"
         member = _groups.find(group).member_of(leg.peer)
-        issues.append(_describe(kind, group, member, _size_of([leg.tensor]), leg.tensor.device))
+        issues.append(_describe(kind, group, member, _size_of([leg.tensor]), leg.tensor))
     return issues
 
 
@@ -142,8 +143,7 @@ def _wrap_batch(issue_all: Callable[[list[Any]], list[Any]]) -> Callable[..., An
             return issue_all(p2p_op_list)
         issues = _describe_batch(p2p_op_list) or []
         for issue in issues:
-            if issue.kind == "recv":
-                _note_receive(issue)
+            _note_receive(issue)
         operations = tuple(_recorder.issue(*issue) for issue in issues)
         thread.is_covered = True
         try:

@@ -36,7 +36,8 @@ class Group:
         self._are_collectives_counted = self._are_messages_counted = is_new
         # By peer and direction. The backends' own counts mix collectives and messages.
         self._counts: dict[object, int] = collections.defaultdict(int)
-        self._is_queued: dict[str, bool] = {}
+        # By whether the tensors are in host memory.
+        self._is_queued: dict[bool, bool] = {}
 
     def count_collective(self) -> int:
         """Return the number of the next one."""
@@ -57,12 +58,12 @@ class Group:
         """Return the place in the group of a rank of the job."""
         return self._ranks.index(rank) if rank in self._ranks else None
 
-    def is_queued(self, group: Any, device: Any) -> bool:
-        """Tell whether the host only queues its operations on this device, as NCCL's."""
-        if (kind := device.type) not in self._is_queued:
-            has_streams = kind != "cpu" or _devices.accelerator() is not None
-            self._is_queued[kind] = has_streams and not _is_host_backend(group, device)
-        return self._is_queued[kind]
+    def is_queued(self, group: Any, tensor: Any) -> bool:
+        """Tell whether the host only queues its operations on this tensor's device, as NCCL's."""
+        if (is_cpu := tensor.is_cpu) not in self._is_queued:
+            has_streams = not is_cpu or _devices.accelerator() is not None
+            self._is_queued[is_cpu] = has_streams and not _is_host_backend(group, tensor.device)
+        return self._is_queued[is_cpu]
 
 
 _groups: weakref.WeakKeyDictionary[Any, Group] = weakref.WeakKeyDictionary()

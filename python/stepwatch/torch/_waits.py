@@ -84,7 +84,7 @@ _tables: tuple[dict[int, Any], ...] = (_by_work, _by_storage, _open)
 
 
 def _still_open(operations: _Operations) -> _Operations:
-    return tuple(operation for operation in operations if operation in _open)
+    return tuple(filter(_open.__contains__, operations))
 
 
 def _pass_on(operations: _Operations, stream: Resolved) -> None:
@@ -256,7 +256,8 @@ def _wrap_waiting_inside(call: _Call) -> _Call:
             return call(*args, **kwargs)
         finally:
             wait, thread.wait_inside, thread.inside = thread.wait_inside, 0, None
-            end(wait)
+            if wait:
+                end(wait)
 
     return wait_inside
 
