@@ -319,6 +319,26 @@ typedef struct stepwatch_recovery {
 
 STEPWATCH_API void stepwatch_report_recovery(const stepwatch_recovery* recovery) STEPWATCH_NOEXCEPT;
 
+/* Hangs and crashes, for `status` to explain. */
+
+typedef enum stepwatch_note_kind {
+  /* Frames, the innermost first, each on a line as:  File "train.py", line 7 in main */
+  STEPWATCH_STACK,
+  /* The error that ends the process on one line, and then its frames. */
+  STEPWATCH_EXCEPTION,
+  /* The wait that is open has failed, as when a peer has gone. It needs no text. */
+  STEPWATCH_FAILED_WAIT
+} stepwatch_note_kind;
+
+/* Keeps up to 16 KiB of `text`, at any level, if the process has a recording already. */
+STEPWATCH_API void stepwatch_note(int kind, const char* text, size_t length) STEPWATCH_NOEXCEPT;
+
+/* The process's one callback, which should note a stack. It runs on a thread of the recorder's when
+ * a step lasts longer than any before, and when `status` asks. */
+typedef void (*stepwatch_standstill_callback)(void);
+STEPWATCH_API void stepwatch_on_standstill(stepwatch_standstill_callback callback)
+    STEPWATCH_NOEXCEPT;
+
 /* The rest makes a mark, a range or a launch one load and a branch in the caller while there is
  * nothing to do, and has the compiler measure literal names. Define STEPWATCH_NO_INLINE to do
  * without. */

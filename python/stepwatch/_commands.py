@@ -13,8 +13,11 @@ class StatusResult(Result):
     """The result of `status`."""
 
     job = TableOfResult()
+    hang = TableOfResult()
+    crash = TableOfResult()
     groups = TableOfResult()
     ranks = TableOfResult()
+    stack = TableOfResult()
     open_ranges = TableOfResult()
     recoveries = TableOfResult()
 
@@ -76,18 +79,21 @@ def status(
     top: int | None = None,
     run: str | None = None,
     ranks: Ids | None = None,
+    hang_after: str | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> StatusResult:
-    """Show where each rank is now, or was when it died.
+    """Say who hung or crashed the job, and show where each rank is.
 
     Args:
-        paths: Recordings, or folders to search for them.
+        paths: Recordings, Flight Recorder dumps, or folders to search for them.
         format: The form of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
         run: Of recordings, this run [default: the latest that runs, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
+        hang_after: The standstill that is a hang, like 30s or 5m [default: twice the longest step,
+            and at least 5s].
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -98,6 +104,7 @@ def status(
         "top": _options.integer(top),
         "run": _options.text(run),
         "ranks": _options.ids(ranks),
+        "hang_after": _options.text(hang_after),
         "jobs": _options.integer(jobs),
     }
     return run_command("status", options, executor, StatusResult)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
-from stepwatch import _recorder
+from stepwatch import _failures, _recorder
 from stepwatch._levels import Level, number_of
 
 _LEAST_MAX_SIZE = 1 << 20
@@ -38,6 +38,7 @@ def _hear_of_exit() -> None:
     if _hears_of_exit or not _recorder.is_recording():
         return
     _hears_of_exit = True
+    _failures.install()
     exit_at_once = os._exit
 
     def _exit(status: int) -> NoReturn:

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "base/text.h"
 
@@ -60,6 +61,19 @@ std::optional<std::uint64_t> parse_bytes(std::string_view text) {
   if (error != std::errc{} || std::isnan(value) || value < 0 || value >= 0x1p62)
     return std::nullopt;
   return static_cast<std::uint64_t>(value);
+}
+
+std::optional<std::int64_t> parse_duration(std::string_view text) {
+  static const std::map<std::string_view, double> units = {
+      {"ms", 1e6}, {"", 1e9}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}};
+  double value = 0;
+  const auto [rest, error] =
+      std::from_chars(text.begin(), text.end(), value, std::chars_format::fixed);
+  const auto unit = units.find({rest, text.end()});
+  if (error != std::errc{} || unit == units.end() || std::isnan(value) || value < 0 ||
+      value * unit->second >= 0x1p62)
+    return std::nullopt;
+  return static_cast<std::int64_t>(value * unit->second);
 }
 
 std::string format_count(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }

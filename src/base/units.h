@@ -20,6 +20,10 @@ std::string format_bytes(double bytes);
 /// are powers of 1000. Empty if `text` is none of these.
 std::optional<std::uint64_t> parse_bytes(std::string_view text);
 
+/// Reads "30s", "500ms", "1.5m", "2h" or a number of seconds, as nanoseconds. Empty if `text` is
+/// none of these.
+std::optional<std::int64_t> parse_duration(std::string_view text);
+
 /// "1,234,567".
 std::string format_count(std::int64_t count);
 

@@ -1,11 +1,8 @@
 #include "cli/subcommand.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
 #include <map>
 #include <system_error>
@@ -17,6 +14,7 @@
 #include "commands/common.h"
 #include "format/control.h"
 #include "import/discover.h"
+#include "import/recording/control_file.h"
 #include "import/recording/importer.h"
 #include "import/recording/status_reader.h"
 
@@ -76,19 +74,6 @@ std::vector<Process> find_running(const Path& folder, const Selection& ranks) {
   return running;
 }
 
-/// Returns where in the file the line ends.
-std::uint64_t append(const Path& path, const std::string& line) {
-  const int descriptor = ::open(
-      path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0660);
-  const bool is_written =
-      descriptor >= 0 && ::write(descriptor, line.data(), line.size()) == std::ssize(line);
-  const int error = errno;
-  const off_t end = is_written ? ::lseek(descriptor, 0, SEEK_CUR) : -1;
-  if (descriptor >= 0) ::close(descriptor);
-  if (end < 0) throw Error(path, "cannot write: " + std::generic_category().message(error));
-  return end;
-}
-
 /// Leaves in `processes` those that have not followed the request in time.
 void await_answers(std::vector<Process>& processes, const std::map<Path, std::uint64_t>& ends) {
   const bool any_remote =
@@ -116,7 +101,7 @@ void send(const Request& given, Warnings& warnings) {
   std::vector<Rank> ranks;
   for (const Process& process : processes) {
     const auto [end, is_new] = ends.try_emplace(process.source.path.parent_path());
-    if (is_new) end->second = append(end->first / control::kFileName, request.to_line());
+    if (is_new) end->second = recording::append_to_control_file(end->first, request.to_line());
     ranks.push_back(process.rank());
   }
   if (const std::string absent = selection.absent_from(ranks); !absent.empty()) {

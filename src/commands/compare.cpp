@@ -64,7 +64,9 @@ class CompareResult final
       : ReportResult(std::move(comparison)), before_(std::move(before)), after_(std::move(after)) {}
 
   std::string_view main_table() const override { return "ranges"; }
-  bool is_regression() const override { return report().is_regression; }
+  std::optional<engine::ExitStatus> failed_check() const override {
+    return report().is_regression ? std::optional(engine::ExitStatus::kRegression) : std::nullopt;
+  }
   void write_page(TextSink& sink) const override {
     write_comparison_page(report(), {&before_, make_charts(before_, 2)},
                           {&after_, make_charts(after_, 2)}, sink);
@@ -82,7 +84,7 @@ class CompareAnalysis final : public JobAnalysis {
                     {{request.paths(kBase), request.text(kBaseRun)},
                      {request.paths(kNew), request.text(kNewRun)}},
                     {steps_for(kBaseSteps, request), steps_for(kNewSteps, request)},
-                    /*with_kernels_by_step=*/true),
+                    {.kernels_by_step = true}),
         limit_(parse_limit(request)),
         may_need_page_(engine::may_need_page(request)) {}
 

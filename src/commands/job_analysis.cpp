@@ -10,8 +10,9 @@
 namespace stepwatch::commands {
 namespace {
 
-Parts parts_for(const Request& request) {
+Parts parts_for(const Request& request, bool with_standings) {
   Parts parts = kDigestParts;
+  if (with_standings) parts.add({Part::kProcessStatus});
   if (engine::may_need_page(request)) parts.add({Part::kMemory});
   return parts;
 }
@@ -19,10 +20,10 @@ Parts parts_for(const Request& request) {
 }  // namespace
 
 JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
-                         std::vector<Selection> steps, bool with_kernels_by_step)
-    : MapReduce(std::move(inputs), read_options(request, parts_for(request))),
+                         std::vector<Selection> steps, Extras extras)
+    : MapReduce(std::move(inputs), read_options(request, parts_for(request, extras.standings))),
       steps_(std::move(steps)),
-      options_{steps_.front(), with_kernels_by_step},
+      options_{steps_.front(), extras.kernels_by_step},
       names_{request.texts(kDomain), Patterns(request.texts(kName))} {}
 
 void JobAnalysis::turn_to(std::size_t input) {
@@ -40,7 +41,9 @@ NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
   return std::exchange(digest.totals, {});
 }
 
-bool JobAnalysis::is_sound(const Digest& digest) const { return stepwatch::is_sound(digest); }
+bool JobAnalysis::is_sound(const Digest& digest) const {
+  return stepwatch::is_sound(digest) && (!digest.standing || stepwatch::is_sound(*digest.standing));
+}
 bool JobAnalysis::is_sound(const NameTotals& totals) const { return stepwatch::is_sound(totals); }
 
 Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_waits) const {

@@ -20,9 +20,15 @@ constexpr Option kName{.flags = "--name",
 /// What `summary` and `compare` share: both reduce a run to a Job, and ask their questions of that.
 class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
  public:
+  /// What the digests have only on request.
+  struct Extras {
+    bool kernels_by_step = false;
+    bool standings = false;
+  };
+
   /// `steps` has one for each input.
   JobAnalysis(const Request& request, std::vector<Input> inputs, std::vector<Selection> steps,
-              bool with_kernels_by_step);
+              Extras extras);
 
   void turn_to(std::size_t input) final;
 

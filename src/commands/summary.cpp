@@ -8,6 +8,7 @@
 #include "analysis/charts/make_charts.h"
 #include "analysis/charts/pages.h"
 #include "analysis/findings/judge.h"
+#include "analysis/hang/stop.h"
 #include "analysis/summary/summary_text.h"
 #include "commands/job_analysis.h"
 #include "commands/registry.h"
@@ -29,6 +30,30 @@ void check_names(const NameFilter& filter, const Report& report, Warnings& warni
   }
 }
 
+/// A job that was ended from outside, as many are, has not crashed of itself.
+std::optional<Finding> find_stop_of(std::vector<Digested<Digest>>& captures) {
+  std::vector<Standing> ranks;
+  for (auto& [capture, digest] : captures) {
+    if (!digest.standing) continue;
+    digest.standing->rank = capture.rank.value_or(0);
+    ranks.push_back(std::move(*digest.standing));
+  }
+  std::ranges::sort(ranks, {}, &Standing::rank);
+  const std::optional<Stop> stop = find_stop(ranks);
+  if (!stop || (stop->is_crash() && stop->ranks.empty() && stop->exception.empty()))
+    return std::nullopt;
+  Finding finding{.kind = stop->is_crash() ? Finding::Kind::kCrash : Finding::Kind::kHang,
+                  .ranks = stop->ranks,
+                  .group = stop->call.value_or(Call()).group,
+                  .account = {stop->message, "", stop->advice}};
+  std::set<std::string> hosts;
+  for (const Standing& rank : ranks) {
+    if (std::ranges::binary_search(stop->ranks, rank.rank)) hosts.insert(rank.host);
+  }
+  if (hosts.size() == 1) finding.host = *hosts.begin();
+  return finding;
+}
+
 class SummaryResult final : public engine::ReportResult<Report, summary_tables, render_summary> {
  public:
   using ReportResult::ReportResult;
@@ -43,13 +68,15 @@ class SummaryAnalysis final : public JobAnalysis {
  public:
   explicit SummaryAnalysis(const Request& request)
       : JobAnalysis(request, single_input(request), {Selection::parse(request.text(kSteps))},
-                    /*with_kernels_by_step=*/false),
+                    {.standings = !request.has(kSteps)}),
         may_need_page_(engine::may_need_page(request)) {}
 
  private:
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
+    const std::optional<Finding> stop = find_stop_of(mapped.captures);
     Job job = make_job(std::move(mapped), warnings, warnings);
     Verdict verdict = judge(job, may_need_page_);
+    verdict.stop = stop;
     Report report = summarise(std::move(job), std::move(verdict), names());
     check_names(names(), report, warnings);
     report.warnings = warnings.list();

@@ -14,8 +14,7 @@ ExitStatus present(const Command& command, const Request& request,
     delivered = std::move(result);
   });
   if (command.conclude != nullptr) command.conclude(request, outcome, delivered.get());
-  return delivered != nullptr && delivered->is_regression() ? ExitStatus::kRegression
-                                                            : outcome.status;
+  return delivered != nullptr ? delivered->failed_check().value_or(outcome.status) : outcome.status;
 }
 
 }  // namespace stepwatch::engine

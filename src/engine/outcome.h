@@ -14,6 +14,7 @@ enum class ExitStatus : int {  // NOLINT(performance-enum-size)
   kWrongUsage = 2,
   kInputLost = 3,
   kRegression = 4,
+  kJobStopped = 5,
   // As in a shell, for a command that `run` cannot start.
   kCannotExecute = 126,
   kNotFound = 127,

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/warnings.h"
+#include "engine/outcome.h"
 #include "engine/presentation.h"
 #include "output/text/terminal.h"
 #include "table/table.h"
@@ -27,7 +29,9 @@ class Result {
   virtual std::string_view main_table() const { return {}; }
   /// By default, the text and all the tables.
   virtual void write_page(TextSink& sink) const;
-  virtual bool is_regression() const { return false; }
+  /// Set if the command was asked to check something, and found it wanting.
+  virtual std::optional<ExitStatus> failed_check() const { return std::nullopt; }
+  bool is_regression() const { return failed_check() == ExitStatus::kRegression; }
 
   /// Writes what the request asks for. By default that is the result itself, by Presentation.
   virtual void deliver(const Request& request, Warnings& warnings);

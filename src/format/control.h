@@ -17,6 +17,8 @@
 namespace stepwatch::control {
 
 constexpr std::string_view kFileName = ".stepwatch-control";
+/// A line that asks every process for its stack.
+constexpr std::string_view kStacksLine = "stacks";
 
 /// The values are those of stepwatch_level.
 enum class Level : std::uint8_t { kOff, kRanges, kL0, kL1 };

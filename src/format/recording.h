@@ -129,6 +129,14 @@ struct Lineage {
   std::array<char, 96> address;
 };
 
+/// What tells a standstill from a long step, and one death from the next. 0 is unknown.
+struct Pulse {
+  /// Renewed far more often than the heartbeat.
+  Ticks seen_at;
+  /// Of the steps after the first, which often compiles.
+  Ticks longest_step;
+};
+
 constexpr std::size_t kMostRecoveries = 32;
 constexpr std::size_t kAnchorsPerRing = 448;
 constexpr std::size_t kOpenIdSlots = 4096;
@@ -140,7 +148,8 @@ struct Header {
   /// A ring of the latest.
   std::array<RecoveryEntry, kMostRecoveries> recoveries;
   Lineage lineage;
-  std::array<std::byte, 96> reserved;
+  Pulse pulse;
+  std::array<std::byte, 80> reserved;
   /// Two rings, of anchors a second and half an hour apart. The newest is the heartbeat.
   std::array<Anchor, kAnchorsPerRing> recent_anchors;
   std::array<Anchor, kAnchorsPerRing> sparse_anchors;
@@ -237,6 +246,7 @@ enum class Type : std::uint8_t {
   kAwait,
   kPoll,
   kVitals,
+  kNote,
 };
 
 /// Opens every chunk, and comes again when another thread takes the lane over.
@@ -414,6 +424,23 @@ struct VitalsRecord {
   std::int32_t megahertz = kNone;
   std::int16_t celsius = kNone;
   std::int16_t throttles = kNone;
+};
+
+/// The values are those of stepwatch_note_kind.
+enum class Note : std::uint32_t {  // NOLINT(performance-enum-size)
+  kStack,
+  kException,
+  kFailedWait,
+};
+
+/// A piece of a text about why the process stands still or has failed. The bytes follow.
+struct NoteRecord {
+  static constexpr Type kType = Type::kNote;
+  Ticks time;
+  Note note;
+  /// Where in the text the piece begins.
+  std::uint16_t offset;
+  std::uint16_t bytes;
 };
 
 enum class MemoryAction : std::uint16_t {  // NOLINT(performance-enum-size)

@@ -4,6 +4,7 @@
 
 #include "import/ascend_db/importer.h"
 #include "import/ascend_sums/importer.h"
+#include "import/flight_recorder/importer.h"
 #include "import/nsight/importer.h"
 #include "import/recording/importer.h"
 #include "import/trace_json/importer.h"
@@ -17,6 +18,7 @@ Importers all_importers() {
       &ascend_db::importer(),
       &ascend_sums::importer(),
       &nsight::importer(),
+      &flight_recorder::importer(),
       &unread::importer(),
       // Last, since any JSON or compressed file could be a trace.
       &trace_json::importer(),

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
 #include "base/recovery.h"
 #include "base/time.h"
+#include "model/last_moves.h"
 
 namespace stepwatch {
 
@@ -24,7 +26,12 @@ enum class ProcessState : std::uint8_t {
   /// It stopped recording. Whether it lives is unknown.
   kStopped,
   kRunning,
+  /// It is known only by a dump of its communication library.
+  kDumped,
 };
+
+/// Empty if unknown.
+std::optional<bool> is_alive(ProcessState state);
 
 /// Where a process is, or was at its last sign of life.
 struct ProcessStatus {
@@ -62,6 +69,13 @@ struct ProcessStatus {
   /// Each thread's outermost first.
   std::vector<Range> open_ranges;
   std::vector<Recovery> recoveries;
+  LastMoves moves;
+
+  /// That of the thread that runs the steps, if it has one. Null if no range is open.
+  const Range* innermost_range() const;
 };
+
+/// The one that stands for a rank. There must be at least one.
+const ProcessStatus& principal_of(std::span<const ProcessStatus> processes);
 
 }  // namespace stepwatch

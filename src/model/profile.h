@@ -353,7 +353,7 @@ enum class Part : std::uint8_t {
   /// Ranges among the framework's operators, device tasks and their launches.
   kActivity,
   kMemory,
-  /// Where each process is now. Asked for, it is all that comes, without a pass over the events.
+  /// Where each process is now. Without kAnnotations, it needs no pass over the events.
   kProcessStatus,
   kStatedBreakdowns,
   /// A profile that `has_only_sums` will do where there is no other.

@@ -1,5 +1,6 @@
 #include "output/json.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -45,20 +46,43 @@ Json to_json(std::span<const Column> columns, std::span<const Cell> cells) {
   return row;
 }
 
+/// The rows of a table that has a parent, by their first cell and without it.
+std::map<Json, Json> rows_by_parent(const Table& table) {
+  std::map<Json, Json> lists;
+  table.for_each_row([&](std::span<const Cell> cells) {
+    lists[to_json(table.columns.front(), cells.front())].push_back(
+        to_json(std::span(table.columns).subspan(1), cells.subspan(1)));
+  });
+  return lists;
+}
+
+void write_json_table(const Table& table, std::span<const Table> all, TextSink& sink) {
+  std::map<std::string, std::map<Json, Json>> children;
+  for (const Table& other : all) {
+    if (other.parent == table.name) children[other.name] = rows_by_parent(other);
+  }
+  sink.write(",\n " + dump(table.name) + (table.is_one_row ? ": " : ": ["));
+  std::string_view separator = table.is_one_row ? "" : "\n  ";
+  table.for_each_row([&](std::span<const Cell> cells) {
+    assert(fits(table.columns, cells));
+    Json row = to_json(table.columns, cells);
+    for (auto& [name, lists] : children) {
+      Json list = std::move(lists[row.front()]);
+      row[name] = std::move(list);
+    }
+    sink.write(std::exchange(separator, ",\n  "));
+    sink.write(dump(row));
+  });
+  if (!table.is_one_row) sink.write("]");
+  if (separator.empty()) sink.write("null");
+}
+
 }  // namespace
 
 void write_json(std::span<const Table> tables, TextSink& sink) {
   sink.write("{\"schema\": 1");
   for (const Table& table : tables) {
-    if (!table.is_in_json) continue;
-    sink.write(",\n " + dump(table.name) + (table.is_one_row ? ": " : ": ["));
-    std::string_view separator = table.is_one_row ? "" : "\n  ";
-    table.for_each_row([&](std::span<const Cell> cells) {
-      assert(fits(table.columns, cells));
-      sink.write(std::exchange(separator, ",\n  "));
-      sink.write(dump(to_json(table.columns, cells)));
-    });
-    sink.write(table.is_one_row ? "" : "]");
+    if (table.is_in_json && table.parent.empty()) write_json_table(table, tables, sink);
   }
   sink.write("}\n");
 }

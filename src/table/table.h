@@ -70,12 +70,14 @@ struct Table {
   std::vector<Column> columns;
   /// Calls the sink for each row. Text in a cell is valid only during that call.
   std::function<void(const RowSink&)> for_each_row;
-  /// Such a table is an object in JSON, not a list.
+  /// Such a table is an object in JSON and not a list, or null without a row.
   bool is_one_row = false;
   /// Known to have no rows.
   bool is_empty = false;
   /// JSON leaves out a table that is many times the size of the others.
   bool is_in_json = true;
+  /// In JSON, each row of that table has a list of those of this one that have its first cell.
+  std::string_view parent;
 };
 
 /// The same table with only the columns that are wanted.

@@ -33,6 +33,7 @@ void check_selection(std::string_view input) {
 
 void fuzz(std::string_view input) {
   static_cast<void>(parse_bytes(input));
+  require(parse_duration(input).value_or(0) >= 0);
   require(is_valid_time(parse_microseconds(input).value_or(0)));
   const std::string printable = to_printable(input);
   require(is_valid_utf8(to_valid_utf8(input)) && to_printable(printable) == printable);

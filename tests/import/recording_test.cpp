@@ -53,7 +53,7 @@ class Recording : public testing::Test {
         };
         importer.read(source, {{Part::kMemory}}, follow, warnings);
         const auto locate = [](const Profile& profile) {
-          find_status({{0, profile.processes}}, {});
+          find_status({gather_processes(profile.processes)}, {}, {});
           return nullptr;
         };
         importer.read(source, {{Part::kProcessStatus}}, locate, warnings);

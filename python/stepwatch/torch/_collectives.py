@@ -109,6 +109,10 @@ def _make_kernel(operator: Operator) -> Kernel:
         _recorder.set_in_kernel(True)
         try:
             result = redispatch(keys, *args)
+        except BaseException:
+            if wait:
+                _recorder.note_failed_wait()
+            raise
         finally:
             _recorder.set_in_kernel(False)
             if wait:

@@ -133,7 +133,7 @@ def _wrap_backward(run: _Call) -> _Call:
         finally:
             try:
                 _modules.end_backward()
-                _waits.end_reduction()
+                _waits.end_backward()
             finally:
                 end_phase(BACKWARD, leaves_gradients or None)
 

@@ -139,14 +139,20 @@ def before_issuing(operation: int, *, is_queued: bool, blocks: bool) -> _Wait:
 def _begin_reduction() -> None:
     if operations := _still_open(tuple(_Reducer.operations)):
         _Reducer.wait = _begin(operations, _Reducer.is_queued)
-        _engine.queue_callback(end_reduction)
+        _engine.queue_callback(_end_reduction)
 
 
-def end_reduction() -> None:
-    """End the reducer's wait, which an error leaves open."""
+def _end_reduction() -> None:
     wait, _Reducer.wait = _Reducer.wait, 0
     if wait:
         end(wait)
+
+
+def end_backward() -> None:
+    """End the reducer's wait if an error has left it open."""
+    if _Reducer.wait:
+        _recorder.note_failed_wait()
+        _end_reduction()
 
 
 @guarded("the waits for collectives")
@@ -179,6 +185,9 @@ def _wait_for(expected: _Expected | None, call: _Call, /, *args: Any, **kwargs: 
     wait = _begin(*expected)
     try:
         return call(*args, **kwargs)
+    except BaseException:
+        _recorder.note_failed_wait()
+        raise
     finally:
         end(wait)
 
@@ -192,6 +201,9 @@ def _wrap_work_wait(call: _Call) -> _Call:
         # pybind11 tells a subclass's call of its base by this frame's name and first argument.
         try:
             return call(work, *args, **kwargs)
+        except BaseException:
+            _recorder.note_failed_wait()
+            raise
         finally:
             end(begun)
 
@@ -254,6 +266,9 @@ def _wrap_waiting_inside(call: _Call) -> _Call:
         thread.inside = []
         try:
             return call(*args, **kwargs)
+        except BaseException:
+            _recorder.note_failed_wait()
+            raise
         finally:
             wait, thread.wait_inside, thread.inside = thread.wait_inside, 0, None
             if wait:

@@ -65,6 +65,12 @@ bool is_held_back(const Finding& finding) {
 
 }  // namespace
 
+bool may_be_unlucky(const Finding& finding) {
+  constexpr double kSmallShare = 0.15;
+  return extra_share_of(finding) < kSmallShare &&
+         delay_of(finding) < 2 * static_cast<double>(finding.vitals.usual.run_queue.value_or(0));
+}
+
 bool is_overloaded(double ratio, double extra) {
   // The load of an expert can be most of a rank's work, and show in only some of its messages.
   constexpr double kPlainlyMore = 0.5;

@@ -29,6 +29,9 @@ class Causes {
   std::optional<Excess> compute_;
 };
 
+/// Whether its delay is as small as what the scheduler deals out among ranks that share CPUs.
+bool may_be_unlucky(const Finding& finding);
+
 /// Whether `ratio` times the peers' load accounts for working `extra` more than they do, as a
 /// share.
 bool is_overloaded(double ratio, double extra);

@@ -105,6 +105,7 @@ Draft draft_slow_rank(const Evidence& evidence, const Suspect& suspect, Finding 
   const double held = excess_of(
       [&](std::size_t one) { return static_cast<double>(scene.timeline.rank(one).by_step.held); });
   if (std::min(idle, held) > draft.size / 2) draft.lead.doubt = Blindness::kIdle;
+  if (may_be_unlucky(finding)) draft.lead.doubt = Blindness::kCrowded;
   if (suspect.is_always_slow && is_in_ring_attention(scene, lane, finding))
     draft.lead.doubt = Blindness::kCausalMask;
   draft.reliefs = {

@@ -58,7 +58,14 @@ struct VitalsAgainstPeers {
   Vitals usual;
 };
 
-/// One reason why a job is slower than it could be.
+/// A sentence of the verdict, what backs it, and what to do.
+struct Statement {
+  std::string claim;
+  std::string evidence;
+  std::string advice;
+};
+
+/// One reason why a job is slower than it could be, or has stopped.
 struct Finding {
   enum class Kind : std::uint8_t {
     kSlowRank,
@@ -68,6 +75,8 @@ struct Finding {
     kStall,
     kPeriodic,
     kSlowdown,
+    kHang,
+    kCrash,
   };
   enum class Pattern : std::uint8_t { kAlways, kSomeSteps, kSinceFirstStep };
 
@@ -112,7 +121,10 @@ struct Finding {
   /// time went into transfers.
   std::vector<Rank> grown_ranks;
   bool is_in_transfers = false;
+  /// Of a hang or a crash, which come in words and have no gain.
+  Statement account;
 
+  bool is_stop() const { return kind >= Kind::kHang; }
   Rank rank() const { return ranks.front(); }
   /// Of a stall.
   bool is_moving() const { return ranks.size() > 1 && high_rounds > 2; }
@@ -120,13 +132,6 @@ struct Finding {
 
 std::string_view name_of(Finding::Kind kind);
 std::string_view name_of(Cause cause);
-
-/// A sentence of the verdict, what backs it, and what to do.
-struct Statement {
-  std::string claim;
-  std::string evidence;
-  std::string advice;
-};
 
 Statement put_in_words(const Finding& finding);
 

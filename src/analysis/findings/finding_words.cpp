@@ -340,8 +340,8 @@ Statement describe_slowdown(const Finding& finding) {
 }  // namespace
 
 std::string_view name_of(Finding::Kind kind) {
-  constexpr std::array kNames = {"slow_rank", "slow_stage", "slow_link", "imbalance",
-                                 "stall",     "periodic",   "slowdown"};
+  constexpr std::array kNames = {"slow_rank", "slow_stage", "slow_link", "imbalance", "stall",
+                                 "periodic",  "slowdown",   "hang",      "crash"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -360,6 +360,8 @@ Statement put_in_words(const Finding& finding) {
     case kStall: return describe_stall(finding);
     case kPeriodic: return describe_chore(finding);
     case kSlowdown: return describe_slowdown(finding);
+    case kHang:
+    case kCrash: return finding.account;
   }
   std::abort();
 }

@@ -49,6 +49,8 @@ enum class Blindness : std::uint8_t {
   kCausalMask,
   /// Their transfers are slower than a few like them, which the layout may explain.
   kUnevenLinks,
+  /// They work a little longer, on a host where their peers wait for a CPU as long.
+  kCrowded,
 };
 
 struct Verdict {
@@ -72,6 +74,8 @@ struct Verdict {
   std::vector<Rank> awaited_ranks;
   std::optional<AbsentRank> most_awaited;
 
+  /// A hang or a crash, which comes before the findings.
+  std::optional<Finding> stop;
   /// The greatest gain first.
   std::vector<Finding> findings;
   /// Only where there is too little for a verdict.

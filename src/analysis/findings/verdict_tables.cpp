@@ -8,6 +8,7 @@ using enum Unit;
 
 std::string_view status_name(const Verdict& verdict) {
   using enum Finding::Kind;
+  if (verdict.stop) return name_of(verdict.stop->kind);
   if (verdict.cannot_tell()) return "unknown";
   if (verdict.findings.empty())
     return verdict.reach == Verdict::Reach::kJudged ? "balanced" : "too_little_data";
@@ -28,7 +29,8 @@ Table verdict_table(const Verdict& verdict) {
   return one_row_table(
       "verdict", "The [verdict](verdict.md) on the job.", verdict,
       column("status", status_name,
-             "`straggler` if a rank is slow, and else the kind of the first finding. A stall is "
+             "`hang` or `crash` if the job has stopped, `straggler` if a rank is slow, and else "
+             "the kind of the first finding. A stall is "
              "`moving_stall` or `isolated_stall`, and an imbalance with `fast_ranks` is `uneven`. "
              "Without a finding it is `balanced`, `unknown` or `too_little_data`."),
       column("message", headline_of, "The opening sentence of the text."),
@@ -61,17 +63,23 @@ Table findings_table(const Verdict& verdict) {
   const auto message = [](const Finding& one) { return put_in_words(one).claim; };
   const auto evidence = [](const Finding& one) { return put_in_words(one).evidence; };
   const auto advice = [](const Finding& one) { return put_in_words(one).advice; };
-  return make_table(
+  const auto gain = [](const Finding& one) { return one.is_stop() ? nullptr : &one.gain; };
+  const auto generate = [&verdict](const auto& emit) {
+    if (verdict.stop) emit(*verdict.stop);
+    std::ranges::for_each(verdict.findings, emit);
+  };
+  Table table = generated_table<Finding>(
       "findings",
       "A [reason](verdict.md#findings) why the job is slower than it could be. The greatest gain "
-      "comes first.",
-      verdict.findings,
+      "comes first, after a hang or a crash.",
+      generate,
       column("kind", &Finding::kind,
-             "`slow_rank`, `slow_stage`, `slow_link`, `imbalance`, `stall`, `periodic` or "
-             "`slowdown`."),
+             "`slow_rank`, `slow_stage`, `slow_link`, `imbalance`, `stall`, `periodic`, "
+             "`slowdown`, `hang` or `crash`."),
       column("ranks", &Finding::ranks, "Those that it is about, and never those that only wait."),
       column("stage", &Finding::stage, "Their pipeline stage, from 0, if they share one."),
-      column("group", unless_empty(&Finding::group), "The group of a slow link, as in `groups`."),
+      column("group", unless_empty(&Finding::group),
+             "The group of a slow link or a hang, as in `groups`."),
       column("host", unless_empty(&Finding::host), "Their host, if they share one."),
       columns_of(
           &Finding::culprit,
@@ -80,7 +88,7 @@ Table findings_table(const Verdict& verdict) {
              "`device`, `cpu_starved`, `input`, `gc`, `more_work` or `host_code`, if the input "
              "[shows which](verdict.md#why)."),
       column("steps", &Finding::steps, "The steps in which it shows."),
-      columns_of(&Finding::gain,
+      columns_of(gain,
                  column("gain_ns_per_step", &Gain::per_step, kTimeDifference,
                         "What a step would be shorter by if it were mended; null in a capture "
                         "without steps."),
@@ -89,6 +97,8 @@ Table findings_table(const Verdict& verdict) {
                         "Whether that gain comes only once the other findings are mended too.")),
       column("message", message, "The finding in a sentence or two."),
       column("evidence", evidence, "What backs it."), column("advice", advice, "What to do."));
+  table.is_empty = !verdict.stop && verdict.findings.empty();
+  return table;
 }
 
 auto in_range_columns() {

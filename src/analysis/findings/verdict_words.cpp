@@ -136,6 +136,11 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
           fmt::format("attention takes longer on {}, in a ring.", ranks),
           "A causal mask gives the later ranks of a ring more to do, unless the sequence is dealt "
           "out in zigzag. Check that before you suspect a device."};
+    case Blindness::kCrowded:
+      return {
+          fmt::format("the little extra time of {} may come from sharing CPUs.", ranks),
+          "The other ranks wait for a CPU for about as long in each step, so the scheduler alone "
+          "can cause it. Give each rank cores of its own, and record again."};
     case Blindness::kUnevenLinks:
       return {
           fmt::format("the transfers of {} take much longer than the quickest like them.", ranks),
@@ -215,6 +220,7 @@ std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
     words.insert(words.begin() + (verdict.findings.empty() ? 0 : 1),
                  describe_absent(*verdict.most_awaited));
   }
+  if (verdict.stop) words.insert(words.begin(), put_in_words(*verdict.stop));
   return words;
 }
 

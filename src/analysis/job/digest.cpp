@@ -93,6 +93,8 @@ class Digester final : public EventSink {
     }
     move_to_host_clock(digest_.by_step.collectives, profile_->origin);
     digest_.name_table.groups = list_groups(*profile_);
+    if (!profile_->processes.empty())
+      digest_.standing = find_standing(0, principal_of(profile_->processes));
     finish_ranges();
     finish_launches();
     on_digest_(std::move(digest_));

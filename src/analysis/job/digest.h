@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/hang/standing.h"
 #include "analysis/job/rank_steps.h"
 #include "analysis/kernels/kernel_rows.h"
 #include "base/selection.h"
@@ -38,6 +39,8 @@ struct Digest {
   NameTotals totals;
   NameTable name_table;
   RankSteps by_step;
+  /// If the importer has told of the processes.
+  std::optional<Standing> standing;
 };
 
 struct DigestOptions {

@@ -27,22 +27,9 @@ std::string_view name_of(ProcessState state) {
     case ProcessState::kExited: return "exited";
     case ProcessState::kStopped: return "stopped";
     case ProcessState::kRunning: return "running";
+    case ProcessState::kDumped: return "dumped";
   }
   std::abort();
-}
-
-std::optional<bool> is_alive(ProcessState state) {
-  if (state == ProcessState::kFailed || state == ProcessState::kStopped) return std::nullopt;
-  return state != ProcessState::kDead && state != ProcessState::kExited;
-}
-
-/// Of the processes that run steps, or else of all, the eldest that lives or else the last to end,
-/// since helpers come and go within the state of their parent.
-const ProcessStatus& principal_of(const RankProcesses& rank) {
-  return *std::ranges::max_element(rank.processes, {}, [](const ProcessStatus& one) {
-    const bool lives = is_alive(one.state) == true;
-    return std::tuple(one.step_thread.has_value(), lives, lives ? -one.started : -one.silent_for);
-  });
 }
 
 StatusRange to_status(const ProcessStatus& process, const ProcessStatus::Range& range) {
@@ -50,32 +37,24 @@ StatusRange to_status(const ProcessStatus& process, const ProcessStatus::Range& 
       process.process, range.thread, range.thread_name, {range.domain, range.name}, range.open_for};
 }
 
-std::optional<StatusRange> find_innermost(const ProcessStatus& process) {
-  const std::int64_t leading_thread = process.step_thread.value_or(process.process);
-  const ProcessStatus::Range* innermost = nullptr;
-  const auto distance = [&](const ProcessStatus::Range& range) {
-    return std::pair(range.thread != leading_thread, range.open_for);
-  };
-  for (const ProcessStatus::Range& range : process.open_ranges) {
-    if (innermost == nullptr || distance(range) <= distance(*innermost)) innermost = &range;
-  }
-  if (innermost == nullptr) return std::nullopt;
-  return to_status(process, *innermost);
-}
-
 RankStatus to_status(const RankProcesses& rank, const ProcessStatus& principal) {
   const ProcessState state = principal.state;
-  RankStatus status{.rank = rank.rank,
+  RankStatus status{.rank = rank.standing.rank,
                     .state = name_of(state),
                     .is_alive = is_alive(state),
                     .step = principal.step,
                     .in_step_for = principal.in_step_for,
-                    .range = find_innermost(principal),
-                    .silent_for = principal.silent_for,
+                    .stack = rank.standing.stack,
                     .level = principal.level,
                     .host = principal.host,
-                    .process = principal.process,
                     .source = principal.source};
+  if (state != ProcessState::kDumped) {
+    status.silent_for = principal.silent_for;
+    status.process = principal.process;
+  }
+  if (const auto* range = principal.innermost_range()) status.range = to_status(principal, *range);
+  const std::vector<Call>& blocking = rank.standing.blocking;
+  if (!blocking.empty() && !blocking.front().group.empty()) status.call = blocking.front();
   if (state == ProcessState::kExited || state == ProcessState::kExiting)
     status.exit_status = principal.code;
   for (const ProcessStatus& process : rank.processes) {
@@ -92,6 +71,8 @@ struct Place {
   int code;
   std::optional<StepId> step;
   std::optional<QualifiedName> range;
+  /// Of a dump, which has no ranges.
+  std::optional<Operation> operation;
 
   friend auto operator<=>(const Place&, const Place&) = default;
 };
@@ -115,7 +96,7 @@ std::string subject(const std::vector<Rank>& ranks) {
 }
 
 std::string describe_group(const RankGroup& group) {
-  const auto& [state, code, step, range] = group.place;
+  const auto& [state, code, step, range, operation] = group.place;
   const bool is_one = group.ranks.size() == 1;
   const std::string time = format_age(middle(group.times).value_or(0));
   const std::string silence = format_age(middle(group.silences).value_or(0));
@@ -147,6 +128,9 @@ std::string describe_group(const RankGroup& group) {
       return fmt::format("{} exited with status {}{}, {} ago.", who, code, where, silence);
     case ProcessState::kStopped:
       return fmt::format("{} stopped recording{}, {} ago.", who, where, silence);
+    case ProcessState::kDumped:
+      return fmt::format("{} {} in {}.", who, is_one ? "was" : "were",
+                         operation ? name_of(*operation) : "no collective");
   }
   std::abort();
 }
@@ -154,14 +138,15 @@ std::string describe_group(const RankGroup& group) {
 /// The fewer ranks, the odder. Of equally few, those in trouble, those behind, and those that are
 /// not where ranks wait for others.
 auto usualness(const RankGroup& group) {
-  const auto& [state, code, step, range] = group.place;
+  const auto& [state, code, step, range, operation] = group.place;
   const bool waits =
-      range && (sounds_like_waiting(range->name) || is_collective_range(range->name));
+      operation ||
+      (range && (sounds_like_waiting(range->name) || is_collective_range(range->name)));
   return std::tuple(group.ranks.size(), state, code == 0, step, waits,
                     -middle(group.times).value_or(0));
 }
 
-void add_missing_ranks(JobStatus& status, const Selection& selection) {
+void add_missing_ranks(JobStatus& status, const Selection& selection, std::string_view file) {
   std::vector<Rank> missing;
   const std::int64_t size = status.world_size.value_or(0);
   for (Rank rank = 0; size <= kLargestJob && rank < size; ++rank) {
@@ -174,41 +159,89 @@ void add_missing_ranks(JobStatus& status, const Selection& selection) {
   const auto place = std::ranges::find_if(status.groups, [&](const StatusGroup& group) {
     return group.ranks.size() >= missing.size();
   });
-  std::string text = fmt::format("{} {} no recording here.", subject(missing),
-                                 missing.size() == 1 ? "has" : "have");
+  std::string text = fmt::format("{} {} no {} here.", subject(missing),
+                                 missing.size() == 1 ? "has" : "have", file);
   status.groups.insert(place, {.ranks = missing, .state = "missing", .text = std::move(text)});
+}
+
+bool is_dumped(const RankProcesses& rank) { return rank.standing.state == ProcessState::kDumped; }
+
+/// Recordings and dumps number their collectives differently, so each is asked by itself.
+std::optional<Stop> find_stop_in(std::span<const RankProcesses> ranks,
+                                 std::optional<Nanos> hang_after) {
+  std::vector<Standing> recorded;
+  std::vector<Standing> dumped;
+  for (const RankProcesses& rank : ranks)
+    (is_dumped(rank) ? dumped : recorded).push_back(rank.standing);
+  std::optional<Stop> stop = find_stop(recorded, hang_after);
+  if (stop && !stop->ranks.empty()) return stop;
+  std::optional<Stop> in_dumps = explain_hang(dumped, std::nullopt);
+  return in_dumps && (!stop || !in_dumps->ranks.empty() || stop->is_crash()) ? in_dumps : stop;
+}
+
+/// Those that an earlier attempt has left, and those after which the job has gone on.
+void drop_stale_dumps(std::vector<RankProcesses>& ranks) {
+  // A host can run this far ahead of its last collective.
+  constexpr Nanos kLeeway = 5'000'000'000;
+  Nanos dumped_at = 0;
+  Nanos moved_at = 0;
+  for (const RankProcesses& rank : ranks) {
+    Nanos& latest = is_dumped(rank) ? dumped_at : moved_at;
+    latest = std::max(latest, rank.standing.moved_at);
+  }
+  if (moved_at - kLeeway > dumped_at) std::erase_if(ranks, is_dumped);
 }
 
 }  // namespace
 
-JobStatus find_status(const std::vector<RankProcesses>& ranks, const Selection& selection) {
-  JobStatus status;
+RankProcesses gather_processes(std::vector<ProcessStatus> processes) {
+  const ProcessStatus& principal = principal_of(processes);
+  Standing standing = find_standing(principal.rank.value_or(0), principal);
+  for (ProcessStatus& process : processes) process.moves = {};
+  return {std::move(processes), std::move(standing)};
+}
+
+JobStatus find_status(std::vector<RankProcesses> ranks, const Selection& selection,
+                      std::optional<Nanos> hang_after) {
+  const auto rank_of = [](const RankProcesses& one) { return one.standing.rank; };
+  sort_rows(ranks, {},
+            [&](const RankProcesses& one) { return std::pair(rank_of(one), is_dumped(one)); });
+  drop_stale_dumps(ranks);
+  JobStatus status{.stop = find_stop_in(ranks, hang_after)};
+  ranks.erase(std::ranges::unique(ranks, {}, rank_of).begin(), ranks.end());
   std::map<Place, RankGroup> by_place;
   for (const RankProcesses& rank : ranks) {
-    const ProcessStatus& principal = principal_of(rank);
+    const ProcessStatus& principal = principal_of(rank.processes);
     const RankStatus& found = status.ranks.emplace_back(to_status(rank, principal));
     for (const ProcessStatus& process : rank.processes) {
       std::ranges::copy(process.recoveries, std::back_inserter(status.recoveries));
     }
     status.world_size = std::max(status.world_size, principal.world_size);
 
-    const Place place{principal.state, principal.code, found.step,
-                      found.range ? std::optional(found.range->name) : std::nullopt};
+    const Place place{
+        principal.state, principal.code, found.step,
+        found.range ? std::optional(found.range->name) : std::nullopt,
+        is_dumped(rank) && found.call ? std::optional(found.call->operation) : std::nullopt};
     RankGroup& group = by_place.try_emplace(place, RankGroup{place}).first->second;
-    group.ranks.push_back(rank.rank);
-    group.silences.push_back(found.silent_for);
+    group.ranks.push_back(found.rank);
+    group.silences.push_back(principal.silent_for);
     if (const auto time = found.range ? found.range->open_for : found.in_step_for) {
       group.times.push_back(*time);
     }
   }
   std::vector<RankGroup> groups;
   for (auto& [place, group] : by_place) groups.push_back(std::move(group));
-  sort_rows(groups, {}, usualness);
+  const std::vector<Rank> roots = status.stop.value_or(Stop()).ranks;
+  sort_rows(groups, {}, [&](const RankGroup& group) {
+    const auto is_root = [&](Rank rank) { return std::ranges::binary_search(roots, rank); };
+    return std::pair(std::ranges::none_of(group.ranks, is_root), usualness(group));
+  });
   for (const RankGroup& group : groups) {
     status.groups.push_back({group.ranks, name_of(group.place.state), group.place.step,
                              group.place.range, middle(group.times), describe_group(group)});
   }
-  add_missing_ranks(status, selection);
+  add_missing_ranks(status, selection,
+                    std::ranges::all_of(ranks, is_dumped) ? "dump" : "recording");
   keep_each_once(status.recoveries);
   return status;
 }

@@ -9,13 +9,16 @@
 namespace stepwatch {
 
 struct RankProcesses {
-  Rank rank = 0;
-  /// At least one.
+  /// At least one. Their moves have gone into `standing`.
   std::vector<ProcessStatus> processes;
+  Standing standing;
 };
 
-/// Says where each rank is, and which are somewhere else than the rest. `ranks` are in order, and
-/// are those of `selection` that have a recording.
-JobStatus find_status(const std::vector<RankProcesses>& ranks, const Selection& selection);
+RankProcesses gather_processes(std::vector<ProcessStatus> processes);
+
+/// Says where each rank is, and which are somewhere else than the rest. `ranks`
+/// are those of `selection` that have a recording or a dump. One that has both comes twice.
+JobStatus find_status(std::vector<RankProcesses> ranks, const Selection& selection,
+                      std::optional<Nanos> hang_after);
 
 }  // namespace stepwatch

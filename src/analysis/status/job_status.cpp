@@ -1,5 +1,8 @@
 #include "analysis/status/job_status.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "table/common_columns.h"
 #include "table/make_table.h"
 
@@ -39,12 +42,17 @@ Table rank_states_table(const JobStatus& status) {
       columns_of(&RankStatus::range, innermost_range_columns(&StatusRange::name),
                  column("range_ns", &StatusRange::open_for, kDuration,
                         "How long it has been in that range.")),
+      columns_of(&RankStatus::call,
+                 column("operation", &Call::operation,
+                        "The collective, send or receive that it stands still for."),
+                 column("group", unless_empty(&Call::group), "That operation's group."),
+                 column("sequence", &Call::sequence, "Its number in the group.")),
       column("silent_ns", &RankStatus::silent_for, kDuration,
              "The time since its last heartbeat or event."),
-      column("level", &RankStatus::level, "The level at which it records."),
-      column("host", &RankStatus::host, "Its host."),
+      column("level", unless_empty(&RankStatus::level), "The level at which it records."),
+      column("host", unless_empty(&RankStatus::host), "Its host."),
       column("process", &RankStatus::process, "The id of the process."),
-      column("source", &RankStatus::source, "The recording of the process."));
+      column("source", &RankStatus::source, "The recording of the process, or its dump."));
 }
 
 Table current_ranges_table(const JobStatus& status) {
@@ -57,17 +65,32 @@ Table current_ranges_table(const JobStatus& status) {
       column("open_ns", &StatusRange::open_for, kDuration, "How long it has been open."));
 }
 
+Table stack_table(const JobStatus& status) {
+  Table table = per_rank_table(
+      "stack",
+      "A frame of a rank's [stack](hangs.md#stacks), the innermost first. In JSON they are a list "
+      "in the rank's row of `ranks`, or null.",
+      status.ranks, &RankStatus::stack, column("file", &StackFrame::file, "The source file."),
+      column("line", &StackFrame::line, "The line in it."),
+      column("function", &StackFrame::function, "The function."));
+  table.parent = "ranks";
+  return table;
+}
+
 }  // namespace
 
 std::vector<Table> status_tables(const JobStatus& status) {
-  return {one_row_table("job", "The job.", status, run_columns(&JobStatus::run),
-                        column("world_size", &JobStatus::world_size, kCount,
-                               "How many ranks it says that it has.")),
-          groups_table(status),
-          rank_states_table(status),
-          current_ranges_table(status),
-          recoveries_table(status.recoveries),
-          warnings_table(status.warnings)};
+  std::vector tables = {one_row_table("job", "The job.", status, run_columns(&JobStatus::run),
+                                      column("world_size", &JobStatus::world_size, kCount,
+                                             "How many ranks it says that it has.")),
+                        groups_table(status),
+                        rank_states_table(status),
+                        stack_table(status),
+                        current_ranges_table(status),
+                        recoveries_table(status.recoveries),
+                        warnings_table(status.warnings)};
+  std::ranges::copy(stop_tables(status.stop), std::inserter(tables, tables.begin() + 1));
+  return tables;
 }
 
 }  // namespace stepwatch

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/hang/stop.h"
 #include "analysis/ranges/names.h"
 #include "analysis/recoveries/recoveries.h"
 #include "base/ids.h"
@@ -34,10 +35,13 @@ struct RankStatus {
   std::optional<Nanos> in_step_for;
   /// The innermost one of the thread that runs the steps.
   std::optional<StatusRange> range;
-  Nanos silent_for = 0;
+  /// What it stands still for.
+  std::optional<Call> call;
+  std::vector<StackFrame> stack;
+  std::optional<Nanos> silent_for;
   std::string level;
   std::string host;
-  std::int64_t process = 0;
+  std::optional<std::int64_t> process;
   std::string source;
   /// Those of its live helper processes too.
   std::vector<StatusRange> open_ranges;
@@ -58,6 +62,7 @@ struct StatusGroup {
 struct JobStatus {
   RunLabel run;
   std::optional<std::int64_t> world_size;
+  std::optional<Stop> stop;
   std::vector<StatusGroup> groups;
   std::vector<RankStatus> ranks;
   std::vector<Recovery> recoveries;

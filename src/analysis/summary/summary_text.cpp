@@ -94,7 +94,7 @@ class SummaryText {
   }
 
   void add_verdict() {
-    const bool is_finding = !report_->verdict.findings.empty();
+    const bool is_finding = report_->verdict.stop || !report_->verdict.findings.empty();
     for (const auto& [claim, evidence, advice] :
          put_in_words(report_->verdict, std::min<std::size_t>(top_, 3))) {
       if (!claim.empty())

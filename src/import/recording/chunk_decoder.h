@@ -203,6 +203,7 @@ class ChunkDecoder {
         return with<FinishRecord>(body,
                                   [&](auto& r) { receiver_->on_finish(r, clock_->at(r.time)); });
       case Type::kAwait: return with<AwaitRecord>(body, [&](auto& r) { receiver_->on_await(r); });
+      case Type::kNote: return with<NoteRecord>(body, [&](auto& r) { return pass_note(r, body); });
       case Type::kLaunch: return with<LaunchRecord>(body, [&](auto& r) { return note_launch(r); });
       case Type::kMemory: return with<MemoryRecord>(body, [&](auto& r) { return note_memory(r); });
     }
@@ -243,6 +244,14 @@ class ChunkDecoder {
     id.bytes = known(record.bytes);
     id.peer = known(record.peer);
     receiver_->on_issue(record, id, thread_, clock_->at(record.time));
+    return true;
+  }
+
+  bool pass_note(const NoteRecord& record, std::span<const std::byte> body) {
+    if (record.bytes > body.size() - sizeof record) return false;
+    receiver_->on_note(record,
+                       {reinterpret_cast<const char*>(body.data()) + sizeof record, record.bytes},
+                       clock_->at(record.time));
     return true;
   }
 

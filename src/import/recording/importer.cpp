@@ -111,6 +111,20 @@ void choose_steps(std::span<const RecordingIndex> indices, LabelInterner& labels
   profile.steps = finder.steps.finish();
 }
 
+void add_processes(const Source& source, const ReadRequest& request, Profile& profile) {
+  for (const InputPath& file : source.all_files()) {
+    try {
+      auto [status, is_whole] = read_status(on_disk(file));
+      profile.processes.push_back(std::move(status));
+      if (!is_whole)
+        request.on_bad_file(Problem::kCutShort,
+                            Error(file.name, "its latest events are missing or damaged"));
+    } catch (const Error& error) {
+      if (!has_vanished(file)) request.on_bad_file(Problem::kUnreadableFile, error);
+    }
+  }
+}
+
 void read_events(const Source& source, const ReadRequest& request, const ProfileSink& sink,
                  Warnings& warnings) {
   Profile profile{.is_extent_stated = true};
@@ -126,6 +140,8 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
                     .world_size = first.world_size(),
                     .host = first.host(),
                     .has_untimed_waits = profile.origin.has_untimed_waits};
+  // The pass over the events has told of any damage.
+  if (request.parts.has(Part::kProcessStatus)) add_processes(source, {}, profile);
 
   const std::unique_ptr<EventSink> events = sink(profile);
   if (events == nullptr) return;
@@ -147,17 +163,7 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
 
 void read_processes(const Source& source, const ReadRequest& request, const ProfileSink& sink) {
   Profile profile{.origin = {.format = "stepwatch", .rank = source.stated_rank}};
-  for (const InputPath& file : source.all_files()) {
-    try {
-      const auto [status, is_whole] = read_status(on_disk(file));
-      profile.processes.push_back(status);
-      if (!is_whole)
-        request.on_bad_file(Problem::kCutShort,
-                            Error(file.name, "its latest events are missing or damaged"));
-    } catch (const Error& error) {
-      if (!has_vanished(file)) request.on_bad_file(Problem::kUnreadableFile, error);
-    }
-  }
+  add_processes(source, request, profile);
   if (const auto events = profile.processes.empty() ? nullptr : sink(profile)) {
     Batch none;
     events->add(none);
@@ -178,7 +184,8 @@ class RecordingImporter final : public Importer {
   void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
             Warnings& warnings) const override {
     if (source.stated_rank && !request.wants_rank(*source.stated_rank)) return;
-    if (request.parts.has(Part::kProcessStatus)) return read_processes(source, request, sink);
+    if (request.parts.has(Part::kProcessStatus) && !request.parts.has(Part::kAnnotations))
+      return read_processes(source, request, sink);
     read_events(source, request, sink, warnings);
   }
 

@@ -39,6 +39,7 @@ struct Listener {
   virtual void on_issue(const IssueRecord&, const CollectiveId&, ThreadIndex, Nanos) {}
   virtual void on_finish(const FinishRecord&, Nanos) {}
   virtual void on_await(const AwaitRecord&) {}
+  virtual void on_note(const NoteRecord&, std::string_view /*piece*/, Nanos) {}
   virtual void on_memory(const MemoryRecord&, const DecodedLabel&, Nanos,
                          std::span<const BegunRange> /*open*/) {}
 };

@@ -6,26 +6,29 @@
 #include "base/text.h"
 #include "format/control.h"
 #include "import/recording/chunk_decoder.h"
+#include "import/recording/move_collector.h"
 #include "import/recording/process_state.h"
 
 namespace stepwatch::recording {
 namespace {
 
-struct OpenCollector final : Listener {
-  void on_left_open(const BegunRange& range, ThreadIndex thread, bool has_thread_ended) override {
-    // A start/end range can outlive its thread; a push cannot.
-    if (range.way == BegunRange::Way::kStart ||
-        (range.way == BegunRange::Way::kPush && !has_thread_ended)) {
-      open.emplace_back(range, thread);
-    }
+/// The chunk before one that has little in it so far. Chunks are handed out in turn, so it is near.
+std::optional<ChunkEntry> find_previous(const ProcessFile& file, const ChunkEntry& chunk) {
+  constexpr std::uint32_t kFurthest = 16;
+  const std::uint32_t count = file.progress().chunks;
+  if (chunk.header.sequence == 0 || chunk.header.used > kChunkWords / 2) return std::nullopt;
+  for (std::uint32_t back = 1; back <= kFurthest && back < count; ++back) {
+    const std::optional<ChunkEntry> other = file.find_chunk((chunk.index + count - back) % count);
+    if (other && other->header.lane == chunk.header.lane &&
+        other->header.sequence + 1 == chunk.header.sequence)
+      return other;
   }
-
-  std::vector<std::pair<BegunRange, ThreadIndex>> open;
-};
+  return std::nullopt;
+}
 
 /// Returns the time of the latest event.
 Nanos decode_last_chunks(const ProcessFile& file, const Header& header, LabelInterner& labels,
-                         OpenCollector& collector, bool& is_whole) {
+                         MoveCollector& collector, bool& is_whole) {
   const auto buffer = std::make_unique<Chunk>();
   Nanos latest = 0;
   for (std::uint32_t lane = 0; lane < std::min<std::size_t>(header.progress.lanes, kMostLanes);
@@ -33,6 +36,14 @@ Nanos decode_last_chunks(const ProcessFile& file, const Header& header, LabelInt
     if (header.lane_chunks[lane] == 0) continue;
     const std::optional<ChunkEntry> chunk = file.find_chunk(header.lane_chunks[lane] - 1);
     ChunkDecoder decoder(file, labels, collector);
+    if (const auto previous = chunk ? find_previous(file, *chunk) : std::nullopt) {
+      const std::size_t open = collector.open().size();
+      // What is left open in a chunk that is being overwritten may have ended since.
+      if (!decoder.decode(previous->header, file.read(*previous, *buffer))) {
+        decoder.finish();
+        collector.open().resize(open);
+      }
+    }
     is_whole &= chunk && chunk->header.lane == lane &&
                 decoder.decode(chunk->header, file.read(*chunk, *buffer));
     decoder.finish();
@@ -49,14 +60,15 @@ bool try_status(const InputPath& path, ProcessStatus& result) {
   const ProcessFile file(path, *header);
   Profile profile;
   LabelInterner labels(profile);
-  OpenCollector collector;
+  const Progress& progress = file.progress();
+  MoveCollector collector(
+      profile, progress.step_thread != 0 ? progress.step_thread : file.identity().process);
   bool is_whole = true;
   const Nanos last_event = decode_last_chunks(file, *header, labels, collector, is_whole);
 
   const Clock& clock = file.clock();
-  const Progress& progress = file.progress();
-  const Nanos last_sign =
-      std::max({clock.lifetime().end, last_event, clock.at(progress.step_began)});
+  const Nanos last_sign = std::max({clock.lifetime().end, last_event, clock.at(progress.step_began),
+                                    clock.at(header->pulse.seen_at)});
   const Nanos now = std::max(wall_time(), last_sign);
   result = {.source = to_valid_utf8(path.name.string()),
             .host = file.host(),
@@ -83,14 +95,24 @@ bool try_status(const InputPath& path, ProcessStatus& result) {
 
   // Read after the chunks, the table knows of every range that they begin.
   const auto later = read_header(path);
-  for (const auto& [range, index] : collector.open) {
-    if (range.way == BegunRange::Way::kStart && !is_open(*later, range.id)) continue;
-    if (progress.paused_at != 0 && range.start < clock.at(progress.paused_at)) continue;
+  std::erase_if(collector.open(), [&](const auto& open) {
+    const BegunRange& range = open.first;
+    return (range.way == BegunRange::Way::kStart && !is_open(*later, range.id)) ||
+           (progress.paused_at != 0 && range.start < clock.at(progress.paused_at));
+  });
+  for (const auto& [range, index] : collector.open()) {
     const Thread& thread = profile.threads[index];
     result.open_ranges.push_back(
         {thread.id.value_or(0), std::string(thread.name ? profile.names[*thread.name] : ""),
          std::string(profile.names[range.decoded.domain]),
          std::string(profile.names[range.decoded.name]), as_of - range.start});
+  }
+
+  result.moves = collector.finish(progress, clock);
+  result.moves.seen_at = as_of;
+  if (const Ticks longest = header->pulse.longest_step; longest > 0) {
+    const Ticks first = header->first_anchor.ticks;
+    result.moves.longest_step = clock.at(first + longest) - clock.at(first);
   }
   return is_whole;
 }

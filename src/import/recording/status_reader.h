@@ -11,7 +11,7 @@ struct StatusReading {
   bool is_whole = false;
 };
 
-/// Where a process is, or was when it ended, from its header and the last chunk of each thread.
+/// Where a process is, or was when it ended, from its header and the last chunks of each thread.
 /// Throws Error.
 StatusReading read_status(const InputPath& file);
 

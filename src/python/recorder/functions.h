@@ -12,6 +12,7 @@ PyMethodDef* level_functions();
 PyMethodDef* loop_functions();
 PyMethodDef* memory_functions();
 PyMethodDef* recording_functions();
+PyMethodDef* stack_functions();
 PyMethodDef* torch_functions();
 
 /// Whether the program marks its steps itself, so that automatic ones would count them twice.

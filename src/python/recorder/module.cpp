@@ -15,7 +15,8 @@ PyMODINIT_FUNC PyInit__recorder() {  // NOLINT(*-identifier*,cert-dcl*): Python 
   }
   for (PyMethodDef* functions :
        {annotation_functions(), clock_functions(), communication_functions(), level_functions(),
-        loop_functions(), memory_functions(), recording_functions(), torch_functions()}) {
+        loop_functions(), memory_functions(), recording_functions(), stack_functions(),
+        torch_functions()}) {
     if (PyModule_AddFunctions(module.get(), functions) != 0) return nullptr;
   }
   return module.release();

@@ -12,6 +12,7 @@
 #include "runtime/recorder/events/steps.h"
 #include "runtime/recorder/levels/control_reader.h"
 #include "runtime/recorder/levels/subscribers.h"
+#include "runtime/recorder/standstill/standstill.h"
 #include "runtime/recorder/storage/mirror_finisher.h"
 #include "runtime/recorder/vitals/vitals.h"
 
@@ -123,9 +124,10 @@ void give_up(const Session& session, const std::system_error& error) {
   switch_off()->close(State::kFailed, error.code().value());
 }
 
-void follow_control_file(const Session& session, ControlReader& reader) {
+void follow_control_file(const Session& session, ControlReader& reader, standstill::Watch& watch) {
   const std::uint64_t before = reader.offset();
   const std::vector<control::Request> requests = reader.read(session.is_mirrored());
+  watch.poll(session.header(), reader.take_wish_for_stack());
   if (requests.empty() && reader.offset() == before) return;
   change_level([&](Recorder& state) {
     if (state.session.get() != &session) return;
@@ -149,8 +151,9 @@ int open_session(const Settings& settings, ControlReader reader) {
     recorder().session =
         Session::open(settings, whole_rank_info(),
                       {.on_failure = give_up,
-                       .poll = [reader = std::move(reader)](const Session& session) mutable {
-                         follow_control_file(session, reader);
+                       .poll = [reader = std::move(reader),
+                                watch = standstill::Watch()](const Session& session) mutable {
+                         follow_control_file(session, reader, watch);
                          // A failure can have changed the level where no callback could be run.
                          subscribers::notify();
                        }});
@@ -338,6 +341,8 @@ std::string run_id() noexcept {
   });
   return id;
 }
+
+bool has_session() noexcept { return current_session() != nullptr; }
 
 void set_level(Level level) noexcept {
   change_level([level](Recorder& state) { state.plan = LevelPlan(level); });

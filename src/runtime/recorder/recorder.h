@@ -26,6 +26,7 @@
 //   storage/  the file, its limits on disk, and its mirror
 //   device/   times on the streams of accelerators
 //   vitals/   each step's CPU time, and the device's clock and temperature
+//   standstill/  stacks and exceptions, for hangs and crashes
 //   inject/   NVTX, MSTX and msprof in both directions, and NCCL's plugin
 //   host/     signals, threads, files and libraries in another program's process
 #pragma once
@@ -53,6 +54,8 @@ void note_exit(int status) noexcept;
 void set_rank_info(std::int64_t rank, std::int64_t world_size) noexcept;
 /// Empty while nothing records.
 std::string run_id() noexcept;
+/// Whether an event has opened the recording.
+bool has_session() noexcept;
 
 void set_level(Level level) noexcept;
 /// The level is never below that of Ascend's profiler.

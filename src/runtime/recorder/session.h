@@ -34,6 +34,7 @@ class Session {
                                        Hooks hooks);
 
   recording::Progress& progress() const { return storage_->header().progress; }
+  recording::Header& header() const { return storage_->header(); }
   bool is_mirrored() const { return is_mirrored_; }
   void describe(const RankInfo& rank_info);
   /// At the first step.

@@ -1,6 +1,8 @@
 """Four ranks on the stand-in accelerator, of which rank 2 has the fault.
 
-usage: accelerated_job.py FOLDER nccl|hccl ddp|buffers|fsdp|overlap none|data|device|module [ahead]
+usage: accelerated_job.py FOLDER nccl|hccl ddp|buffers|fsdp|overlap FAULT [ahead]
+
+The fault is none, data, device, module or stuck.
 """
 
 import multiprocessing
@@ -73,6 +75,8 @@ def train(rank, meeting):
 
     batches = [torch.zeros(2, 8)] * STEPS
     for step, batch in enumerate(torch.utils.data.DataLoader(batches, None, collate_fn=load)):
+        if (fault, step) == ("stuck", 7):
+            accelerator.launch(1e6)
         model(batch).sum().backward()
         if LAYOUT == "overlap":
             works = [dist.all_reduce(one.grad, async_op=True) for one in model.parameters()]

@@ -43,7 +43,7 @@ def findings_of(folder, job):
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     assert "stepwatch" not in execute(command, env=settings | meeting).stderr
     report = summary(folder)
-    assert report["verdict"]["status"] != "unknown"
+    assert report["verdict"]["status"] != "unknown" or "CPUs" in report["verdict"]["message"]
     return report["findings"]
 
 

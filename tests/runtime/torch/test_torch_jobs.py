@@ -83,7 +83,7 @@ def test_status_names_the_rank_that_hangs_and_where(tmp_path, kind):
         finally:
             job.terminate()
     assert (odd["ranks"], odd["range"], rest["ranks"]) == ([1], "data", [0, 2])
-    assert text.startswith("Rank 1 has been in `data` for ")
+    assert "Rank 1 has been in `data` for " in text
     assert [row["range"] for row in as_json("status", tmp_path)["ranks"] if not row["alive"]][
         1
     ] == "data"

@@ -146,6 +146,12 @@ class Lane {
     writer_.commit();
   }
 
+  /// `text` is at most as long as a name.
+  void note(const recording::NoteRecord& record, std::string_view text) noexcept {
+    writer_.put(record, {text});
+    writer_.commit();
+  }
+
  private:
   static constexpr std::size_t kMostOpen = 256;
   static constexpr Generation kNoGenerationYet = UINT32_MAX;

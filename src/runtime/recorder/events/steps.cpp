@@ -16,6 +16,7 @@ using recording::StepRecord;
 constinit std::atomic<std::int64_t> next_number = 0;
 /// Covers a step that began just as the level went off.
 constinit std::atomic<bool> was_interrupted = false;
+constinit std::atomic<bool> has_ended_one = false;
 
 }  // namespace
 
@@ -46,6 +47,9 @@ void pass(const Boundary& boundary) noexcept {
     if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, end});
     // The last step stays in the header, so that `status` can tell how far the process got.
     recording::Progress& progress = lane.header().progress;
+    Ticks& longest = lane.header().pulse.longest_step;
+    if (observe(progress.is_between_steps) == 0 && has_ended_one.exchange(true))
+      publish(longest, std::max(observe(longest), time - observe(progress.step_began)));
     publish(progress.step_began, time);
     publish(progress.is_between_steps, number == kNone ? 1 : 0);
     if (number == kNone) return;

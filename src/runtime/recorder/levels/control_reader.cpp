@@ -45,6 +45,7 @@ std::vector<control::Request> ControlReader::read(bool is_remote) {
     if (auto request = control::Request::from_line(rest.substr(0, end))) {
       requests.push_back(std::move(*request));
     }
+    wants_stack_ |= rest.substr(0, end) == control::kStacksLine;
     rest.remove_prefix(end + 1);
   }
   offset_ += rest.size() < kMostAtOnce ? text.size() - rest.size() : text.size();

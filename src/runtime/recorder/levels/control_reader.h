@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "format/control.h"
@@ -16,12 +17,15 @@ class ControlReader {
 
   /// Those that have come since the last call.
   std::vector<control::Request> read(bool is_remote);
+  /// Whether a stack has been asked for since the last call.
+  bool take_wish_for_stack() { return std::exchange(wants_stack_, false); }
   /// How much of the file has been read.
   std::uint64_t offset() const { return offset_; }
 
  private:
   std::string path_;
   std::uint64_t offset_ = 0;
+  bool wants_stack_ = false;
 };
 
 }  // namespace stepwatch::recorder
