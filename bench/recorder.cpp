@@ -1,4 +1,4 @@
-// Times a begin and an end beside two bare reads of the cycle counter, or writes a large recording.
+// Times a begin and an end beside two bare reads of the cycle counter, or writes a recording.
 // bench/overhead.py runs it.
 
 #include <sched.h>
@@ -8,7 +8,9 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
+#include <numeric>
 #include <stepwatch/stepwatch.hpp>
 #include <string>
 #include <string_view>
@@ -158,6 +160,29 @@ void write_job(int steps) {
   }
 }
 
+/// Dies a second after its last collective, in which it waits unless it `stays_away`.
+[[noreturn]] void write_hang(int size, bool stays_away) {
+  std::vector<std::int64_t> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  stepwatch_operation operation = {sizeof operation,
+                                   "all_reduce",
+                                   stepwatch_group_create("0", "", ranks.data(), ranks.size()),
+                                   0,
+                                   4096,
+                                   -1};
+  const auto issue_and_wait = [&] {
+    const std::uint64_t id = stepwatch_operation_issue(&operation, nullptr);
+    return stepwatch_wait_start(&id, 1, nullptr);
+  };
+  for (; operation.sequence < 500; ++operation.sequence) {
+    if (operation.sequence % 100 == 0) STEPWATCH_STEP();
+    stepwatch_range_end(issue_and_wait());
+  }
+  if (!stays_away) issue_and_wait();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  std::_Exit(0);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -187,6 +212,11 @@ int main(int argc, char** argv) {
     write_job(std::stoi(argv[3]));
     return recording.error();
   }
-  static_cast<void>(std::fputs("usage: recorder time FOLDER | write FOLDER STEPS\n", stderr));
+  if (arguments.size() == 3 && (arguments[0] == "wait" || arguments[0] == "stay-away")) {
+    const stepwatch::Recording recording(argv[2]);
+    write_hang(std::stoi(argv[3]), arguments[0] == "stay-away");
+  }
+  static_cast<void>(std::fputs(
+      "usage: recorder time FOLDER | write FOLDER STEPS | wait|stay-away FOLDER RANKS\n", stderr));
   return 2;
 }

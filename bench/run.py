@@ -6,6 +6,7 @@ import sys
 
 import accuracy
 import causes
+import hangs
 import overhead
 import resilience
 import scale
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "verdict": accuracy.bench_verdict,
     "causes": causes.bench_causes,
     "page": showing.bench_page,
+    "hang": hangs.bench_hang,
     # Last, since it makes this process large, and no child's peak memory can read lower.
     "scale": scale.bench_scale,
 }

@@ -4,6 +4,7 @@ from recording import as_json, codes, counts
 from support import ROOT, summary, sums
 
 FORMAT_1 = ROOT / "tests/data/format1.stepwatch"
+FORMAT_2 = ROOT / "tests/data/format2.stepwatch"
 
 
 def test_format_1_keeps_its_steps_ranges_and_launches():
@@ -62,3 +63,28 @@ def test_format_1_keeps_its_memory_and_status():
         "l1",
         "node1",
     ]
+
+
+def test_format_2_keeps_its_waits_vitals_and_groups():
+    report = summary(FORMAT_2)
+    assert [(row["host_ns"], row["communication_ns"]) for row in report["steps"]] == [
+        (9719733, 6335292),
+        (9653416, 6305304),
+    ]
+    assert [(row["cpu_ns"], row["input"]) for row in report["vitals"]] == [
+        (464803, 64),
+        (373487, 128),
+    ]
+    assert report["groups"][0]["ranks"] == [0, 1, 2, 3]
+    assert counts(report["ranges"]) == {"communication": 6, "forward": 3, "module:layers.0": 3}
+
+
+def test_format_2_keeps_its_failed_wait_and_exception():
+    status = as_json("status", FORMAT_2)
+    assert (status["crash"]["ranks"], status["crash"]["exception"]) == (
+        [],
+        "TimeoutError: no answer",
+    )
+    (rank,) = status["ranks"]
+    assert [rank[key] for key in ("operation", "group", "sequence")] == ["all_reduce", "0", 2]
+    assert [frame["line"] for frame in rank["stack"]] == list(range(30))
