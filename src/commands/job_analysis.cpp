@@ -42,7 +42,7 @@ NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
 }
 
 bool JobAnalysis::is_sound(const Digest& digest) const {
-  return stepwatch::is_sound(digest) && (!digest.standing || stepwatch::is_sound(*digest.standing));
+  return stepwatch::is_sound(digest) && (!digest.standing || is_sound_standing(*digest.standing));
 }
 bool JobAnalysis::is_sound(const NameTotals& totals) const { return stepwatch::is_sound(totals); }
 

@@ -99,7 +99,7 @@ class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
   }
 
   bool is_sound(const RankProcesses& rank) const override {
-    return !rank.processes.empty() && stepwatch::is_sound(rank.standing);
+    return !rank.processes.empty() && is_sound_standing(rank.standing);
   }
 
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {

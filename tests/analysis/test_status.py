@@ -86,9 +86,8 @@ def test_a_child_does_not_keep_its_dead_parent_alive(tmp_path):
 
 def test_an_exit_shows_its_status_and_a_stop_no_guess(tmp_path):
     record(tmp_path / "exit", "sw.step(9); sys.exit(3)", status=3)
-    assert run("status", tmp_path / "exit").stdout.startswith(
-        "Rank 0 exited with status 3 at step 9"
-    )
+    assert "Rank 0 exited with status 3 at step 9" in run("status", tmp_path / "exit").stdout
+    assert as_json("status", tmp_path / "exit", "--check", status=5)["crash"]["ranks"] == [0]
     record(tmp_path / "stop", "sw.step(); sw.stop()")
     (rank,) = as_json("status", tmp_path / "stop")["ranks"]
     assert (rank["state"], rank["alive"], rank["exit_status"]) == ("stopped", None, None)

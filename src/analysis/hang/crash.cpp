@@ -23,7 +23,7 @@ Standings select_ranks(std::span<const Standing> ranks, auto is_wanted) {
   return found;
 }
 
-std::vector<Rank> numbers_of(const Standings& ranks) {
+std::vector<Rank> ranks_among(const Standings& ranks) {
   std::vector<Rank> numbers;
   for (const Standing* rank : ranks) numbers.push_back(rank->rank);
   return numbers;
@@ -49,7 +49,7 @@ Nanos earliest_of(const Standings& ranks, auto time) {
 std::string describe_victims(std::span<const Standing> ranks, const std::vector<Rank>& first) {
   std::string text;
   const auto add = [&](auto is_one, std::string_view one_does, std::string_view several_do) {
-    const std::vector<Rank> found = numbers_of(select_ranks(ranks, [&](const Standing& rank) {
+    const std::vector<Rank> found = ranks_among(select_ranks(ranks, [&](const Standing& rank) {
       return is_one(rank) && !std::ranges::binary_search(first, rank.rank);
     }));
     if (!found.empty())
@@ -76,7 +76,7 @@ Stop blame_failure(std::span<const Standing> ranks, const Standings& failed) {
                                           rank.failed_at <= *first.failed_at + kSameMoment
                                     : rank.stack == first.stack);
   });
-  Stop stop{Stop::Kind::kCrash, numbers_of(alike), {}, first.exception};
+  Stop stop{Stop::Kind::kCrash, ranks_among(alike), {}, first.exception};
   stop.message = ranks_as_subject(stop.ranks);
   if (first.exception.empty()) {
     stop.message += fmt::format(" exited with status {}{}.", first.exit_status, whereabouts(alike));
@@ -97,7 +97,7 @@ Stop blame_death(std::span<const Standing> ranks, const Standings& first, Nanos 
       wait_failed_at > moment &&
       std::ranges::any_of(ranks, [&](const Standing& rank) { return rank.seen_at > moment; });
   const bool is_alone = first.size() == 1 && !first.front()->is_remote && wait_failed_at < kMaxTime;
-  const std::vector<Rank> numbers = numbers_of(first);
+  const std::vector<Rank> numbers = ranks_among(first);
   Stop stop{.kind = Stop::Kind::kCrash,
             .advice =
                 "The launcher's log says which signal it was. For SIGKILL, look for the OOM killer "
@@ -137,7 +137,7 @@ std::optional<Stop> explain_crash(std::span<const Standing> ranks) {
               .exception = first.exception,
               .message = fmt::format("Cannot tell which rank is at fault: {} failed in a wait, and "
                                      "no rank here failed before.",
-                                     name_ranks(numbers_of(victims))),
+                                     name_ranks(ranks_among(victims))),
               .advice = "Look at the ranks that have no recording here, and at the network."};
 }
 

@@ -129,7 +129,7 @@ Standing find_standing(Rank rank, const ProcessStatus& process) {
   return standing;
 }
 
-bool is_sound(const Standing& standing) {
+bool is_sound_standing(const Standing& standing) {
   const auto is_known = [](const Call& call) { return call.operation <= Operation::kExchange; };
   const auto& departure = standing.departure;
   for (const auto& [name, progress] : standing.progress) {

@@ -61,6 +61,6 @@ struct Standing {
 Standing find_standing(Rank rank, const ProcessStatus& process);
 
 /// Whether one that came from another machine can be used.
-bool is_sound(const Standing& standing);
+bool is_sound_standing(const Standing& standing);
 
 }  // namespace stepwatch

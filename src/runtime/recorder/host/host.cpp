@@ -77,6 +77,8 @@ void start_thread(const char* name, std::function<void()> work) {
   const ScopedSignalBlock inherited_by_the_thread;
   std::thread([name, work = std::move(work)] {
     ::pthread_setname_np(::pthread_self(), name);
+    // Blocked by the host, the fault of a write to a truncated file would be fatal.
+    ScopedSignalBlock().unblock(SIGBUS);
     std::uint64_t count = own_threads;
     while (!own_threads.compare_exchange_weak(
         count, (count >> 32 == no_threads_yet() >> 32 ? count : no_threads_yet()) + 1)) {

@@ -62,6 +62,7 @@ def test_a_group_outlasts_the_dropping_of_old_data(tmp_path, members, listed):
     assert [(row["group"], len(row["ranks"])) for row in report["groups"]] == [("big", listed)]
 
 
+@pytest.mark.timing
 @pytest.mark.parametrize("version", [4, 5])
 def test_nccls_plugin_times_kernels_and_leaves_their_exposure_unknown(tmp_path, version):
     script = f"""

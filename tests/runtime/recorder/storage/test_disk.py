@@ -216,7 +216,8 @@ def test_truncation_is_survived_whatever_the_program_does_with_sigbus(tmp_path, 
 
 @with_and_without_mirror
 def test_truncation_does_not_kill_a_job_that_is_idle(tmp_path, mirror):
-    script = "sw.step(); print()\nwhile sw.is_recording(): time.sleep(0.01)"
+    script = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGBUS])\n"
+    script += "sw.step(); print()\nwhile sw.is_recording(): time.sleep(0.01)"
     with running(tmp_path, script, env={"STEPWATCH_MIRROR": mirror}) as process:
         eventually(lambda: files_in(tmp_path) and files_in(tmp_path)[0].stat().st_size > BLOCK)
         files_in(tmp_path)[0].write_bytes(b"")
