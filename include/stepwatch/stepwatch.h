@@ -334,7 +334,7 @@ typedef enum stepwatch_note_kind {
 STEPWATCH_API void stepwatch_note(int kind, const char* text, size_t length) STEPWATCH_NOEXCEPT;
 
 /* The process's one callback, which should note a stack. It runs on a thread of the recorder's when
- * a step lasts longer than any before, and when `status` asks. */
+ * a step stands still for longer than any has taken, and when `status` asks. */
 typedef void (*stepwatch_standstill_callback)(void);
 STEPWATCH_API void stepwatch_on_standstill(stepwatch_standstill_callback callback)
     STEPWATCH_NOEXCEPT;

@@ -20,7 +20,7 @@ def _note(error: BaseException | None) -> None:
     # torch.multiprocessing.spawn turns its child's exception into an exit.
     if isinstance(error, SystemExit) and error.code:
         error = error.__context__
-    if not isinstance(error, Exception):
+    if not isinstance(error, Exception | KeyboardInterrupt):
         return
     import traceback
 

@@ -69,7 +69,7 @@ std::vector<Source> take_dumps(std::vector<Source>& sources) {
   return dumps;
 }
 
-/// It selects the ranks itself, since one that is asked for and absent is part of its answer.
+/// It reads all ranks and selects them only in the end, since any may be why the others wait.
 class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
  public:
   explicit StatusAnalysis(const Request& request)
@@ -87,8 +87,9 @@ class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
       sources.clear();
     }
     std::ranges::move(dumps, std::back_inserter(sources));
-    std::erase_if(sources, [&](const Source& one) { return !ranks_.contains(one.stated_rank); });
-    if (sources.empty()) throw Error(input.where(), "none of the ranks asked for is there");
+    if (std::ranges::none_of(sources,
+                             [&](const Source& one) { return ranks_.contains(one.stated_rank); }))
+      throw Error(input.where(), "none of the ranks asked for is there");
   }
 
  private:

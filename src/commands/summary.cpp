@@ -68,7 +68,7 @@ class SummaryAnalysis final : public JobAnalysis {
  public:
   explicit SummaryAnalysis(const Request& request)
       : JobAnalysis(request, single_input(request), {Selection::parse(request.text(kSteps))},
-                    {.standings = !request.has(kSteps)}),
+                    {.standings = !request.has(kSteps) && !request.has(kRanks)}),
         may_need_page_(engine::may_need_page(request)) {}
 
  private:

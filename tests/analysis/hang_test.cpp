@@ -124,6 +124,7 @@ TEST_F(StoppedJob, OfAPairThatDisagreesTheOneThatChangedIsBlamed) {
 
 TEST_F(StoppedJob, ARankWithoutAFileIsUnknownAndNotGuilty) {
   wait_for(2);
+  for (ProcessStatus& rank : ranks) rank.moves.seen_at = 500 * kSecond;
   EXPECT_THAT(answer(2).ranks, IsEmpty());
   EXPECT_THAT(answer(2).message,
               HasSubstr("Cannot tell which rank hangs: the waits lead to rank 2"));
@@ -197,6 +198,62 @@ TEST_F(StoppedJob, ARankThatDiedIsNamedOnlyIfItWasFirst) {
   EXPECT_THAT(answer().ranks, ElementsAre(2));
   fail_in_wait(3, 100.05);
   EXPECT_THAT(answer().ranks, IsEmpty());
+}
+
+TEST_F(StoppedJob, AnErrorOfTheStoreFollowsFromADeath) {
+  end(0, ProcessState::kDead, 100.1);
+  for (const Rank rank : {1, 2, 3})
+    end(rank, ProcessState::kExited, 100.15, "DistNetworkError: EOF");
+  EXPECT_THAT(answer().ranks, ElementsAre(0));
+}
+
+TEST_F(StoppedJob, ThoseThatDieWaitingForACheckpointAreNotBlamed) {
+  wait_for(2);
+  ranks[2].open_ranges = {{.name = "checkpoint"}};
+  for (const Rank rank : {0, 1, 3}) end(rank, ProcessState::kDead, 120);
+  EXPECT_THAT(answer().ranks, IsEmpty());
+  EXPECT_THAT(answer().message, HasSubstr("the job hung. Rank 2 in `checkpoint`"));
+}
+
+TEST_F(StoppedJob, OneThatWasCancelledHasNoRoot) {
+  wait_for(2);
+  for (const int status : {143, 99}) {
+    for (const Rank rank : {0, 1, 2, 3}) {
+      end(rank, ProcessState::kExited, 100.5);
+      ranks[rank].code = status;
+      if (rank != 2) ranks[rank].moves.wait_failed_at = ranks[rank].moves.seen_at;
+    }
+    EXPECT_THAT(answer().ranks, IsEmpty()) << status;
+  }
+}
+
+TEST_F(StoppedJob, ARankThatHasLeftEarlyOrLostItsLoaderIsNamed) {
+  wait_for(2);
+  for (const Rank rank : {0, 1, 3}) fail_in_wait(rank, 100.3);
+  end(2, ProcessState::kExited, 100.2);
+  EXPECT_THAT(answer().message, HasSubstr("Rank 2 at step 10 (train.py:0 in main) has exited"));
+  fail_in_wait(2, 100.2);
+  ranks[2].moves.exception = "RuntimeError: DataLoader worker (pid 7) is killed by signal";
+  EXPECT_THAT(answer().ranks, ElementsAre(2));
+}
+
+TEST_F(StoppedJob, OfTwoRanksOneMaySkipButNeitherIsBlamedForSomethingNew) {
+  begin(2, 10);
+  wait_for(1);
+  call(1, "all", kBarrier);
+  EXPECT_THAT(answer().ranks, ElementsAre(1));
+  ranks[1].moves.calls.back().operation = kGather;
+  EXPECT_THAT(answer().ranks, IsEmpty());
+}
+
+TEST_F(StoppedJob, ItIsNoHangWhileAnUnknownRankMayBeAtWorkOrOneWorksOnAlone) {
+  wait_for(2);
+  EXPECT_FALSE(ask(2));
+  begin(2, 10);
+  end(1, ProcessState::kExited, 101);
+  ranks[1].in_step_for.reset();
+  ranks[0].moves.seen_at = 1000 * kSecond;
+  EXPECT_FALSE(ask());
 }
 
 TEST_F(StoppedJob, TheAnswerForTenThousandRanksIsAsShort) {

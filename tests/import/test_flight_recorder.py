@@ -90,7 +90,7 @@ def test_the_legs_of_a_batch_finish_with_it_and_wait_for_their_peers(tmp_path):
     write(tmp_path, [dump(*batch(1, "completed", 1), *batch(2, "scheduled", 2)), dump(), dump()])
     hang = as_json("status", tmp_path)["hang"]
     assert hang["ranks"] == [2]
-    assert "a receive of rank 0 from rank 2" in hang["message"]
+    assert "a message from rank 2 to rank 0" in hang["message"]
 
 
 def test_gloo_names_no_members_and_retires_what_has_timed_out(tmp_path):
@@ -100,6 +100,18 @@ def test_gloo_names_no_members_and_retires_what_has_timed_out(tmp_path):
 
     write(tmp_path, [on_gloo(3), on_gloo(3), on_gloo(2)])
     assert as_json("status", tmp_path)["hang"]["ranks"] == [2]
+    write(tmp_path, [on_gloo(3), on_gloo(2), on_gloo(2)])
+    assert as_json("status", tmp_path)["hang"]["ranks"] == []
+
+
+def test_legs_whose_batch_has_left_a_dump_of_the_active_entries_have_finished(tmp_path):
+    old, new = (
+        entry(f"nccl:send 0->{n}", 0, "scheduled", is_p2p=True, p2p_seq_id=n) for n in (1, 2)
+    )
+    status = {"pg_status": {"0": {"last_enqueued_collective": 2, "last_completed_collective": 1}}}
+    write(tmp_path, [dump(old, new) | status, dump(), dump()])
+    assert as_json("status", tmp_path)["hang"]["ranks"] == [2]
+    assert as_json("status", tmp_path, "--ranks", "1")["hang"]["ranks"] == [2]
 
 
 class Hostile:
@@ -122,8 +134,9 @@ def nested(levels, copies):
         (pickle.dumps(dump(nested(10, 50))), "repeats itself too much"),
         (pickle.dumps(dump(nested(100, 1))), "nests"),
         (json.dumps(WAITING).encode()[:-9], "the JSON is damaged"),
+        (b'{"pg_status":' + b"[" * 5_000_000, "too many values"),
     ],
-    ids=["code", "cut", "bomb", "deep", "cut json"],
+    ids=["code", "cut", "bomb", "deep", "cut json", "deep json"],
 )
 def test_a_bad_dump_is_refused_and_its_rank_is_unknown(tmp_path, content, cause):
     write(tmp_path, [WAITING, WAITING])

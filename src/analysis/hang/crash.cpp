@@ -14,6 +14,7 @@ using Standings = std::vector<const Standing*>;
 
 /// A death is dated by the last sign of life, which comes late from another host.
 constexpr Nanos kSameMoment = 2'500'000'000;
+constexpr Nanos kLongestLocalLag = 200'000'000;
 
 Standings select_ranks(std::span<const Standing> ranks, auto is_wanted) {
   Standings found;
@@ -92,27 +93,73 @@ Stop blame_failure(std::span<const Standing> ranks, const Standings& failed) {
 
 /// `first` are those that may have died before anything else went wrong.
 Stop blame_death(std::span<const Standing> ranks, const Standings& first, Nanos wait_failed_at) {
+  constexpr Nanos kLongWait = 5'000'000'000;
   const Nanos moment = earliest_of(first, &Standing::seen_at) + kSameMoment;
   const bool is_outlived =
       wait_failed_at > moment &&
       std::ranges::any_of(ranks, [&](const Standing& rank) { return rank.seen_at > moment; });
   const bool is_alone = first.size() == 1 && !first.front()->is_remote && wait_failed_at < kMaxTime;
+  const bool had_waited = std::ranges::all_of(first, [](const Standing* rank) {
+    return !rank->blocking.empty() && rank->seen_at - rank->moved_at > kLongWait;
+  });
   const std::vector<Rank> numbers = ranks_among(first);
+  const std::string who = ranks_as_subject(numbers);
   Stop stop{.kind = Stop::Kind::kCrash,
             .advice =
-                "The launcher's log says which signal it was. For SIGKILL, look for the OOM killer "
-                "in the host's dmesg."};
-  if (is_outlived || is_alone) {
+                "The launcher's log says which signal it was. For SIGKILL, look for the OOM "
+                "killer in the host's dmesg."};
+  if (std::ranges::any_of(first, &Standing::was_cancelled)) {
+    stop.message =
+        fmt::format("{} ended on request{}, as by Ctrl-C or SIGTERM.", who, whereabouts(first));
+    stop.advice = "The log of the launcher or the scheduler says who asked.";
+  } else if (had_waited && first.size() < ranks.size()) {
+    stop.message = fmt::format("{} died in a long wait, as when NCCL times out.", who);
+    if (const std::optional<Stop> hang = explain_hang(ranks, std::nullopt))
+      stop.message += " If that was it, the job hung. " + hang->message;
+  } else if (is_outlived || is_alone) {
     stop.ranks = numbers;
-    stop.message = fmt::format("{} died first{}, with no exception.{}", ranks_as_subject(numbers),
-                               whereabouts(first), describe_victims(ranks, numbers));
+    stop.message = fmt::format("{} died first{}, with no exception.{}", who, whereabouts(first),
+                               describe_victims(ranks, numbers));
   } else {
     stop.message = fmt::format(
         "{} died{}, with no exception. Either the job was ended from outside, or one rank died and "
-        "its launcher ended the rest.",
-        ranks_as_subject(numbers), whereabouts(first));
+        "its launcher ended the rest.{}",
+        who, whereabouts(first), describe_victims(ranks, numbers));
   }
   return stop;
+}
+
+/// Ranks have failed in their waits, and none before.
+Stop explain_lost_peers(std::span<const Standing> ranks, const Standings& victims) {
+  const auto has_left = [&](Rank number) {
+    const Standing& rank = *std::ranges::lower_bound(ranks, number, {}, &Standing::rank);
+    return rank.state == ProcessState::kExited && !rank.failed_at;
+  };
+  if (std::optional<Stop> hang = explain_hang(ranks, std::nullopt);
+      hang && !hang->ranks.empty() && std::ranges::all_of(hang->ranks, has_left)) {
+    hang->advice = "Check that all ranks have as many batches, and leave the loop together.";
+    return std::move(*hang);
+  }
+  const Standing& first = **std::ranges::min_element(victims, {}, &Standing::wait_failed_at);
+  return {.kind = Stop::Kind::kCrash,
+          .exception = first.exception,
+          .message = fmt::format(
+              "Cannot tell which rank is at fault: {} failed in a wait, and no rank here failed "
+              "before.{}",
+              name_ranks(ranks_among(victims)),
+              first.exception.empty()
+                  ? ""
+                  : fmt::format(" The first was rank {}: {}", first.rank, first.exception)),
+          .advice = std::ssize(ranks) < first.world_size
+                        ? "Look at the ranks that have no recording here, and at the network."
+                        : "Look at the first one's log, and at the network."};
+}
+
+/// A handler of a signal that all ranks were sent ends those that wait in the same way.
+bool has_exited_with_others(const Standing& rank, const Standings& victims) {
+  return rank.exception.empty() && std::ranges::any_of(victims, [&](const Standing* other) {
+           return other->exception.empty() && other->exit_status == rank.exit_status;
+         });
 }
 
 }  // namespace
@@ -126,19 +173,24 @@ std::optional<Stop> explain_crash(std::span<const Standing> ranks) {
   std::erase_if(dead, [&](const Standing* rank) {
     return rank->seen_at > std::min(died_by, wait_failed_at);
   });
-  // A rank may close its connections on its way out, before its exception is noted.
+  // A rank may close its connections on its way out, before its exception is noted. But its
+  // launcher ends the others only after that.
   const Nanos failed_at = earliest_of(failed, &Standing::failed_at);
-  if (!failed.empty() && (dead.empty() || failed_at <= died_by))
-    return blame_failure(ranks, failed);
-  if (!dead.empty()) return blame_death(ranks, dead, wait_failed_at);
-  if (victims.empty()) return std::nullopt;
-  const Standing& first = **std::ranges::min_element(victims, {}, &Standing::wait_failed_at);
-  return Stop{.kind = Stop::Kind::kCrash,
-              .exception = first.exception,
-              .message = fmt::format("Cannot tell which rank is at fault: {} failed in a wait, and "
-                                     "no rank here failed before.",
-                                     name_ranks(ranks_among(victims))),
-              .advice = "Look at the ranks that have no recording here, and at the network."};
+  const bool is_death_earlier = std::ranges::any_of(dead, [&](const Standing* rank) {
+    return rank->seen_at + (rank->is_remote ? kSameMoment : kLongestLocalLag) < failed_at;
+  });
+  if (failed.empty() || is_death_earlier) {
+    if (!dead.empty()) return blame_death(ranks, dead, wait_failed_at);
+    return victims.empty() ? std::nullopt : std::optional(explain_lost_peers(ranks, victims));
+  }
+  Stop stop = blame_failure(ranks, failed);
+  if (has_exited_with_others(*failed.front(), victims)) {
+    stop.ranks.clear();
+    stop.message =
+        fmt::format("The ranks exited with status {} wherever they were, as on a signal.",
+                    failed.front()->exit_status);
+  }
+  return stop;
 }
 
 }  // namespace stepwatch

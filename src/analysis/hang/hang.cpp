@@ -59,8 +59,10 @@ class HangExplainer {
 
   static std::string name_call(const Call& call) {
     if (call.operation == Operation::kOther && !call.sequence) return "a collective";
-    if (has_one_partner(call.operation))
-      return call.operation == Operation::kSend ? "a send" : "a receive";
+    if (has_one_partner(call.operation)) {
+      const std::string peer = call.peer ? fmt::format("rank {}", *call.peer) : "a peer";
+      return (call.operation == Operation::kSend ? "a send to " : "a receive from ") + peer;
+    }
     return std::string(name_of(call.operation)) +
            (call.sequence ? fmt::format(" {}", *call.sequence) : "");
   }
@@ -68,9 +70,12 @@ class HangExplainer {
   /// "all_reduce 11 of group 2-3"
   static std::string name_operation(const Pending& operation) {
     const Call& call = operation.call;
-    if (call.peer)
-      return fmt::format("{} of rank {} {} rank {}", name_call(call), operation.members.front(),
-                         call.operation == Operation::kSend ? "to" : "from", *call.peer);
+    if (call.peer) {
+      const bool sends = call.operation == Operation::kSend;
+      return fmt::format("a message from rank {} to rank {}",
+                         sends ? operation.members.front() : *call.peer,
+                         sends ? *call.peer : operation.members.front());
+    }
     if (call.group.empty() || has_one_partner(call.operation)) return name_call(call);
     return fmt::format("{} of group {}", name_call(call), format_ids(operation.members, 4));
   }
@@ -141,17 +146,19 @@ class HangExplainer {
   }
 
   /// Those of `places` that depart from their own past. A first checkpoint makes the healthy ranks
-  /// do so, so they count only if they are not the majority of `among`.
-  Places find_astray(const Places& places, const Places& among) const {
-    const auto departs = [&](Place rank) { return at(rank).departure.has_value(); };
+  /// do something new, so they count only if they are fewer than those that keep to theirs.
+  Places find_astray(const Places& places) const {
     Places astray;
-    std::ranges::copy_if(places, std::back_inserter(astray), departs);
-    const bool is_minority = 2 * std::ranges::count_if(among, departs) <= std::ssize(among);
-    return is_minority && astray.size() < places.size() ? astray : Places();
-  }
-
-  Places all_waiting() const {
-    return select([&](Place rank) { return !graph_.waits_of(rank).empty(); });
+    std::ranges::copy_if(places, std::back_inserter(astray),
+                         [&](Place rank) { return at(rank).departure.has_value(); });
+    std::int64_t balance =
+        std::max<std::int64_t>(0, at(0).world_size.value_or(0) - std::ssize(graph_.ranks()));
+    bool is_new = false;
+    for (const Standing& rank : graph_.ranks()) {
+      if (!rank.blocking.empty()) balance += rank.departure ? 1 : -1;
+      is_new |= rank.departure && rank.departure->is_new;
+    }
+    return balance < (is_new ? 0 : 1) && astray.size() < places.size() ? astray : Places();
   }
 
   std::optional<Stop> find_mismatch() const {
@@ -164,10 +171,10 @@ class HangExplainer {
         at(found->differing.front()).progress.at(found->call.group).reached_operation;
     Places both = found->waiters;
     both.insert(both.end(), found->differing.begin(), found->differing.end());
-    Places odd = find_astray(both, all_waiting());
-    if (odd.empty() && found->waiters.size() != found->differing.size())
-      odd = std::min(found->waiters, found->differing,
-                     [](auto& a, auto& b) { return a.size() < b.size(); });
+    Places odd = find_astray(both);
+    const auto& [fewer, more] =
+        std::ranges::minmax(found->waiters, found->differing, {}, &Places::size);
+    if (odd.empty() && fewer.size() + found->unknown.size() < more.size()) odd = fewer;
 
     const bool is_first_odd = !odd.empty() && std::ranges::count(found->waiters, odd.front()) > 0;
     const Places& accused = is_first_odd ? found->waiters : found->differing;
@@ -209,6 +216,10 @@ class HangExplainer {
                        is_one ? "" : fmt::format("rank {} ", first.rank), name_operation(awaited));
   }
 
+  bool is_of_gloo_dumps() const {
+    return at(0).state == ProcessState::kDumped && !at(0).world_size;
+  }
+
   std::optional<Stop> find_absent() const {
     const Places behind = select([&](Place rank) { return is_left_behind(rank); });
     const Places idle = select([&](Place rank) {
@@ -218,6 +229,13 @@ class HangExplainer {
     roots.insert(roots.end(), idle.begin(), idle.end());
     if (roots.empty()) return std::nullopt;
 
+    if (idle.size() > 1 && is_of_gloo_dumps()) {
+      return Stop{.call = next_for(idle.front()).call,
+                  .message = "Cannot tell which rank hangs. " + describe_idle(idle),
+                  .advice =
+                      "Gloo's dumps leave out sends and receives, so one of them may be "
+                      "waiting for another. Record the job with `run --torch`."};
+    }
     Stop stop{.ranks = numbers(roots)};
     if (!idle.empty()) {
       stop.call = next_for(idle.front()).call;
@@ -227,7 +245,7 @@ class HangExplainer {
           first.is_device_stuck ? kDeviceAdvice
           : first.stack.empty()
               ? "Take the stack there, as with `py-spy dump`, and look at the end of the log."
-              : "The stack shows what it is doing instead. `stepwatch status` prints it.";
+              : "Its stack in `stepwatch status` shows what it is doing instead.";
     }
     if (!behind.empty()) {
       const bool is_one = behind.size() == 1;
@@ -248,7 +266,7 @@ class HangExplainer {
     const Places cycle = graph_.find_deadlock();
     if (cycle.empty()) return std::nullopt;
     Stop stop{.kind = Stop::Kind::kCycle, .advice = kBranchAdvice};
-    const Places astray = find_astray(cycle, all_waiting());
+    const Places astray = find_astray(cycle);
     if (!astray.empty()) {
       const Departure departure = at(astray.front()).departure.value_or(Departure());
       for (const std::size_t index : graph_.waiting_for(astray.front())) {
@@ -256,9 +274,10 @@ class HangExplainer {
         if (awaited.call.group != departure.expected.group) continue;
         stop.ranks = numbers(astray);
         stop.call = awaited.call;
-        stop.message = fmt::format("{} skipped {} and went on to {}.{}", introduce(astray),
-                                   name_operation(awaited), name_operation(wait_of(astray.front())),
-                                   describe_queue(astray));
+        stop.message = fmt::format(
+            "{} skipped {} and went on to {}.{}", introduce(astray),
+            departure.expected.peer ? name_call(departure.expected) : name_operation(awaited),
+            name_operation(wait_of(astray.front())), describe_queue(astray));
         return stop;
       }
     }
@@ -299,7 +318,9 @@ class HangExplainer {
       stop.message =
           fmt::format("Cannot tell which rank hangs: nothing shows whom {} wait{} for in {}.",
                       waiters, front.waiters.size() == 1 ? "s" : "", name_operation(front));
-      stop.advice = "Record with `run --torch`, which knows each collective's group and number.";
+      stop.advice =
+          "The input does not give its members, so one of them may have no file here. A recording "
+          "of `run --torch` has them.";
     }
     return stop;
   }

@@ -4,6 +4,8 @@
 #include <span>
 #include <tuple>
 
+#include "base/text.h"
+
 namespace stepwatch {
 namespace {
 
@@ -42,7 +44,9 @@ std::optional<Departure> departure_after(std::span<const Call> before, const Cal
     if (lengths[distance] >= distance && (best == 0 || fit(distance) > fit(best))) best = distance;
   }
   if (best == 0 || fit(best).second) return std::nullopt;
-  return Departure{before[before.size() - best], next};
+  return Departure{
+      before[before.size() - best], next,
+      std::ranges::none_of(before, [&](const Call& one) { return is_like(one, next); })};
 }
 
 /// A rank may get a few calls further after it has gone astray.
@@ -97,6 +101,38 @@ void add_calls(const LastMoves& moves, Standing& standing) {
   standing.departure = find_departure(moves.calls);
 }
 
+/// A call of the store, or of a library that is not watched, fails too when a peer has gone.
+bool tells_of_lost_peer(std::string_view exception) {
+  return starts_with_any(exception, {"DistNetworkError", "DistStoreError", "DistBackendError"}) ||
+         contains_any(exception, {"closed by peer", "gloo/transport"});
+}
+
+void add_failure(const ProcessStatus& process, Standing& standing) {
+  constexpr int kBySigint = 130;
+  constexpr int kBySigterm = 143;
+  const LastMoves& moves = process.moves;
+  const bool has_exited =
+      process.state == ProcessState::kExited || process.state == ProcessState::kExiting;
+  // An interactive Python, or pytest, goes on after an exception.
+  if (has_exited && process.code == 0) return;
+  if (has_exited) standing.exit_status = process.code;
+  if (moves.exception.starts_with("KeyboardInterrupt") || standing.exit_status == kBySigint ||
+      standing.exit_status == kBySigterm) {
+    standing.was_cancelled = true;
+    standing.state = ProcessState::kDead;
+    standing.wait_failed_at.reset();
+  } else if (!moves.exception.empty()) {
+    standing.exception = moves.exception;
+    standing.failed_at = moves.raised_at;
+    if (!moves.wait_failed_at && tells_of_lost_peer(moves.exception))
+      standing.wait_failed_at = moves.raised_at;
+    // A handler of SIGCHLD raises this, wherever the rank is.
+    if (contains(moves.exception, "DataLoader worker")) standing.wait_failed_at.reset();
+  } else if (has_exited) {
+    standing.failed_at = moves.seen_at;
+  }
+}
+
 }  // namespace
 
 Standing find_standing(Rank rank, const ProcessStatus& process) {
@@ -115,16 +151,7 @@ Standing find_standing(Rank rank, const ProcessStatus& process) {
                     .stack = moves.stack,
                     .is_device_stuck = moves.is_device_stuck};
   if (const ProcessStatus::Range* range = process.innermost_range()) standing.range = range->name;
-  const bool has_exited =
-      process.state == ProcessState::kExited || process.state == ProcessState::kExiting;
-  if (has_exited) standing.exit_status = process.code;
-  // An interactive Python, or pytest, goes on after an exception.
-  if (!moves.exception.empty() && !(has_exited && process.code == 0)) {
-    standing.exception = moves.exception;
-    standing.failed_at = moves.raised_at;
-  } else if (standing.exit_status != 0) {
-    standing.failed_at = moves.seen_at;
-  }
+  add_failure(process, standing);
   add_calls(moves, standing);
   return standing;
 }

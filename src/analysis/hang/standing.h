@@ -23,6 +23,8 @@ struct GroupProgress {
 struct Departure {
   Call expected;
   Call actual;
+  /// It has made no call like that before.
+  bool is_new = false;
 };
 
 /// All that is kept of a rank to explain a hang or a crash. Times are wall times.
@@ -45,6 +47,8 @@ struct Standing {
   std::optional<Nanos> failed_at;
   std::string exception;
   std::int64_t exit_status = 0;
+  /// It was asked to end, by Ctrl-C or SIGTERM, and so counts as dead and not as failed.
+  bool was_cancelled = false;
   std::vector<StackFrame> stack;
 
   bool is_device_stuck = false;

@@ -25,6 +25,8 @@ std::optional<Nanos> end_of(const Standing& rank) {
   return has_left ? std::nullopt : std::optional(rank.seen_at);
 }
 
+bool is_running(const Standing& rank) { return rank.state == ProcessState::kRunning; }
+
 Nanos usual_threshold(std::span<const Standing> ranks) {
   std::optional<Nanos> longest;
   bool has_chore = false;
@@ -98,11 +100,18 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nan
   if (std::ranges::count(ranks, ProcessState::kDead, &Standing::state) > 0)
     threshold = std::min(threshold, std::max(kSureHang, hang_after.value_or(0))) / 10 * 9;
   if (still_for < threshold || has_failed_first(ranks, *end)) return explain_crash(ranks);
-  if (std::optional<Stop> hang = explain_hang(ranks, still_for)) return hang;
+  const bool is_surely_long = still_for >= hang_after.value_or(std::max(threshold, kSureHang));
+  if (std::optional<Stop> hang = explain_hang(ranks, still_for)) {
+    // A rank without a file may well be at work.
+    const bool may_go_on = hang->ranks.empty() && std::ssize(ranks) < ranks.front().world_size &&
+                           std::ranges::all_of(ranks, is_running) && !has_timed_out;
+    return may_go_on && !is_surely_long ? std::nullopt : hang;
+  }
 
-  // With nobody waiting, only the time tells a hang from a long step.
-  if (still_for < hang_after.value_or(std::max(threshold, kSureHang)) ||
-      std::ranges::none_of(ranks, &Standing::is_in_step))
+  // With nobody waiting, only the time tells a hang from a long step, or from work after the last.
+  const auto is_training = [](const Standing& rank) { return rank.is_in_step; };
+  if (!is_surely_long || (ranks.size() == 1 && !hang_after) ||
+      !std::ranges::all_of(ranks, is_training))
     return explain_crash(ranks);
   return Stop{.message = fmt::format("The job stood still for {}, with no rank in a collective.",
                                      format_age(still_for)),

@@ -62,7 +62,7 @@ void WaitGraph::list_members(const Standing& waiter, Pending& operation) const {
   } else if (call.group.empty() || (group != nullptr && group->has_all_ranks)) {
     operation.members.resize(world_size_);
     std::iota(operation.members.begin(), operation.members.end(), 0);
-    operation.knows_members = !call.group.empty();
+    operation.knows_members = !call.group.empty() && waiter.world_size.has_value();
   } else {
     for (const Standing& other : ranks_) {
       if (other.progress.contains(call.group)) operation.members.push_back(other.rank);

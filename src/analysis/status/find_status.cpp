@@ -208,6 +208,7 @@ JobStatus find_status(std::vector<RankProcesses> ranks, const Selection& selecti
             [&](const RankProcesses& one) { return std::pair(rank_of(one), is_dumped(one)); });
   drop_stale_dumps(ranks);
   JobStatus status{.stop = find_stop_in(ranks, hang_after)};
+  std::erase_if(ranks, [&](const RankProcesses& one) { return !selection.contains(rank_of(one)); });
   ranks.erase(std::ranges::unique(ranks, {}, rank_of).begin(), ranks.end());
   std::map<Place, RankGroup> by_place;
   for (const RankProcesses& rank : ranks) {

@@ -16,8 +16,8 @@ struct RankProcesses {
 
 RankProcesses gather_processes(std::vector<ProcessStatus> processes);
 
-/// Says where each rank is, and which are somewhere else than the rest. `ranks`
-/// are those of `selection` that have a recording or a dump. One that has both comes twice.
+/// Says where each rank of `selection` is, and which are somewhere else than the rest. `ranks` are
+/// all that have a recording or a dump. One that has both comes twice.
 JobStatus find_status(std::vector<RankProcesses> ranks, const Selection& selection,
                       std::optional<Nanos> hang_after);
 

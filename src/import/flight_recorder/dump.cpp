@@ -1,13 +1,13 @@
 #include "import/flight_recorder/dump.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <ranges>
 #include <set>
 #include <string>
 
 #include "base/text.h"
-#include "import/groups.h"
 #include "import/json_values.h"
 
 namespace stepwatch::flight_recorder {
@@ -40,13 +40,29 @@ struct DumpEntry {
   bool ends_batch = false;
 };
 
+/// Of a text such as `[0, 8]`. Each dump lists all ranks, so a tree of JSON would cost too much.
+std::vector<Rank> scan_members(std::string_view list) {
+  std::vector<Rank> members;
+  for (const char* at = list.begin(); at != list.end();) {
+    std::uint32_t rank = 0;
+    const auto [end, error] = std::from_chars(at, list.end(), rank);
+    if (error == std::errc{}) {
+      members.push_back(rank);
+    } else if (*at != ' ' && *at != ',' && *at != '[' && *at != ']') {
+      return {};
+    }
+    at = std::max(end, at + 1);
+  }
+  return members;
+}
+
 DumpedGroups read_config(const Json& dump) {
   DumpedGroups groups;
   for (const auto& [key, config] : container_at(dump, "pg_config", Json::value_t::object).items()) {
     // Gloo leaves the name empty.
     if (key.empty()) continue;
     const std::string name = to_valid_utf8(key);
-    groups[name] = {.name = name, .members = parse_members(text_at(config, "ranks"))};
+    groups[name] = {.name = name, .members = scan_members(text_at(config, "ranks"))};
   }
   return groups;
 }
@@ -107,8 +123,35 @@ void pass_completions_back(std::vector<DumpEntry>& entries) {
   std::erase_if(entries, [](const DumpEntry& entry) { return entry.ends_batch; });
 }
 
-/// The oldest that is pending holds up the rest.
+/// A dump of only the active entries has lost those that end batches, and kept their legs. But
+/// after a message, `pg_status` has the number of the last that has finished.
+void finish_old_messages(const Json& dump, std::vector<DumpEntry>& entries) {
+  const Json& statuses = container_at(dump, "pg_status", Json::value_t::object);
+  std::map<std::int64_t, std::optional<std::int64_t>> finished;
+  for (std::size_t i = entries.size(); i-- > 0;) {
+    DumpEntry& entry = entries[i];
+    if (!entry.is_message || !entry.batch || !entry.group_id) continue;
+    const auto [last, is_new] = finished.try_emplace(*entry.group_id);
+    if (is_new) {
+      const Json& status =
+          container_at(statuses, std::to_string(last->first).c_str(), Json::value_t::object);
+      const auto number = whole_number_at(status, "last_completed_collective");
+      if (number <= entry.batch &&
+          whole_number_at(status, "last_enqueued_collective") == entry.batch)
+        last->second = number;
+    }
+    if (entry.batch <= last->second) entry.call.stage = Stage::kFinished;
+  }
+}
+
+/// The oldest that is pending holds up the rest, unless it is a message that the rank has got past.
 void find_blocking(std::vector<DumpEntry>& entries) {
+  bool is_passed = false;
+  for (std::size_t i = entries.size(); i-- > 0;) {
+    Stage& stage = entries[i].call.stage;
+    if (is_passed && entries[i].is_message && stage == Stage::kQueued) stage = Stage::kIssued;
+    is_passed |= stage == Stage::kFinished && !entries[i].is_message;
+  }
   const auto is_pending = [](const DumpEntry& one) { return one.call.stage == Stage::kQueued; };
   const auto oldest = std::ranges::find_if(entries, is_pending);
   if (oldest == entries.end()) {
@@ -159,6 +202,7 @@ LastMoves read_moves(const Json& dump) {
   }
   moves.seen_at = moves.moved_at;
   read_group_status(dump, entries, groups);
+  finish_old_messages(dump, entries);
   pass_completions_back(entries);
   find_blocking(entries);
   for (DumpEntry& entry : entries) moves.calls.push_back(std::move(entry.call));

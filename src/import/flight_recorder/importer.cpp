@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/numbers.h"
 #include "base/text.h"
@@ -31,6 +32,9 @@ std::string read_dump_bytes(const Source& source, const ReadRequest& request) {
 
 nlohmann::json parse_dump(const std::string& bytes, const Path& name) {
   if (bytes.starts_with('\x80')) return read_pickle(bytes, kLeftOut, name);
+  const auto begins_value = [](char c) { return c == '[' || c == '{' || c == ':' || c == ','; };
+  if (std::cmp_greater(std::ranges::count_if(bytes, begins_value), kMostDumpValues))
+    throw Error(name, "it has too many values");
   nlohmann::json dump = nlohmann::json::parse(bytes, nullptr, /*allow_exceptions=*/false);
   if (dump.is_discarded()) throw Error(name, "the JSON is damaged or cut short");
   return dump;

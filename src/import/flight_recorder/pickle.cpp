@@ -15,7 +15,6 @@
 namespace stepwatch::flight_recorder {
 namespace {
 
-constexpr std::size_t kMostValues = std::size_t{1} << 22;
 constexpr int kDeepest = 16;
 
 /// A pickle refers to a container before it fills it, so values are first kept by their index.
@@ -63,7 +62,7 @@ class Unpickler {
   }
 
   void push(std::uint32_t index) {
-    if (std::max(values_.size(), stack_.size()) > kMostValues) refuse("it has too many values");
+    if (std::max(values_.size(), stack_.size()) > kMostDumpValues) refuse("it has too many values");
     stack_.push_back(index);
   }
   void push(Pickled value) {
@@ -139,7 +138,7 @@ class Unpickler {
   }
 
   void remember(std::uint64_t key) {
-    require(memo_.size() < kMostValues);
+    require(memo_.size() < kMostDumpValues);
     memo_[key] = top();
   }
   void recall(std::uint64_t key) {
@@ -152,7 +151,7 @@ class Unpickler {
       case '\x80': take(1); break;  // The protocol.
       case '\x95': take(8); break;  // The length of a frame.
       case '(':
-        require(marks_.size() < kMostValues);
+        require(marks_.size() < kMostDumpValues);
         marks_.push_back(stack_.size());
         break;
       case 'q': remember(take_unsigned(1)); break;
@@ -170,7 +169,7 @@ class Unpickler {
   nlohmann::json unfold(std::uint32_t index, int depth) {
     const Pickled& value = values_[index];
     const std::size_t cost = 4 + value.text.size() / 4;
-    if (depth > kDeepest || cost > room_ || ++unfolded_ > kMostValues)
+    if (depth > kDeepest || cost > room_ || ++unfolded_ > kMostDumpValues)
       refuse("the pickle nests or repeats itself too much");
     room_ -= cost;
     switch (value.kind) {

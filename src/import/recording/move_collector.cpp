@@ -166,7 +166,7 @@ LastMoves MoveCollector::finish(const Progress& progress, const Clock& clock) {
     moves.moved_at = failed->start.time;
     moves.wait_failed_at = failed->end.time;
     set_stage(failed->id, Stage::kBlocking);
-  } else if (notes_.back().text.empty()) {
+  } else if (notes_.back().text.empty() && progress.code == 0) {
     moves.moved_at = std::max(moves.moved_at, ended_at_);
   }
   if (const Wait* pending = follow_waits(failed); pending != nullptr) {
@@ -174,7 +174,8 @@ LastMoves MoveCollector::finish(const Progress& progress, const Clock& clock) {
     moves.is_device_stuck = !has_passed(pending->start.marker) && progress.lost_markers == 0;
   } else {
     for (const auto& [range, thread] : open_) {
-      if (range.decoded.role == LabelRole::kWait) set_stage(range.id, Stage::kBlocking);
+      if (range.decoded.role == LabelRole::kWait && is_of_step(thread))
+        set_stage(range.id, Stage::kBlocking);
     }
   }
   list_calls(moves, progress.world_size);

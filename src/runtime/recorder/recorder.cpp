@@ -127,7 +127,7 @@ void give_up(const Session& session, const std::system_error& error) {
 void follow_control_file(const Session& session, ControlReader& reader, standstill::Watch& watch) {
   const std::uint64_t before = reader.offset();
   const std::vector<control::Request> requests = reader.read(session.is_mirrored());
-  watch.poll(session.header(), reader.take_wish_for_stack());
+  watch.poll(session, reader.take_wish_for_stack());
   if (requests.empty() && reader.offset() == before) return;
   change_level([&](Recorder& state) {
     if (state.session.get() != &session) return;

@@ -171,6 +171,20 @@ void Session::describe(const RankInfo& rank_info) {
   }
 }
 
+std::uint64_t Session::position_of(std::uint32_t lane) const {
+  const std::uint32_t chunk = observe(header().lane_chunks.at(lane));
+  recording::ChunkHeader last = {};
+  try {
+    // The mapping is the lane's own, and may be gone at any moment.
+    if (chunk > 0)
+      storage_->file().read_at(recording::offset_of_chunk(chunk - 1),
+                               std::as_writable_bytes(std::span(&last, 1)));
+  } catch (const std::system_error&) {
+    return 0;
+  }
+  return std::uint64_t{last.sequence} << 32 | last.used;
+}
+
 void Session::note_steps() {
   quota_->note_steps();
   describe_rendezvous(storage_->header().lineage);

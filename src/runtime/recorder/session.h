@@ -19,7 +19,8 @@
 namespace stepwatch::recorder {
 
 /// One recording of one process. It lives until the last thread that wrote to it lets go, so no
-/// thread's memory is ever unmapped under it. All but `check` and `flush` need the control mutex.
+/// thread's memory is ever unmapped under it. All but `check`, `position_of` and `flush` need the
+/// control mutex.
 class Session {
  public:
   struct Hooks {
@@ -35,6 +36,8 @@ class Session {
 
   recording::Progress& progress() const { return storage_->header().progress; }
   recording::Header& header() const { return storage_->header(); }
+  /// A number that changes whenever the lane is written to.
+  std::uint64_t position_of(std::uint32_t lane) const;
   bool is_mirrored() const { return is_mirrored_; }
   void describe(const RankInfo& rank_info);
   /// At the first step.

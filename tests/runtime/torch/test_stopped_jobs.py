@@ -90,7 +90,8 @@ def test_those_whose_waits_fail_are_victims(tmp_path, fault, kind):
                 loss = model(torch.ones(2)).sum()
                 if (rank, step) == (1, 5): {fault}
                 loss.backward(); optimizer.step()
-        for rank in range(3): multiprocessing.get_context("fork").Process(None, main, args=[rank]).start()
+        for rank in range(3):
+            multiprocessing.get_context("fork").Process(None, main, args=[rank]).start()
     """
     record(tmp_path / "run", script, "--torch", env=LOOPBACK)
     assert as_json("status", tmp_path / "run")[kind]["ranks"] == [1]

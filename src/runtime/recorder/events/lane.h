@@ -55,6 +55,7 @@ class Lane {
   void end_thread() noexcept;
 
   recording::Header& header() const noexcept { return *header_; }
+  std::uint32_t index() const noexcept { return index_; }
   std::int64_t thread_id() const noexcept { return thread_.id; }
   bool is_busy() const noexcept { return is_busy_.load(std::memory_order_relaxed); }
   bool is_current(DomainId domain, Generation generation) const noexcept {

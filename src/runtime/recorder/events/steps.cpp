@@ -17,6 +17,7 @@ constinit std::atomic<std::int64_t> next_number = 0;
 /// Covers a step that began just as the level went off.
 constinit std::atomic<bool> was_interrupted = false;
 constinit std::atomic<bool> has_ended_one = false;
+constinit std::atomic<std::uint32_t> step_lane = 0;
 
 }  // namespace
 
@@ -55,6 +56,7 @@ void pass(const Boundary& boundary) noexcept {
     if (number == kNone) return;
     publish(progress.step, number);
     publish(progress.step_thread, lane.thread_id());
+    step_lane = lane.index();
   });
 }
 
@@ -65,6 +67,8 @@ void interrupt(Ticks time) noexcept {
 }
 
 std::int64_t latest_number() noexcept { return std::max<std::int64_t>(next_number - 1, 0); }
+
+std::uint32_t latest_lane() noexcept { return step_lane; }
 
 void count_from_zero() noexcept { next_number = 0; }
 

@@ -24,6 +24,8 @@ void pass(const Boundary& boundary) noexcept;
 void interrupt(recording::Ticks time) noexcept;
 
 std::int64_t latest_number() noexcept;
+/// The lane of the thread that began the latest step.
+std::uint32_t latest_lane() noexcept;
 void count_from_zero() noexcept;
 
 }  // namespace stepwatch::recorder::steps

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <utility>
 
+#include "runtime/recorder/events/steps.h"
 #include "runtime/recorder/recorder.h"
 
 namespace stepwatch::recorder::standstill {
@@ -36,22 +36,29 @@ void note(recording::Note kind, std::string_view text) noexcept {
   }
 }
 
-void Watch::poll(recording::Header& header, bool is_asked) {
+void Watch::poll(const Session& session, bool is_asked) {
+  recording::Header& header = session.header();
   const recording::Anchor present = take_anchor();
   const recording::Anchor& first = header.first_anchor;
   if (observe(header.progress.state) != recording::State::kRecording) return;
   publish(header.pulse.seen_at, present.ticks);
 
   const Ticks began = observe(header.progress.step_began);
-  if (std::exchange(step_began_, began) != began) called_at_ = 0;
+  const bool is_in_step = observe(header.progress.is_between_steps) == 0;
+  const std::uint64_t position = is_in_step ? session.position_of(steps::latest_lane()) : 0;
+  if (!is_in_step || began != step_began_ || position != position_) {
+    step_began_ = began;
+    position_ = position;
+    moved_at_ = present.monotonic;
+    called_after_ = 0;
+  }
   const double rate = static_cast<double>(present.monotonic - first.monotonic) /
                       static_cast<double>(std::max<Ticks>(1, present.ticks - first.ticks));
-  const double lasted = rate * static_cast<double>(std::max(present.ticks, began) - began);
   const double longest = rate * static_cast<double>(observe(header.pulse.longest_step));
-  const double due = std::max(
-      {longest > 0 ? kLeastStandstill : kLeastAtStart, kBeyondLongest * longest, 2 * called_at_});
-  const bool is_due = observe(header.progress.is_between_steps) == 0 && lasted > due;
-  if (is_due) called_at_ = lasted;
+  const auto still = static_cast<double>(present.monotonic - moved_at_);
+  const bool is_due = still > std::max({longest > 0 ? kLeastStandstill : kLeastAtStart,
+                                        kBeyondLongest * longest, 2 * called_after_});
+  if (is_due) called_after_ = still;
   if (const Callback callback = the_callback; callback != nullptr && (is_due || is_asked))
     callback();
 }

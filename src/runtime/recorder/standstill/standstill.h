@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "format/recording.h"
+#include "runtime/recorder/session.h"
 
 /// What a process leaves behind when it stands still or fails.
 namespace stepwatch::recorder::standstill {
@@ -14,16 +14,20 @@ void set_callback(Callback callback) noexcept;
 /// Does nothing in a process that has recorded nothing else, such as a launcher.
 void note(recording::Note kind, std::string_view text) noexcept;
 
-/// Runs the callback once a step has lasted longer than any before, and then ever more rarely.
+/// Runs the callback once the thread of a step has recorded nothing for longer than any step has
+/// taken, and then ever more rarely.
 class Watch {
  public:
   /// Called often, on one thread.
-  void poll(recording::Header& header, bool is_asked);
+  void poll(const Session& session, bool is_asked);
 
  private:
   recording::Ticks step_began_ = 0;
-  /// In nanoseconds since the step began.
-  double called_at_ = 0;
+  std::uint64_t position_ = 0;
+  /// In monotonic nanoseconds.
+  std::int64_t moved_at_ = 0;
+  /// How long it had stood still at the last call.
+  double called_after_ = 0;
 };
 
 }  // namespace stepwatch::recorder::standstill

@@ -49,6 +49,21 @@ def test_it_leaves_its_stack_unasked(tmp_path):
 
 
 @pytest.mark.timing
+def test_a_long_step_that_gets_on_is_not_copied(tmp_path):
+    script = """
+        import resource
+        for _ in range(3): sw.step()
+        def children(): return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+        before = children()
+        for _ in range(35): sw.mark("batch"); time.sleep(0.1)
+        assert children() == before
+        time.sleep(3.5)
+        assert children() > before
+    """
+    record(tmp_path, script)
+
+
+@pytest.mark.timing
 def test_a_healthy_job_is_not_asked(tmp_path):
     with running(tmp_path, "sw.step(); print(1)\nwhile True: sw.step(); time.sleep(0.01)"):
         time.sleep(1.2)
