@@ -94,7 +94,8 @@ std::string range_times(const Finding& finding) {
 
 /// What its vitals show of the cause.
 std::string vital_signs(const Finding& finding) {
-  const auto& [own, usual] = finding.vitals;
+  const Vitals& own = finding.vitals.own;
+  const Vitals& usual = finding.vitals.usual;
   if (finding.cause == Cause::kCpuStarved)
     return fmt::format(" It was ready to run but had no CPU for {} a step, against {}.",
                        brief(own.run_queue.value_or(0)), brief(usual.run_queue.value_or(0)));

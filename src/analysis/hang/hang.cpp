@@ -242,10 +242,10 @@ class HangExplainer {
       stop.message = describe_idle(idle);
       const Standing& first = at(idle.front());
       stop.advice =
-          first.is_device_stuck ? kDeviceAdvice
-          : first.stack.empty()
+          first.stack.empty()
               ? "Take the stack there, as with `py-spy dump`, and look at the end of the log."
               : "Its stack in `stepwatch status` shows what it is doing instead.";
+      if (first.is_device_stuck) stop.advice = kDeviceAdvice;
     }
     if (!behind.empty()) {
       const bool is_one = behind.size() == 1;

@@ -67,6 +67,36 @@ void add_stacks(TextDocument& document, const JobStatus& status, std::size_t top
   for (const auto& [stack, ranks] : stacks) add_stack(document, ranks, stack, top);
 }
 
+void add_rank_grid(TextDocument& document, const JobStatus& status, std::size_t top) {
+  Grid grid({{"open ranges"},
+             {"rank"},
+             {"state", 1, true},
+             {"step", 1},
+             {"in step", 3},
+             {"in range", 2},
+             {"level", 4, true},
+             {"host", 4, true},
+             {"process", 5}});
+  std::size_t rows = 0;
+  for (const StatusGroup& group : status.groups) {
+    for (const Rank number : group.ranks) {
+      const auto rank = std::ranges::lower_bound(status.ranks, number, {}, &RankStatus::rank);
+      if (rank == status.ranks.end() || rank->rank != number || rows++ >= top) continue;
+      const std::string path = path_to_range(*rank);
+      grid.add_row({path.empty() ? "(none)" : path, std::to_string(number),
+                    std::string(rank->state), rank->step ? std::to_string(*rank->step) : "",
+                    age_cell(rank->in_step_for), rank->range ? age_cell(rank->range->open_for) : "",
+                    std::string(rank->level), rank->host,
+                    rank->process ? std::to_string(*rank->process) : ""});
+    }
+  }
+  document.add_section(
+      "Ranks",
+      fmt::format("{}run {}", rows > top ? fmt::format("{} of {}, ", top, rows) : "",
+                  status.run.display()),
+      grid);
+}
+
 }  // namespace
 
 std::string render_status(const JobStatus& status, const Terminal& terminal, std::size_t top) {
@@ -86,37 +116,10 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
         fmt::format("The rest are in {}.", counted(groups.size() - top, "place")));
   }
   add_stacks(document, status, top);
-  if (std::ranges::none_of(status.ranks,
-                           [](const RankStatus& one) { return one.process.has_value(); }))
-    return document.take();
-
-  Grid grid({{"open ranges"},
-             {"rank"},
-             {"state", 1, true},
-             {"step", 1},
-             {"in step", 3},
-             {"in range", 2},
-             {"level", 4, true},
-             {"host", 4, true},
-             {"process", 5}});
-  std::size_t rows = 0;
-  for (const StatusGroup& group : groups) {
-    for (const Rank number : group.ranks) {
-      const auto rank = std::ranges::lower_bound(status.ranks, number, {}, &RankStatus::rank);
-      if (rank == status.ranks.end() || rank->rank != number || rows++ >= top) continue;
-      const std::string path = path_to_range(*rank);
-      grid.add_row({path.empty() ? "(none)" : path, std::to_string(number),
-                    std::string(rank->state), rank->step ? std::to_string(*rank->step) : "",
-                    age_cell(rank->in_step_for), rank->range ? age_cell(rank->range->open_for) : "",
-                    std::string(rank->level), rank->host,
-                    rank->process ? std::to_string(*rank->process) : ""});
-    }
-  }
-  document.add_section(
-      "Ranks",
-      fmt::format("{}run {}", rows > top ? fmt::format("{} of {}, ", top, rows) : "",
-                  status.run.display()),
-      grid);
+  // Dumps have no ranges or processes.
+  if (std::ranges::any_of(status.ranks,
+                          [](const RankStatus& one) { return one.process.has_value(); }))
+    add_rank_grid(document, status, top);
   add_recoveries(document, status.recoveries, top);
   return document.take();
 }

@@ -1,7 +1,6 @@
 #include "import/recording/collective_labels.h"
 
 #include <algorithm>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/numbers.h"
@@ -14,7 +13,7 @@ namespace stepwatch::recording {
 GroupLabel parse_group(std::string_view label, std::size_t most) {
   const auto take = [&](auto& value) {
     if (label.size() < sizeof value) return false;
-    std::memcpy(&value, label.data(), sizeof value);
+    label.copy(reinterpret_cast<char*>(&value), sizeof value);
     label.remove_prefix(sizeof value);
     return true;
   };

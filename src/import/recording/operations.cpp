@@ -164,21 +164,22 @@ class OperationJoiner {
             .push_back(&one);
       }
     }
+    for (auto& [kind, lists] : by_kind) copy_times(lists.back(), lists.front());
+  }
+
+  static void copy_times(std::vector<Followed*>& theirs, std::vector<Followed*>& own) {
     const auto issued = [](const Followed* one) { return one->issue.issued.time; };
-    for (auto& [kind, lists] : by_kind) {
-      auto& [own, theirs] = lists;
-      std::ranges::sort(own, {}, issued);
-      std::ranges::sort(theirs, {}, issued);
-      for (std::size_t i = 0; i < theirs.size(); ++i) {
-        const auto after = std::ranges::upper_bound(own, issued(theirs[i]), {}, issued);
-        const bool is_in_call =
-            after != own.begin() && after[-1]->issue.thread == theirs[i]->issue.thread;
-        if (!is_in_call && own.size() != theirs.size()) continue;
-        Followed& one = is_in_call ? *after[-1] : *own[i];
-        // One call can run several kernels.
-        if (!std::exchange(one.issue.kernel_length, 0)) one.start = theirs[i]->start;
-        one.end = theirs[i]->end;
-      }
+    std::ranges::sort(own, {}, issued);
+    std::ranges::sort(theirs, {}, issued);
+    for (std::size_t i = 0; i < theirs.size(); ++i) {
+      const auto after = std::ranges::upper_bound(own, issued(theirs[i]), {}, issued);
+      const bool is_in_call =
+          after != own.begin() && after[-1]->issue.thread == theirs[i]->issue.thread;
+      if (!is_in_call && own.size() != theirs.size()) continue;
+      Followed& one = is_in_call ? *after[-1] : *own[i];
+      // One call can run several kernels.
+      if (!std::exchange(one.issue.kernel_length, 0)) one.start = theirs[i]->start;
+      one.end = theirs[i]->end;
     }
   }
 
@@ -243,10 +244,10 @@ class OperationJoiner {
     }
     if (free.empty()) {
       Step* step = step_at(wait.call.start);
-      if (step != nullptr &&
-          (unexplained_[step] = saturating_add(unexplained_[step], wait.blocked.length())) >
-              step->host.length() / kNegligiblePart)
-        step->lacks_waits = true;
+      if (step == nullptr) return;
+      Nanos& unexplained = unexplained_[step];
+      unexplained = saturating_add(unexplained, wait.blocked.length());
+      step->lacks_waits |= unexplained > step->host.length() / kNegligiblePart;
       return;
     }
     const Followed last = *std::ranges::max(free, {}, [](const Followed* one) {
@@ -261,7 +262,7 @@ class OperationJoiner {
     }
   }
 
-  HostCollective describe(const Followed& one, const IntervalSet& blocked) const {
+  static HostCollective describe(const Followed& one, const IntervalSet& blocked) {
     const Nanos issued = one.issue.issued.time;
     const TimedWait* wait = one.wait;
     Tracking tracking{.call = wait != nullptr ? wait->call : Interval{issued, issued}};

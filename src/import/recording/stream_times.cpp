@@ -14,7 +14,7 @@ Nanos carry(std::pair<Nanos, Nanos> bound, Nanos time) {
 }  // namespace
 
 void StreamTimes::Ceiling::tighten() {
-  const auto sweep = [](auto first, auto last) {
+  const auto sweep = [](auto first, const auto& last) {
     for (auto next = first + 1; next != last; ++first, ++next)
       next->second = std::min(next->second, carry(*first, next->first));
   };
@@ -60,7 +60,8 @@ std::optional<Nanos> StreamTimes::between(MarkerId from, MarkerId to) const {
 
 std::optional<Nanos> StreamTimes::at(MarkerId marker) const {
   const DeviceTimeRecord* passed = find(marker);
-  const auto offset = passed != nullptr ? offsets_.find(passed->stream) : offsets_.end();
+  if (passed == nullptr) return std::nullopt;
+  const auto offset = offsets_.find(passed->stream);
   if (offset == offsets_.end()) return std::nullopt;
   // Bounds that lie further apart than the polls are off for show a device that never idles.
   constexpr Nanos kLatePoll = 10'000'000;

@@ -54,8 +54,7 @@ void note_stack() {
   if (descriptor < 0) return;
   const auto copy = static_cast<pid_t>(::syscall(SYS_clone, 0, nullptr, nullptr, nullptr, nullptr));
   if (copy == 0) print_and_exit(descriptor);
-  if (copy > 0 && ::waitpid(copy, nullptr, static_cast<int>(__WALL)) == copy)
-    note_main_thread(descriptor);
+  if (copy > 0 && ::waitpid(copy, nullptr, __WALL) == copy) note_main_thread(descriptor);
   ::close(descriptor);
 }
 

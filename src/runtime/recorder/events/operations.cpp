@@ -61,6 +61,7 @@ const stepwatch_group* make_group(std::string_view name, std::string_view descri
   const stepwatch_group* group = nullptr;
   under_control([&] {
     // Never destroyed, so that calls during exit find it whole.
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): under_control catches it.
     static auto* const groups = new std::set<stepwatch_group>;
     stepwatch_group wanted{label_of(name, description, ranks, size)};
     if (groups->size() < kMostGroups || groups->contains(wanted))

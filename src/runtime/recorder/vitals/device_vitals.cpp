@@ -68,6 +68,7 @@ void watch_device(std::int32_t driver, std::int32_t device) noexcept {
     return;
   under_control([&] {
     if (watcher != nullptr) return;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): under_control catches it.
     watcher = new Watcher(driver == STEPWATCH_CUDA ? open_nvml : open_dcmi, device);
     static_cast<void>(std::atexit([] {
       if (Watcher* running = watcher) running->shut_down();
