@@ -1,5 +1,6 @@
 """Verdicts on jobs whose collectives run on the streams of a stand-in accelerator."""
 
+import re
 import sys
 
 import pytest
@@ -45,7 +46,9 @@ def test_the_slow_rank_is_found_with_its_cost(tmp_path, library, layout, fault, 
         cause,
     ]
     assert finding["gain_ns_per_step"] == pytest.approx(cost * 1e6, rel=0.2)
-    assert ("1.4x as long as its peers' in all phases" in finding["message"]) == (fault == "device")
+    # The stand-in's kernels are sleeps, and a late wake-up adds the same to the slow and the quick.
+    factors = re.findall(r"([\d.]+)x as long as its peers' in all phases", finding["message"])
+    assert [*map(float, factors)] == [pytest.approx(1.4, abs=0.21)] * (fault == "device")
 
 
 @pytest.mark.slow
