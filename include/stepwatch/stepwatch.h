@@ -230,6 +230,9 @@ STEPWATCH_API void stepwatch_watch_device(int32_t driver, int32_t device) STEPWA
 
 STEPWATCH_API int stepwatch_level(void) STEPWATCH_NOEXCEPT;
 STEPWATCH_API void stepwatch_set_level(int level) STEPWATCH_NOEXCEPT;
+/* Whether `stepwatch watch` has asked where this step's time goes. Ranges that cost too much for
+ * every step belong in such a step, and in the domain "module". */
+STEPWATCH_API int stepwatch_is_detailed_step(void) STEPWATCH_NOEXCEPT;
 
 /* It is called with the present level, and then after each change, on any thread but one call at a
  * time. It may call the recorder. */

@@ -15,7 +15,7 @@ namespace stepwatch::cli {
 namespace {
 
 std::vector<Subcommand> list_subcommands() {
-  std::vector<Subcommand> all = {run_subcommand(), control_subcommand()};
+  std::vector<Subcommand> all = {run_subcommand(), control_subcommand(), watch_subcommand()};
   for (const engine::Command& command : commands::all())
     all.push_back(analysis_subcommand(command));
   all.insert(all.end(), {doctor_subcommand(), completion_subcommand()});

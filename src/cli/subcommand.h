@@ -6,7 +6,7 @@
 #include "engine/command.h"
 
 /// The executable. Its subcommands are those of commands/registry.h and the few declared here,
-/// which read no profile and so are no analyses.
+/// which are no analyses.
 namespace stepwatch::cli {
 
 using engine::ExitStatus;
@@ -23,6 +23,7 @@ struct Subcommand {
 // Each is defined in the file of its name.
 Subcommand run_subcommand();
 Subcommand control_subcommand();
+Subcommand watch_subcommand();
 Subcommand doctor_subcommand();
 Subcommand completion_subcommand();
 /// Runs it here, or with `--scheduler` on a Dask cluster.

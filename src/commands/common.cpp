@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <functional>
 
+#include "base/units.h"
 #include "import/discover.h"
 #include "import/recording/importer.h"
 
@@ -19,6 +21,15 @@ ReadOptions read_options(const Request& request, Parts parts) {
                       Patterns(request.texts(kCommunication))},
           .ranks = Selection::parse(request.text(kRanks)),
           .places_captures = true};
+}
+
+std::optional<Nanos> read_duration(const Request& request, const Option& option, Nanos least) {
+  constexpr Nanos kYear = Nanos{365} * 24 * 3600 * 1'000'000'000;
+  if (!request.has(option)) return std::nullopt;
+  if (const auto time = parse_duration(request.text(option)); time >= least)
+    return std::min(time.value_or(0), kYear);
+  throw UsageError(fmt::format("{} takes a time such as 30s or 5m, not '{}'", option.long_flag(),
+                               request.text(option)));
 }
 
 void keep_recordings(std::vector<Source>& sources, const Input& input, bool keeps_silent,

@@ -59,6 +59,9 @@ std::vector<Input> single_input(const Request& request);
 /// From kRanks, and the options that choose names.
 ReadOptions read_options(const Request& request, Parts parts);
 
+/// Empty if the option is not given. Throws UsageError unless it is a time of `least` or more.
+std::optional<Nanos> read_duration(const Request& request, const Option& option, Nanos least);
+
 /// Leaves one source for each rank of the recorded run asked for. Throws Error if there is none.
 void keep_recordings(std::vector<Source>& sources, const Input& input, bool keeps_silent,
                      Warnings& warnings);

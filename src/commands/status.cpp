@@ -5,7 +5,6 @@
 
 #include "analysis/status/find_status.h"
 #include "analysis/status/status_text.h"
-#include "base/units.h"
 #include "commands/common.h"
 #include "commands/registry.h"
 #include "import/flight_recorder/importer.h"
@@ -44,13 +43,6 @@ class StatusResult final : public engine::ReportResult<JobStatus, status_tables,
   bool checks_;
 };
 
-std::optional<Nanos> read_hang_after(const Request& request) {
-  if (!request.has(kHangAfter)) return std::nullopt;
-  if (const auto time = parse_duration(request.text(kHangAfter)); time > 0) return time;
-  throw UsageError(fmt::format("--hang-after takes a time such as 30s or 5m, not '{}'",
-                               request.text(kHangAfter)));
-}
-
 /// Moves them out of `sources`. Of a pickle and a JSON file of one dump, it keeps the first.
 std::vector<Source> take_dumps(std::vector<Source>& sources) {
   std::vector<Source> dumps;
@@ -75,7 +67,7 @@ class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
   explicit StatusAnalysis(const Request& request)
       : MapReduce(single_input(request), {.parts = {Part::kProcessStatus}}),
         ranks_(Selection::parse(request.text(kRanks))),
-        hang_after_(read_hang_after(request)),
+        hang_after_(read_duration(request, kHangAfter, 1)),
         checks_(request.has(kCheck)) {}
 
   void choose(std::vector<Source>& sources, const Input& input, Warnings& warnings) const override {

@@ -42,16 +42,7 @@ std::optional<Finding> find_stop_of(std::vector<Digested<Digest>>& captures) {
   const std::optional<Stop> stop = find_stop(ranks);
   if (!stop || (stop->is_crash() && stop->ranks.empty() && stop->exception.empty()))
     return std::nullopt;
-  Finding finding{.kind = stop->is_crash() ? Finding::Kind::kCrash : Finding::Kind::kHang,
-                  .ranks = stop->ranks,
-                  .group = stop->call.value_or(Call()).group,
-                  .account = {stop->message, "", stop->advice}};
-  std::set<std::string> hosts;
-  for (const Standing& rank : ranks) {
-    if (std::ranges::binary_search(stop->ranks, rank.rank)) hosts.insert(rank.host);
-  }
-  if (hosts.size() == 1) finding.host = *hosts.begin();
-  return finding;
+  return finding_of(*stop, ranks);
 }
 
 class SummaryResult final : public engine::ReportResult<Report, summary_tables, render_summary> {

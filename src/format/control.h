@@ -41,6 +41,8 @@ struct Request {
   std::int64_t steps = 0;
   /// Inclusive spans. Empty for every process.
   std::vector<std::pair<std::int64_t, std::int64_t>> ranks;
+  /// With the word `detail` in place of a level, it asks for those steps to be timed in detail.
+  bool is_for_detail = false;
 
   bool is_for(std::int64_t rank) const {
     return ranks.empty() || std::ranges::any_of(ranks, [rank](const auto& span) {
@@ -49,7 +51,7 @@ struct Request {
   }
 
   std::string to_line() const {
-    std::string line = std::string("level=").append(name_of(level));
+    std::string line = is_for_detail ? "detail" : std::string("level=").append(name_of(level));
     if (steps > 0) line += " steps=" + std::to_string(steps);
     for (const auto& [first, last] : ranks) {
       line += " ranks=" + std::to_string(first) + '-' + std::to_string(last);
@@ -66,6 +68,7 @@ struct Request {
       line.remove_prefix(std::min(word.size() + 1, line.size()));
       const std::string_view value = word.substr(word.find('=') + 1);
       if (word.starts_with("level=")) level = parse_level(value);
+      request.is_for_detail |= word == "detail";
       if (word.starts_with("steps=")) request.steps = parse_digits(value).value_or(-1);
       if (!word.starts_with("ranks=")) continue;
       const auto first = parse_digits(value.substr(0, value.find('-')));
@@ -73,8 +76,8 @@ struct Request {
       if (!first || !last) return std::nullopt;
       request.ranks.emplace_back(*first, *last);
     }
-    if (!level || request.steps < 0) return std::nullopt;
-    request.level = *level;
+    if (level.has_value() == request.is_for_detail || request.steps < 0) return std::nullopt;
+    request.level = level.value_or(request.level);
     return request;
   }
 };

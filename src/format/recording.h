@@ -133,7 +133,7 @@ struct Lineage {
 struct Pulse {
   /// Renewed far more often than the heartbeat.
   Ticks seen_at;
-  /// Of the steps after the first, which often compiles.
+  /// Of the steps after the first, which often compiles, and of the pauses between those.
   Ticks longest_step;
 };
 

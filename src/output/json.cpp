@@ -87,6 +87,11 @@ void write_json(std::span<const Table> tables, TextSink& sink) {
   sink.write("}\n");
 }
 
+void write_json_lines(const Table& table, TextSink& sink) {
+  table.for_each_row(
+      [&](std::span<const Cell> cells) { sink.write(dump(to_json(table.columns, cells)) + '\n'); });
+}
+
 std::string json_string(std::string_view text) { return dump(text); }
 
 void write_agent_status(int code, std::string_view error, std::span<const Path> files,

@@ -13,6 +13,9 @@ namespace stepwatch {
 /// Writes `{"schema": 1, "<table>": [rows], ...}` with one row to a line.
 void write_json(std::span<const Table> tables, TextSink& sink);
 
+/// Writes each row as an object on a line of its own.
+void write_json_lines(const Table& table, TextSink& sink);
+
 /// `text` as a JSON string, with its quotes.
 std::string json_string(std::string_view text);
 

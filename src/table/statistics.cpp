@@ -29,6 +29,12 @@ double trimmed_mean(std::vector<double> values) {
   return mean(std::span(values).subspan(cut, values.size() - 2 * cut));
 }
 
+double robust_deviation(std::vector<double> values) {
+  const double middle = median(values);
+  for (double& value : values) value = std::abs(value - middle);
+  return 1.4826 * median(std::move(values));
+}
+
 double log_choose(double n, double k) {
   return std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1);
 }

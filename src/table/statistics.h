@@ -36,6 +36,9 @@ double mean(std::span<const double> values);
 /// The mean without the highest and lowest fifth. 0 for no values.
 double trimmed_mean(std::vector<double> values);
 
+/// The standard deviation of values whose outliers do not count. There must be at least one.
+double robust_deviation(std::vector<double> values);
+
 /// The logarithm of the number of ways to choose `k` of `n`.
 double log_choose(double n, double k);
 

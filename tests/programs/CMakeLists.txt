@@ -14,6 +14,9 @@ find_package(Threads REQUIRED)
 add_executable(writer writer.cpp)
 target_link_libraries(writer PRIVATE stepwatch::stepwatch Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(paced_rank paced_rank.cpp)
+target_link_libraries(paced_rank PRIVATE stepwatch::stepwatch)
+
 add_library(ascend_declarations OBJECT ascend_declarations.cpp)
 
 add_executable(example ../../examples/cpp/train.cpp)

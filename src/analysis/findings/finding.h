@@ -101,7 +101,7 @@ struct Finding {
   /// In how many rounds it was high, of those in which it was compared.
   std::size_t high_rounds = 0;
   std::size_t rounds = 0;
-  /// The ranks, stages or links that it was compared with.
+  /// The ranks, stages or links that it was compared with. None for a rank against its own past.
   std::int64_t peer_count = 0;
   std::optional<Arrivals> arrivals;
   VitalsAgainstPeers vitals;

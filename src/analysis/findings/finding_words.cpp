@@ -170,6 +170,18 @@ Statement accuse(const std::string& subject, const Finding& finding) {
           evidence_against_rank(finding), advice_on_rank(finding)};
 }
 
+Statement describe_against_own_past(const Finding& finding) {
+  return {fmt::format("Rank {} is slower than it was{}{}: its work takes {} as long, which {}.",
+                      finding.rank(), in_range(finding), in_steps(finding), ratio_of(finding),
+                      costs(finding.gain)),
+          fmt::format("It worked for {} a step before, and works for {} since. The work of the "
+                      "other ranks has not grown.",
+                      brief(finding.usual), brief(finding.time)),
+          fmt::format("No other rank does the same work, so it may have been given more to do. If "
+                      "not, check its device and what else runs{}.",
+                      finding.host.empty() ? " on its host" : on_host(finding))};
+}
+
 Statement describe_slow_stage(const Finding& finding) {
   const bool is_one = finding.stages.size() == 1;
   std::string advice = fmt::format(
@@ -354,7 +366,9 @@ std::string_view name_of(Cause cause) {
 Statement put_in_words(const Finding& finding) {
   using enum Finding::Kind;
   switch (finding.kind) {
-    case kSlowRank: return accuse(fmt::format("Rank {}", finding.rank()), finding);
+    case kSlowRank:
+      if (finding.peer_count == 0) return describe_against_own_past(finding);
+      return accuse(fmt::format("Rank {}", finding.rank()), finding);
     case kSlowStage: return describe_slow_stage(finding);
     case kSlowLink: return describe_slow_link(finding);
     case kImbalance: return describe_imbalance(finding);

@@ -14,13 +14,6 @@ constexpr std::size_t kLeastOnEachSide = 4;
 /// The step at which to split is chosen freely, so it takes many standard errors.
 constexpr double kErrorsOfRise = 5.5;
 
-/// The standard deviation of values whose outliers do not count.
-double robust_deviation(std::vector<double> values) {
-  const double middle = median(values);
-  for (double& value : values) value = std::abs(value - middle);
-  return 1.4826 * median(std::move(values));
-}
-
 /// Where the series is best told as one level and then a higher one.
 std::size_t find_split(std::vector<double> values) {
   // One long pause must not move the split.

@@ -59,9 +59,16 @@ PeerTimes PeerGroup::tabulate(Time time) const {
 }
 
 PeerTimes PeerGroup::times_in(std::uint32_t range, Measure measure) const {
+  // Modules may have been timed on some of the ranks only.
+  std::vector<bool> is_timed(work_.front().size());
+  for (std::size_t peer = 0; peer < size() && is_module(range); ++peer) {
+    for (const RankStep spot : spots_of(peer)) {
+      if (has_modules(spot)) is_timed[spot.step] = true;
+    }
+  }
   return tabulate([&](RankStep spot) {
     const RangeCell* found = cell(spot, range);
-    if (found == nullptr) return 0.0;
+    if (found == nullptr) return is_timed[spot.step] && !has_modules(spot) ? kUnknown : 0.0;
     const auto time = static_cast<double>(measured(*found, measure));
     if (measure != Measure::kHostWithoutCommunication) return time;
     // Without the intervals of the user's waiting ranges, take them to lie in any range long

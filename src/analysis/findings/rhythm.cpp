@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/pattern.h"
+#include "analysis/ranges/chores.h"
 
 namespace stepwatch {
 namespace {
@@ -45,8 +45,6 @@ bool are_regular(const Scene& scene, std::span<const std::size_t> rounds) {
 bool are_planned(const Scene& scene, std::size_t lane, std::span<const std::size_t> rounds,
                  const Finding& finding) {
   if (!scene.timeline.has_steps() || finding.cause == Cause::kGc) return false;
-  const Patterns chores(
-      {R"((?i)checkpoint|ckpt|(?<![a-z])(sav(e|ing)|eval(uat\w+)?|valid(at\w+)?)(?![a-z]))"});
   const JobRank& rank = scene.timeline.rank(lane);
   const std::optional<Culprit>& culprit = finding.culprit;
   const auto occurrences = [&](const StepFigures& step) {
@@ -56,7 +54,7 @@ bool are_planned(const Scene& scene, std::size_t lane, std::span<const std::size
   };
   const bool runs_more = is_raised(scene, lane, rounds, occurrences);
   // Activation checkpointing has such a name too, but is there in every step.
-  if (culprit && runs_more && chores.found_in(culprit->range.name)) return true;
+  if (culprit && runs_more && is_chore(culprit->range.name)) return true;
   const bool meets_more =
       is_raised(scene, lane, rounds, [](const StepFigures& step) { return step.collectives; });
   if (rounds.size() == 1) return meets_more;

@@ -1,3 +1,4 @@
+#include "analysis/findings/finding_columns.h"
 #include "analysis/findings/verdict.h"
 #include "table/make_table.h"
 
@@ -17,8 +18,6 @@ std::string_view status_name(const Verdict& verdict) {
   if (first.kind == kStall) return first.is_moving() ? "moving_stall" : "isolated_stall";
   return first.fast_ranks.empty() ? name_of(first.kind) : "uneven";
 }
-
-const std::string& range_name(const Culprit& culprit) { return culprit.range.name; }
 
 Table verdict_table(const Verdict& verdict) {
   const auto stall = [](const Verdict& one) { return one.find(Finding::Kind::kStall); };
@@ -60,10 +59,6 @@ Table verdict_table(const Verdict& verdict) {
 }
 
 Table findings_table(const Verdict& verdict) {
-  const auto message = [](const Finding& one) { return put_in_words(one).claim; };
-  const auto evidence = [](const Finding& one) { return put_in_words(one).evidence; };
-  const auto advice = [](const Finding& one) { return put_in_words(one).advice; };
-  const auto gain = [](const Finding& one) { return one.is_stop() ? nullptr : &one.gain; };
   const auto generate = [&verdict](const auto& emit) {
     if (verdict.stop) emit(*verdict.stop);
     std::ranges::for_each(verdict.findings, emit);
@@ -72,31 +67,7 @@ Table findings_table(const Verdict& verdict) {
       "findings",
       "A [reason](verdict.md#findings) why the job is slower than it could be. The greatest gain "
       "comes first, after a hang or a crash.",
-      generate,
-      column("kind", &Finding::kind,
-             "`slow_rank`, `slow_stage`, `slow_link`, `imbalance`, `stall`, `periodic`, "
-             "`slowdown`, `hang` or `crash`."),
-      column("ranks", &Finding::ranks, "Those that it is about, and never those that only wait."),
-      column("stage", &Finding::stage, "Their pipeline stage, from 0, if they share one."),
-      column("group", unless_empty(&Finding::group),
-             "The group of a slow link or a hang, as in `groups`."),
-      column("host", unless_empty(&Finding::host), "Their host, if they share one."),
-      columns_of(
-          &Finding::culprit,
-          column("range", range_name, "The range in which the time is lost, if one is known.")),
-      column("cause", &Finding::cause,
-             "`device`, `cpu_starved`, `input`, `gc`, `more_work` or `host_code`, if the input "
-             "[shows which](verdict.md#why)."),
-      column("steps", &Finding::steps, "The steps in which it shows."),
-      columns_of(gain,
-                 column("gain_ns_per_step", &Gain::per_step, kTimeDifference,
-                        "What a step would be shorter by if it were mended; null in a capture "
-                        "without steps."),
-                 column("share_of_step", &Gain::share, kFraction, "The same as a part of a step."),
-                 column("is_hidden", &Gain::is_hidden,
-                        "Whether that gain comes only once the other findings are mended too.")),
-      column("message", message, "The finding in a sentence or two."),
-      column("evidence", evidence, "What backs it."), column("advice", advice, "What to do."));
+      generate, finding_columns(std::identity()));
   table.is_empty = !verdict.stop && verdict.findings.empty();
   return table;
 }

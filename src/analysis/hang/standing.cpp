@@ -4,6 +4,7 @@
 #include <span>
 #include <tuple>
 
+#include "analysis/ranges/chores.h"
 #include "base/text.h"
 
 namespace stepwatch {
@@ -151,6 +152,8 @@ Standing find_standing(Rank rank, const ProcessStatus& process) {
                     .stack = moves.stack,
                     .is_device_stuck = moves.is_device_stuck};
   if (const ProcessStatus::Range* range = process.innermost_range()) standing.range = range->name;
+  standing.is_in_chore =
+      std::ranges::any_of(process.open_ranges, is_chore, &ProcessStatus::Range::name);
   add_failure(process, standing);
   add_calls(moves, standing);
   return standing;

@@ -38,6 +38,8 @@ struct Standing {
   std::optional<StepId> step;
   bool is_in_step = false;
   std::string range;
+  /// That range, or one around it, is a checkpoint or an evaluation.
+  bool is_in_chore = false;
 
   Nanos moved_at = 0;
   Nanos seen_at = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/units.h"
 #include "table/make_table.h"
@@ -27,16 +28,26 @@ std::optional<Nanos> end_of(const Standing& rank) {
 
 bool is_running(const Standing& rank) { return rank.state == ProcessState::kRunning; }
 
-Nanos usual_threshold(std::span<const Standing> ranks) {
+Nanos threshold_of(std::span<const Standing> ranks, std::optional<Nanos> hang_after) {
   std::optional<Nanos> longest;
-  bool has_chore = false;
+  bool has_known_chore = false;
   for (const Standing& rank : ranks) {
     longest = std::max(longest, rank.longest_step);
-    has_chore |= rank.range == "checkpoint" || rank.range == "evaluation";
+    has_known_chore |= rank.range == "checkpoint" || rank.range == "evaluation";
   }
-  if (has_chore)
-    return std::max(kSureHang, saturating_add(longest.value_or(0), longest.value_or(0)));
-  return longest ? std::max(kLeastHang, saturating_add(*longest, *longest)) : kLeastHangAtStart;
+  const Nanos twice = saturating_add(longest.value_or(0), longest.value_or(0));
+  if (hang_after)
+    return std::max(*hang_after, std::ranges::any_of(ranks, &Standing::is_in_chore) ? twice : 0);
+  if (has_known_chore) return std::max(kSureHang, twice);
+  return longest ? std::max(kLeastHang, twice) : kLeastHangAtStart;
+}
+
+std::optional<Nanos> first_end(std::span<const Standing> ranks) {
+  std::optional<Nanos> end;
+  for (const Standing& rank : ranks) {
+    if (const auto own = end_of(rank)) end = std::min(end.value_or(*own), *own);
+  }
+  return end;
 }
 
 /// Whether the first thing to go wrong was a rank's own failure, in no wait.
@@ -82,18 +93,19 @@ std::string_view name_of(Stop::Kind kind) {
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
-std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nanos> hang_after) {
-  std::optional<Nanos> end;
+Standstill measure_standstill(std::span<const Standing> ranks, std::optional<Nanos> hang_after) {
   Nanos moved_at = 0;
-  bool has_timed_out = false;
-  for (const Standing& rank : ranks) {
-    if (const auto own = end_of(rank)) end = std::min(end.value_or(*own), *own);
-    moved_at = std::max(moved_at, rank.moved_at);
-    has_timed_out |= rank.wait_failed_at.has_value();
-  }
+  for (const Standing& rank : ranks) moved_at = std::max(moved_at, rank.moved_at);
+  return {Interval{moved_at, std::max(moved_at, first_end(ranks).value_or(0))}.length(),
+          threshold_of(ranks, hang_after)};
+}
+
+std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nanos> hang_after) {
+  const std::optional<Nanos> end = first_end(ranks);
   if (!end) return std::nullopt;
-  const Nanos still_for = Interval{moved_at, std::max(moved_at, *end)}.length();
-  Nanos threshold = hang_after.value_or(usual_threshold(ranks));
+  const bool has_timed_out = std::ranges::any_of(
+      ranks, [](const Standing& rank) { return rank.wait_failed_at.has_value(); });
+  auto [still_for, threshold] = measure_standstill(ranks, hang_after);
   // What has ended in a failure was no pause.
   if (has_timed_out) threshold = std::min(threshold, kLeastHang);
   // A death is dated a little early, and a job that hung before it was killed must still do so.
@@ -116,6 +128,19 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nan
   return Stop{.message = fmt::format("The job stood still for {}, with no rank in a collective.",
                                      format_age(still_for)),
               .advice = "Look at the stacks for what they all depend on, such as a file system."};
+}
+
+Finding finding_of(const Stop& stop, std::span<const Standing> ranks) {
+  Finding finding{.kind = stop.is_crash() ? Finding::Kind::kCrash : Finding::Kind::kHang,
+                  .ranks = stop.ranks,
+                  .group = stop.call.value_or(Call()).group,
+                  .account = {stop.message, "", stop.advice}};
+  std::set<std::string> hosts;
+  for (const Standing& rank : ranks) {
+    if (std::ranges::binary_search(stop.ranks, rank.rank)) hosts.insert(rank.host);
+  }
+  if (hosts.size() == 1) finding.host = *hosts.begin();
+  return finding;
 }
 
 std::vector<Table> stop_tables(const std::optional<Stop>& stop) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/findings/finding.h"
 #include "analysis/hang/standing.h"
 #include "table/table.h"
 
@@ -34,6 +35,15 @@ struct Stop {
 
 std::string_view name_of(Stop::Kind kind);
 
+struct Standstill {
+  /// For how long no rank has got any further.
+  Nanos length = 0;
+  /// When that becomes a hang, if a rank waits and none fails.
+  Nanos threshold = 0;
+};
+
+Standstill measure_standstill(std::span<const Standing> ranks, std::optional<Nanos> hang_after);
+
 /// `ranks` are in order. Without `hang_after`, the standstill that makes a hang follows from the
 /// job's own steps.
 std::optional<Stop> find_stop(std::span<const Standing> ranks,
@@ -43,6 +53,8 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks,
 std::optional<Stop> explain_hang(std::span<const Standing> ranks, std::optional<Nanos> time);
 /// Empty if no rank has failed or died.
 std::optional<Stop> explain_crash(std::span<const Standing> ranks);
+
+Finding finding_of(const Stop& stop, std::span<const Standing> ranks);
 
 /// `hang` and `crash`.
 std::vector<Table> stop_tables(const std::optional<Stop>& stop);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <map>
 #include <system_error>
 #include <thread>
 
@@ -17,12 +18,6 @@ namespace stepwatch::recording {
 namespace {
 
 using namespace std::chrono_literals;
-
-ProcessStatus principal_in(const Source& source) {
-  std::vector<ProcessStatus> processes;
-  for (const InputPath& file : source.all_files()) processes.push_back(read_status(file).status);
-  return principal_of(processes);
-}
 
 bool stands_still(const ProcessStatus& process) {
   constexpr Nanos kLeast = 1'000'000'000;
@@ -46,6 +41,24 @@ std::uint64_t append_to_control_file(const Path& folder, const std::string& line
   return end;
 }
 
+void ask_for_detail(std::span<const Source> ranks, std::int64_t steps) {
+  std::map<Path, control::Request> requests;
+  for (const Source& source : ranks) {
+    const Rank rank = source.stated_rank.value_or(0);
+    requests
+        .try_emplace(source.file().location().parent_path(),
+                     control::Request{.steps = steps, .is_for_detail = true})
+        .first->second.ranks.emplace_back(rank, rank);
+  }
+  try {
+    for (const auto& [folder, request] : requests)
+      append_to_control_file(folder, request.to_line());
+  } catch (const Error&) {
+    // The steps that are timed unasked remain.
+    return;
+  }
+}
+
 void ask_for_stacks(std::span<const Source> recordings) {
   // A hang stops all ranks, so a few tell.
   constexpr std::size_t kSample = 8;
@@ -54,7 +67,7 @@ void ask_for_stacks(std::span<const Source> recordings) {
     std::vector<const Source*> lacking;
     bool is_remote = false;
     for (const Source& source : sample) {
-      const ProcessStatus process = principal_in(source);
+      const ProcessStatus process = read_principal(source);
       if (!stands_still(process)) return;
       if (process.moves.stack.empty()) lacking.push_back(&source);
       is_remote |= process.is_remote;
@@ -69,7 +82,7 @@ void ask_for_stacks(std::span<const Source> recordings) {
     while (!lacking.empty() && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(50ms);
       std::erase_if(lacking,
-                    [&](const Source* one) { return principal_in(*one).control_offset >= end; });
+                    [&](const Source* one) { return read_principal(*one).control_offset >= end; });
     }
   } catch (const Error&) {
     // The reading that follows tells of a file that is bad.

@@ -134,12 +134,7 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
   keep_one_process_of_steps(profile, indices, warnings);
   warn_about_life(indices, warnings);
   if (!request.choices.step_range.empty()) choose_steps(indices, labels, request, profile);
-  const ProcessFile& first = indices.front().file;
-  profile.origin = {.format = "stepwatch",
-                    .rank = source.stated_rank,
-                    .world_size = first.world_size(),
-                    .host = first.host(),
-                    .has_untimed_waits = profile.origin.has_untimed_waits};
+  profile.origin = origin_of(indices.front().file, source.stated_rank, profile);
   // The pass over the events has told of any damage.
   if (request.parts.has(Part::kProcessStatus)) add_processes(source, {}, profile);
 

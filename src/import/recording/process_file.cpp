@@ -1,15 +1,10 @@
 #include "import/recording/process_file.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <map>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/interruption.h"
@@ -17,56 +12,6 @@
 
 namespace stepwatch::recording {
 namespace {
-
-class OpenFile {
- public:
-  explicit OpenFile(const InputPath& path)
-      : path_(&path.name),
-        descriptor_(::open(path.location().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) fail("open");
-  }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() { ::close(descriptor_); }
-
-  /// Returns how many bytes there were.
-  std::size_t read(std::uint64_t offset, void* buffer, std::size_t size) const {
-    const ssize_t length = ::pread(descriptor_, buffer, size, static_cast<off_t>(offset));
-    if (length < 0) fail("read");
-    return length;
-  }
-
-  /// All zeros beyond the end of the file.
-  ChunkHeader read_chunk_header(std::uint32_t index) const {
-    ChunkHeader header = {};
-    return read(offset_of_chunk(index), &header, sizeof header) == sizeof header ? header
-                                                                                 : ChunkHeader{};
-  }
-
-  std::uint64_t size() const {
-    struct stat status = {};
-    if (::fstat(descriptor_, &status) != 0) fail("read");
-    return status.st_size;
-  }
-
-  bool is_locked() const {
-    struct flock whole = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
-    return ::fcntl(descriptor_, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
-  }
-
- private:
-  [[noreturn]] void fail(std::string_view action) const {
-    throw Error(*path_,
-                fmt::format("cannot {}: {}", action, std::generic_category().message(errno)));
-  }
-
-  const Path* path_;
-  int descriptor_;
-};
-
-bool is_sound(const ChunkHeader& header) {
-  return header.magic == kChunkMagic && header.used <= kChunkWords && header.lane < kMostLanes;
-}
 
 /// A lane loses only chunks that began before `dropped_until`. A mirror may keep some of those.
 bool lacks_chunks(std::span<const ChunkEntry> lane, Ticks dropped_until) {
@@ -167,12 +112,12 @@ ChunkIndex ProcessFile::index_chunks() const {
 }
 
 std::optional<ChunkEntry> ProcessFile::find_chunk(std::uint32_t index) const {
-  const ChunkHeader header = OpenFile(path_).read_chunk_header(index);
-  return is_sound(header) ? std::optional(ChunkEntry{index, header}) : std::nullopt;
+  return OpenFile(path_).find_chunk(index);
 }
 
 std::span<const Word> ProcessFile::read(const ChunkEntry& entry, Chunk& buffer) const {
   check_interruption();
+  if (entry.copy != nullptr) return {entry.copy, entry.header.used};
   std::optional<OpenFile> opened;
   try {
     opened.emplace(path_);
@@ -180,16 +125,8 @@ std::span<const Word> ProcessFile::read(const ChunkEntry& entry, Chunk& buffer) 
     if (has_vanished(path_)) return {};
     throw;
   }
-  const OpenFile& file = *opened;
-  const std::size_t length = file.read(offset_of_chunk(entry.index) + sizeof(ChunkHeader),
-                                       buffer.words.data(), entry.header.used * sizeof(Word));
-  // The writer clears a chunk's header before it touches the words.
-  const ChunkHeader now = file.read_chunk_header(entry.index);
-  if (now.magic != kChunkMagic || now.lane != entry.header.lane ||
-      now.sequence != entry.header.sequence) {
-    return {};
-  }
-  return std::span(buffer.words).first(length / sizeof(Word));
+  const std::span words = std::span(buffer.words).first(entry.header.used);
+  return words.first(opened->read_words(entry, 0, words));
 }
 
 }  // namespace stepwatch::recording

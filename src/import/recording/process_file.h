@@ -12,14 +12,9 @@
 #include "base/recovery.h"
 #include "format/recording.h"
 #include "import/recording/clock.h"
+#include "import/recording/open_file.h"
 
 namespace stepwatch::recording {
-
-/// A chunk as it was when the file was indexed. The process may append to it, or overwrite it.
-struct ChunkEntry {
-  std::uint32_t index = 0;
-  ChunkHeader header = {};
-};
 
 /// Chunks by lane, each lane's in order.
 struct ChunkIndex {

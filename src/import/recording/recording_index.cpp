@@ -19,8 +19,13 @@ constexpr std::size_t kHeadStart = 16;
 
 class Indexer final : public Listener {
  public:
-  Indexer(RecordingIndex& index, LabelInterner& labels, Profile& profile, Warnings& warnings)
-      : index_(&index), labels_(&labels), profile_(&profile), warnings_(&warnings) {}
+  Indexer(RecordingIndex& index, bool lists_open_ranges, LabelInterner& labels, Profile& profile,
+          Warnings& warnings)
+      : index_(&index),
+        lists_open_ranges_(lists_open_ranges),
+        labels_(&labels),
+        profile_(&profile),
+        warnings_(&warnings) {}
 
   void begin_lane(std::size_t lane) {
     lane_ = lane;
@@ -86,7 +91,7 @@ class Indexer final : public Listener {
   }
 
   void on_finish(const FinishRecord& record, Nanos time) override {
-    operations_.finishes.push_back({record, time});
+    if (time >= index_->horizon) operations_.finishes.push_back({record, time});
   }
 
   void on_await(const AwaitRecord& record) override { operations_.awaits.push_back(record); }
@@ -188,7 +193,7 @@ class Indexer final : public Listener {
         index_->lone_marks.push_back({label, false, range.start});
     } else if (range.start < paused_at_) {
       warnings_->add(Problem::kInterruptedRange, profile_->names[range.decoded.name]);
-    } else if (may_be_open(range)) {
+    } else if (lists_open_ranges_ && may_be_open(range)) {
       const Nanos seen = std::max(range.start, index_->horizon);
       note({seen, seen});
       profile_->open_ranges.push_back({label, range.start});
@@ -245,6 +250,7 @@ class Indexer final : public Listener {
   }
 
   RecordingIndex* index_;
+  bool lists_open_ranges_;
   LabelInterner* labels_;
   Profile* profile_;
   Warnings* warnings_;
@@ -274,15 +280,13 @@ Ticks find_horizon(const ProcessFile& file, const ChunkIndex& chunk_index) {
   return std::max(dropped_until, filled[filled.size() / kHeadStart]);
 }
 
-}  // namespace
-
-RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
-                               Warnings& warnings) {
-  ChunkIndex chunk_index = file.index_chunks();
-  RecordingIndex result{.file = std::move(file)};
+RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelInterner& labels,
+                            Profile& profile, Warnings& warnings) {
+  ChunkIndex& chunk_index = excerpt.chunks;
+  RecordingIndex result{.file = std::move(excerpt.file)};
   const Clock& clock = result.file.clock();
-  if (const Ticks horizon = find_horizon(result.file, chunk_index); horizon != 0) {
-    result.horizon = clock.at(horizon);
+  if (excerpt.since != 0) {
+    result.horizon = clock.at(excerpt.since);
     warnings.add(Problem::kDroppedData,
                  "its first " +
                      format_duration(static_cast<double>(result.horizon - clock.lifetime().start)));
@@ -290,7 +294,7 @@ RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile&
   for (std::vector<ChunkEntry>& chunks : chunk_index.lanes)
     result.lanes.push_back({std::move(chunks)});
 
-  Indexer indexer(result, labels, profile, warnings);
+  Indexer indexer(result, lists_open_ranges, labels, profile, warnings);
   const auto buffer = std::make_unique<Chunk>();
   for (std::size_t lane = 0; lane < result.lanes.size(); ++lane) {
     indexer.begin_lane(lane);
@@ -313,6 +317,21 @@ RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile&
   indexer.conclude();
   if (!chunk_index.loss.empty()) warnings.add(Problem::kCutShort, chunk_index.loss);
   return result;
+}
+
+}  // namespace
+
+RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
+                               Warnings& warnings) {
+  ChunkIndex chunks = file.index_chunks();
+  const Ticks horizon = find_horizon(file, chunks);
+  return index_chunks({std::move(file), std::move(chunks), horizon}, true, labels, profile,
+                      warnings);
+}
+
+RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile) {
+  Warnings unheard;
+  return index_chunks(std::move(excerpt), false, labels, profile, unheard);
 }
 
 }  // namespace stepwatch::recording

@@ -35,8 +35,27 @@ struct RecordingIndex {
   IntervalSet autograd_launches{{}};
 };
 
+/// Of a profile to which the file has been added.
+inline Origin origin_of(const ProcessFile& file, std::optional<Rank> rank, const Profile& profile) {
+  return {.format = "stepwatch",
+          .rank = rank,
+          .world_size = file.world_size(),
+          .host = file.host(),
+          .has_untimed_waits = profile.origin.has_untimed_waits};
+}
+
+/// The part of a recording from some time on.
+struct Excerpt {
+  ProcessFile file;
+  ChunkIndex chunks;
+  /// 0 for all of it.
+  Ticks since = 0;
+};
+
 /// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.
 RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
                                Warnings& warnings);
+/// The same, but without the ranges that never ended.
+RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile);
 
 }  // namespace stepwatch::recording

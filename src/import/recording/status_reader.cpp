@@ -55,7 +55,7 @@ Nanos decode_last_chunks(const ProcessFile& file, const Header& header, LabelInt
 /// Returns whether all that it needed was there.
 bool try_status(const InputPath& path, ProcessStatus& result) {
   // In this order, a process that ends meanwhile is not taken to have died.
-  const bool is_locked = ProcessFile(path).is_locked();
+  const bool is_locked = OpenFile(path).is_locked();
   const auto header = read_header(path);
   const ProcessFile file(path, *header);
   Profile profile;
@@ -94,10 +94,10 @@ bool try_status(const InputPath& path, ProcessStatus& result) {
       progress.step_thread != 0 ? std::optional(progress.step_thread) : std::nullopt;
 
   // Read after the chunks, the table knows of every range that they begin.
-  const auto later = read_header(path);
+  OpenFile(path).read(offsetof(Header, open_ids), &header->open_ids, sizeof header->open_ids);
   std::erase_if(collector.open(), [&](const auto& open) {
     const BegunRange& range = open.first;
-    return (range.way == BegunRange::Way::kStart && !is_open(*later, range.id)) ||
+    return (range.way == BegunRange::Way::kStart && !is_open(*header, range.id)) ||
            (progress.paused_at != 0 && range.start < clock.at(progress.paused_at));
   });
   for (const auto& [range, index] : collector.open()) {
@@ -125,6 +125,15 @@ StatusReading read_status(const InputPath& file) {
   for (int attempt = 0; attempt < 5 && !reading.is_whole; ++attempt)
     reading.is_whole = try_status(file, reading.status);
   return reading;
+}
+
+ProcessStatus read_principal(const Source& source) {
+  std::vector<ProcessStatus> processes;
+  for (const InputPath& file : source.all_files()) {
+    // A helper's file can give way to another's.
+    if (processes.empty() || !has_vanished(file)) processes.push_back(read_status(file).status);
+  }
+  return principal_of(processes);
 }
 
 }  // namespace stepwatch::recording

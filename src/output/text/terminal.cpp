@@ -29,9 +29,10 @@ Terminal Terminal::detect(int descriptor) {
   terminal.is_interactive = ::isatty(descriptor) == 1 && environment("TERM") != "dumb";
   terminal.has_colour = terminal.is_interactive && environment("NO_COLOR").empty();
   winsize size{};
+  if (::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_row > 0) terminal.height = size.ws_row;
   if (const auto columns = parse_digits(environment("COLUMNS")); columns > 0) {
     terminal.width = columns.value_or(0);
-  } else if (::ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
+  } else if (size.ws_col > 0) {
     terminal.width = size.ws_col;
   }
   terminal.width = std::clamp(terminal.width, kNarrowest, kWidest);

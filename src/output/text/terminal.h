@@ -14,6 +14,7 @@ enum class Emphasis : std::uint8_t { kNone, kHeading, kFaint, kWarning, kError }
 /// How text should look where it is going.
 struct Terminal {
   std::size_t width = 120;
+  std::size_t height = 24;
   bool has_colour = false;
   /// Whether a line can be redrawn.
   bool is_interactive = false;

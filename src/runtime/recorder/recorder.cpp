@@ -134,7 +134,12 @@ void follow_control_file(const Session& session, ControlReader& reader, standsti
     state.control = reader;
     const std::int64_t rank = std::max<std::int64_t>(0, observe(session.progress().rank));
     for (const control::Request& request : requests) {
-      if (request.is_for(rank)) state.plan.follow(request);
+      if (!request.is_for(rank)) continue;
+      if (request.is_for_detail) {
+        steps::ask_for_detail(request.steps);
+      } else {
+        state.plan.follow(request);
+      }
     }
   });
   publish(session.progress().control_offset, reader.offset());

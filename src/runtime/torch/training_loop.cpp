@@ -92,7 +92,8 @@ void TrainingLoop::end(LoopEvent event, Owner owner) {
 bool TrainingLoop::is_sampled() const {
   // A short job needs a few samples too. The later period is prime, so that no chore keeps pace.
   constexpr std::int64_t kFirstSteps = 32;
-  return stepwatch_is_active() != 0 && step_ % (step_ < kFirstSteps ? 4 : 13) == 3;
+  return stepwatch_is_active() != 0 &&
+         (step_ % (step_ < kFirstSteps ? 4 : 13) == 3 || stepwatch_is_detailed_step() != 0);
 }
 
 void TrainingLoop::forget() {

@@ -3,6 +3,7 @@
 #include "runtime/recorder/api/first_copy.h"
 #include "runtime/recorder/events/launches.h"
 #include "runtime/recorder/events/names.h"
+#include "runtime/recorder/events/steps.h"
 #include "runtime/recorder/inject/msprof.h"
 #include "runtime/recorder/levels/subscribers.h"
 #include "runtime/recorder/recorder.h"
@@ -34,6 +35,11 @@ void stepwatch_set_level(int level) noexcept {
   if (level >= STEPWATCH_OFF && level <= STEPWATCH_L1) {
     recorder::set_level(static_cast<recorder::Level>(level));
   }
+}
+
+int stepwatch_is_detailed_step() noexcept {
+  STEPWATCH_YIELD_TO_FIRST_COPY(stepwatch_is_detailed_step);
+  return recorder::steps::is_detailed() ? 1 : 0;
 }
 
 uint64_t stepwatch_subscribe(stepwatch_level_callback callback, void* user) noexcept {

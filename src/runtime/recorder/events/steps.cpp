@@ -18,6 +18,8 @@ constinit std::atomic<std::int64_t> next_number = 0;
 constinit std::atomic<bool> was_interrupted = false;
 constinit std::atomic<bool> has_ended_one = false;
 constinit std::atomic<std::uint32_t> step_lane = 0;
+constinit std::atomic<std::int64_t> details_left = 0;
+constinit std::atomic<bool> is_in_detail = false;
 
 }  // namespace
 
@@ -25,6 +27,7 @@ void pass(const Boundary& boundary) noexcept {
   if (boundary.number >= 0 && boundary.number < INT64_MAX)
     next_number = boundary.number.value_or(0);
   const std::int64_t number = boundary.begins_step ? next_number++ : kNone;
+  if (boundary.begins_step) is_in_detail = details_left > 0 && details_left-- > 0;
   // Opens the session, which settles the level.
   const bool is_first = with_lane(domains::kProcess, false, [&](Lane& lane) {
     return boundary.begins_step && observe(lane.header().progress.step) == kNone;
@@ -49,7 +52,9 @@ void pass(const Boundary& boundary) noexcept {
     // The last step stays in the header, so that `status` can tell how far the process got.
     recording::Progress& progress = lane.header().progress;
     Ticks& longest = lane.header().pulse.longest_step;
-    if (observe(progress.is_between_steps) == 0 && has_ended_one.exchange(true))
+    const bool was_in_step = observe(progress.is_between_steps) == 0;
+    if (observe(progress.step) != kNone &&
+        (was_in_step ? has_ended_one.exchange(true) : observe(longest) > 0))
       publish(longest, std::max(observe(longest), time - observe(progress.step_began)));
     publish(progress.step_began, time);
     publish(progress.is_between_steps, number == kNone ? 1 : 0);
@@ -65,6 +70,10 @@ void interrupt(Ticks time) noexcept {
   with_lane(domains::kProcess,
             [&](Lane& lane) { lane.put(StepRecord{time, kNone, StepEnd::kCut}); });
 }
+
+void ask_for_detail(std::int64_t count) noexcept { details_left = count; }
+
+bool is_detailed() noexcept { return is_in_detail; }
 
 std::int64_t latest_number() noexcept { return std::max<std::int64_t>(next_number - 1, 0); }
 

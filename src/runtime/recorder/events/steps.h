@@ -23,6 +23,10 @@ void pass(const Boundary& boundary) noexcept;
 /// Says that the level went off at `time`, which leaves the step unfinished.
 void interrupt(recording::Ticks time) noexcept;
 
+/// For as many steps, from the next that begins.
+void ask_for_detail(std::int64_t count) noexcept;
+bool is_detailed() noexcept;
+
 std::int64_t latest_number() noexcept;
 /// The lane of the thread that began the latest step.
 std::uint32_t latest_lane() noexcept;
