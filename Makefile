@@ -90,6 +90,7 @@ test-sanitized: .venv/.torch .venv/.lint
 
 test-slow: .venv/.torch programs ports build/peers/.installed
 	tools/system_packages.sh browser
+	tools/system_packages.sh monitoring
 	$(call in_parallel,slow)
 	$(call one_by_one,slow)
 
@@ -147,10 +148,9 @@ format: .venv/.lint
 	clang-format-22 -i $(CXX_FILES)
 	.venv/bin/ruff format
 
-bench: build .venv/.torch build/peers/.installed
+bench: programs .venv/.torch build/peers/.installed
 	tools/system_packages.sh bench
-	cmake --log-level=WARNING build/release -DSTEPWATCH_TESTS=ON $(NVIDIA_HEADERS)
-	cmake --build build/release --target floor recorder lttng evaluate
+	cmake --build build/release --target floor recorder lttng evaluate watch_healthy
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:

@@ -12,6 +12,7 @@ import resilience
 import scale
 import showing
 import speed
+import watching
 from measure import WORK
 
 BENCHMARKS = {
@@ -28,6 +29,8 @@ BENCHMARKS = {
     "causes": causes.bench_causes,
     "page": showing.bench_page,
     "hang": hangs.bench_hang,
+    "watch": watching.bench_watch,
+    "alarms": watching.bench_false_alarms,
     # Last, since it makes this process large, and no child's peak memory can read lower.
     "scale": scale.bench_scale,
 }

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a make target needs and the machine lacks.
-# usage: system_packages.sh build|test|browser|arm|format|tidy|bench|fuzz
+# usage: system_packages.sh build|test|browser|monitoring|arm|format|tidy|bench|fuzz
 set -eu
 
 case $1 in
@@ -10,13 +10,14 @@ case $1 in
   test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
                 iproute2 zsh ccache mold" ;;
   browser) wanted="chromium" ;;
+  monitoring) wanted="prometheus prometheus-node-exporter tmux" ;;
   arm) wanted="qemu-user"
        [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
   format) wanted="clang-format-22" ;;
   tidy) wanted="clang-tidy-22" ;;
   bench) wanted="lttng-tools ucx-utils" ;;
   fuzz) wanted="clang-22 libclang-rt-22-dev" ;;
-  *) echo "usage: $0 build|test|browser|arm|format|tidy|bench|fuzz" >&2; exit 2 ;;
+  *) echo "usage: $0 build|test|browser|monitoring|arm|format|tidy|bench|fuzz" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then

@@ -264,5 +264,21 @@ TEST_F(StoppedJob, TheAnswerForTenThousandRanksIsAsShort) {
   EXPECT_LT(answer().message.size(), 300);
 }
 
+TEST_F(StoppedJob, ACheckpointThatHasEndedBeforeIsNoHangWhateverTheThreshold) {
+  const auto hangs = [&](const char* range, Nanos longest) {
+    std::vector<Standing> standings;
+    ranks[2].open_ranges = {{.name = range, .open_for = 2}, {.name = "write", .open_for = 1}};
+    for (ProcessStatus& rank : ranks) {
+      rank.moves.longest_step = longest;
+      standings.push_back(find_standing(std::ssize(standings), rank));
+    }
+    return find_stop(standings, 10 * kSecond).has_value();
+  };
+  wait_for(2);
+  EXPECT_FALSE(hangs("save_model", 25 * kSecond));
+  EXPECT_TRUE(hangs("save_model", kSecond));
+  EXPECT_TRUE(hangs("forward", 25 * kSecond));
+}
+
 }  // namespace
 }  // namespace stepwatch

@@ -42,7 +42,7 @@ def commands():
 
 def test_each_command_has_an_example_that_it_accepts(tmp_path):
     (tmp_path / "profiles").mkdir()
-    assert len(commands()) == 10
+    assert len(commands()) == 11
     for command in commands():
         examples = re.findall(
             rf"stepwatch ({command} [^)\n]*)", run(command, "--help").stdout.split("Example")[1]
@@ -50,7 +50,14 @@ def test_each_command_has_an_example_that_it_accepts(tmp_path):
         assert examples, command
         for example in examples:
             # `run` gets as far as looking for its command, and the others for their input.
-            status = {"run": 127, "completion": 0, "doctor": 0}.get(command, 1)
+            if command == "watch" and "--on-alert" not in example:
+                example += " --prometheus missing/file"
+            status = {
+                "watch": 1 + ("--on-alert" in example),
+                "run": 127,
+                "completion": 0,
+                "doctor": 0,
+            }.get(command, 1)
             run(*shlex.split(example), status=status, cwd=tmp_path, env={"PATH": str(tmp_path)})
 
 

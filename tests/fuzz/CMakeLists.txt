@@ -20,7 +20,7 @@ add_library(fuzz_commands STATIC commands.cpp databases.cpp)
 target_link_libraries(fuzz_commands PUBLIC stepwatch_options stepwatch_commands
   PRIVATE stepwatch_sqlite)
 stepwatch_fuzz_target(trace fuzz_commands stepwatch_import)
-stepwatch_fuzz_target(recording fuzz_commands stepwatch_format)
+stepwatch_fuzz_target(recording fuzz_commands stepwatch_format stepwatch_analysis)
 stepwatch_fuzz_target(ascend_db fuzz_commands stepwatch_compat)
 stepwatch_fuzz_target(ascend_sums fuzz_commands)
 stepwatch_fuzz_target(nsight fuzz_commands)

@@ -8,10 +8,25 @@
 
 #include "base/wire.h"
 #include "commands.h"
+#include "commands/watch/followed_job.h"
 #include "format/recording.h"
 #include "fuzz.h"
 
 namespace stepwatch {
+namespace {
+
+void watch_once(const Path& path) {
+  const Source source{.path = path};
+  commands::FollowedJob job(std::nullopt, 1);
+  Warnings warnings;
+  job.set_ranks({&source, 1});
+  job.look(warnings);
+  Outlook outlook;
+  job.describe(outlook);
+  require(!render_outlook(outlook, {}).empty() && !render_metrics(outlook).empty());
+}
+
+}  // namespace
 
 void fuzz(std::string_view input) {
   if (input.empty()) return;
@@ -30,6 +45,7 @@ void fuzz(std::string_view input) {
   if (!is_cut) file.resize((file.size() / recording::kBlockBytes + 1) * recording::kBlockBytes);
 
   const Path path = write_scratch("run.stepwatch", file);
+  if ((choice & 0x17) == 0x16) return watch_once(path);
   if ((choice & 7) < 6) return run_some_command(path, choice);
   run((choice & 7) == 6 ? "status" : "memory", {{"path", {path}},
                                                 {"format", {(choice & 8) != 0 ? "json" : "text"}},

@@ -8,10 +8,12 @@
 #include "analysis/status/find_status.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/wire.h"
 #include "format/control.h"
 #include "helpers/random.h"
 #include "import/recording/clock.h"
 #include "import/recording/importer.h"
+#include "import/recording/tail.h"
 #include "model/step_index.h"
 
 namespace stepwatch {
@@ -57,6 +59,9 @@ class Recording : public testing::Test {
           return nullptr;
         };
         importer.read(source, {{Part::kProcessStatus}}, locate, warnings);
+        recording::Tail(path).push(2, kDigestParts, [&](Profile& profile) {
+          return make_digest(profile, {}, warnings, [](const Digest&) {});
+        });
       }
     } catch (const Error& error) {
       EXPECT_TRUE(std::string_view(error.what()).starts_with(path.string())) << error.what();
@@ -112,6 +117,28 @@ TEST_F(Recording, DamageAnywhereGivesAResultOrAnError) {
     noticed += read(true).value_or(Reading{0, true}).lost_input ? 1 : 0;
   }
   EXPECT_GT(noticed, 30);
+}
+
+TEST_F(Recording, ItsTailHasTheSameFiguresAsTheWholeAtAnyLength) {
+  write(read_start(Path(STEPWATCH_TEST_DATA "/format2.stepwatch"), 1 << 20));
+  Warnings warnings;
+  std::vector<StepFigures> steps;
+  const auto digest = [&](Profile& profile) {
+    return make_digest(profile, {}, warnings, [&](Digest made) { steps = made.by_step.steps; });
+  };
+  recording::importer().read({.path = path}, {kDigestParts}, digest, warnings);
+  const std::vector<StepFigures> all = steps;
+  ASSERT_EQ(all.size(), 2);
+  for (std::size_t count = 2; count <= all.size() + 2; ++count) {
+    recording::Tail tail(path);
+    for (int round = 0; round < 2; ++round) {
+      steps.clear();
+      tail.push(count, kDigestParts, digest);
+      EXPECT_LE(steps.size(), count);
+      ASSERT_GE(steps.size(), std::min(count - 1, all.size()));
+      EXPECT_EQ(wire::encode(steps.back()), wire::encode(all.back()));
+    }
+  }
 }
 
 TEST(RecordingClock, FollowsItsAnchorsAndIgnoresASetWallClock) {

@@ -120,7 +120,10 @@ class PacedRank {
 int main(int count, char** arguments) try {
   const std::span words(arguments, count);
   if (count < 5) return 2;
-  const stepwatch::Recording recording(words[1]);
+  stepwatch_options options = STEPWATCH_OPTIONS_INIT;
+  // A long job then overwrites its own chunks.
+  options.max_size = 1 << 20;
+  const stepwatch::Recording recording(words[1], &options);
   PacedRank rank(words);
   for (std::int64_t step = 0; step < std::stoll(words[4]); ++step) rank.run_step(step);
   stepwatch_step_end();

@@ -13,3 +13,6 @@ target_link_libraries(simulate PRIVATE stepwatch_options stepwatch_sim)
 
 add_executable(evaluate evaluate_main.cpp)
 target_link_libraries(evaluate PRIVATE stepwatch_options stepwatch_sim stepwatch_json)
+
+add_executable(watch_healthy watch_main.cpp)
+target_link_libraries(watch_healthy PRIVATE stepwatch_options stepwatch_sim stepwatch_json)

@@ -11,19 +11,23 @@
 
 namespace stepwatch::sim {
 
-Report summary_of(const Run& run, Library library) {
-  Warnings warnings;
+Digests digests_of(const Run& run, Warnings& warnings, Library library) {
   const DigestOptions options;
-  NameTotals totals;
-  std::vector<CaptureDigest> captures;
+  Digests digests;
   const auto digest_profile = [&](Profile& profile) {
     return make_digest(profile, options, warnings, [&, origin = profile.origin](Digest digest) {
-      totals.merge(std::move(digest.totals));
-      captures.push_back({origin.rank.value_or(0), "simulated", origin,
-                          std::move(digest.name_table), std::move(digest.by_step)});
+      digests.totals.merge(std::move(digest.totals));
+      digests.captures.push_back({origin.rank.value_or(0), "simulated", origin,
+                                  std::move(digest.name_table), std::move(digest.by_step)});
     });
   };
   push(run, kDigestParts, digest_profile, warnings, library);
+  return digests;
+}
+
+Report summary_of(const Run& run, Library library) {
+  Warnings warnings;
+  auto [totals, captures] = digests_of(run, warnings, library);
   Job job = assemble_job(std::move(totals), std::move(captures), warnings);
   measure_waits(job, /*lacks_ranks=*/false, warnings);
   Verdict verdict = judge(job, /*with_pictures=*/run.ranks.size() <= 8);

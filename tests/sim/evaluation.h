@@ -2,11 +2,19 @@
 
 #include <optional>
 
+#include "analysis/job/job.h"
 #include "analysis/summary/report.h"
 #include "sim/simulate.h"
 
 /// Holds the verdict on a simulated job against its truth.
 namespace stepwatch::sim {
+
+struct Digests {
+  NameTotals totals;
+  std::vector<CaptureDigest> captures;
+};
+
+Digests digests_of(const Run& run, Warnings& warnings, Library library = Library::kNccl);
 
 /// What `summary` would report, without going through files.
 Report summary_of(const Run& run, Library library = Library::kNccl);

@@ -20,21 +20,26 @@ std::vector<Program> run_programs(const Conditions& conditions) {
   return programs;
 }
 
-Nanos end_of_step(const Program& program, int step) {
-  const StepEnd& end = program.steps[step];
-  Nanos time = program.instructions[end.instructions - 1].time.end;
-  for (const Kernel& kernel : std::span(program.kernels).first(end.kernels))
-    time = std::max(time, kernel.time.end);
-  return time;
+std::vector<Nanos> ends_of_steps(const Program& program) {
+  std::vector<Nanos> ends;
+  Nanos on_device = 0;
+  int kernel = 0;
+  for (const StepEnd& end : program.steps) {
+    for (; std::cmp_less(kernel, end.kernels); ++kernel)
+      on_device = std::max(on_device, program.kernels[kernel].time.end);
+    ends.push_back(std::max(on_device, program.instructions[end.instructions - 1].time.end));
+  }
+  return ends;
 }
 
 /// From the fault's first step on, each as the mean over the ranks.
 std::vector<Nanos> step_times(const Scenario& job, const std::vector<Program>& programs) {
+  std::vector<std::vector<Nanos>> ends;
+  std::ranges::transform(programs, std::back_inserter(ends), ends_of_steps);
   std::vector<Nanos> times;
   for (int step = std::max(job.fault.first_step, 1); step <= job.steps; ++step) {
     Nanos sum = 0;
-    for (const Program& program : programs)
-      sum += end_of_step(program, step) - end_of_step(program, step - 1);
+    for (const std::vector<Nanos>& of_rank : ends) sum += of_rank[step] - of_rank[step - 1];
     times.push_back(sum / job.ranks());
   }
   return times;

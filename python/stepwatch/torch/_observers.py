@@ -50,8 +50,7 @@ def install() -> None:
         sample._cdata,
         torch._C._dispatch_keys(sample).raw_repr(),
         _keys("Dense"),
-        # Asking a meta tensor for sizes that are symbolic crashes some versions.
-        _keys("Python", "Functionalize", "Meta") - _keys("Dense"),
+        _keys("Python", "Functionalize"),
     )
     if result is None:
         raise RuntimeError(f"the callbacks of PyTorch {torch.__version__} do not answer")

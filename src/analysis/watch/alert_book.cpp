@@ -1,7 +1,9 @@
 #include "analysis/watch/alert_book.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <ranges>
 #include <set>
 
 #include "base/sort_rows.h"
@@ -14,7 +16,10 @@ namespace {
 constexpr double kLeastAlertShare = 0.04;
 /// In steps. The smaller a finding, the longer it has to last.
 constexpr double kLeastTotalLoss = 0.8;
+constexpr std::size_t kLeastSlowSteps = 10;
 constexpr double kLeastPatience = 12;
+constexpr double kLeastPatienceWithPauses = 100;
+constexpr int kMostDoublings = 5;
 constexpr double kLongestMemory = 5000;
 constexpr std::size_t kMostOldEpisodes = 16;
 constexpr std::size_t kMostRaised = 32;
@@ -23,8 +28,12 @@ bool is_pause(const Finding& finding) {
   return finding.kind == Finding::Kind::kStall || finding.kind == Finding::Kind::kPeriodic;
 }
 
-bool is_episodic(const Finding& finding) {
-  return is_pause(finding) || finding.pattern == Finding::Pattern::kSomeSteps;
+/// A rank that is late only now and then may have had a checkpoint, a collection and bad luck.
+Finding as_stall_if_rare(Finding finding) {
+  if (finding.kind == Finding::Kind::kSlowRank && finding.pattern == Finding::Pattern::kSomeSteps &&
+      finding.steps.size() < kLeastSlowSteps)
+    finding.kind = Finding::Kind::kStall;
+  return finding;
 }
 
 double steps_between(StepId from, StepId to, double stride) {
@@ -44,7 +53,7 @@ std::size_t least_occasions(Finding::Kind kind) {
   switch (kind) {
     case kPeriodic: return 2;
     case kStall: return 3;
-    case kSlowRank: return 10;
+    case kSlowRank: return kLeastSlowSteps;
     // It comes after a slow rank has had its chance to explain it.
     case kSlowdown: return 14;
     default: return 20;
@@ -52,7 +61,8 @@ std::size_t least_occasions(Finding::Kind kind) {
 }
 
 bool is_proven(const Finding& finding, double stride) {
-  const std::size_t steps = is_episodic(finding) ? finding.rounds : finding.steps.size();
+  const std::size_t steps =
+      finding.pattern == Finding::Pattern::kSomeSteps ? finding.rounds : finding.steps.size();
   return is_costly_enough(finding) &&
          count_occasions(finding, stride) >= least_occasions(finding.kind) &&
          finding.gain.share * static_cast<double>(steps) >= kLeastTotalLoss;
@@ -64,11 +74,15 @@ bool is_costly_enough(const Finding& finding) { return finding.gain.share >= kLe
 
 double AlertBook::Track::patience(double stride) const {
   const std::vector<StepId>& steps = latest.steps;
-  if (!is_episodic(latest) || steps.size() < 2) return kLeastPatience;
-  const double gap =
-      steps_between(steps.front(), steps.back(), stride) / static_cast<double>(steps.size() - 1);
-  // Stalls come at random, and so often much further apart than on average.
-  return std::max(kLeastPatience, (latest.kind == Finding::Kind::kPeriodic ? 2.5 : 6) * gap);
+  double patience = is_pause(latest) ? kLeastPatienceWithPauses : kLeastPatience;
+  if (latest.pattern == Finding::Pattern::kSomeSteps && steps.size() > 1) {
+    const double gap =
+        steps_between(steps.front(), steps.back(), stride) / static_cast<double>(steps.size() - 1);
+    // What comes at random is often much further apart than on average.
+    patience = std::max(patience, (latest.kind == Finding::Kind::kPeriodic ? 2.5 : 6) * gap);
+  }
+  // What has come back before will do so again.
+  return as_raised ? std::ldexp(patience, std::min(raisings - 1, kMostDoublings)) : patience;
 }
 
 /// Returns the finding over as many of the earlier episodes as leave it costly enough.
@@ -126,7 +140,7 @@ void AlertBook::take(std::span<const Finding> findings, const Window& window, bo
   };
 
   std::size_t count = raised().size();
-  for (const Finding& finding : findings) {
+  for (const Finding& finding : findings | std::views::transform(as_stall_if_rare)) {
     if (finding.steps.empty()) continue;
     const bool moves = finding.kind == Finding::Kind::kStall;
     Track& track =
@@ -134,11 +148,12 @@ void AlertBook::take(std::span<const Finding> findings, const Window& window, bo
     if (track.window == windows_) continue;
     track.sightings =
         std::exchange(track.window, windows_) + 1 == windows_ ? track.sightings + 1 : 1;
-    track.latest = is_episodic(finding) ? add_episodes(track, finding, window) : finding;
+    track.latest = is_pause(finding) ? add_episodes(track, finding, window) : finding;
     if (track.as_raised || count >= kMostRaised || (track.sightings < 2 && !is_last) ||
         is_over(track) || !is_proven(track.latest, stride))
       continue;
     ++count;
+    ++track.raisings;
     news_.push_back({Alert::State::kRaised, track.as_raised.emplace(track.latest)});
   }
   for (auto& [subject, track] : tracks_) {

@@ -15,7 +15,7 @@ namespace stepwatch {
 ///
 /// A job is judged thousands of times, so what is rare enough for one verdict would be common here.
 /// A finding is raised only once it has been made twice running, has shown in enough steps, and
-/// has cost enough. What comes in episodes, as stalls do, is added up across windows.
+/// has cost enough. Stalls and periodic work are added up across windows.
 class AlertBook {
  public:
   /// No further window follows one that `is_last`, so its findings need not be made twice.
@@ -40,6 +40,7 @@ class AlertBook {
   struct Track {
     Finding latest;
     std::optional<Finding> as_raised;
+    int raisings = 0;
     /// In how many windows running it has been found, and in which one last.
     std::size_t sightings = 0;
     std::size_t window = 0;

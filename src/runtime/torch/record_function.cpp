@@ -12,6 +12,9 @@ namespace {
 /// Both objects are larger than this in every version.
 constexpr std::size_t kFunctionWords = 36;
 constexpr std::size_t kTensorWords = 23;
+/// Asking one of its tensors for sizes that are symbolic crashes some versions. Those that the
+/// compiler makes have the dispatch keys of another device.
+constexpr std::int32_t kMetaDevice = 14;
 
 template <class Pointer>
 bool look_up(void* library, const char* name, Pointer& function) {
@@ -51,6 +54,7 @@ bool Runtime::find() {
   look_up(library, "aoti_torch_get_dim", get_dimensions_);
   look_up(library, "aoti_torch_get_sizes", get_sizes_);
   look_up(library, "aoti_torch_get_dtype", get_type_);
+  look_up(library, "aoti_torch_get_device_type", get_device_type_);
   look_up(library, "_ZNK2at14RecordFunction10num_inputsEv", count_inputs_);
   return look_up(library, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE", add_) &&
          look_up(library, "_ZN2at14removeCallbackEm", remove_) &&
@@ -59,7 +63,7 @@ bool Runtime::find() {
 
 void Runtime::learn_layout(const RecordFunction& function, const Sample& sample) {
   if (knows_layout() || get_dimensions_ == nullptr || get_sizes_ == nullptr ||
-      get_type_ == nullptr || count_inputs_ == nullptr) {
+      get_type_ == nullptr || get_device_type_ == nullptr || count_inputs_ == nullptr) {
     return;
   }
   const std::span tensor(sample.tensor, kTensorWords);
@@ -85,7 +89,9 @@ std::optional<TensorInfo> Runtime::describe(const Value& value) const {
   std::int64_t dimensions = 0;
   const std::int64_t* sizes = nullptr;
   std::int32_t type = 0;
+  std::int32_t device = 0;
   if ((keys & sample_.dense_key) == 0 || (keys & sample_.unsafe_keys) != 0 ||
+      get_device_type_(&value, &device) != 0 || device == kMetaDevice ||
       get_dimensions_(&value, &dimensions) != 0 || get_sizes_(&value, &sizes) != 0 ||
       get_type_(&value, &type) != 0) {
     return std::nullopt;

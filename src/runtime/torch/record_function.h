@@ -81,6 +81,7 @@ class Runtime {
   std::int32_t (*get_dimensions_)(const Value*, std::int64_t*) = nullptr;
   std::int32_t (*get_sizes_)(const Value*, const std::int64_t**) = nullptr;
   std::int32_t (*get_type_)(const Value*, std::int32_t*) = nullptr;
+  std::int32_t (*get_device_type_)(const Value*, std::int32_t*) = nullptr;
   std::array<const char*, 64> type_names_ = {};
 
   std::optional<std::size_t> inputs_word_;

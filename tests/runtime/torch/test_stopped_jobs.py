@@ -1,6 +1,7 @@
 """Hangs and crashes of real jobs on gloo, and of one on the stand-in accelerator."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -58,6 +59,22 @@ def test_the_root_is_named_with_its_line_live_and_after_a_kill(tmp_path, job, ki
         assert "(jobs.py:" in stop["message"]
     first = summary(tmp_path)["findings"][0]
     assert (first["kind"], first["ranks"]) == ("hang" if kind else "crash", [rank])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not JOBS.exists(), reason="the shared jobs are not here")
+def test_watch_raises_a_hang_with_its_line_before_a_stack_would_come_unasked(tmp_path):
+    command = [sys.executable, JOBS, "tpdp", "skip", "--at", "10"]
+    watch = [STEPWATCH, "watch", tmp_path, "--format", "json", "--hang-after", "2500ms"]
+    with (
+        started(STEPWATCH, "run", "--torch", "-o", tmp_path, "--", *command),
+        subprocess.Popen(["timeout", "100", *watch], stdout=subprocess.PIPE) as watcher,
+    ):
+        alerts = map(json.loads, watcher.stdout)
+        hang = next(one for one in alerts if (one["kind"], one["step"]) == ("hang", 10))
+        watcher.terminate()
+    assert hang["ranks"] == [2]
+    assert "(jobs.py:" in hang["message"]
 
 
 @pytest.mark.parametrize("layout", ["ddp", pytest.param("fsdp", marks=pytest.mark.slow)])
