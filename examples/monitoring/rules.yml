@@ -14,6 +14,16 @@ groups:
           summary: "{{ $labels.folder }}: {{ $labels.kind }}{{ with $labels.ranks }}, at rank {{ . }}{{ end }}"
           description: "`stepwatch status` on that folder says what has happened."
 
+      # A restart can clear an alert between two scrapes.
+      - alert: TrainingJobRestarted
+        expr: >
+          increase(stepwatch_alerts_raised_total{kind=~"hang|crash"}[15m]) > 0
+          and on (instance, folder, kind) stepwatch_alerts == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.folder }}: went on after a {{ $labels.kind }}"
+
       - alert: TrainingJobSlow
         expr: >
           stepwatch_alert_cost_ratio{kind=~"slow_rank|slow_link|slowdown"}
@@ -28,7 +38,7 @@ groups:
 
       - alert: TrainingJobUnwatched
         expr: >
-          time() - stepwatch_updated_timestamp_seconds > 300
+          time() - stepwatch_updated_timestamp_seconds > 300 < 3600
           and on (instance, folder) stepwatch_job_running == 1
         labels:
           severity: warning

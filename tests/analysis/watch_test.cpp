@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <ranges>
 
 #include "analysis/watch/outlook.h"
+#include "analysis/watch/step_counter.h"
 #include "base/selection.h"
 #include "base/text.h"
 #include "sim/watching.h"
@@ -160,6 +162,57 @@ TEST(Watch, AStopIsRaisedAgainOnlyForAnotherRoot) {
               ElementsAre("raised crash ", "cleared crash ", "raised crash 3", "cleared crash 3"));
 }
 
+TEST(Watch, TheDeathOfAHungRankIsNews) {
+  AlertBook book;
+  book.take_stop(Finding{.kind = Finding::Kind::kHang, .ranks = {1}});
+  book.take_stop(Finding{.kind = Finding::Kind::kCrash, .ranks = {1}});
+  EXPECT_THAT(in_brief(book.take_news()),
+              ElementsAre("raised hang 1", "cleared hang 1", "raised crash 1"));
+}
+
+TEST(Watch, ASlowRankDoesNotClearASlowdownThatWasThereBefore) {
+  Scenario later =
+      watched({.type = FaultType::kSlowDevice, .ranks = {2}, .factor = 2, .first_step = 66}, 96);
+  later.forward = scaled(later.forward, 1.3);
+  EXPECT_THAT(
+      alerts_of(
+          {watched({.type = FaultType::kSlowdown, .factor = 1.3, .first_step = 21}, 90), later}),
+      ElementsAre("raised slowdown ", "raised slow_rank 2"));
+}
+
+/// The steps from `first` to before `end`, of a rank whose clock is off by `skew`.
+std::vector<Step> numbered_steps(StepId first, StepId end, auto number_of, Nanos skew = 0) {
+  std::vector<Step> steps;
+  for (StepId i = first; i < end; ++i)
+    steps.push_back({.id = number_of(i), .host = {100 * i + skew, 100 * (i + 1) + skew}});
+  return steps;
+}
+
+TEST(Watch, StepsAreCountedOnWhereTheirNumbersRepeat) {
+  for (StepId (*number_of)(StepId) : {+[](StepId i) { return i; }, +[](StepId i) { return i % 10; },
+                                      +[](StepId i) { return i / 2; }}) {
+    StepCounter counter;
+    for (StepId end = 3; end < 100; end += 3) {
+      const StepId first = std::max<StepId>(0, end - 20);
+      std::vector<Step> leader = numbered_steps(first, end, number_of);
+      std::vector<Step> ahead = numbered_steps(first + 1, end + 1, number_of, 130);
+      counter.lead(leader);
+      ASSERT_TRUE(counter.follow(ahead));
+      EXPECT_THAT((std::array{leader.front().id, leader.back().id, ahead.back().id}),
+                  ElementsAre(first, end - 1, end));
+    }
+  }
+}
+
+TEST(Watch, AFindingSinceTheLastRollbackHasTheJobsOwnNumbers) {
+  StepCounter counter;
+  std::vector<Step> steps = numbered_steps(0, 20, [](StepId i) { return i < 10 ? i : i - 3; });
+  counter.lead(steps);
+  std::vector<StepId> since = {12, 19};
+  counter.restore(since);
+  EXPECT_THAT(since, ElementsAre(9, 16));
+}
+
 Outlook outlook_with_many_alerts(Rank ranks) {
   Outlook outlook{.folder = std::string(300, 'f'), .phase = Outlook::Phase::kRunning, .step = 7};
   outlook.pace = {.step_time = 1'000'000, .lengths = std::deque(400, 1e6)};
@@ -186,7 +239,7 @@ TEST(Watch, TheViewFitsAnyTerminal) {
 
 TEST(Watch, TheSeriesDoNotGrowWithTheJob) {
   const std::string text = render_metrics(outlook_with_many_alerts(10'000));
-  EXPECT_LE(std::ranges::count(text, '{'), 40);
+  EXPECT_LE(std::ranges::count(text, '{'), 50);
   EXPECT_THAT(text, HasSubstr("kind=\"slow_rank\"} 32\n"));
 }
 

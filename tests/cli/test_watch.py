@@ -47,7 +47,7 @@ def job(start):
     def begin(folder, steps, *faults, step_ms=40, ranks=3, **settings):
         first = int(time.time() * 1000) + 300
         command = (PROGRAMS / "paced_rank", folder, first, step_ms, steps, *faults)
-        settings |= {"WORLD_SIZE": str(ranks), "STEPWATCH_RUN_ID": "job"}
+        settings = {"WORLD_SIZE": str(ranks), "STEPWATCH_RUN_ID": "job"} | settings
         return [start(*command, env=settings | {"RANK": str(rank)}) for rank in range(ranks)]
 
     return begin
@@ -92,7 +92,7 @@ def in_brief(alerts):
 @pytest.mark.parametrize("mirror", ["0", pytest.param("1", marks=pytest.mark.slow)])
 def test_a_slow_rank_is_raised_with_its_module_and_cleared(tmp_path, watch, job, mirror):
     watcher = watch(tmp_path / "not/yet")
-    plan = ("slow=2", "from=12", "until=42", "percent=50")
+    plan = ("slow=2", "from=12", "until=42", "percent=50", "epoch=9")
     job(
         tmp_path / "not/yet",
         66,
@@ -101,18 +101,19 @@ def test_a_slow_rank_is_raised_with_its_module_and_cleared(tmp_path, watch, job,
         STEPWATCH_MIRROR=mirror,
     )
     watcher.finish()
-    raised, cleared = alerts = watcher.alerts("slow_rank slowdown")
+    raised, _ = alerts = watcher.alerts("slow_rank slowdown")
     assert in_brief(alerts) == [("raised", "slow_rank", [2]), ("cleared", "slow_rank", [2])]
-    assert 12 < raised["step"] < 42 < cleared["step"]
+    assert 12 <= raised["steps"][-1] < 42
     assert raised["range"] == "mlp"
     requests = (tmp_path / "not/yet/.stepwatch-control").read_text()
     assert requests.startswith("detail steps=5 ranks=2-2 ranks=0-0\n")
 
 
 @pytest.mark.timing
-def test_a_long_checkpoint_is_a_hang_only_until_one_has_ended(tmp_path, watch, job):
+@pytest.mark.parametrize("named", [pytest.param(1, marks=pytest.mark.slow), 0])
+def test_a_long_checkpoint_is_a_hang_only_until_one_has_ended(tmp_path, watch, job, named):
     watcher = watch(tmp_path / "job", "--hang-after", "700ms")
-    job(tmp_path / "job", 24, "absent=1", "at=6", "pause=2000", "every=12")
+    job(tmp_path / "job", 24, "absent=1", "at=6", "pause=2000", "every=12", f"named={named}")
     watcher.finish()
     alerts = watcher.alerts("hang crash")
     assert in_brief(alerts) == [("raised", "hang", [1]), ("cleared", "hang", [1])]
@@ -157,6 +158,29 @@ def test_a_rank_that_is_killed_is_named(tmp_path, watch, job):
     time.sleep(1)
     ranks[1].kill()
     assert in_brief(watcher.alerts("hang crash", 1)) == [("raised", "crash", [1])]
+
+
+@pytest.mark.timing
+def test_a_hang_outlasts_a_job_beside_it_and_a_folder_that_is_away(tmp_path, watch, job):
+    folder = tmp_path / "job"
+    watcher = watch(folder, "--hang-after", "500ms")
+    job(folder, 100, "absent=1", "at=3", "pause=600000")
+    watcher.alerts("hang", 1)
+    assert job(folder / "eval", 20, ranks=1, STEPWATCH_RUN_ID="eval")[0].wait() == 0
+    folder.rename(tmp_path / "away")
+    watcher.await_note("cannot open")
+    (tmp_path / "away").rename(folder)
+    time.sleep(1.5)
+    assert watcher.process.poll() is None
+    assert in_brief(watcher.alerts("hang crash")) == [("raised", "hang", [1])]
+
+
+def test_an_alert_that_cannot_be_printed_still_reaches_the_metrics(tmp_path, start, job):
+    assert [rank.wait() for rank in job(tmp_path / "job", 9, "crash=0", "at=3")] == [1] * 3
+    command = (STEPWATCH, "watch", tmp_path / "job", "--prometheus", tmp_path / "job.prom")
+    with Path("/dev/full").open("w") as full:
+        assert start(*command, stdout=full).wait(30) == 1
+    assert re.search(r'raised_total.*"crash"\} 1\n', (tmp_path / "job.prom").read_text())
 
 
 def test_a_job_that_had_ended_is_reported_unless_the_next_is_awaited(tmp_path, watch, job):

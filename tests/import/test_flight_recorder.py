@@ -52,6 +52,7 @@ ENCODINGS = {
     **{f"pickle {n}": (lambda one, n=n: pickle.dumps(one, n), "") for n in (2, 3, 4, 5)},
     "json": (lambda one: json.dumps(one, sort_keys=True).encode(), ".json"),
     "indented json": (lambda one: json.dumps(one, indent=2).encode(), ""),
+    "upper case": (lambda one: json.dumps(one).encode(), ".JSON"),
     "gzip": (lambda one: gzip.compress(pickle.dumps(one)), ".pkl.gz"),
 }
 

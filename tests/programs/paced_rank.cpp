@@ -7,6 +7,8 @@
 //   slow=R from=S until=S percent=P   rank R, or with -2 every rank, works longer in `mlp`
 //   absent=R at=S pause=MS            rank R stays away from step S's all-reduce
 //   every=N                           that pause is a checkpoint, and comes every N steps
+//   named=0                           that checkpoint has no range of such a name
+//   epoch=N                           the numbers of steps begin again after N
 //   crash=R                           rank R fails in step S instead
 
 #include <chrono>
@@ -47,7 +49,7 @@ class PacedRank {
   }
 
   void run_step(std::int64_t step) {
-    stepwatch_step();
+    stepwatch_step_numbered(step % plan_["epoch"]);
     const bool is_slowed = plan_["slow"] != -1 && plan_["from"] <= step && step < plan_["until"];
     const microseconds delay = step_length_ * (is_slowed ? plan_["percent"] : 0) / 100;
     const bool is_slow = plan_["slow"] == rank_ || plan_["slow"] == -2;
@@ -64,7 +66,8 @@ class PacedRank {
         since == 0 || (since > 0 && plan_["every"] > 0 && since % plan_["every"] == 0);
     microseconds pause = milliseconds(pauses ? plan_["pause"] : 0);
     if (plan_["absent"] == rank_ && pause.count() > 0)
-      work(plan_["every"] > 0 ? "checkpoint" : "logging", std::exchange(pause, {}));
+      work(plan_["every"] > 0 && plan_["named"] != 0 ? "checkpoint" : "logging",
+           std::exchange(pause, {}));
     all_reduce(step_length_ / 40 + delay * (is_slow ? 0 : 1) + pause);
     for (int bucket = 1; bucket < 4; ++bucket) all_reduce(step_length_ / 40);
   }
@@ -110,7 +113,8 @@ class PacedRank {
   Time time_;
   microseconds step_length_;
   std::map<std::string, std::int64_t> plan_ = {
-      {"slow", -1}, {"until", INT64_MAX}, {"percent", 20}, {"absent", -1}, {"crash", -1}};
+      {"slow", -1},   {"until", INT64_MAX}, {"percent", 20}, {"epoch", INT64_MAX},
+      {"absent", -1}, {"named", 1},         {"crash", -1}};
   stepwatch_operation operation_ = {sizeof operation_, "all_reduce", nullptr, 0, 1 << 20, -1, 0};
   stepwatch_domain modules_ = stepwatch_domain_create("module");
 };

@@ -17,8 +17,6 @@ constexpr double kLeastAlertShare = 0.04;
 /// In steps. The smaller a finding, the longer it has to last.
 constexpr double kLeastTotalLoss = 0.8;
 constexpr std::size_t kLeastSlowSteps = 10;
-constexpr double kLeastPatience = 12;
-constexpr double kLeastPatienceWithPauses = 100;
 constexpr int kMostDoublings = 5;
 constexpr double kLongestMemory = 5000;
 constexpr std::size_t kMostOldEpisodes = 16;
@@ -60,6 +58,17 @@ std::size_t least_occasions(Finding::Kind kind) {
   }
 }
 
+double least_patience(Finding::Kind kind) {
+  using enum Finding::Kind;
+  switch (kind) {
+    case kSlowRank:
+    case kSlowdown: return 12;
+    case kStall:
+    case kPeriodic: return 100;
+    default: return 30;
+  }
+}
+
 bool is_proven(const Finding& finding, double stride) {
   const std::size_t steps =
       finding.pattern == Finding::Pattern::kSomeSteps ? finding.rounds : finding.steps.size();
@@ -70,11 +79,15 @@ bool is_proven(const Finding& finding, double stride) {
 
 }  // namespace
 
+bool names_module(const Finding& finding) {
+  return finding.culprit && finding.culprit->range.domain == kModuleDomain;
+}
+
 bool is_costly_enough(const Finding& finding) { return finding.gain.share >= kLeastAlertShare; }
 
 double AlertBook::Track::patience(double stride) const {
   const std::vector<StepId>& steps = latest.steps;
-  double patience = is_pause(latest) ? kLeastPatienceWithPauses : kLeastPatience;
+  double patience = least_patience(latest.kind);
   if (latest.pattern == Finding::Pattern::kSomeSteps && steps.size() > 1) {
     const double gap =
         steps_between(steps.front(), steps.back(), stride) / static_cast<double>(steps.size() - 1);
@@ -129,12 +142,6 @@ void AlertBook::take(std::span<const Finding> findings, const Window& window, bo
   ++windows_;
   const StepId now = window.steps.back();
   const double stride = window.stride();
-  const bool has_gone_back = now < std::exchange(latest_step_, now);
-  for (auto& [subject, track] : tracks_) {
-    if (!has_gone_back) break;
-    track.episodes.clear();
-    track.latest.steps = {now};
-  }
   const auto is_over = [&](const Track& track) {
     return steps_between(track.latest.steps.back(), now, stride) > track.patience(stride);
   };
@@ -149,6 +156,10 @@ void AlertBook::take(std::span<const Finding> findings, const Window& window, bo
     track.sightings =
         std::exchange(track.window, windows_) + 1 == windows_ ? track.sightings + 1 : 1;
     track.latest = is_pause(finding) ? add_episodes(track, finding, window) : finding;
+    if (!track.as_raised || is_pause(finding) ||
+        (names_module(finding) && !names_module(track.shown)))
+      track.shown = track.latest;
+    track.shown.gain = track.latest.gain;
     if (track.as_raised || count >= kMostRaised || (track.sightings < 2 && !is_last) ||
         is_over(track) || !is_proven(track.latest, stride))
       continue;
@@ -168,10 +179,11 @@ void AlertBook::take(std::span<const Finding> findings, const Window& window, bo
 
 void AlertBook::take_stop(const std::optional<Finding>& stop) {
   if (!stop) return clear(stop_);
-  // What fails later is mostly a victim, so only a new root is news.
+  // What fails later is mostly a victim, so only a new root is news, or the death of one.
   const bool has_new_root =
       stop_ && !stop->ranks.empty() &&
-      std::ranges::find_first_of(stop->ranks, stop_->ranks) == stop->ranks.end();
+      (stop->kind > stop_->kind ||
+       std::ranges::find_first_of(stop->ranks, stop_->ranks) == stop->ranks.end());
   if (has_new_root) clear(stop_);
   if (!stop_) news_.push_back({Alert::State::kRaised, stop_.emplace(*stop)});
 }
@@ -190,7 +202,7 @@ void AlertBook::close() {
 std::vector<Finding> AlertBook::raised() const {
   std::vector<Finding> findings;
   for (const auto& [subject, track] : tracks_) {
-    if (track.as_raised) findings.push_back(track.latest);
+    if (track.as_raised) findings.push_back(track.shown);
   }
   sort_rows(findings, std::greater{}, [](const Finding& one) { return one.gain.share; });
   if (stop_) findings.insert(findings.begin(), *stop_);

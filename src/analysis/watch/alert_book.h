@@ -27,7 +27,7 @@ class AlertBook {
 
   /// What has been raised or cleared since the last call, without step and time.
   std::vector<Alert> take_news() { return std::exchange(news_, {}); }
-  /// Those that are raised, as last seen: a stop first, and then the greatest gain.
+  /// Those that are raised, at their present cost: a stop first, and then the greatest gain.
   std::vector<Finding> raised() const;
 
  private:
@@ -40,6 +40,8 @@ class AlertBook {
   struct Track {
     Finding latest;
     std::optional<Finding> as_raised;
+    /// While it is raised. It keeps the onset and the module that have left the window.
+    Finding shown;
     int raisings = 0;
     /// In how many windows running it has been found, and in which one last.
     std::size_t sightings = 0;
@@ -56,10 +58,10 @@ class AlertBook {
   std::map<Subject, Track> tracks_;
   std::optional<Finding> stop_;
   std::size_t windows_ = 0;
-  StepId latest_step_ = 0;
   std::vector<Alert> news_;
 };
 
+bool names_module(const Finding& finding);
 /// Whether it would be worth an alert if it went on.
 bool is_costly_enough(const Finding& finding);
 

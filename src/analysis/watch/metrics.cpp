@@ -37,7 +37,8 @@ class Exposition {
 
   void begin(std::string_view name, std::string_view help) {
     name_ = name;
-    text_ += fmt::format("{0}{1} {2}\n# TYPE stepwatch_{1} gauge\n", kStartOfMetrics, name, help);
+    text_ += fmt::format("{0}{1} {2}\n# TYPE stepwatch_{1} {3}\n", kStartOfMetrics, name, help,
+                         name.ends_with("_total") ? "counter" : "gauge");
   }
   void add(auto value, std::string_view labels = {}) {
     text_ += fmt::format("stepwatch_{}{{{}{}}} {}\n", name_, folder_, labels, value);
@@ -76,12 +77,18 @@ std::string render_metrics(const Outlook& outlook) {
   metrics.gauge("step_age_seconds", "The time since any rank began or ended a step.",
                 in_seconds(is_running ? std::optional(outlook.since_step) : std::nullopt));
 
+  const auto add_by_kind = [&](auto count) {
+    for (int number = 0; number <= static_cast<int>(Finding::Kind::kCrash); ++number) {
+      const auto kind = static_cast<Finding::Kind>(number);
+      metrics.add(count(kind), "," + metric_label("kind", name_of(kind)));
+    }
+  };
   metrics.begin("alerts", "How many alerts of a kind are raised.");
-  for (int number = 0; number <= static_cast<int>(Finding::Kind::kCrash); ++number) {
-    const auto kind = static_cast<Finding::Kind>(number);
-    metrics.add(std::ranges::count(outlook.raised, kind, &Finding::kind),
-                "," + metric_label("kind", name_of(kind)));
-  }
+  add_by_kind([&](auto kind) { return std::ranges::count(outlook.raised, kind, &Finding::kind); });
+  metrics.begin("alerts_raised_total", "How many have been, also in earlier attempts.");
+  add_by_kind([&](auto kind) {
+    return outlook.ever_raised.contains(kind) ? outlook.ever_raised.at(kind) : 0;
+  });
 
   // Labels that had to be cut can be the same, and the collector refuses a series that repeats.
   std::map<std::string, const Finding*> worst;

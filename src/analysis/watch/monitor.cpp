@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "analysis/findings/judge.h"
-#include "model/collective_names.h"
 #include "table/statistics.h"
 
 namespace stepwatch {
 namespace {
 
 constexpr std::size_t kStepsOfPace = 10;
+constexpr std::size_t kWindowsOfDoubt = 4;
 constexpr std::size_t kMostLengths = 400;
 
 std::vector<RankLoad> measure_loads(const Window& window, const Verdict& verdict, double length) {
@@ -35,29 +35,29 @@ std::vector<RankLoad> measure_loads(const Window& window, const Verdict& verdict
 bool may_be_in_module(const Finding& finding) {
   return finding.kind == Finding::Kind::kSlowRank && is_costly_enough(finding) &&
          finding.pattern != Finding::Pattern::kSomeSteps && finding.cause != Cause::kInput &&
-         finding.cause != Cause::kGc &&
-         !(finding.culprit && finding.culprit->range.domain == kModuleDomain);
+         finding.cause != Cause::kGc && !names_module(finding);
 }
 
 }  // namespace
 
 void Monitor::update_pace(const Window& window, const Verdict& verdict) {
-  if (latest_step_ > window.steps.back()) latest_step_.reset();
   for (std::size_t i = 0; i < window.steps.size(); ++i) {
     if (window.steps[i] <= latest_step_) continue;
     pace_.lengths.push_back(window.lengths[i]);
     if (pace_.lengths.size() > kMostLengths) pace_.lengths.pop_front();
-    ++steps_since_detail_;
+    ++steps_seen_;
   }
-  latest_step_ = window.steps.back();
+  latest_step_ = std::max(latest_step_.value_or(INT64_MIN), window.steps.back());
   const double length = recent_median(window.lengths, kStepsOfPace);
   pace_.step_time = to_nanos(length);
   pace_.loads = measure_loads(window, verdict, length);
-  pace_.doubt = verdict.cannot_tell() ? headline_of(verdict) : "";
+  doubtful_windows_ = verdict.cannot_tell() ? doubtful_windows_ + 1 : 0;
+  pace_.doubt = doubtful_windows_ >= kWindowsOfDoubt ? headline_of(verdict) : "";
 }
 
 std::vector<Rank> Monitor::choose_for_detail(const Verdict& verdict) {
-  if (steps_since_detail_ < kWindowSteps) return {};
+  std::erase_if(detailed_at_,
+                [&](const auto& asked) { return steps_seen_ - asked.second >= kWindowSteps; });
   const auto is_among = [](std::span<const Finding> findings, Rank rank) {
     return std::ranges::any_of(findings, [&](const Finding& one) {
       return one.kind == Finding::Kind::kSlowRank && one.rank() == rank;
@@ -65,13 +65,15 @@ std::vector<Rank> Monitor::choose_for_detail(const Verdict& verdict) {
   };
   const std::vector<Finding> raised = book_.raised();
   for (const Finding& finding : verdict.findings) {
-    if (!may_be_in_module(finding) || is_among(raised, finding.rank())) continue;
+    if (!may_be_in_module(finding) || is_among(raised, finding.rank()) ||
+        detailed_at_.contains(finding.rank()))
+      continue;
     for (const std::vector<Rank>& group : verdict.peer_groups) {
       if (!std::ranges::binary_search(group, finding.rank())) continue;
       const auto peer =
           std::ranges::find_if(group, [&](Rank rank) { return !is_among(verdict.findings, rank); });
       if (peer == group.end()) break;
-      steps_since_detail_ = 0;
+      detailed_at_[finding.rank()] = steps_seen_;
       return {finding.rank(), *peer};
     }
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -54,7 +55,10 @@ class Monitor {
   AlertBook book_;
   Pace pace_;
   std::optional<StepId> latest_step_;
-  std::size_t steps_since_detail_ = kWindowSteps;
+  std::size_t steps_seen_ = 0;
+  std::size_t doubtful_windows_ = 0;
+  /// The ranks that have lately been asked for detail, with the steps seen by then.
+  std::map<Rank, std::size_t> detailed_at_;
 };
 
 }  // namespace stepwatch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct Outlook {
   Nanos since_step = 0;
   Pace pace;
   std::vector<Finding> raised;
+  /// Over all attempts.
+  std::map<Finding::Kind, std::int64_t> ever_raised;
   /// By the watcher's wall clock.
   Nanos time = 0;
 };
@@ -34,7 +37,7 @@ std::string render_outlook(const Outlook& outlook, const Terminal& terminal);
 /// An entry of the log. In a terminal it is a paragraph, and elsewhere one line.
 std::string render_alert(const Alert& alert, const Terminal& terminal);
 
-/// In Prometheus's text format. It has at most 40 series, whatever the size of the job.
+/// In Prometheus's text format. It has at most 50 series, whatever the size of the job.
 std::string render_metrics(const Outlook& outlook);
 /// How every such text begins.
 constexpr std::string_view kStartOfMetrics = "# HELP stepwatch_";

@@ -22,6 +22,13 @@ bool is_about_ranks(const Finding& finding) {
          (finding.kind == kImbalance && !finding.ranks.empty());
 }
 
+/// Whether it is in the median of the latest steps.
+bool holds_lately(const Finding& finding, const Window& window) {
+  const StepId recent = window.steps[window.steps.size() - kRecentSteps];
+  return std::cmp_greater(finding.steps.end() - std::ranges::lower_bound(finding.steps, recent),
+                          kRecentSteps / 2);
+}
+
 }  // namespace
 
 double OwnPast::Stretch::upper_bound() const {
@@ -94,6 +101,7 @@ std::optional<Finding> OwnPast::examine(const Window& window, const Verdict& ver
   if (!has_risen && !(onset_ && is_long(length))) {
     onset_.reset();
     culprit_.reset();
+    is_reported_ = false;
     return std::nullopt;
   }
   std::size_t first = window.steps.size() - kRecentSteps;
@@ -103,15 +111,19 @@ std::optional<Finding> OwnPast::examine(const Window& window, const Verdict& ver
 
   double explained = 0;
   for (const Finding& other : verdict.findings) {
-    if (is_about_ranks(other)) explained += static_cast<double>(other.gain.per_step.value_or(0));
+    if (is_about_ranks(other) && holds_lately(other, window))
+      explained += static_cast<double>(other.gain.per_step.value_or(0));
     if (other.kind == Finding::Kind::kSlowdown && other.culprit) culprit_ = other.culprit;
   }
-  if (explained > rise / 2) return std::nullopt;
+  // Gains can be too low, so what they leave over is a slowdown only if it was there before them.
+  const double rest = rise - explained;
+  is_reported_ = explained <= rise / 2 || (is_reported_ && is_long(past.length + rest));
+  if (!is_reported_) return std::nullopt;
   Finding finding{.kind = Finding::Kind::kSlowdown,
                   .culprit = culprit_,
                   .pattern = Finding::Pattern::kSinceFirstStep,
                   .steps = {onset},
-                  .gain = {to_nanos(rise), rise / length},
+                  .gain = {to_nanos(rest), rest / length},
                   .time = to_nanos(length),
                   .usual = to_nanos(past.length)};
   finding.steps.insert(finding.steps.end(), std::ranges::upper_bound(window.steps, onset),

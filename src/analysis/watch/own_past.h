@@ -37,6 +37,7 @@ class OwnPast {
   /// While the job is slower.
   std::optional<StepId> onset_;
   std::optional<Culprit> culprit_;
+  bool is_reported_ = false;
 };
 
 }  // namespace stepwatch

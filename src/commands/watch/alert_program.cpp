@@ -75,7 +75,10 @@ void AlertProgram::start(const std::string& input) {
   // In a group of its own, it can be ended together with what it has started.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
   std::string name = path_;
   const std::array<char*, 2> arguments = {name.data(), nullptr};
   const int error =
@@ -92,7 +95,11 @@ void AlertProgram::reap() {
   int status = 0;
   const bool is_late = SteadyClock::now() > deadline_;
   if (::waitpid(child_, &status, WNOHANG) == 0) {
-    if (is_late) ::kill(-child_, SIGKILL);
+    // What it prints beyond this would only take up memory.
+    const int descriptor = ::fileno(output_.get());
+    const bool is_cut = ::lseek(descriptor, 0, SEEK_CUR) <= off_t{kMostOutput} ||
+                        ::ftruncate(descriptor, kMostOutput) == 0;
+    if (is_late || !is_cut) ::kill(-child_, SIGKILL);
     return;
   }
   child_ = 0;

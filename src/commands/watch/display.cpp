@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <sstream>
 
+#include "base/text.h"
 #include "output/console.h"
 #include "output/json.h"
 
@@ -27,7 +29,13 @@ Display::Display(bool is_json)
     : is_json_(is_json), is_live_(!is_json && Terminal::for_output({}).is_interactive) {}
 
 std::string Display::way_back() const {
-  return view_.empty() ? "" : fmt::format("\r\x1b[{}A", std::ranges::count(view_, '\n'));
+  if (view_.empty()) return "";
+  // A terminal that has become narrower has wrapped the lines anew.
+  const std::size_t width = Terminal::for_output({}).width;
+  std::size_t rows = 0;
+  for (const std::size_t length : line_lengths_)
+    rows += std::max<std::size_t>(1, (length + width - 1) / width);
+  return fmt::format("\r\x1b[{}A", rows);
 }
 
 void Display::erase_view() {
@@ -42,7 +50,8 @@ void Display::show(const Alert& alert) {
 
 void Display::show(const Outlook& outlook) {
   if (!is_live_) return;
-  std::string view = render_outlook(outlook, Terminal::for_output({}));
+  Terminal terminal = Terminal::for_output({});
+  std::string view = render_outlook(outlook, terminal);
   if (view == view_) return;
   // Writing over the old lines does not flicker, as erasing them first would.
   std::string text = way_back();
@@ -52,6 +61,10 @@ void Display::show(const Outlook& outlook) {
   }
   put_out(text.append(kEraseBelow));
   view_ = std::move(view);
+  terminal.has_colour = false;
+  line_lengths_.clear();
+  std::istringstream plain(render_outlook(outlook, terminal));
+  for (std::string line; std::getline(plain, line);) line_lengths_.push_back(display_width(line));
 }
 
 void Display::note(std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/watch/outlook.h"
 
@@ -32,6 +33,7 @@ class Display {
   bool is_live_;
   /// As it stands on the screen.
   std::string view_;
+  std::vector<std::size_t> line_lengths_;
 };
 
 }  // namespace stepwatch::commands

@@ -22,6 +22,9 @@ using std::chrono::nanoseconds;
 /// longer than they ever have, and all the more while they load and compile.
 constexpr nanoseconds kLeastUnaskedHang = 30s;
 constexpr nanoseconds kLeastUnaskedHangAtStart = 5min;
+/// For how long a file server may be away.
+constexpr auto kLongestLoss = 5min;
+constexpr std::size_t kMostPlaces = 100;
 /// Two of them must be common to both ranks, which hear of the request at different moments.
 constexpr std::int64_t kDetailedSteps = 5;
 /// Of all ranks in a window. They take about 400 bytes each.
@@ -84,6 +87,15 @@ bool FollowedJob::is_among(std::span<const Source> sources) const {
   });
 }
 
+bool FollowedJob::gives_way_to(const RunLabel& other) const {
+  if (!has_steps()) return true;
+  const RunLabel own = members_.begin()->second.source.run.value_or(RunLabel());
+  const auto run_of = [](const RunLabel& label) { return label.id.substr(0, label.id.rfind('@')); };
+  if (run_of(own) == run_of(other))
+    return other.began > own.began && (has_ended_ || has_stopped() || is_lost());
+  return other.began > moved_at_ && (has_ended_ || is_lost());
+}
+
 SteadyClock::duration FollowedJob::least_hang() const {
   if (hang_after_) return nanoseconds(*hang_after_);
   return std::max(kLeastUnaskedHang, nanoseconds(2 * monitor_.pace().step_time.value_or(0)));
@@ -96,6 +108,7 @@ void FollowedJob::glance() {
   bool has_stepped = false;
   bool has_news = false;
   has_doubts_ = false;
+  const recording::Ticks first_began = members_.begin()->second.glance.progress.step_began;
   for (auto& [rank, member] : members_) {
     const recording::Glance before = member.glance;
     member.glance = recording::glance_at(member.source.file()).value_or(before);
@@ -111,11 +124,12 @@ void FollowedJob::glance() {
     if (progress.step >= 0) slowest = std::min(slowest.value_or(progress.step), progress.step);
   }
   if (!least) least = least_in_doubt;
-  if (least && least != step_) {
-    unjudged_steps_ +=
-        least > step_ ? std::min<std::size_t>(*least - step_.value_or(0), kWindowSteps) : 1;
-    step_ = least;
+  if (least > step_) {
+    unjudged_steps_ += std::min<std::size_t>(least.value_or(0) - step_.value_or(0), kWindowSteps);
+  } else if (members_.begin()->second.glance.progress.step_began != first_began) {
+    ++unjudged_steps_;
   }
+  if (least) step_ = least;
   if (has_stepped) stepped_at_ = now;
   if (has_news) doubted_at_ = now;
   if (has_news || (has_stepped && has_stopped() && !has_doubts_)) {
@@ -125,11 +139,31 @@ void FollowedJob::glance() {
   }
 }
 
+bool FollowedJob::is_known_pause(const Stop& stop, std::span<const Standing> ranks, Nanos length) {
+  if (stop.ranks.empty() ||
+      std::ranges::count(ranks, ProcessState::kSuspended, &Standing::state) > 0)
+    return false;
+  const auto root = std::ranges::find(ranks, stop.ranks.front(), &Standing::rank);
+  const Place place(stop.ranks, root != ranks.end() ? root->range : "");
+  const auto known = ended_pauses_.find(place);
+  if (known != ended_pauses_.end() && nanoseconds(length) < 2 * known->second) return true;
+  pause_.emplace(place, SteadyClock::now() - nanoseconds(length));
+  return false;
+}
+
 /// Empty also while the account of a stop may still change.
 std::optional<Finding> FollowedJob::find_sure_stop(std::span<const Standing> ranks, bool is_last) {
   std::optional<Stop> stop = find_stop(ranks, hang_after_);
   const auto [length, threshold] = measure_unasked(ranks, hang_after_);
-  if (length < threshold && std::ranges::all_of(ranks, is_unharmed)) stop.reset();
+  if (pause_ && !stop) {
+    const auto& [place, began] = *pause_;
+    if (ended_pauses_.size() < kMostPlaces || ended_pauses_.contains(place))
+      ended_pauses_[place] = std::max(ended_pauses_[place], SteadyClock::now() - began);
+    pause_.reset();
+  }
+  if (stop && std::ranges::all_of(ranks, is_unharmed) &&
+      (length < threshold || is_known_pause(*stop, ranks, length)))
+    stop.reset();
   if (!stop) {
     stopped_since_.reset();
     return std::nullopt;
@@ -142,37 +176,46 @@ std::optional<Finding> FollowedJob::find_sure_stop(std::span<const Standing> ran
   return is_settled ? std::optional(finding_of(*stop, ranks)) : std::nullopt;
 }
 
-void FollowedJob::check_standings(bool is_last, Warnings& warnings) {
+std::vector<Standing> FollowedJob::read_standings(Warnings& warnings) const {
   std::vector<const Member*> members;
-  std::vector<Source> sources;
-  for (const auto& [rank, member] : members_) {
-    members.push_back(&member);
-    sources.push_back(member.source);
+  for (const auto& [rank, member] : members_) members.push_back(&member);
+  std::vector<Standing> ranks;
+  for_each_rank<const Member>(members, jobs_, warnings, [&](const Member& one, std::mutex& mutex) {
+    Standing rank =
+        find_standing(one.source.stated_rank.value_or(0), recording::read_principal(one.source));
+    const std::scoped_lock lock(mutex);
+    ranks.push_back(std::move(rank));
+  });
+  sort_rows(ranks, {}, &Standing::rank);
+  return ranks;
+}
+
+void FollowedJob::check_standings(bool is_last, Warnings& warnings) {
+  std::vector<Standing> ranks = read_standings(warnings);
+  if (ranks.empty()) {
+    const SteadyClock::time_point now = SteadyClock::now();
+    lost_since_ = lost_since_.value_or(now);
+    has_ended_ = now - lost_since_.value_or(now) > kLongestLoss;
+    next_check_ = now + 1s;
+    return;
   }
-  const auto read = [&] {
-    std::vector<Standing> ranks;
-    for_each_rank<const Member>(
-        members, jobs_, warnings, [&](const Member& one, std::mutex& mutex) {
-          Standing rank = find_standing(one.source.stated_rank.value_or(0),
-                                        recording::read_principal(one.source));
-          const std::scoped_lock lock(mutex);
-          ranks.push_back(std::move(rank));
-        });
-    sort_rows(ranks, {}, &Standing::rank);
-    return ranks;
-  };
-  std::vector<Standing> ranks = read();
+  lost_since_.reset();
+  moved_at_ = std::ranges::max_element(ranks, {}, &Standing::moved_at)->moved_at;
   has_ended_ =
       std::ranges::none_of(ranks, [](const Standing& one) { return is_alive(one.state) == true; });
   const bool had_stopped = has_stopped();
   std::optional<Finding> stop = find_sure_stop(ranks, is_last || has_ended_);
   if (stop && !had_stopped && !has_ended_ &&
       std::ranges::all_of(ranks, [](const Standing& one) { return one.stack.empty(); })) {
+    std::vector<Source> sources;
+    for (const auto& [rank, member] : members_) sources.push_back(member.source);
     recording::ask_for_stacks(sources);
-    ranks = read();
+    ranks = read_standings(warnings);
     stop = find_sure_stop(ranks, is_last);
   }
-  if (stop || !has_stopped()) monitor_.book().take_stop(stop);
+  // A rank that could not be read may be the one that the stop is about.
+  const bool has_all = ranks.size() == members_.size() || SteadyClock::now() - stepped_at_ < 1s;
+  if (stop || (!has_stopped() && has_all)) monitor_.book().take_stop(stop);
 
   const SteadyClock::time_point now = SteadyClock::now();
   const auto [length, threshold] = measure_unasked(ranks, hang_after_);
@@ -194,18 +237,27 @@ void FollowedJob::judge_steps(Warnings& warnings) {
   }
   NameTotals totals;
   std::vector<CaptureDigest> captures;
-  for_each_rank<Member>(members, jobs_, warnings, [&](Member& member, std::mutex& mutex) {
+  bool has_leader = false;
+  const auto digest_tail = [&](Member& member, std::mutex& mutex) {
     Warnings unheard;
     // The first and the unfinished one are left out.
-    member.tail.push(window_steps_ + 2, kDigestParts, [&](Profile& profile) {
-      return make_digest(profile, {}, unheard, [&, origin = profile.origin](Digest digest) {
-        const std::scoped_lock lock(mutex);
-        totals.merge(std::move(digest.totals));
-        captures.push_back({origin.rank.value_or(0), "", origin, std::move(digest.name_table),
-                            std::move(digest.by_step)});
-      });
-    });
-  });
+    member.tail.push(
+        window_steps_ + 2, kDigestParts, [&](Profile& profile) -> std::unique_ptr<EventSink> {
+          if (has_leader && !counter_.follow(profile.steps)) return nullptr;
+          if (!has_leader) counter_.lead(profile.steps);
+          return make_digest(profile, {}, unheard, [&, origin = profile.origin](Digest digest) {
+            const std::scoped_lock lock(mutex);
+            totals.merge(std::move(digest.totals));
+            captures.push_back({origin.rank.value_or(0), "", origin, std::move(digest.name_table),
+                                std::move(digest.by_step)});
+          });
+        });
+  };
+  std::span<Member* const> rest = members;
+  for (; !rest.empty() && captures.empty(); rest = rest.subspan(1))
+    for_each_rank<Member>(rest.first(1), 1, warnings, digest_tail);
+  has_leader = true;
+  for_each_rank<Member>(rest, jobs_, warnings, digest_tail);
   const Window window = make_window(std::move(totals), std::move(captures));
   std::size_t collectives = 1;
   for (const JobRank& rank : window.job.ranks) collectives += rank.by_step.collectives.size();
@@ -239,6 +291,7 @@ void FollowedJob::give_up(Warnings& warnings) {
 std::vector<Alert> FollowedJob::take_alerts() {
   std::vector<Alert> alerts = monitor_.book().take_news();
   for (Alert& alert : alerts) {
+    counter_.restore(alert.finding.steps);
     alert.step = step_;
     alert.time = recording::wall_time();
   }
@@ -255,6 +308,7 @@ void FollowedJob::describe(Outlook& outlook) const {
   outlook.since_step = nanoseconds(SteadyClock::now() - stepped_at_).count();
   outlook.pace = monitor_.pace();
   outlook.raised = monitor_.book().raised();
+  for (Finding& finding : outlook.raised) counter_.restore(finding.steps);
 }
 
 }  // namespace stepwatch::commands

@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "analysis/hang/stop.h"
 #include "analysis/watch/outlook.h"
+#include "analysis/watch/step_counter.h"
 #include "commands/watch/routine.h"
 #include "import/recording/live_folder.h"
 #include "import/recording/tail.h"
@@ -26,6 +28,9 @@ class FollowedJob {
   /// Whether these are the ranks of this attempt, perhaps with more.
   bool is_among(std::span<const Source> sources) const;
 
+  /// Whether that attempt is this one's restart, and not a job beside it.
+  bool gives_way_to(const RunLabel& other) const;
+
   /// Does what is due.
   void look(Warnings& warnings);
   /// Takes stock at once, and clears every alert, since another attempt has taken its place.
@@ -33,6 +38,8 @@ class FollowedJob {
 
   bool has_ended() const { return has_ended_; }
   bool has_stopped() const { return stopped_since_.has_value(); }
+  /// None of its files could be read at the last try.
+  bool is_lost() const { return lost_since_.has_value(); }
   bool has_steps() const { return step_.has_value(); }
   std::vector<Alert> take_alerts();
   void describe(Outlook& outlook) const;
@@ -47,7 +54,13 @@ class FollowedJob {
     bool is_in_doubt = false;
   };
 
+  /// The roots of a hang, and the range that the first was in.
+  using Place = std::pair<std::vector<Rank>, std::string>;
+
   void glance();
+  std::vector<Standing> read_standings(Warnings& warnings) const;
+  /// Whether the job has stood still at this place before, for about as long, and gone on.
+  bool is_known_pause(const Stop& stop, std::span<const Standing> ranks, Nanos length);
   void check_standings(bool is_last, Warnings& warnings);
   std::optional<Finding> find_sure_stop(std::span<const Standing> ranks, bool is_last);
   void judge_steps(Warnings& warnings);
@@ -57,6 +70,7 @@ class FollowedJob {
   std::optional<Nanos> hang_after_;
   unsigned jobs_;
   std::map<Rank, Member> members_;
+  StepCounter counter_;
   Monitor monitor_;
   // Under half a core together, since the last two are seldom needed at once.
   Routine glancing_{0.05};
@@ -74,6 +88,12 @@ class FollowedJob {
   SteadyClock::time_point doubted_at_;
   SteadyClock::time_point next_check_;
   std::optional<SteadyClock::time_point> stopped_since_;
+  std::optional<SteadyClock::time_point> lost_since_;
+  /// By the ranks' clocks, as of the last check.
+  Nanos moved_at_ = 0;
+  /// Where the job stands still, and since when.
+  std::optional<std::pair<Place, SteadyClock::time_point>> pause_;
+  std::map<Place, SteadyClock::duration> ended_pauses_;
 };
 
 }  // namespace stepwatch::commands

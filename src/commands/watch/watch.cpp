@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <csignal>
+#include <map>
 #include <set>
 #include <system_error>
 #include <thread>
@@ -77,15 +79,27 @@ class Watcher {
   }
 
   void run() {
-    for (bool is_first = true; look(is_first); is_first = false) std::this_thread::sleep_for(kTick);
+    try {
+      for (bool is_first = true; look(is_first); is_first = false)
+        std::this_thread::sleep_for(kTick);
+    } catch (const Error&) {
+      // The alert that could not be printed must still reach the program and the metrics.
+      finish();
+      throw;
+    }
+    finish();
+  }
+
+ private:
+  void finish() {
+    publish(/*is_urgent=*/true);
     while (program_ && !program_->is_idle()) {
       std::this_thread::sleep_for(kTick / 10);
       poll_program();
     }
-    publish(/*is_urgent=*/true);
+    publish(/*is_urgent=*/false);
   }
 
- private:
   /// Returns whether to go on.
   bool look(bool is_first) {
     check_interruption();
@@ -123,15 +137,14 @@ class Watcher {
     if (ranks.empty() || revision_ == folder_.revision() || (old_job_ && old_job_->is_among(ranks)))
       return;
     if (!job_ || !job_->is_among(ranks)) {
-      // Another job in the same folder does not take the place of one that gets on.
-      if (job_ && job_->has_steps() && !job_->has_ended() && !job_->has_stopped()) return;
+      const RunLabel run = ranks.front().run.value_or(RunLabel());
+      if (job_ && !job_->gives_way_to(run)) return;
       if (job_) {
         job_->give_up(warnings);
         deliver(job_->take_alerts());
       }
       job_.emplace(hang_after_, jobs_);
-      display_.note(
-          fmt::format("Following run {}.", ranks.front().run.value_or(RunLabel()).display()));
+      display_.note(fmt::format("Following run {}.", run.display()));
     }
     job_->set_ranks(ranks);
     revision_ = folder_.revision();
@@ -149,6 +162,8 @@ class Watcher {
     if (wait > 0s) {
       display_.note(
           fmt::format("The job has ended. Waiting {} for a restart.", format_age(wait.count())));
+    } else if (job_->is_lost()) {
+      throw Error(path_, "the job's recordings are gone, or can no longer be read");
     } else if (is_first && !wait_) {
       display_.note("The job had ended already. To wait for the next one here, add --wait TIME.");
     } else {
@@ -158,9 +173,10 @@ class Watcher {
 
   bool deliver(const std::vector<Alert>& alerts) {
     for (const Alert& alert : alerts) {
-      display_.show(alert);
+      if (alert.state == Alert::State::kRaised) ++ever_raised_[alert.finding.kind];
       if (program_) program_->add(to_json_line(alert));
     }
+    for (const Alert& alert : alerts) display_.show(alert);
     return !alerts.empty();
   }
 
@@ -182,7 +198,9 @@ class Watcher {
   }
 
   Outlook outlook() const {
-    Outlook result{.folder = to_valid_utf8(path_.string()), .time = recording::wall_time()};
+    Outlook result{.folder = to_valid_utf8(path_.string()),
+                   .ever_raised = ever_raised_,
+                   .time = recording::wall_time()};
     if (job_) job_->describe(result);
     return result;
   }
@@ -194,7 +212,9 @@ class Watcher {
   void publish(bool is_urgent) {
     if (!is_urgent && !publishing_.is_due() && !display_.needs_view()) return;
     publishing_.run(1s, [&] {
-      display_.show(outlook());
+      const Outlook now = outlook();
+      display_.show(now);
+      if (!display_.is_live() && !now.pace.doubt.empty()) note_once(now.pace.doubt);
       try {
         if (!metrics_.empty()) write_metrics();
       } catch (const Error& error) {
@@ -219,6 +239,7 @@ class Watcher {
   std::optional<FollowedJob> job_;
   std::optional<FollowedJob> old_job_;
   std::optional<SteadyClock::time_point> leaves_at_;
+  std::map<Finding::Kind, std::int64_t> ever_raised_;
   std::set<std::string> noted_;
 };
 
@@ -234,6 +255,7 @@ engine::Usage watch_usage() {
 }
 
 engine::ExitStatus watch(const Request& request) {
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   return engine::run_command([&](Warnings& /*warnings*/) { Watcher(request).run(); }).status;
 }
 

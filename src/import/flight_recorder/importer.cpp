@@ -43,7 +43,8 @@ nlohmann::json parse_dump(const std::string& bytes, const Path& name) {
 /// PyTorch puts the rank at the end of a prefix of the user's.
 std::optional<Rank> rank_at_end(const Path& path) {
   Path name = without_compression_suffix(path.filename().native());
-  if (is_any_of(name.extension().native(), {".json", ".pkl", ".pickle"})) name = name.stem();
+  if (is_any_of(ascii_lowercase(name.extension().native()), {".json", ".pkl", ".pickle"}))
+    name = name.stem();
   const std::string_view text = name.native();
   const auto rank = parse_digits(text.substr(text.find_last_not_of("0123456789") + 1));
   return rank < 1 << 20 ? rank : std::nullopt;

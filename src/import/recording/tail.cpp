@@ -45,21 +45,14 @@ void Tail::note_steps(std::span<const Word> words) {
     if (StepRecord step{};
         operand_of(words[at]) == static_cast<Word>(Type::kStep) && body.size() >= sizeof step) {
       std::memcpy(&step, body.data(), sizeof step);
-      if (step.number >= 0) starts_[step.time] = step.number;
+      if (step.number >= 0) starts_.insert(step.time);
       while (starts_.size() > steps_) starts_.erase(starts_.begin());
     }
     at += delta_of(words[at]);
   }
 }
 
-Ticks Tail::first_start() const {
-  // Numbers begin again after a rollback, and in loops that count each epoch from 0.
-  const auto latest_fall = std::ranges::adjacent_find(
-      starts_.rbegin(), starts_.rend(),
-      [](const auto& later, const auto& earlier) { return later.second <= earlier.second; });
-  if (latest_fall != starts_.rend()) return latest_fall->first;
-  return starts_.size() >= steps_ ? starts_.begin()->first : 0;
-}
+Ticks Tail::first_start() const { return starts_.size() >= steps_ ? *starts_.begin() : 0; }
 
 Tail::KeptChunk* Tail::update_chunk(const OpenFile& file, const ChunkEntry& entry) {
   auto& chunks = lanes_[entry.header.lane].chunks;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "import/recording/recording_index.h"
@@ -18,7 +19,7 @@ class Tail {
   explicit Tail(InputPath path) : path_(std::move(path)) {}
 
   /// Reads what is new, and pushes a profile of at most the latest `steps`, the unfinished one
-  /// among them. Their numbers rise. Throws Error.
+  /// among them. Throws Error.
   void push(std::size_t steps, Parts parts, const ProfileSink& sink);
 
  private:
@@ -49,8 +50,8 @@ class Tail {
   std::unique_ptr<Header> header_;
   std::size_t newest_anchor_ = 0;
   std::map<std::uint32_t, KeptLane> lanes_;
-  /// The numbers of the latest steps, by their starts.
-  std::map<Ticks, std::int64_t> starts_;
+  /// Of the latest steps.
+  std::set<Ticks> starts_;
 };
 
 }  // namespace stepwatch::recording
