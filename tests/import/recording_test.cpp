@@ -124,7 +124,8 @@ TEST_F(Recording, ItsTailHasTheSameFiguresAsTheWholeAtAnyLength) {
   Warnings warnings;
   std::vector<StepFigures> steps;
   const auto digest = [&](Profile& profile) {
-    return make_digest(profile, {}, warnings, [&](Digest made) { steps = made.by_step.steps; });
+    return make_digest(profile, {}, warnings,
+                       [&](const Digest& made) { steps = made.by_step.steps; });
   };
   recording::importer().read({.path = path}, {kDigestParts}, digest, warnings);
   const std::vector<StepFigures> all = steps;

@@ -100,9 +100,11 @@ std::string vital_signs(const Finding& finding) {
     return fmt::format(" It was ready to run but had no CPU for {} a step, against {}.",
                        brief(own.run_queue.value_or(0)), brief(usual.run_queue.value_or(0)));
   if (finding.cause == Cause::kMoreWork && own.input && usual.input)
-    return fmt::format(" Its input had {} elements, against {}.", *own.input, *usual.input);
+    return fmt::format(" Its input had {} elements, against {}.", own.input.value_or(0),
+                       usual.input.value_or(0));
   if (finding.cause != Cause::kDevice || !own.megahertz || !usual.megahertz) return "";
-  return fmt::format(" Its device ran at {} MHz, against {}{}{}.", *own.megahertz, *usual.megahertz,
+  return fmt::format(" Its device ran at {} MHz, against {}{}{}.", own.megahertz.value_or(0),
+                     usual.megahertz.value_or(0),
                      own.celsius ? fmt::format(", and at {} degrees Celsius", *own.celsius) : "",
                      own.throttles.value_or(0) > 0
                          ? ". It was throttled by: " + name_throttles(own.throttles.value_or(0))

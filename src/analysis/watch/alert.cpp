@@ -1,5 +1,7 @@
 #include "analysis/watch/alert.h"
 
+#include <algorithm>
+
 #include "analysis/findings/finding_columns.h"
 #include "table/make_table.h"
 

@@ -35,9 +35,10 @@ std::string labelled(std::string_view label, std::string_view rest, const Termin
 std::string describe_job(const Outlook& outlook) {
   if (outlook.phase == Outlook::Phase::kAwaited)
     return fmt::format("Waiting for a job to record into {}.", outlook.folder);
-  const std::string ranks = std::cmp_less(outlook.ranks, outlook.world_size.value_or(0))
-                                ? fmt::format("{} of {} ranks", outlook.ranks, *outlook.world_size)
-                                : counted(outlook.ranks, "rank");
+  const std::string ranks =
+      std::cmp_less(outlook.ranks, outlook.world_size.value_or(0))
+          ? fmt::format("{} of {} ranks", outlook.ranks, outlook.world_size.value_or(0))
+          : counted(outlook.ranks, "rank");
   const std::string step =
       outlook.step ? fmt::format("step {}", *outlook.step) : "before the first step";
   if (outlook.phase == Outlook::Phase::kEnded)

@@ -18,8 +18,7 @@ Interval find_common_steps(std::span<const CaptureDigest> captures) {
   Interval common{INT64_MIN, INT64_MAX};
   for (const CaptureDigest& capture : captures) {
     const std::vector<StepFigures>& steps = capture.by_step.steps;
-    auto last = std::find_if(steps.rbegin(), steps.rend(),
-                             [](const StepFigures& step) { return !step.is_incomplete; });
+    auto last = std::ranges::find(steps.rbegin(), steps.rend(), false, &StepFigures::is_incomplete);
     if (last == steps.rend() || last - steps.rbegin() > kMostPendingSteps) last = steps.rbegin();
     // The first step may wait for what was issued before the capture.
     common = {std::max(common.start, steps[1].step.value_or(0)),

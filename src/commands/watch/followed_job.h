@@ -74,7 +74,7 @@ class FollowedJob {
   Monitor monitor_;
   // Under half a core together, since the last two are seldom needed at once.
   Routine glancing_{0.05};
-  Routine judging_{0.3};
+  Routine judging_{0.38};
   Routine checking_{0.3};
 
   std::optional<StepId> step_;

@@ -21,13 +21,27 @@ constinit std::atomic<std::uint32_t> step_lane = 0;
 constinit std::atomic<std::int64_t> details_left = 0;
 constinit std::atomic<bool> is_in_detail = false;
 
+void count_detailed_step() {
+  is_in_detail = details_left > 0;
+  if (is_in_detail) --details_left;
+}
+
+/// Of the step, or the pause between two, that ends at `time`.
+void note_length(recording::Header& header, Ticks time) {
+  recording::Progress& progress = header.progress;
+  Ticks& longest = header.pulse.longest_step;
+  const bool was_in_step = observe(progress.is_between_steps) == 0;
+  if (was_in_step ? has_ended_one.exchange(true) : observe(longest) > 0)
+    publish(longest, std::max(observe(longest), time - observe(progress.step_began)));
+}
+
 }  // namespace
 
 void pass(const Boundary& boundary) noexcept {
   if (boundary.number >= 0 && boundary.number < INT64_MAX)
     next_number = boundary.number.value_or(0);
   const std::int64_t number = boundary.begins_step ? next_number++ : kNone;
-  if (boundary.begins_step) is_in_detail = details_left > 0 && details_left-- > 0;
+  if (boundary.begins_step) count_detailed_step();
   // Opens the session, which settles the level.
   const bool is_first = with_lane(domains::kProcess, false, [&](Lane& lane) {
     return boundary.begins_step && observe(lane.header().progress.step) == kNone;
@@ -51,11 +65,7 @@ void pass(const Boundary& boundary) noexcept {
     if (activity::level() != Level::kOff) lane.put(StepRecord{time, number, end});
     // The last step stays in the header, so that `status` can tell how far the process got.
     recording::Progress& progress = lane.header().progress;
-    Ticks& longest = lane.header().pulse.longest_step;
-    const bool was_in_step = observe(progress.is_between_steps) == 0;
-    if (observe(progress.step) != kNone &&
-        (was_in_step ? has_ended_one.exchange(true) : observe(longest) > 0))
-      publish(longest, std::max(observe(longest), time - observe(progress.step_began)));
+    note_length(lane.header(), time);
     publish(progress.step_began, time);
     publish(progress.is_between_steps, number == kNone ? 1 : 0);
     if (number == kNone) return;
