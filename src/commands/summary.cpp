@@ -8,7 +8,7 @@
 #include "analysis/charts/make_charts.h"
 #include "analysis/charts/pages.h"
 #include "analysis/findings/judge.h"
-#include "analysis/hang/stop.h"
+#include "analysis/findings/stop_finding.h"
 #include "analysis/summary/summary_text.h"
 #include "commands/job_analysis.h"
 #include "commands/registry.h"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/units.h"
 #include "table/make_table.h"
@@ -128,19 +127,6 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nan
   return Stop{.message = fmt::format("The job stood still for {}, with no rank in a collective.",
                                      format_age(still_for)),
               .advice = "Look at the stacks for what they all depend on, such as a file system."};
-}
-
-Finding finding_of(const Stop& stop, std::span<const Standing> ranks) {
-  Finding finding{.kind = stop.is_crash() ? Finding::Kind::kCrash : Finding::Kind::kHang,
-                  .ranks = stop.ranks,
-                  .group = stop.call.value_or(Call()).group,
-                  .account = {stop.message, "", stop.advice}};
-  std::set<std::string> hosts;
-  for (const Standing& rank : ranks) {
-    if (std::ranges::binary_search(stop.ranks, rank.rank)) hosts.insert(rank.host);
-  }
-  if (hosts.size() == 1) finding.host = *hosts.begin();
-  return finding;
 }
 
 std::vector<Table> stop_tables(const std::optional<Stop>& stop) {

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "analysis/findings/finding.h"
 #include "analysis/hang/standing.h"
 #include "table/table.h"
 
@@ -53,8 +52,6 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks,
 std::optional<Stop> explain_hang(std::span<const Standing> ranks, std::optional<Nanos> time);
 /// Empty if no rank has failed or died.
 std::optional<Stop> explain_crash(std::span<const Standing> ranks);
-
-Finding finding_of(const Stop& stop, std::span<const Standing> ranks);
 
 /// `hang` and `crash`.
 std::vector<Table> stop_tables(const std::optional<Stop>& stop);

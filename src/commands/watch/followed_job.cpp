@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "analysis/hang/stop.h"
+#include "analysis/findings/stop_finding.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/sort_rows.h"
