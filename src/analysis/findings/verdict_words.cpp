@@ -21,6 +21,7 @@ void describe_findings(const Verdict& verdict, std::size_t most, std::vector<Sta
     if (one.is_host_slow) slow_hosts[one.host].push_back(one.rank());
   }
   std::set<std::string_view> hosts_named;
+  std::set<std::string> advice_given;
   std::vector<Rank> slow_ranks;
   std::size_t others = 0;
   for (const Finding& one : verdict.findings) {
@@ -29,6 +30,7 @@ void describe_findings(const Verdict& verdict, std::size_t most, std::vector<Sta
       if (one.is_host_slow) hosts_named.insert(one.host);
       words.push_back(one.is_host_slow ? describe_slow_host(one, slow_hosts[one.host])
                                        : put_in_words(one));
+      if (!advice_given.insert(words.back().advice).second) words.back().advice.clear();
     } else if (one.kind == Finding::Kind::kSlowRank) {
       slow_ranks.push_back(one.rank());
     } else {

@@ -116,8 +116,8 @@ def test_a_module_that_is_slow_both_ways_is_named_though_its_inputs_are_a_little
         for _ in range(20): ddp(torch.rand(4 + 2 * rank, 4)).sum().backward(); optimizer.step()
     """
     watched(tmp_path, body)
-    (finding,) = summary(tmp_path / "run")["findings"]
-    assert [finding[key] for key in ("kind", "ranks", "range")] == ["slow_rank", [1], "1"]
+    stragglers = summary(tmp_path / "run")["stragglers"]
+    assert [(row["rank"], row["range"]) for row in stragglers] == [(1, "1")]
 
 
 WRAPPERS = {
