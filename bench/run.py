@@ -25,6 +25,7 @@ BENCHMARKS = {
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,
+    "overview": speed.bench_overview,
     "verdict": accuracy.bench_verdict,
     "causes": causes.bench_causes,
     "page": showing.bench_page,

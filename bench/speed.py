@@ -115,6 +115,36 @@ def bench_summary() -> None:
     show_figure("CPU at ten times the size", tenfold.cpu_s / ours.cpu_s, "x", at_most=12)
 
 
+def bench_overview() -> None:
+    """the default mode and the recipes about communication, on the real Ascend profiles"""
+    parts = ("communication_time_sum", "communication_matrix_sum", "communication_group_map")
+    modes = ("all", "communication_time", "communication_matrix", *parts)
+    database, pipeline = (LARGE_TRACE.parents[1] / "ascend" / name for name in ("db", "pipeline"))
+    if not database.is_dir():
+        print("  skipped: the profiles are not in ../shared/profiles/ascend")
+        return
+    # msprof-analyze compares two summaries that are there already.
+    copy = shutil.copytree(database, WORK / "compared", dirs_exist_ok=True)
+    subprocess.run(["chmod", "-R", "u+w", copy], check=True)
+    run_once([STEPWATCH, "cluster", "-m", "cluster_time_summary", "-d", copy])
+    cases: list[tuple[str, Path, tuple[str, ...]]] = [
+        *((mode, folder, ()) for folder in (database, pipeline) for mode in modes),
+        *((mode, database, ()) for mode in ("slow_link", "free_analysis")),
+        ("cluster_time_compare_summary", copy, ("--bp", str(copy))),
+    ]
+    for mode, folder, options in cases:
+        (ours,) = side_by_side(our_recipe(mode, folder, *options))
+        command: Command = [PEERS / "msprof-analyze", "cluster", "-m", mode, "-d", folder, *options]
+        peer = run_once(
+            [*command, "-o", copy, "--force"]
+            if options
+            else [*command, "-o", WORK / "theirs", "--force"]
+        )
+        show_figure(
+            f"{mode} on {folder.name}, theirs over ours", peer.cpu_s / ours.cpu_s, "x", at_least=50
+        )
+
+
 def bench_recipes() -> None:
     """the other recipes on 8 ranks x 20 steps x 500 ranges, with one slow rank"""
     folder = ascend_profile(20, "--slow-rank", "5")

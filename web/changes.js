@@ -55,3 +55,20 @@ function kernelChangesSection(comparison) {
   return section('kernels', 'Kernels', table.searchBox(),
                  remark(CHANGES_REMARK, leftOut(kernels.length, comparison.about.kernels, 'most changed')), table.element);
 }
+
+function partChangesSection({parts}) {
+  if (parts.length === 0) return null;
+  const rows = parts.map(row => ({...row, name: row.part.replace('_', ' ')}));
+  return section('parts', 'Parts', null, remark('Per step and rank. Changes in grey are within the noise, or under 1%.'),
+                 new SortedTable('part', changeColumns('Part', rows, row => row), rows).element);
+}
+
+function operatorChangesSection(comparison) {
+  if (comparison.operators.length === 0) return null;
+  const rows = comparison.operators.map(row => ({...row, name: operatorName(row)}));
+  const table = new SortedTable('operator', changeColumns('Operator', rows, row => row), rows, {limit: 10});
+  return section('operators', 'Operators', table.searchBox(),
+                 remark('Device time per step and rank. Changes in grey are within the noise, or under 1%.',
+                        leftOut(rows.length, comparison.about.operators, 'most changed')),
+                 table.element);
+}

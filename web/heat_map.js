@@ -17,6 +17,8 @@ function heatColour(share) {
 class HeatMap {
   static LEFT = 64;
   static BOTTOM = 22;
+  /** So many rows or columns are always in view. */
+  static FEWEST = 8;
 
   /** It shows the same figure as `other`, if there is one and this run has that. */
   constructor(run, other = null) {
@@ -25,6 +27,9 @@ class HeatMap {
     this.isRelative = run.means.length > 1 && (other?.isRelative ?? true);
     this.layer = this.spots.layers.find(({title}) => title === other?.layer.title) ?? this.spots.layers[0];
     this.spot = null;
+    /** The part that is shown, as the first bin and the number of bins, down and across. */
+    this.whole = {top: 0, rows: Math.ceil(run.means.length / run.heat_map.ranks_per_row), left: 0, columns: Math.max(1, run.columns.length)};
+    this.view = this.whole;
 
     this.canvas = html('canvas');
     this.picked = html('div', {class: 'picked'});
@@ -36,8 +41,10 @@ class HeatMap {
       class: 'map',
       tabindex: 0,
       role: 'group',
-      'aria-label': 'Heat map of ranks and steps. The arrow keys pick a cell.',
+      'aria-label': 'Heat map of ranks and steps. The arrow keys pick a cell, and plus and minus zoom.',
       onclick: event => this.pick(this.spotAt(event)),
+      ondblclick: () => this.zoom(2),
+      onwheel: event => this.turn(event),
       onpointermove: event => this.read(this.spotAt(event)),
       onpointerleave: () => this.read(null),
       onkeydown: event => this.press(event),
@@ -61,7 +68,38 @@ class HeatMap {
     };
     this.select.value = this.layer.index;
     const scales = {peers: 'Against peers', absolute: 'Absolute'};
-    return [this.select, this.run.means.length > 1 && choice('Scale', scales, this.isRelative ? 'peers' : 'absolute', rescale)];
+    this.zoomIn = html('button', {'aria-label': 'Zoom in', onclick: () => this.zoom(2)}, '+');
+    this.zoomOut = html('button', {'aria-label': 'Zoom out', onclick: () => this.zoom(0.5)}, '\u2212');
+    return [
+      this.select,
+      this.run.means.length > 1 && choice('Scale', scales, this.isRelative ? 'peers' : 'absolute', rescale),
+      this.canZoomIn() && html('span', {class: 'choice', role: 'group', 'aria-label': 'Zoom'}, this.zoomIn, this.zoomOut),
+    ];
+  }
+
+  canZoomIn() {
+    return Math.max(this.view.rows, this.view.columns) > HeatMap.FEWEST;
+  }
+
+  /** Keeps the picked cell in the middle, as far as the edges allow. */
+  zoom(factor) {
+    const along = (middle, shown, all) => {
+      const size = Math.min(all, Math.max(HeatMap.FEWEST, (factor > 1 ? Math.floor : Math.ceil)(shown / factor)));
+      return [Math.max(0, Math.min(all - size, middle - Math.floor(size / 2))), size];
+    };
+    const [row, column] = this.binOf(this.spot);
+    const [top, rows] = along(row, this.view.rows, this.whole.rows);
+    const [left, columns] = along(column, this.view.columns, this.whole.columns);
+    this.view = {top, rows, left, columns};
+    this.draw();
+  }
+
+  /** A pinch on a touchpad comes as the wheel with Ctrl. Without that key, the page scrolls. */
+  turn(event) {
+    if (!event.ctrlKey) return;
+    event.preventDefault();
+    this.pick(this.spotAt(event));
+    this.zoom(event.deltaY < 0 ? 1.25 : 0.8);
   }
 
   show(layer) {
@@ -76,18 +114,25 @@ class HeatMap {
 
   /** Merges the data's bins further where the screen has too few pixels. */
   layOut(width) {
-    const {means, columns, heat_map: {ranks_per_row: ranksPerRow}} = this.run;
-    const binsPerColumn = Math.ceil(3 * Math.max(1, columns.length) / width);
-    const rows = Math.ceil(means.length / ranksPerRow);
-    const across = Math.ceil(Math.max(1, columns.length) / binsPerColumn);
+    const {rows, columns} = this.view;
+    const ranksPerRow = this.run.heat_map.ranks_per_row;
+    const binsPerColumn = Math.ceil(3 * columns / width);
+    const across = Math.ceil(columns / binsPerColumn);
     const cellHeight = Math.max(2, Math.min(28, Math.floor(400 / rows)));
     const cellWidth = Math.min(120, width / across);
     return {ranksPerRow, binsPerColumn, rows, across, cellHeight, cellWidth, cells: new Array(rows * across)};
   }
 
+  binOf(spot) {
+    return [Math.floor(this.spots.rankIndex(spot) / this.run.heat_map.ranks_per_row), this.spots.baseline(spot).column];
+  }
+
+  /** Its row and column on the screen; null if it is out of view. */
   placeOf(spot) {
-    const {ranksPerRow, binsPerColumn} = this.grid;
-    return [Math.floor(this.spots.rankIndex(spot) / ranksPerRow), Math.floor(this.spots.baseline(spot).column / binsPerColumn)];
+    const {top, rows, left, columns} = this.view;
+    const [row, column] = this.binOf(spot);
+    const isInView = row >= top && row < top + rows && column >= left && column < left + columns;
+    return isInView ? [row - top, Math.floor((column - left) / this.grid.binsPerColumn)] : null;
   }
 
   cellAt(row, column) {
@@ -98,7 +143,9 @@ class HeatMap {
   fillCells() {
     const strength = spot => isKnown(this.shown(spot)) ? Math.abs(this.shown(spot)) : -1;
     for (const spot of this.spots.all) {
-      const [row, column] = this.placeOf(spot);
+      const place = this.placeOf(spot);
+      if (place === null) continue;
+      const [row, column] = place;
       const rival = this.cellAt(row, column);
       if (rival === null || strength(spot) > strength(rival)) this.grid.cells[row * this.grid.across + column] = spot;
     }
@@ -132,6 +179,8 @@ class HeatMap {
     this.paintCells(context, limit);
     this.paintAxes(context, width);
     this.explain(limit);
+    this.zoomIn.disabled = !this.canZoomIn();
+    this.zoomOut.disabled = this.view.rows === this.whole.rows && this.view.columns === this.whole.columns;
     this.pick(this.spot ?? this.mostTelling());
   }
 
@@ -159,15 +208,16 @@ class HeatMap {
     Object.assign(context, {textAlign: 'right', textBaseline: 'middle'});
     const taken = [];
     const labelRank = (index, isSlow) => {
-      const y = Math.max(6, (Math.floor(index / ranksPerRow) + 0.5) * cellHeight);
-      if (taken.some(other => Math.abs(other - y) < 13)) return;
+      const row = Math.floor(index / ranksPerRow) - this.view.top;
+      const y = Math.max(6, (row + 0.5) * cellHeight);
+      if (row < 0 || row >= rows || taken.some(other => Math.abs(other - y) < 13)) return;
       Object.assign(context, {font: isSlow ? `bold ${font}` : font, fillStyle: isSlow ? heatColour(1) : faint});
-      context.fillText(`${index === 0 ? 'rank ' : ''}${means[index].rank}`, HeatMap.LEFT - 8, y, HeatMap.LEFT - 8);
+      context.fillText(`${index === this.view.top * ranksPerRow ? 'rank ' : ''}${means[index].rank}`, HeatMap.LEFT - 8, y, HeatMap.LEFT - 8);
       taken.push(y);
     };
     for (const {rank} of stragglers) labelRank(means.findIndex(row => row.rank === rank), true);
     const rowsPerLabel = cellHeight >= 14 ? 1 : 2 ** Math.ceil(Math.log2(32 / cellHeight));
-    for (let row = 0; row < rows; row += rowsPerLabel) labelRank(row * ranksPerRow, false);
+    for (let row = 0; row < rows; row += rowsPerLabel) labelRank((this.view.top + row) * ranksPerRow, false);
 
     if (columns.length === 0) return;
     Object.assign(context, {font, fillStyle: faint});
@@ -177,7 +227,7 @@ class HeatMap {
     const room = context.measureText(columns.at(-1).last).width + (cellWidth < 10 ? 60 : 16);
     for (const column of ticks(0, across - 1, across * cellWidth / room)) {
       const x = HeatMap.LEFT + (column + 0.5) * cellWidth;
-      if (x < width - 10) context.fillText(columns[column * binsPerColumn].first, x, y);
+      if (x < width - 10) context.fillText(columns[this.view.left + column * binsPerColumn].first, x, y);
     }
   }
 
@@ -229,10 +279,15 @@ class HeatMap {
   }
 
   press(event) {
+    const factor = {'+': 2, '=': 2, '-': 0.5}[event.key];
+    if (factor && !event.ctrlKey && !event.metaKey) return this.zoom(factor);
     const moves = {ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1]};
     if (!(event.key in moves)) return;
     event.preventDefault();
     const [down, right] = moves[event.key];
+    // Centred on the picked cell, the view has room to move on.
+    const [atRow, atColumn] = this.placeOf(this.spot);
+    if (this.cellAt(atRow + down, atColumn + right) === null) this.zoom(1);
     const [row, column] = this.placeOf(this.spot);
     const reach = down ? this.grid.rows : this.grid.across;
     const ahead = Array.from({length: reach}, (_, i) => this.cellAt(row + down * (i + 1), column + right * (i + 1)));

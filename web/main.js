@@ -34,8 +34,11 @@ function makeHeatMap(run, other = null) {
 function summarySections(run) {
   const heatMap = makeHeatMap(run);
   const isFinding = !['balanced', 'unknown', 'too_little_data'].includes(run.verdict.status);
+  const step = [sharesSection(run), idleSection(run), operatorsSection(run)];
+  const isStepFirst = run.findings.every(({kind}) => kind.endsWith('_bound'));
   return [
     verdictSection(run, isFinding, [run], [run.about.sources]),
+    isStepFirst && step,
     layoutSection(run),
     heatMap?.element,
     timelineSection(run),
@@ -43,6 +46,7 @@ function summarySections(run) {
     breakdownSection(run),
     collectivesSection(run),
     rangesSection(run, heatMap),
+    !isStepFirst && step,
     listSections(run),
     memorySection(run),
     warningsSection(run.warnings),
@@ -55,7 +59,7 @@ function eachRunSection(runs) {
   const show = side => {
     const run = runs[side];
     heatMap = makeHeatMap(run, heatMap);
-    const parts = [layoutSection(run), heatMap?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
+    const parts = [sharesSection(run), layoutSection(run), heatMap?.element, breakdownSection(run), memorySection(run)].filter(Boolean);
     for (const part of parts) delete part.dataset.title;
     replace(body, html('p', {}, prose(run.statements[0].claim, [run])), parts);
   };
@@ -68,7 +72,9 @@ function comparisonSections(comparison, base, run) {
   return [
     verdictSection(comparison, comparison.step.status === 'grew', [base, run], sources),
     bothStepTimesSection(base, run),
+    partChangesSection(comparison),
     rangeChangesSection(comparison, base, run),
+    operatorChangesSection(comparison),
     kernelChangesSection(comparison),
     eachRunSection({base, new: run}),
     warningsSection(comparison.warnings),

@@ -27,16 +27,19 @@ class Report(Result):
 
     verdict = TableOfResult()
     findings = TableOfResult()
+    shares = TableOfResult()
     stragglers = TableOfResult()
     stalls = TableOfResult()
     ranks = TableOfResult()
     steps = TableOfResult()
     totals = TableOfResult()
+    idle = TableOfResult()
     vitals = TableOfResult()
     groups = TableOfResult()
     collectives = TableOfResult()
     ranges = TableOfResult()
     marks = TableOfResult()
+    operators = TableOfResult()
     kernels = TableOfResult()
     launches = TableOfResult()
     launch_shapes = TableOfResult()
@@ -60,7 +63,9 @@ class Comparison(Result):
     base = TableOfResult()
     new = TableOfResult()
     step = TableOfResult()
+    parts = TableOfResult()
     ranges = TableOfResult()
+    operators = TableOfResult()
     kernels = TableOfResult()
 
 
@@ -124,6 +129,7 @@ def summary(
     as_range: Texts | None = None,
     step_range: Texts | None = None,
     communication: Texts | None = None,
+    peak_flops: str | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Report:
@@ -142,6 +148,8 @@ def summary(
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
+        peak_flops: What one device can do in a second, like 312T, to show each operator's share of
+            it.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -158,6 +166,7 @@ def summary(
         "as_range": _options.texts(as_range),
         "step_range": _options.texts(step_range),
         "communication": _options.texts(communication),
+        "peak_flops": _options.text(peak_flops),
         "jobs": _options.integer(jobs),
     }
     return run_command("summary", options, executor, Report)
@@ -321,22 +330,26 @@ def cluster(
     mstx_form: Literal["classic", "current"] | None = None,
     exclude_op_name: bool = False,
     top_num: str | int | None = None,
+    bp: Path | None = None,
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> Result:
-    """Run recipes of msprof-analyze on Ascend databases.
+    """Run recipes of msprof-analyze on Ascend profiles.
 
     Args:
         profiling_path: The folder of profiles.
-        mode: One or more recipes, with commas: mstx_sum, cluster_time_summary, slow_rank,
-            compute_op_sum, hccl_sum, cann_api_sum.
+        mode: One or more recipes, with commas: all, communication_time, communication_matrix,
+            mstx_sum, cluster_time_summary, slow_rank, compute_op_sum, hccl_sum, cann_api_sum,
+            communication_group_map, communication_time_sum, communication_matrix_sum,
+            step_trace_time, slow_link, free_analysis, cluster_time_compare_summary [default: all].
         output_path: Where cluster_analysis_output goes [default: the input].
         export_type: The form of the files [default: db].
         rank_list: Only these ranks, like 0-3,7 [default: all].
         step_id: Only this step; -1 is all of them [default: -1].
         mstx_form: current is that of msprof-analyze 26.1 [default: classic].
         exclude_op_name: compute_op_sum: leave out the table by operator name.
-        top_num: hccl_sum: how many operators to list [default: 15].
+        top_num: How many rows to list [default: 15; for free_analysis, 10 a rank].
+        bp: cluster_time_compare_summary: the profiles of the base run.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -350,6 +363,7 @@ def cluster(
         "mstx_form": _options.text(mstx_form),
         "exclude_op_name": _options.flag(exclude_op_name),
         "top_num": _options.text(top_num),
+        "bp": _options.path(bp),
         "jobs": _options.integer(jobs),
     }
     return run_command("cluster", options, executor, Result)

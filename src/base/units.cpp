@@ -76,6 +76,29 @@ std::optional<std::int64_t> parse_duration(std::string_view text) {
   return static_cast<std::int64_t>(value * unit->second);
 }
 
+std::string format_flops(double per_second) {
+  std::string_view prefixes = "MGTPE";
+  for (per_second /= 1e6; per_second >= 999.5 && prefixes.size() > 1; prefixes.remove_prefix(1))
+    per_second /= 1000;
+  const int decimals = (per_second < 99.95 ? 1 : 0) + (per_second < 9.995 ? 1 : 0);
+  return fmt::format("{:.{}f} {}FLOP/s", per_second, decimals, prefixes.front());
+}
+
+std::optional<double> parse_flops(std::string_view text) {
+  double value = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
+  std::string unit = ascii_lowercase({rest, text.end()});
+  std::erase(unit, ' ');
+  const std::size_t power = unit.empty() ? unit.npos : std::string_view("gtp").find(unit.front());
+  if (power != unit.npos) {
+    value *= std::pow(1000, power + 3);
+    unit.erase(0, 1);
+  }
+  const bool is_sound = error == std::errc{} && std::isfinite(value) && value > 0 &&
+                        is_any_of(unit, {"", "flop", "flops", "flop/s"});
+  return is_sound ? std::optional(value) : std::nullopt;
+}
+
 std::string format_count(std::int64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
 }  // namespace stepwatch

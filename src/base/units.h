@@ -24,6 +24,12 @@ std::optional<std::uint64_t> parse_bytes(std::string_view text);
 /// none of these.
 std::optional<std::int64_t> parse_duration(std::string_view text);
 
+/// "312 TFLOP/s".
+std::string format_flops(double per_second);
+
+/// Reads "312T", "312 TFLOP/s" or "3.12e14". Empty if `text` is none of these.
+std::optional<double> parse_flops(std::string_view text);
+
 /// "1,234,567".
 std::string format_count(std::int64_t count);
 

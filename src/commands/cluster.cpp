@@ -14,6 +14,8 @@
 #include "engine/destination.h"
 #include "import/ascend_db/importer.h"
 #include "import/ascend_db/layout.h"
+#include "import/ascend_db/side_files.h"
+#include "import/ascend_sums/importer.h"
 #include "output/console.h"
 #include "output/json.h"
 #include "table/common_columns.h"
@@ -27,8 +29,14 @@ constexpr Option kProfilingPath{.flags = "-d,--profiling_path",
                                 .placeholder = "DIR",
                                 .help = "The folder of profiles",
                                 .is_required = true};
-constexpr Option kMode{
-    .flags = "-m,--mode", .placeholder = "RECIPES", .help = "One or more recipes, with commas"};
+constexpr Option kMode{.flags = "-m,--mode",
+                       .placeholder = "RECIPES",
+                       .help = "One or more recipes, with commas",
+                       .fallback = "all"};
+constexpr Option kBasePath{.flags = "--bp",
+                           .kind = Kind::kPath,
+                           .placeholder = "DIR",
+                           .help = "cluster_time_compare_summary: the profiles of the base run"};
 constexpr Option kOutputPath{.flags = "-o,--output_path",
                              .kind = Kind::kPath,
                              .placeholder = "DIR",
@@ -55,9 +63,10 @@ constexpr Option kExcludeOpName{.flags = "--exclude_op_name",
                                 .kind = Kind::kFlag,
                                 .help = "compute_op_sum: leave out the table by operator name"};
 /// Zero, or anything but a number, means the default.
-constexpr Option kTopNum{.flags = "--top_num",
-                         .placeholder = "N",
-                         .help = "hccl_sum: how many operators to list [default: 15]"};
+constexpr Option kTopNum{
+    .flags = "--top_num",
+    .placeholder = "N",
+    .help = "How many rows to list [default: 15; for free_analysis, 10 a rank]"};
 constexpr Option kAgent{.flags = "--agent",
                         .kind = Kind::kFlag,
                         .help = "Print one JSON status object",
@@ -72,6 +81,7 @@ constexpr Option kParallelMode{.flags = "--parallel_mode",
                                .is_for_python = false};
 
 constexpr StepId kAllSteps = -1;
+constexpr std::string_view kComparison = "cluster_time_compare_summary";
 
 /// What each recipe made of one rank; nothing if the rank lacks the step asked for.
 using RankDigests = std::vector<msprof::RecipeDigest>;
@@ -162,7 +172,28 @@ class ClusterResult final : public Result {
 };
 
 std::vector<const msprof::Recipe*> recipes_of(const Request& request) {
-  return msprof::find_recipes(request.has(kMode) ? request.text(kMode) : "all");
+  // MindStudio Insight takes any database of this name for a whole one.
+  return msprof::find_recipes(request.text(kMode) +
+                              (request.text(kExportType) == "db" ? ",all" : ""));
+}
+
+std::vector<Input> inputs_of(const Request& request) {
+  std::vector<Input> inputs = {{request.paths(kProfilingPath)}};
+  if (request.has(kBasePath)) inputs.insert(inputs.begin(), {request.paths(kBasePath)});
+  return inputs;
+}
+
+/// A rank without a database may still have the files that the profiler sums up in.
+void turn_to_side_files(std::vector<Source>& sources, Warnings& warnings) {
+  const Importer& sums = ascend_sums::importer();
+  for (Source& source : sources) {
+    if (source.path.filename().native().starts_with("trace_view.json") &&
+        !source.surroundings.capture_folder.empty()) {
+      source.path = source.path.parent_path() / ascend_db::kStepTimesFile;
+      source.importer = sums.traits().name;
+    }
+  }
+  sums.choose(sources, {}, warnings);
 }
 
 ReadOptions reading_for_recipes(const Request& request) {
@@ -176,9 +207,10 @@ ReadOptions reading_for_recipes(const Request& request) {
 class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
  public:
   explicit ClusterAnalysis(const Request& request)
-      : MapReduce({{request.paths(kProfilingPath)}}, reading_for_recipes(request)),
+      : MapReduce(inputs_of(request), reading_for_recipes(request)),
         mode_(request.text(kMode)),
         recipes_(recipes_of(request)),
+        asked_(msprof::find_recipes(mode_).size()),
         step_(request.integer(kStepId)),
         options_{.current_mstx_form = request.text(kMstxForm) == "current",
                  .exclude_op_name = request.has(kExcludeOpName)} {
@@ -191,21 +223,36 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
       throw UsageError(fmt::format("these recipes do not take {} (see --help)",
                                    fmt::join(request.texts(engine::kUnknownOptions), " ")));
     }
+    if (request.has(kBasePath) != (comparison() < recipes_.size()))
+      throw UsageError(fmt::format("-m {} and --bp go together", kComparison));
     engine::check_folder_name(request.path(kOutputPath));
     std::error_code ignored;
-    const Path folder = request.path(kProfilingPath);
-    if (!std::filesystem::is_directory(folder, ignored)) throw UsageError(folder, "not a folder");
+    for (const Input& input : inputs()) {
+      const Path& folder = input.paths.front();
+      if (!std::filesystem::is_directory(folder, ignored)) throw UsageError(folder, "not a folder");
+    }
   }
 
   void choose(std::vector<Source>& sources, const Input& input, Warnings& warnings) const override {
     const Importer& importer = ascend_db::importer();
-    std::erase_if(sources, [&](const Source& source) { return &importer_of(source) != &importer; });
+    const bool takes_sums =
+        std::ranges::any_of(std::span(recipes_).first(asked_),
+                            [](const auto* one) { return one->parts.has(Part::kSums); });
+    if (takes_sums) turn_to_side_files(sources, warnings);
+    const auto has_only_sums = [](const Source& source) {
+      return &importer_of(source) == &ascend_sums::importer();
+    };
+    std::erase_if(sources, [&](const Source& source) {
+      return &importer_of(source) != &importer && !(takes_sums && has_only_sums(source));
+    });
     if (sources.empty())
-      throw Error(input.where(),
-                  "no Ascend database found; for JSON traces, use `stepwatch summary`");
+      throw Error(
+          input.where(),
+          fmt::format("no Ascend database {}found; for JSON traces, use `stepwatch summary`",
+                      takes_sums ? "or side files " : ""));
     const Source first = std::ranges::min(sources, {}, precedence);
     std::erase_if(sources, [&](const Source& source) {
-      if (precedence(source) == precedence(first)) return false;
+      if (precedence(source) == precedence(first) || has_only_sums(source)) return false;
       if (importer.claims_name(source.path.filename().native())) {
         warnings.add(Problem::kSkippedFile, fmt::format("{} is of another kind than {}",
                                                         source.path.string(), first.path.string()));
@@ -215,13 +262,19 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
   }
 
  private:
+  std::size_t comparison() const {
+    return std::ranges::find(recipes_, kComparison, &msprof::Recipe::name) - recipes_.begin();
+  }
+
   std::unique_ptr<EventSink> make_digest(Profile& profile, Warnings& warnings,
                                          ResultSink<RankDigests> on_digest) const override {
     return gather_events([this, &profile, &warnings, on_digest](const Batch& events) {
       RankDigests digests;
       if (const auto bounds = bounds_of(profile, step_)) {
+        Warnings unasked;
         for (const auto* recipe : recipes_)
-          digests.push_back({recipe, recipe->map(profile, events, *bounds, options_, warnings)});
+          digests.push_back({recipe, recipe->map(profile, events, *bounds, options_,
+                                                 digests.size() < asked_ ? warnings : unasked)});
       }
       on_digest(std::move(digests));
     });
@@ -241,22 +294,39 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
     });
     check_one_run(captures_of(captures), warnings);
 
-    std::vector<FinishedRecipe> results;
-    for (std::size_t i = 0; i < recipes_.size(); ++i) {
+    const auto data_of = [&](std::size_t recipe) {
       std::vector<msprof::OfRank<msprof::RecipeData>> ranks;
       for (auto& [capture, digests] : captures)
-        ranks.push_back({capture.rank.value_or(0), std::move(digests[i].data)});
-      results.push_back({recipes_[i], recipes_[i]->reduce(ranks, options_, warnings)});
+        ranks.push_back({capture.rank.value_or(0), std::move(digests[recipe].data)});
+      return ranks;
+    };
+    if (inputs().size() > 1 && base_.empty()) {
+      options_.base = base_ = data_of(comparison());
+      return nullptr;
     }
-    if (tables_of(results).empty())
+    std::vector<FinishedRecipe> results;
+    Warnings unasked;
+    for (std::size_t i = 0; i < recipes_.size(); ++i)
+      results.push_back({recipes_[i],
+                         recipes_[i]->reduce(data_of(i), options_, i < asked_ ? warnings : unasked),
+                         i < asked_});
+    const auto has_data = [](const FinishedRecipe& one) {
+      return one.is_asked_for && std::ranges::any_of(one.result.tables, [](const auto& table) {
+               return !table.is_for_insight || !table.table.is_empty;
+             });
+    };
+    if (std::ranges::none_of(results, has_data))
       throw Error(mapped.inventory.where, fmt::format("no rank has data for {}", mode_));
     return std::make_unique<ClusterResult>(std::move(results), warnings.list());
   }
 
   std::string mode_;
+  /// Those that were asked for come first.
   std::vector<const msprof::Recipe*> recipes_;
+  std::size_t asked_;
   StepId step_;
   msprof::Options options_;
+  std::vector<msprof::OfRank<msprof::RecipeData>> base_;
 };
 
 void report_files(const Request& request, const engine::Outcome& outcome, const Result* result) {
@@ -278,14 +348,16 @@ Command cluster_command() {
   static const std::string recipes = fmt::format("{}", fmt::join(msprof::recipe_names(), "|"));
   Option mode = kMode;
   mode.suggestions = recipes;
-  return {.usage = {"cluster",
-                    "Run recipes of msprof-analyze on Ascend databases",
-                    {kProfilingPath, mode, kOutputPath, kExportType, kRankList, kStepId, kMstxForm,
-                     kExcludeOpName, kTopNum, kAgent, engine::kJobs, kForce, kParallelMode},
-                    "stepwatch cluster -m mstx_sum -d profiles --export_type text",
-                    /*is_lenient=*/true},
-          .make_analysis = engine::make_analysis<ClusterAnalysis>,
-          .conclude = report_files};
+  return {
+      .usage = {"cluster",
+                "Run recipes of msprof-analyze on Ascend profiles",
+                {kProfilingPath, mode, kOutputPath, kExportType, kRankList, kStepId, kMstxForm,
+                 kExcludeOpName, kTopNum, kBasePath, kAgent, engine::kJobs, kForce, kParallelMode},
+                "stepwatch cluster -d profiles\nstepwatch cluster -m mstx_sum -d profiles "
+                "--export_type text",
+                /*is_lenient=*/true},
+      .make_analysis = engine::make_analysis<ClusterAnalysis>,
+      .conclude = report_files};
 }
 
 }  // namespace stepwatch::commands

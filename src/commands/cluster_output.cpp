@@ -7,6 +7,7 @@
 #include <ctime>
 #include <system_error>
 
+#include "base/text.h"
 #include "compat/msprof/notebook.h"
 #include "engine/destination.h"
 #include "output/csv.h"
@@ -41,11 +42,31 @@ void add_csv_files(const FinishedRecipe& finished, const Path& root, bool with_n
     check_is_no_profile(path);
 }
 
+/// The tables that were asked for, and those that Insight reads unless they are `present`.
+std::vector<Table> complete_for_insight(std::span<const FinishedRecipe> results,
+                                        const std::set<std::string>& present) {
+  std::vector<Table> tables;
+  bool has_overview = false;
+  for (const FinishedRecipe& finished : results) {
+    for (const msprof::ResultTable& one : finished.result.tables)
+      has_overview |= one.is_for_insight && !one.table.is_empty;
+  }
+  for (const FinishedRecipe& finished : results) {
+    for (const msprof::ResultTable& one : finished.result.tables) {
+      if (!finished.is_asked_for && present.contains(ascii_lowercase(one.table.name))) continue;
+      tables.push_back(one.table);
+      if (one.is_for_insight && has_overview) tables.back().is_empty = false;
+    }
+  }
+  return tables;
+}
+
 }  // namespace
 
 std::vector<Table> tables_of(std::span<const FinishedRecipe> results) {
   std::vector<Table> tables;
   for (const FinishedRecipe& finished : results) {
+    if (!finished.is_asked_for) continue;
     for (const msprof::ResultTable& one : finished.result.tables) tables.push_back(one.table);
   }
   return tables;
@@ -65,10 +86,11 @@ std::vector<Path> write_recipe_files(std::span<const FinishedRecipe> results, co
     for (const Path& path : stale) std::filesystem::remove(path, ignored);
     return files;
   }
-  const std::vector<Table> tables = tables_of(results);
+  std::vector<Table> tables = tables_of(results);
   const Path database = root / "cluster_analysis.db";
   check_is_no_profile(database);
   if (!std::ranges::all_of(tables, &Table::is_empty)) {
+    tables = complete_for_insight(results, list_sqlite_tables(database));
     make_folder(root);
     files.push_back(database);
   }

@@ -12,8 +12,11 @@ namespace stepwatch::commands {
 struct FinishedRecipe {
   const msprof::Recipe* recipe = nullptr;
   msprof::Result result;
+  /// The others only complete a database for MindStudio Insight.
+  bool is_asked_for = true;
 };
 
+/// Of those that were asked for.
 std::vector<Table> tables_of(std::span<const FinishedRecipe> results);
 
 /// Writes the files that msprof-analyze would below `folder`, for its `--export_type`, and returns

@@ -10,11 +10,28 @@
 #include "analysis/findings/judge.h"
 #include "analysis/findings/stop_finding.h"
 #include "analysis/summary/summary_text.h"
+#include "base/units.h"
 #include "commands/job_analysis.h"
 #include "commands/registry.h"
 
 namespace stepwatch::commands {
 namespace {
+
+constexpr Option kPeakFlops{
+    .flags = "--peak-flops",
+    .placeholder = "RATE",
+    .help = "What one device can do in a second, like 312T, to show each operator's share of it"};
+
+std::optional<double> parse_peak(const Request& request) {
+  if (!request.has(kPeakFlops)) return std::nullopt;
+  const std::string text = request.text(kPeakFlops);
+  // A bare 312 is meant in tera, and would give shares that are absurd.
+  constexpr double kLeastPeak = 1e6;
+  const std::optional<double> peak = parse_flops(text);
+  if (peak < kLeastPeak)
+    throw UsageError(fmt::format("--peak-flops takes a rate like 312T or 3.12e14, not '{}'", text));
+  return peak;
+}
 
 void check_names(const NameFilter& filter, const Report& report, Warnings& warnings) {
   const bool has_annotations =
@@ -60,7 +77,8 @@ class SummaryAnalysis final : public JobAnalysis {
   explicit SummaryAnalysis(const Request& request)
       : JobAnalysis(request, single_input(request), {Selection::parse(request.text(kSteps))},
                     {.standings = !request.has(kSteps) && !request.has(kRanks)}),
-        may_need_page_(engine::may_need_page(request)) {}
+        may_need_page_(engine::may_need_page(request)),
+        peak_flops_(parse_peak(request)) {}
 
  private:
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
@@ -69,12 +87,14 @@ class SummaryAnalysis final : public JobAnalysis {
     Verdict verdict = judge(job, may_need_page_);
     verdict.stop = stop;
     Report report = summarise(std::move(job), std::move(verdict), names());
+    report.peak_flops = peak_flops_;
     check_names(names(), report, warnings);
     report.warnings = warnings.list();
     return std::make_unique<SummaryResult>(std::move(report));
   }
 
   bool may_need_page_;
+  std::optional<double> peak_flops_;
 };
 
 }  // namespace
@@ -83,7 +103,7 @@ Command summary_command() {
   return {{"summary",
            "Say why the job is slow, and show what each step, range and kernel cost",
            {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
-            kSteps, kAsRange, kStepRange, kCommunication, engine::kJobs},
+            kSteps, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
            "stepwatch summary runs/today --steps 10-20 --format json\n"
            "stepwatch summary runs/today -o report.html"},
           engine::make_analysis<SummaryAnalysis>,

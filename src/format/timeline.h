@@ -18,6 +18,7 @@ constexpr std::string_view kLaunch = "launch";
 constexpr std::string_view kLostLaunch = "lost_launch";
 constexpr std::string_view kCollective = "collective";
 constexpr std::string_view kWait = "wait";
+constexpr std::string_view kBlocking = "blocking";
 constexpr std::string_view kRecovery = "recovery";
 constexpr std::string_view kMemory = "memory";
 /// In the order of TaskKind.

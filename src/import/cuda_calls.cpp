@@ -11,12 +11,21 @@
 namespace stepwatch {
 namespace {
 
-enum class Effect : std::uint8_t { kNotAsked, kOther, kWait, kLaunch, kBeginCapture, kEndCapture };
+enum class Effect : std::uint8_t {
+  kNotAsked,
+  kOther,
+  kWait,
+  kAllocation,
+  kLaunch,
+  kBeginCapture,
+  kEndCapture
+};
 
 Effect effect_of(std::string_view call) {
   if (contains(call, "StreamBeginCapture")) return Effect::kBeginCapture;
   if (contains(call, "StreamEndCapture")) return Effect::kEndCapture;
-  if (contains(call, "Synchronize")) return Effect::kWait;
+  if (const Blocking blocking = blocking_of(call); blocking != Blocking::kNone)
+    return blocking == Blocking::kWaits ? Effect::kWait : Effect::kAllocation;
   const bool launches = contains_any(
       call, {"LaunchKernel", "LaunchCooperativeKernel", "GraphLaunch", "EnqueueKernelLaunch"});
   return launches ? Effect::kLaunch : Effect::kOther;
@@ -57,6 +66,9 @@ void CudaCalls::link(LaunchTable& launches, ProfileBuilder& builder) {
     Effect& effect = effects[index_of(call.name)];
     if (effect == Effect::kNotAsked) effect = effect_of(profile.names[call.name]);
     if (effect == Effect::kWait) profile.host_waits.push_back(call.host);
+    if (effect == Effect::kWait || effect == Effect::kAllocation)
+      builder.operators().add_blocking(
+          {call.host, call.name, call.thread, effect == Effect::kAllocation});
     if (effect == Effect::kLaunch) without_task.push_back(call);
     if (effect > Effect::kLaunch) capture_marks.emplace_back(call.host.start, effect);
   }

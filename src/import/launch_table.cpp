@@ -1,7 +1,5 @@
 #include "import/launch_table.h"
 
-#include <algorithm>
-
 namespace stepwatch {
 
 void LaunchTable::add_task(const DeviceTask& task, std::optional<std::int64_t> id) {
@@ -17,10 +15,6 @@ bool LaunchTable::lacks(std::int64_t id) const {
   return offer != nullptr && *offer == kNoLaunch;
 }
 
-bool LaunchTable::is_complete() const {
-  return std::ranges::none_of(task_ids_, [&](const auto& task) { return lacks(task.second); });
-}
-
 bool LaunchTable::offer_innermost(std::int64_t id, const Launch& call) {
   LaunchIndex* offer = offers_by_id_.find(id);
   if (offer == nullptr) return false;
@@ -32,7 +26,9 @@ bool LaunchTable::offer_innermost(std::int64_t id, const Launch& call) {
 
 void LaunchTable::link() {
   std::vector<LaunchIndex> launches(offers_.size(), kNoLaunch);
+  dispatches_.seal();
   for (const auto& [task, id] : task_ids_) {
+    if (const Nanos* time = dispatches_.find(id)) profile_->tasks[task].dispatched = *time;
     const LaunchIndex offer = *offers_by_id_.find(id);
     if (offer == kNoLaunch) continue;
     profile_->tasks[task].launch = add_launch_once(*events_, launches[offer], offers_[offer]);

@@ -22,7 +22,8 @@ class LaunchTable {
 
   /// Whether some task has this id and no launch yet.
   bool lacks(std::int64_t id) const;
-  bool is_complete() const;
+  /// Tells the tasks of `id` when the runtime was done with them.
+  void dispatch(std::int64_t id, Nanos time) { dispatches_.add(id, time); }
 
   /// Makes `call` the launch for `id`, unless a call that began later already is. A call that is
   /// offered for several ids in a row is one launch. Returns whether a task has this id.
@@ -35,6 +36,7 @@ class LaunchTable {
   Batch* events_;
   std::vector<std::pair<std::size_t, std::int64_t>> task_ids_;
   std::vector<Launch> offers_;
+  SortedIndex<std::int64_t, Nanos> dispatches_;
   SortedIndex<std::int64_t, LaunchIndex> offers_by_id_;  // Only the first entry of an id is used.
 };
 

@@ -115,7 +115,9 @@ OperatorRole ProfileBuilder::role_of(std::string_view operator_name) {
 }
 
 void ProfileBuilder::add_operator(const OperatorRole& role, std::string_view name,
-                                  ThreadIndex thread, Interval host) {
+                                  ThreadIndex thread, Interval host, std::string_view shapes,
+                                  std::string_view values) {
+  if (!role.is_annotation()) operators_.add(name, thread, host, shapes, values);
   if (role.is_autograd) profile_.threads[thread].is_autograd = true;
   if (role.is_collective)
     operator_collectives_.push_back({host, profile_.names.intern(name), thread});
@@ -153,6 +155,7 @@ void ProfileBuilder::finish(Warnings& warnings) {
   choose_steps();
   mark_graph_captures();
   describe_host();
+  std::move(operators_).link(profile_, events_.launches);
   find_communication(profile_, choices_.communication);
   drop_misplaced_tasks(profile_, warnings);
   cut_overruns(profile_, warnings);

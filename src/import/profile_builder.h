@@ -7,6 +7,7 @@
 
 #include "base/warnings.h"
 #include "import/choices.h"
+#include "import/operators/operator_spans.h"
 #include "model/sink.h"
 
 namespace stepwatch {
@@ -23,9 +24,8 @@ struct OperatorRole {
   bool is_autograd = false;
   bool is_collective = false;
 
-  bool matters() const {
-    return step || is_builtin_range || is_chosen_range || is_autograd || is_collective;
-  }
+  /// Whether it is only a name for a stretch of the program.
+  bool is_annotation() const { return step || is_builtin_range; }
 };
 
 /// Works out the pairs of marks and the nesting that `parts` asks for, in a batch that holds all
@@ -47,10 +47,11 @@ class ProfileBuilder {
   void add_annotation(std::string_view name, ThreadIndex thread, Interval host,
                       const CollectiveId& collective);
 
-  /// Most operators have no role, and then their times need not even be parsed.
   OperatorRole role_of(std::string_view operator_name);
+  /// `shapes` and `values` are as OperatorSpans takes them.
   void add_operator(const OperatorRole& role, std::string_view name, ThreadIndex thread,
-                    Interval host);
+                    Interval host, std::string_view shapes = {}, std::string_view values = {});
+  OperatorSpans& operators() { return operators_; }
 
   /// A time in which launches went into a graph.
   void add_graph_capture(Interval host) { graph_captures_.push_back(host); }
@@ -89,6 +90,7 @@ class ProfileBuilder {
   Choices choices_;
   StringPool matched_names_;
   std::vector<bool> match_results_;
+  OperatorSpans operators_;
   bool has_annotations_ = false;
   std::vector<Step> operator_steps_;
   std::vector<Range> operator_ranges_;

@@ -20,7 +20,11 @@ bool keeps_invariants(const Profile& profile, const Batch& batch) {
     return is_interval(step.host) && (!step.thread || is_thread(*step.thread));
   };
   const auto is_task = [&](const DeviceTask& task) {
-    return is_interval(task.device) && is_name(task.name) && is_site(task.launch);
+    return is_interval(task.device) && is_name(task.name) && is_site(task.launch) &&
+           (task.call == kNoCall || task.call < profile.operator_calls.size());
+  };
+  const auto is_blocking_call = [&](const BlockingCall& call) {
+    return is_interval(call.host) && is_name(call.name) && is_thread(call.thread);
   };
   const auto is_range = [&](const Range& range) {
     return is_interval(range.host) && is_label(range.label);
@@ -31,6 +35,8 @@ bool keeps_invariants(const Profile& profile, const Batch& batch) {
   using std::ranges::all_of;
   return all_of(profile.steps, is_step) && all_of(profile.tasks, is_task) &&
          all_of(profile.host_waits, is_interval) &&
+         all_of(profile.blocking_calls, is_blocking_call) &&
+         all_of(profile.operator_calls, is_name, &OperatorCall::name) &&
          all_of(profile.groups, is_name, &ProcessGroup::name) &&
          all_of(profile.open_ranges, is_label, &OpenRange::label) &&
          all_of(batch.ranges, is_range) && all_of(batch.marks, is_label, &Mark::label) &&

@@ -27,6 +27,16 @@ struct Operators {
     std::optional<NameId> type;
     std::optional<NameId> group;
     std::optional<Nanos> dispatched;
+    std::optional<NameId> data_type;
+    std::optional<std::int64_t> bytes;
+  };
+
+  /// Any task, waits and markers included, with the calls that launched it.
+  struct Task {
+    Interval device;
+    std::optional<NameId> type;
+    std::optional<Interval> framework;
+    std::optional<Interval> runtime;
   };
 
   struct RuntimeCall {
@@ -38,6 +48,7 @@ struct Operators {
   std::vector<CommunicationOperator> communication;
   std::vector<RuntimeCall> runtime_calls;
   std::vector<Interval> copies;
+  std::vector<Task> tasks;
 
   bool empty() const {
     return compute.empty() && communication.empty() && runtime_calls.empty() && copies.empty();
@@ -52,6 +63,10 @@ struct StatedBreakdown {
   double overlapped = 0;
   double communication = 0;
   double free = 0;
+  double stage = 0;
+  double bubble = 0;
+  double not_overlapped_without_receives = 0;
+  double preparing = 0;
 };
 
 }  // namespace stepwatch

@@ -15,6 +15,7 @@
 #include "base/time.h"
 #include "model/operators.h"
 #include "model/process_status.h"
+#include "model/stated_communication.h"
 #include "model/vitals.h"
 
 /// The events of one rank, in terms that no vendor owns. Importers produce them and analyses
@@ -139,6 +140,36 @@ constexpr std::int16_t device_numbered(std::optional<std::int64_t> number) {
                                             : kNoDevice;
 }
 
+/// The arithmetic of a matrix product, a convolution or attention. A multiply-add counts as two.
+struct Flops {
+  std::int64_t count = 0;
+  /// The file leaves out what could make it less, such as whether attention is causal.
+  bool is_upper_bound = false;
+
+  friend auto operator<=>(const Flops&, const Flops&) = default;
+};
+
+/// One call of a framework's operator, which launched at least one task.
+struct OperatorCall {
+  NameId name{};
+  /// Of its input tensors, such as `[[8, 64], [64, 2]]`.
+  std::optional<NameId> shapes;
+  std::optional<Flops> flops;
+};
+
+/// An index into Profile::operator_calls.
+using CallIndex = std::uint32_t;
+constexpr CallIndex kNoCall = std::numeric_limits<CallIndex>::max();
+
+/// A call in which a thread cannot launch ahead of its device.
+struct BlockingCall {
+  Interval host;
+  NameId name{};
+  ThreadIndex thread = 0;
+  /// It gets or frees memory. Any other waits for the device.
+  bool allocates = false;
+};
+
 struct DeviceTask {
   Interval device;
   NameId name{};
@@ -148,6 +179,9 @@ struct DeviceTask {
   bool is_auxiliary = false;
   std::int16_t device_id = kNoDevice;
   std::int32_t stream = kNoStream;
+  CallIndex call = kNoCall;
+  /// When another thread passed it on to the device, where the framework has a queue of its own.
+  Nanos dispatched = -kMaxTime;
 };
 
 /// What a rank's own file shows of a collective's other members, whose files may be absent.
@@ -323,6 +357,8 @@ struct Profile {
   std::vector<OpenRange> open_ranges;
   std::vector<LaunchSite> launch_sites;
   std::vector<DeviceTask> tasks;
+  std::vector<OperatorCall> operator_calls;
+  std::vector<BlockingCall> blocking_calls;
   std::vector<LostLaunch> lost_launches;
   /// Those that are ranges are among the ranges too.
   std::vector<HostCollective> host_collectives;
@@ -335,6 +371,7 @@ struct Profile {
   std::vector<Recovery> recoveries;
   Operators operators;
   std::vector<StatedBreakdown> stated_breakdowns;
+  StatedCommunication stated_communication;
   std::vector<ProcessStatus> processes;
 
   bool empty() const {
@@ -356,6 +393,7 @@ enum class Part : std::uint8_t {
   /// Where each process is now. Without kAnnotations, it needs no pass over the events.
   kProcessStatus,
   kStatedBreakdowns,
+  kStatedCommunication,
   /// A profile that `has_only_sums` will do where there is no other.
   kSums,
   // The members of Operators.
@@ -363,6 +401,7 @@ enum class Part : std::uint8_t {
   kCommunicationOperators,
   kRuntimeCalls,
   kCopies,
+  kAllTasks,
   /// The names, types and shapes of the compute operators.
   kOperatorNames,
   /// When the runtime was called for each compute and communication operator that is asked for.

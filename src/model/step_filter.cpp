@@ -15,6 +15,7 @@ class FilteringSink final : public EventSink {
     keep_selected(profile.host_collectives);
     keep_selected(profile.lost_launches);
     keep_selected(profile.host_waits);
+    keep_selected(profile.blocking_calls);
     keep_tasks(profile);
   }
 

@@ -23,7 +23,7 @@ constexpr std::string_view kStyle =
     ;
 
 /// Each script may use those before it.
-constexpr std::array<std::string_view, 16> kScripts = {
+constexpr std::array<std::string_view, 17> kScripts = {
 #include "web/dom.js.inc"
     ,
 #include "web/format.js.inc"
@@ -49,6 +49,8 @@ constexpr std::array<std::string_view, 16> kScripts = {
 #include "web/memory.js.inc"
     ,
 #include "web/names.js.inc"
+    ,
+#include "web/shares.js.inc"
     ,
 #include "web/changes.js.inc"
     ,

@@ -67,6 +67,12 @@ void write_sqlite(std::span<const Table> tables, const Path& path) {
   write_new_file(tables, path, /*is_ours=*/true);
 }
 
+std::set<std::string> list_sqlite_tables(const Path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return {};
+  return sqlite::Database::open_output(path, path).tables();
+}
+
 void update_sqlite(std::span<const Table> tables, const Path& path) {
   std::error_code ignored;
   if (std::filesystem::exists(path, ignored)) {

@@ -144,7 +144,9 @@ TEST(Findings, InAJobThatIsBoundByItsHostsTheSlowestByAHairIsNotAccused) {
   job.forward = 200 * kMicrosecond;
   job.launch = 200 * kMicrosecond;
   job.activation_bytes = 1 << 16;
-  EXPECT_THAT(summary_of(simulate(job)).verdict.findings, IsEmpty());
+  const Verdict verdict = summary_of(simulate(job)).verdict;
+  ASSERT_EQ(verdict.findings.size(), 1);
+  EXPECT_EQ(verdict.findings.front().kind, Finding::Kind::kHostBound);
 }
 
 TEST(Findings, TwoSlowRanksThatHideEachOtherAreBothNamed) {

@@ -239,7 +239,7 @@ TEST(Watch, TheViewFitsAnyTerminal) {
 
 TEST(Watch, TheSeriesDoNotGrowWithTheJob) {
   const std::string text = render_metrics(outlook_with_many_alerts(10'000));
-  EXPECT_LE(std::ranges::count(text, '{'), 50);
+  EXPECT_LE(std::ranges::count(text, '{'), 54);
   EXPECT_THAT(text, HasSubstr("kind=\"slow_rank\"} 32\n"));
 }
 

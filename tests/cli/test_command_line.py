@@ -29,7 +29,7 @@ COMPLETIONS = {
     "summary --top 3 two": "summary --top 3 two words.json",
     "summary --ranks two": "summary --ranks two",
     "export x --to a": "export x --to ascend-db",
-    "cluster -m mstx_sum,sl": "cluster -m mstx_sum,slow_rank",
+    "cluster -m mstx_sum,slow_r": "cluster -m mstx_sum,slow_rank",
     "control tr": "control traces",
     "completion z": "completion zsh",
     "run --torch -o traces -- stepwat": "run --torch -o traces -- stepwatch",

@@ -220,7 +220,6 @@ def test_a_misspelt_option_is_refused_and_nothing_is_written(ascend, words):
 
 
 def test_refusals_say_what_to_do(ascend, tmp_path):
-    assert "mstx_sum" in run("cluster", "-d", ascend, status=2).stderr
     assert "not a folder" in mstx_sum(database_of(ascend, 0), status=2).stderr
     traces = write_trace(tmp_path / "traces/t.json", []).parent
     assert "stepwatch summary" in mstx_sum(traces, status=1).stderr

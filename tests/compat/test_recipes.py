@@ -11,6 +11,10 @@ from support import SHARED, database_of, execute, needs_shared, query, read_csv,
 
 RECIPES = ("cluster_time_summary", "slow_rank", "compute_op_sum", "hccl_sum", "cann_api_sum")
 FOLDERS = ("ClusterTimeSummary", "SlowRankAnalysis", "ComputeOpSum", "HcclSum", "CannApiSum")
+# Every database gets these.
+OVERVIEW = {"ClusterStepTraceTime", "CommunicationGroupMapping", "HostInfo", "RankDeviceMap"} | {
+    f"ClusterCommunication{kind}" for kind in ("Time", "Bandwidth", "Matrix")
+}
 EXPECTED = SHARED / "expected/msprof-analyze"
 # msprof-analyze takes these from the ranks' own quartiles and deviations, not from the samples.
 NOT_POOLED = ("Q1", "med", "Q3", "stdev")
@@ -103,7 +107,8 @@ def test_tables_equal_msprof_analyze(cluster, generated, tmp_path, source, varia
         ]
         tables = map(read_csv, written)
     else:
-        assert {row["name"] for row in table("sqlite_master")} == {path.stem for path in expected}
+        names = {row["name"] for row in table("sqlite_master")}
+        assert names - OVERVIEW == {path.stem for path in expected}
         tables = (table(path.stem) for path in expected)
     for ours, path in zip(tables, expected, strict=True):
         theirs = read_csv(path)
@@ -150,7 +155,7 @@ def test_slow_operators_have_the_times_that_hccl_sum_gives_them(cluster, generat
 def test_no_votes_is_a_result_and_removes_the_old_one(cluster, generated):
     assert cluster("slow_rank", generated("slow8"))("SlowRank") != []
     table = cluster("slow_rank", generated("slow8"), "--rank_list", "0-2")
-    assert table("sqlite_master") == []
+    assert {row["name"] for row in table("sqlite_master")} == OVERVIEW
     assert "no_votes" in table.stderr
 
 
@@ -160,7 +165,7 @@ def test_several_recipes_in_one_pass_equal_each_alone(cluster, generated):
     together = {row["name"]: table(row["name"]) for row in table("sqlite_master")}
     for recipe in everything:
         cluster(recipe, generated("slow8"), "--jobs", "1")
-    assert len(together) == 16
+    assert len(together.keys() - OVERVIEW) == 16
     assert {name: table(name) for name in together} == together
 
 

@@ -210,6 +210,38 @@ def test_ranges_are_a_tree_that_sorts_folds_and_searches(show, tmp_path):
         assert "No range matches" in page.inner_text("#ranges")
 
 
+def test_the_map_zooms_around_the_picked_cell(show, tmp_path):
+    with show(write_job(tmp_path / "job", slow([2], "mlp", 9000, steps=[30]), steps=40)) as page:
+        width = page.locator(".picked").bounding_box()["width"]
+        assert page.get_by_label("Zoom out").is_disabled()
+        page.get_by_label("Zoom in").click()
+        page.press(".map", "+")
+        assert picked(page).startswith("Rank 2, step 30")
+        assert page.locator(".picked").bounding_box()["width"] == pytest.approx(4 * width, rel=0.1)
+        click_cell(page, 1, 4, 0, 10)
+        assert picked(page).startswith("Rank 1, step 25")
+        # The view follows the keys beyond its edge.
+        page.press(".map", "ArrowLeft")
+        assert picked(page).startswith("Rank 1, step 24")
+        for _ in range(2):
+            page.press(".map", "-")
+        assert page.locator(".picked").bounding_box()["width"] == pytest.approx(width, abs=1)
+
+
+@needs_shared
+def test_one_rank_opens_with_the_shares_of_its_step(show):
+    folder = SHARED / "profiles/single-rank/input-bound"
+    report = summary(folder)
+    with show(folder) as page:
+        sections = page.locator("main > section").evaluate_all("all => all.map(one => one.id)")
+        assert sections[:4] == ["verdict", "shares", "idle", "operators"]
+        assert quantity(column(page, "#shares", "Time")[0]) == shown(
+            report["shares"][0]["ns_per_step"]
+        )
+        assert quantity(column(page, "#idle", "Time")[0]) == shown(report["idle"][0]["ns_per_step"])
+        assert any(rate.endswith("TFLOP/s") for rate in column(page, "#operators", "Achieved"))
+
+
 def test_the_keyboard_reaches_and_works_the_map_the_chart_and_the_tables(show, tmp_path):
     with show(write_job(tmp_path / "job", slow([2], "mlp", 2000, steps=[4]))) as page:
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/compare/comparison_text.h"
+#include "analysis/summary/step_text.h"
 #include "analysis/summary/summary_text.h"
 #include "base/text.h"
 #include "output/html.h"
@@ -134,6 +135,9 @@ Table listed_ranges_table(const Report& report, const Charts& charts) {
 
 Table about_table(const Report& report, const Charts& charts) {
   const auto steps = [&charts](const Report&) { return charts.step_count; };
+  const auto scope = [](const Report& whole) {
+    return whole.verdict.outline ? describe_scope(*whole.verdict.outline) : "";
+  };
   const auto collectives = [](const Report& whole) {
     return std::ssize(whole.communication.collectives);
   };
@@ -146,7 +150,9 @@ Table about_table(const Report& report, const Charts& charts) {
       one_row_table("about", "How much there is of what the page may list only in part.", report,
                     column("sources", describe_sources, "What was read, in a sentence."),
                     column("steps", steps, "The number of steps."),
+                    column("scope", scope, "What the shares are of."),
                     column("ranges", size_of(&Report::ranges), "That of names of ranges."),
+                    column("operators", size_of(&Report::operators), "That of rows of operators."),
                     column("kernels", size_of(&Report::kernels), "That of names of kernels."),
                     column("launches", size_of(&Report::launches), "That of names of launches."),
                     column("collectives", collectives, "That of rows of collectives."),
@@ -173,6 +179,26 @@ Table step_times_table(const Charts& charts) {
                     column("median", &StepTimes::median, "The median."),
                     column("max", &StepTimes::max, "The longest."),
                     column("max_rank", &StepTimes::max_rank, "The rank with the longest."));
+}
+
+std::vector<Table> outline_tables(const Report& report) {
+  const auto shares = [&report](const auto& emit) {
+    std::ranges::for_each(shares_of(report.verdict.outline), emit);
+  };
+  const auto idle = [&report](const auto& emit) {
+    const std::optional<StepOutline>& outline = report.verdict.outline;
+    if (outline && outline->compute && !outline->has_only_sums)
+      std::ranges::for_each(outline->idle, emit);
+  };
+  return {
+      generated_table<StepShare>("shares", "A part of the mean step.", shares,
+                                 column("part", &StepShare::part, "Its key."),
+                                 column("title", title_of, "Its name for a reader."),
+                                 column("time", &StepShare::time, "Its length."),
+                                 column("share", &StepShare::share, "That over the step's.")),
+      for_page(generated_table<IdlePart>(
+          "idle", "A part of the idle time, as the mean over ranks.", idle,
+          columns_of(&IdlePart::place), column("time", &IdlePart::time, "Its length in a step.")))};
 }
 
 /// The start and the end of each in turn.
@@ -227,7 +253,7 @@ std::optional<Table> adapt(Table table, bool with_lists) {
   if (name == "recoveries") return for_page(std::move(table), SIZE_MAX);
   if (!with_lists) return std::nullopt;
   if (name == "warnings") return for_page(std::move(table), kMostListed, kLongestMessage);
-  if (is_any_of(name, {"collectives", "kernels", "launches", "marks", "open_ranges"}))
+  if (is_any_of(name, {"collectives", "operators", "kernels", "launches", "marks", "open_ranges"}))
     return for_page(std::move(table));
   return std::nullopt;
 }
@@ -243,6 +269,7 @@ std::vector<Table> run_tables(const Report& report, const Charts& charts, bool w
        make_table("means", "A rank's mean step or, without steps, all of it.", report.ranks,
                   rank_column(&RankReport::rank), column("stage", &RankReport::stage, "Its stage."),
                   columns_of(&RankReport::mean))});
+  std::ranges::move(outline_tables(report), std::back_inserter(tables));
   std::ranges::move(picture_tables(report.verdict.pictures), std::back_inserter(tables));
   for (Table& table : summary_tables(report)) {
     if (auto adapted = adapt(std::move(table), with_lists)) tables.push_back(std::move(*adapted));
@@ -256,6 +283,7 @@ std::vector<Table> change_tables(const Comparison& comparison) {
       one_row_table(
           "about", "How much there is of what the page may list only in part.", comparison,
           column("ranges", size_of(&Comparison::ranges), "The number of names of ranges."),
+          column("operators", size_of(&Comparison::operators), "That of rows of operators."),
           column("kernels", size_of(&Comparison::kernels), "That of names of kernels."))};
   for (Table& table : comparison_tables(comparison)) {
     if (is_any_of(table.name, {"base", "new"})) continue;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <set>
@@ -24,6 +25,20 @@ constexpr double kNameConfidence = 0.99;
 template <class Name>
 using SamplesByName = std::map<Name, std::vector<double>>;
 
+constexpr std::array<std::string_view, 3> kParts = {"compute", "exposed_communication", "idle"};
+
+using ShapedName = std::pair<std::string, std::string>;
+
+bool is_admitted(const NameFilter& filter, const auto& name) { return filter.admits(name); }
+bool is_admitted(const NameFilter& filter, const ShapedName& name) {
+  return filter.admits(name.first);
+}
+
+bool has_operators(const Job& job, std::string OperatorKey::* text) {
+  return std::ranges::any_of(job.totals.operators.calls,
+                             [&](const auto& call) { return !(call.first.*text).empty(); });
+}
+
 /// A step that lacks kernels, or only captures them, would pass for a quick one. Where all do,
 /// there is nothing better.
 void set_aside_incomplete(const Job& job, StepChoice& choice) {
@@ -43,7 +58,7 @@ void set_aside_incomplete(const Job& job, StepChoice& choice) {
 /// A run's times in each of its regular steps, as the mean over the ranks that have the step.
 class RunSamples {
  public:
-  explicit RunSamples(const Job& job) {
+  RunSamples(const Job& job, bool with_shapes) {
     StepChoice choice = choose_steps(job, 1);
     set_aside_incomplete(job, choice);
     skipped_steps = choice.skipped();
@@ -61,6 +76,7 @@ class RunSamples {
         add(step, figures.step, figures.length());
         add(communication, figures.step, figures.times.communication.value_or(0));
         add(wait, figures.step, figures.times.wait.value_or(0));
+        add_parts(figures);
       }
       for (const RangeCell& cell : rank.by_step.cells)
         add_range(job.name_table.ranges[cell.row.range], cell);
@@ -68,6 +84,11 @@ class RunSamples {
     keep_sampled_steps_of_modules();
     for (const auto& [key, time] : job.totals.kernels_by_step) {
       if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
+    }
+    for (const auto& [key, time] : job.totals.operators.by_step) {
+      const auto& [call, step_id] = key;
+      if (places_.contains(step_id))
+        add(operators[{portable_name(call.name), with_shapes ? call.shapes : ""}], step_id, time);
     }
     for (const auto& [key, times] : job.totals.kernels) {
       const auto kernel = kernels.find(std::string(split_hcom(key.first).operation));
@@ -86,12 +107,24 @@ class RunSamples {
   SamplesByName<QualifiedName> host;
   SamplesByName<QualifiedName> device;
   SamplesByName<std::string> kernels;
+  SamplesByName<ShapedName> operators;
+  /// In the order of kParts, and whether every step has them.
+  std::array<std::vector<double>, kParts.size()> parts;
+  bool has_parts = true;
   // The part of each of those in which the rank was in a collective.
   SamplesByName<QualifiedName> host_communicating;
   SamplesByName<QualifiedName> device_communicating;
   SamplesByName<std::string> kernels_communicating;
 
  private:
+  void add_parts(const StepFigures& figures) {
+    const Breakdown& times = figures.times;
+    has_parts &= times.compute || !places_.contains(figures.step);
+    add(parts[0], figures.step, times.compute.value_or(0));
+    add(parts[1], figures.step, times.communication.value_or(0) - times.overlap.value_or(0));
+    add(parts[2], figures.step, times.idle.value_or(0));
+  }
+
   void add_range(const QualifiedName& name, const RangeCell& cell) {
     const StepRangeRow& row = cell.row;
     if (!places_.contains(row.step)) return;
@@ -138,7 +171,7 @@ std::map<Name, Change> changes_of(const SamplesByName<Name>& before,
   std::map<Name, Change> changes;
   for (const auto* run : {&before, &after}) {
     for (const auto& [name, unused] : *run) {
-      if (changes.contains(name) || !filter.admits(name)) continue;
+      if (changes.contains(name) || !is_admitted(filter, name)) continue;
       changes[name] = measure_change(samples(before, name), samples(after, name), kNameConfidence);
     }
   }
@@ -158,6 +191,23 @@ void mark_waiting(std::map<Name, Change>& changes, const SamplesByName<Name>& be
         change.status != Change::Status::kUnchanged &&
         (typical(after) - typical(before)) / static_cast<double>(change.difference()) > 0.5;
   }
+}
+
+std::vector<PartChange> compare_parts(const RunSamples& before, const RunSamples& after) {
+  std::vector<PartChange> changes;
+  for (std::size_t i = 0; i < kParts.size(); ++i)
+    changes.push_back(
+        {kParts.at(i), measure_change(before.parts.at(i), after.parts.at(i), kStepConfidence)});
+  return changes;
+}
+
+std::vector<OperatorChange> compare_operators(const RunSamples& before, const RunSamples& after,
+                                              const NameFilter& filter) {
+  std::vector<OperatorChange> changes;
+  for (const auto& [name, change] : changes_of(before.operators, after.operators, filter))
+    changes.push_back({name.first, name.second, change});
+  sort_rows(changes, std::greater{}, [](const auto& one) { return one.device.prominence(); });
+  return changes;
 }
 
 /// `plain_growth` is that of the mean over every step, the odd ones too.
@@ -184,8 +234,11 @@ bool exceeds(const Change& step, double plain_growth, double limit, Warnings& wa
 
 Comparison compare(const Job& before, const Job& after, const NameFilter& filter,
                    std::optional<double> limit, Warnings& warnings) {
-  const RunSamples old_run(before);
-  const RunSamples new_run(after);
+  const auto both_have = [&](std::string OperatorKey::* text) {
+    return has_operators(before, text) && has_operators(after, text);
+  };
+  const RunSamples old_run(before, both_have(&OperatorKey::shapes));
+  const RunSamples new_run(after, both_have(&OperatorKey::shapes));
   if (old_run.steps.empty() != new_run.steps.empty()) {
     throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has",
                             old_run.steps.empty() ? "BASE" : "NEW"));
@@ -204,6 +257,9 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
                     .limit = limit};
   result.is_regression =
       limit && exceeds(result.step, mean(new_run.step) / mean(old_run.step) - 1, *limit, warnings);
+
+  if (old_run.has_parts && new_run.has_parts) result.parts = compare_parts(old_run, new_run);
+  if (both_have(&OperatorKey::name)) result.operators = compare_operators(old_run, new_run, filter);
 
   auto on_host = changes_of(old_run.host, new_run.host, filter);
   auto on_device = changes_of(old_run.device, new_run.device, filter);

@@ -65,6 +65,19 @@ struct KernelChange {
   Change device;
 };
 
+struct OperatorChange {
+  std::string name;
+  /// Empty if unknown in either run.
+  std::string shapes;
+  Change device;
+};
+
+/// Of compute, exposed communication or idle time.
+struct PartChange {
+  std::string_view part;
+  Change time;
+};
+
 struct ComparedRun {
   std::string source;
   /// Of recordings.
@@ -83,7 +96,10 @@ struct Comparison {
   ComparedRun before;
   ComparedRun after;
   Change step;
+  /// None unless both runs have kernels.
+  std::vector<PartChange> parts;
   std::vector<RangeChange> ranges;
+  std::vector<OperatorChange> operators;
   std::vector<KernelChange> kernels;
   /// The limit of --fail-above, as a fraction.
   std::optional<double> limit;

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/kernels/operator_rows.h"
 #include "base/selection.h"
 #include "base/sort_rows.h"
 #include "base/text.h"
@@ -55,20 +56,7 @@ struct Line {
   Change change;
 };
 
-void add_changes(TextDocument& document, std::string_view title, const char* noun,
-                 std::vector<Line> lines, std::size_t top) {
-  if (lines.empty()) return;
-  std::erase_if(lines,
-                [](const Line& line) { return line.change.status == Change::Status::kUnchanged; });
-  if (lines.empty()) {
-    document.add_blank_line();
-    document.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
-    return;
-  }
-  sort_rows(lines, std::greater{}, [](const Line& line) { return line.change.prominence(); });
-  const std::string which =
-      lines.size() > top ? fmt::format("the {} largest of {} changes, ", top, lines.size()) : "";
-  lines.resize(std::min(top, lines.size()));
+Grid grid_of(const char* noun, const std::vector<Line>& lines) {
   const auto known = [](std::optional<Nanos> time) { return time ? duration_cell(*time) : ""; };
   Grid grid({{noun},
              {"on", 1, true},
@@ -85,7 +73,24 @@ void add_changes(TextDocument& document, std::string_view title, const char* nou
                   (change.difference() > 0 ? "+" : "") + known(change.difference()),
                   percent(change), known(change.noise)});
   }
-  document.add_section(title, which + "per step and rank", grid);
+  return grid;
+}
+
+void add_changes(TextDocument& document, std::string_view title, const char* noun,
+                 std::vector<Line> lines, std::size_t top) {
+  if (lines.empty()) return;
+  std::erase_if(lines,
+                [](const Line& line) { return line.change.status == Change::Status::kUnchanged; });
+  if (lines.empty()) {
+    document.add_blank_line();
+    document.add_paragraph(fmt::format("No {} changed beyond the noise.", noun));
+    return;
+  }
+  sort_rows(lines, std::greater{}, [](const Line& line) { return line.change.prominence(); });
+  const std::string which =
+      lines.size() > top ? fmt::format("the {} largest of {} changes, ", top, lines.size()) : "";
+  lines.resize(std::min(top, lines.size()));
+  document.add_section(title, which + "per step and rank", grid_of(noun, lines));
 }
 
 }  // namespace
@@ -142,7 +147,17 @@ std::string render_comparison(const Comparison& comparison, const Terminal& term
   }
   std::vector<Line> kernels;
   for (const auto& [name, device] : comparison.kernels) kernels.push_back({name, "", device});
+  std::vector<Line> operators;
+  for (const auto& [name, shapes, device] : comparison.operators)
+    operators.push_back({display_operator(name, shapes), "", device});
+  std::vector<Line> parts;
+  for (const auto& [part, time] : comparison.parts) {
+    parts.push_back({std::string(part), "", time});
+    std::ranges::replace(parts.back().name, '_', ' ');
+  }
+  if (!parts.empty()) document.add_section("Parts", "per step and rank", grid_of("part", parts));
   add_changes(document, "Ranges", "range", std::move(ranges), top);
+  add_changes(document, "Operators", "operator", std::move(operators), top);
   add_changes(document, "Kernels", "kernel", std::move(kernels), top);
   return document.take();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/ranges/chores.h"
 #include "base/text.h"
 
 namespace stepwatch {
@@ -108,9 +109,7 @@ std::optional<Cause> Causes::find_cause(Finding& finding, std::span<const RankSt
                                 ? ascii_lowercase(finding.culprit->range.name)
                                 : "";
   if (range == "gc" || contains(range, "garbage")) return Cause::kGc;
-  if (range == "data" ||
-      contains_any(range, {"dataloader", "data_load", "load_data", "get_batch", "batch-generator"}))
-    return Cause::kInput;
+  if (is_input_range(range)) return Cause::kInput;
   if (has_larger_inputs(finding) && !is_held_back(finding)) return Cause::kMoreWork;
   if (!group_->has_steps()) return std::nullopt;
   if (!group_->figures(spots.front())->times.compute) return find_on_stream(finding, spots);

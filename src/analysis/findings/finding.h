@@ -75,6 +75,9 @@ struct Finding {
     kStall,
     kPeriodic,
     kSlowdown,
+    kInputBound,
+    kHostBound,
+    kCommunicationBound,
     kHang,
     kCrash,
   };
@@ -110,7 +113,8 @@ struct Finding {
   /// Most of this host's ranks are slow, and the job has other hosts.
   bool is_host_slow = false;
   /// The times cannot rule out another explanation: a slow rank or host for a stage, larger
-  /// messages for a link, or more to do for a rank that has experts or no replica.
+  /// messages for a link, more to do for a rank that has experts or no replica, or the ranks
+  /// that are not in the input for a bound.
   bool is_ambiguous = false;
   std::optional<Operation> operation;
   /// Those that always work less than their peers, where none works more.
@@ -121,10 +125,11 @@ struct Finding {
   /// time went into transfers.
   std::vector<Rank> grown_ranks;
   bool is_in_transfers = false;
-  /// Of a hang or a crash, which come in words and have no gain.
+  /// Of a bound, a hang or a crash, which come in words. The last two have no gain.
   Statement account;
 
   bool is_stop() const { return kind >= Kind::kHang; }
+  bool is_bound() const { return kind >= Kind::kInputBound && !is_stop(); }
   Rank rank() const { return ranks.front(); }
   /// Of a stall.
   bool is_moving() const { return ranks.size() > 1 && high_rounds > 2; }

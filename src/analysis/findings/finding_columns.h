@@ -18,7 +18,7 @@ constexpr auto finding_columns(auto get) {
       get,
       column("kind", &Finding::kind,
              "`slow_rank`, `slow_stage`, `slow_link`, `imbalance`, `stall`, `periodic`, "
-             "`slowdown`, `hang` or `crash`."),
+             "`slowdown`, `input_bound`, `host_bound`, `communication_bound`, `hang` or `crash`."),
       column("ranks", &Finding::ranks, "Those that it is about, and never those that only wait."),
       column("stage", &Finding::stage, "Their pipeline stage, from 0, if they share one."),
       column("group", unless_empty(&Finding::group),

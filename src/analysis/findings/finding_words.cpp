@@ -6,14 +6,17 @@
 #include <cstdlib>
 
 #include "analysis/findings/finding.h"
+#include "analysis/findings/phrases.h"
 #include "base/selection.h"
 #include "base/text.h"
-#include "base/units.h"
 
 namespace stepwatch {
 namespace {
 
-std::string brief(Nanos time) { return format_duration(static_cast<double>(time), 2); }
+using phrases::brief;
+using phrases::costs;
+using phrases::in_backticks;
+using phrases::would_gain;
 
 std::string times_over(double ratio) {
   return fmt::format("{:.{}f}x", ratio, ratio < 1.095 ? 2 : 1);
@@ -29,14 +32,8 @@ std::string capitalised(std::string text) {
   return text;
 }
 
-std::string quoted(const QualifiedName& range) {
-  constexpr std::size_t kLongestName = 100;
-  const std::string_view start = fitting_prefix(range.name, kLongestName);
-  return fmt::format("`{}{}`", start, start.size() < range.name.size() ? "..." : "");
-}
-
 std::string in_range(const Finding& finding) {
-  return finding.culprit ? " in " + quoted(finding.culprit->range) : "";
+  return finding.culprit ? " in " + in_backticks(finding.culprit->range.name) : "";
 }
 
 std::string on_host(const Finding& finding) {
@@ -51,27 +48,6 @@ std::string in_steps(const Finding& finding) {
   return fmt::format(" from step {} on", finding.steps.front());
 }
 
-std::string_view proviso(const Gain& gain) {
-  return gain.is_hidden ? " once the rest is mended" : "";
-}
-
-/// "costs the job 6.0 ms a step (36%)"
-std::string costs(const Gain& gain) {
-  const std::string share = fmt::format("{:.0f}%", 100 * gain.share);
-  return fmt::format("{} the job {}{}", gain.is_hidden ? "would cost" : "costs",
-                     gain.per_step ? fmt::format("{} a step ({})", brief(*gain.per_step), share)
-                                   : share + " of its time",
-                     proviso(gain));
-}
-
-/// "would make a step 281 ms (13%) shorter"
-std::string would_gain(const Gain& gain) {
-  if (!gain.per_step)
-    return fmt::format("would save {:.0f}% of the time{}", 100 * gain.share, proviso(gain));
-  return fmt::format("would make a step {} ({:.0f}%) shorter{}", brief(*gain.per_step),
-                     100 * gain.share, proviso(gain));
-}
-
 std::string where(const Finding& finding) {
   const std::optional<Culprit>& culprit = finding.culprit;
   if (finding.is_in_all_phases)
@@ -79,14 +55,15 @@ std::string where(const Finding& finding) {
                        ratio_of(finding));
   if (!culprit) return fmt::format("its work takes {} that of its peers", ratio_of(finding));
   const auto ratio = culprit->ratio();
-  if (!ratio) return fmt::format("only it runs {}", quoted(culprit->range));
-  return fmt::format("{} takes {} its peers there", quoted(culprit->range), times_over(*ratio));
+  if (!ratio) return fmt::format("only it runs {}", in_backticks(culprit->range.name));
+  return fmt::format("{} takes {} its peers there", in_backticks(culprit->range.name),
+                     times_over(*ratio));
 }
 
 std::string range_times(const Finding& finding) {
   const std::optional<Culprit>& culprit = finding.culprit;
   if (!culprit || !culprit->ratio()) return "";
-  return fmt::format(" {}{} took {} on the {}, against {}.", quoted(culprit->range),
+  return fmt::format(" {}{} took {} on the {}, against {}.", in_backticks(culprit->range.name),
                      culprit->has_backward ? ", forward and backward," : "",
                      brief(saturating_add(culprit->peers, culprit->excess)),
                      culprit->on_device ? "device" : "host", brief(culprit->peers));
@@ -355,8 +332,9 @@ Statement describe_slowdown(const Finding& finding) {
 }  // namespace
 
 std::string_view name_of(Finding::Kind kind) {
-  constexpr std::array kNames = {"slow_rank", "slow_stage", "slow_link", "imbalance", "stall",
-                                 "periodic",  "slowdown",   "hang",      "crash"};
+  constexpr std::array kNames = {
+      "slow_rank", "slow_stage",  "slow_link",  "imbalance",           "stall", "periodic",
+      "slowdown",  "input_bound", "host_bound", "communication_bound", "hang",  "crash"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -377,6 +355,9 @@ Statement put_in_words(const Finding& finding) {
     case kStall: return describe_stall(finding);
     case kPeriodic: return describe_chore(finding);
     case kSlowdown: return describe_slowdown(finding);
+    case kInputBound:
+    case kHostBound:
+    case kCommunicationBound:
     case kHang:
     case kCrash: return finding.account;
   }

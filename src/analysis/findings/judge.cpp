@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/findings/blind_spots.h"
+#include "analysis/findings/bounds.h"
 #include "analysis/findings/diagnosis.h"
 #include "analysis/findings/rank_leads.h"
 #include "analysis/findings/waiting.h"
@@ -67,7 +68,33 @@ class Judge {
       verdict_.awaited_ranks.push_back(absent.rank);
     std::ranges::sort(verdict_.awaited_ranks);
     if (!job_->absent_ranks.empty()) verdict_.most_awaited = job_->absent_ranks.front();
-    if (job_->ranks.size() < 2) return std::move(verdict_);
+    verdict_.has_kernels = !job_->totals.kernels.empty();
+    verdict_.outline = draw_outline(*job_);
+    if (job_->ranks.size() < 2) {
+      look_at_only_rank();
+    } else {
+      compare_ranks();
+    }
+    if (verdict_.outline) {
+      std::ranges::move(
+          find_bounds(*job_, *verdict_.outline, widest_ ? &*widest_ : nullptr, verdict_),
+          std::back_inserter(verdict_.findings));
+    }
+    put_in_order();
+    return std::move(verdict_);
+  }
+
+ private:
+  void look_at_only_rank() {
+    if (!verdict_.outline || verdict_.outline->steps.empty()) return;
+    verdict_.skipped_steps = choose_steps(*job_, 1).skipped();
+    const std::vector<Peers> groups = {{&job_->ranks.front()}};
+    if (Waiting(*job_, groups.front()).are_times_known())
+      widest_ =
+          make_scene(Timeline::of_steps(*job_, groups.front(), verdict_.outline->steps), groups);
+  }
+
+  void compare_ranks() {
     verdict_.reach = Reach::kNoSteps;
     verdict_.known_ranks =
         std::max(job_->world_size.value_or(0) - 1, job_->ranks.back().rank) + std::uint64_t{1};
@@ -78,11 +105,8 @@ class Judge {
     least_rounds_ = kLeastSteps - (choice.warm_up.empty() ? 0 : 1);
     if (!choice.regular.empty()) verdict_.reach = Reach::kFewSteps;
     for (const Peers& ranks : split_by_matches(*job_, choose_ranks())) judge_together(ranks);
-    put_in_order();
-    return std::move(verdict_);
   }
 
- private:
   /// Those that have enough of the steps, or else those that have none.
   Peers choose_ranks() {
     Peers ranks;
@@ -140,9 +164,15 @@ class Judge {
     std::optional<Timeline> timeline = make_timeline(ranks, waiting);
     if (!timeline || timeline->rounds() == 0) return;
     Scene scene = make_scene(std::move(*timeline), groups);
-    if (in_input || scene.timeline.rounds() < least_rounds_) {
+    judge_scene(scene, ranks, waiting, in_input.has_value());
+    // Ranks that are left out of it may be the ones that it waits for.
+    if (!in_input && 2 * ranks.size() > job_->ranks.size()) widest_ = std::move(scene);
+  }
+
+  void judge_scene(Scene& scene, const Peers& ranks, const Waiting& waiting, bool is_blind) {
+    if (is_blind || scene.timeline.rounds() < least_rounds_) {
       if (!steps_.empty()) guess(scene);
-      if (with_pictures_ && !in_input && verdict_.pictures.empty())
+      if (with_pictures_ && !is_blind && verdict_.pictures.empty())
         verdict_.pictures = draw_some_steps(scene, {});
       return;
     }
@@ -182,13 +212,15 @@ class Judge {
               [](const std::vector<Rank>& group) { return group.front(); });
     sort_rows(verdict_.stalls, {}, [](const Stall& one) { return std::pair(one.step, one.rank); });
     std::ranges::sort(verdict_.without_peers);
-    if (!verdict_.findings.empty()) verdict_.likeliest.reset();
+    if (verdict_.has_fault()) verdict_.likeliest.reset();
   }
 
   const Job* job_;
   bool with_pictures_;
   Verdict verdict_;
   std::vector<StepId> steps_;
+  /// Of most of the ranks, for replaying the bounds.
+  std::optional<Scene> widest_;
   std::size_t least_rounds_ = kLeastSteps;
 };
 

@@ -14,6 +14,8 @@
 /// against like links. Each lead comes with a mend, and is a finding only if a replay of the steps'
 /// graph (graph/step_graph.h) with that mend is shorter.
 ///
+/// What all ranks lose alike is a bound (bounds.h), which a single rank can show too.
+///
 /// Where the input cannot show a cause, that is the verdict (blind_spots.h). docs/verdict.md has
 /// the thresholds and the limits.
 namespace stepwatch {

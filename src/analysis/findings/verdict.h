@@ -9,6 +9,7 @@
 
 #include "analysis/comm/absent_rank.h"
 #include "analysis/findings/finding.h"
+#include "analysis/findings/outline.h"
 #include "analysis/graph/step_picture.h"
 #include "table/table.h"
 
@@ -78,6 +79,9 @@ struct Verdict {
   std::optional<Finding> stop;
   /// The greatest gain first.
   std::vector<Finding> findings;
+  std::optional<StepOutline> outline;
+  /// Whether there are kernels, even if too many were lost for an outline.
+  bool has_kernels = false;
   /// Only where there is too little for a verdict.
   std::optional<Finding> likeliest;
   std::vector<Stall> stalls;
@@ -91,9 +95,11 @@ struct Verdict {
     const auto found = std::ranges::find(findings, kind, &Finding::kind);
     return found != findings.end() ? &*found : nullptr;
   }
-  /// Whether nothing was found, but the input could not have shown it.
+  /// Whether some finding is more than a bound.
+  bool has_fault() const { return !std::ranges::all_of(findings, &Finding::is_bound); }
+  /// Whether no fault was found, but the input could not have shown one.
   bool cannot_tell() const {
-    return findings.empty() && (!blind_spots.empty() || (reach == Reach::kJudged && most_awaited));
+    return !has_fault() && (!blind_spots.empty() || (reach == Reach::kJudged && most_awaited));
   }
 
   /// For each of `ranks`, which are in order, the place of its peer group. Those in none get the
@@ -118,7 +124,10 @@ inline std::string headline_of(const Verdict& verdict) {
   return put_in_words(verdict, 1).front().claim;
 }
 
-/// `verdict`, `findings`, `stragglers` and `stalls`.
+/// Why it cannot tell, in a sentence.
+std::string doubt_of(const Verdict& verdict);
+
+/// `verdict`, `findings`, `shares`, `stragglers` and `stalls`.
 std::vector<Table> verdict_tables(const Verdict& verdict);
 
 }  // namespace stepwatch

@@ -31,7 +31,8 @@ Table verdict_table(const Verdict& verdict) {
              "`hang` or `crash` if the job has stopped, `straggler` if a rank is slow, and else "
              "the kind of the first finding. A stall is "
              "`moving_stall` or `isolated_stall`, and an imbalance with `fast_ranks` is `uneven`. "
-             "Without a finding it is `balanced`, `unknown` or `too_little_data`."),
+             "Without a finding it is `balanced` or `too_little_data`. It is `unknown` where the "
+             "input could not show a slow rank, even beside a bound."),
       column("message", headline_of, "The opening sentence of the text."),
       column("steps", &Verdict::judged_steps, "The steps that were judged."),
       column("skipped_steps", &Verdict::skipped_steps,
@@ -129,7 +130,8 @@ Table stragglers_table(const Verdict& verdict) {
 }  // namespace
 
 std::vector<Table> verdict_tables(const Verdict& verdict) {
-  return {verdict_table(verdict), findings_table(verdict), stragglers_table(verdict),
+  return {verdict_table(verdict), findings_table(verdict), shares_table(verdict.outline),
+          stragglers_table(verdict),
           make_table("stalls", "A step in which a rank that is no straggler held its peers up.",
                      verdict.stalls, rank_column(&Stall::rank),
                      column("step", &Stall::step, "The step's number."),

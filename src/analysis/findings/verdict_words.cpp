@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/findings/outline_words.h"
 #include "analysis/findings/verdict.h"
 #include "base/selection.h"
 #include "base/text.h"
@@ -155,8 +156,10 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
 void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
   for (const auto& [blindness, ranks] : verdict.blind_spots) {
     Statement statement = describe_blind_spot(blindness, numbered("rank", ranks));
-    statement.claim.insert(0, words.empty() ? "Cannot tell whether a rank is slow: " : "Besides, ");
-    if (!verdict.findings.empty() &&
+    statement.claim.insert(0, words.empty() && !verdict.has_fault()
+                                  ? "Cannot tell whether a rank is slow: "
+                                  : "Besides, ");
+    if (verdict.has_fault() &&
         (blindness == Blindness::kAbsentMembers || blindness == Blindness::kUnmatched))
       statement.evidence += " Until then, the gains may be far too low.";
     words.push_back(std::move(statement));
@@ -187,17 +190,16 @@ std::string caveats(const Verdict& verdict) {
   return fmt::format("{}", fmt::join(notes, " "));
 }
 
-std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t most) {
+/// What the comparison of the ranks says, beyond its findings.
+std::vector<Statement> describe_comparison(const Verdict& verdict) {
   std::vector<Statement> words;
-  if (verdict.reach == Reach::kOneRank)
-    return {{"Too little data for a verdict: there is only one rank."}};
+  if (verdict.reach == Reach::kOneRank) return words;
   if (verdict.reach == Reach::kNoSteps) {
     return {
         {"Too little data for a verdict: it needs steps that two ranks share, or six collectives.",
          "--step-range makes steps of any range. A recording gets them from an optimizer under "
          "--torch, or from calls of stepwatch.step()."}};
   }
-  describe_findings(verdict, most, words);
   add_blind_spots(verdict, words);
   if (verdict.reach == Reach::kFewSteps && words.empty()) {
     words.push_back({fmt::format("Too few steps for a verdict ({}, where 5 are needed).",
@@ -209,19 +211,43 @@ std::vector<Statement> describe_comparison(const Verdict& verdict, std::size_t m
   } else if (verdict.likeliest) {
     words.push_back(describe_guess(*verdict.likeliest));
   }
-  if (words.empty() && !verdict.most_awaited) words.push_back(describe_balance(verdict));
-  if (std::string notes = caveats(verdict); !notes.empty()) words.push_back({"", std::move(notes)});
+  if (words.empty() && !verdict.has_fault() && !verdict.most_awaited)
+    words.push_back(describe_balance(verdict));
   return words;
+}
+
+Statement describe_lack_of_kernels(const Verdict& verdict) {
+  if (verdict.has_kernels) {
+    return {"Cannot tell what bounds the step: the profiler lost too many kernels or launches.", "",
+            "Capture again with fewer steps, or with a larger buffer for the profiler."};
+  }
+  return {"Too little data for a verdict: there is only one rank.", "No kernel was captured.",
+          "To see what bounds the step, profile the device too, as with ProfilerActivity.CUDA."};
 }
 
 }  // namespace
 
+std::string doubt_of(const Verdict& verdict) {
+  const std::vector<Statement> words = describe_comparison(verdict);
+  return words.empty() ? headline_of(verdict) : words.front().claim;
+}
+
 std::vector<Statement> put_in_words(const Verdict& verdict, std::size_t most) {
-  std::vector<Statement> words = describe_comparison(verdict, most);
+  std::vector<Statement> words;
+  describe_findings(verdict, most, words);
+  const auto found = std::ssize(words);
+  std::ranges::move(describe_comparison(verdict), std::back_inserter(words));
+  if (verdict.findings.empty() && verdict.outline && verdict.outline->compute) {
+    words.insert(verdict.reach != Reach::kJudged && verdict.blind_spots.empty() ? words.begin()
+                                                                                : words.end(),
+                 describe_outline(*verdict.outline));
+  }
+  if (words.empty() && !verdict.most_awaited) words.push_back(describe_lack_of_kernels(verdict));
   if (verdict.most_awaited) {
-    words.insert(words.begin() + (verdict.findings.empty() ? 0 : 1),
+    words.insert(words.begin() + (verdict.has_fault() ? std::min<std::ptrdiff_t>(found, 1) : 0),
                  describe_absent(*verdict.most_awaited));
   }
+  if (std::string notes = caveats(verdict); !notes.empty()) words.push_back({"", std::move(notes)});
   if (verdict.stop) words.insert(words.begin(), put_in_words(*verdict.stop));
   return words;
 }

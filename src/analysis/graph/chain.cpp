@@ -150,6 +150,7 @@ void Chain::measure(std::span<const Interval> gaps, const std::set<std::size_t>&
     const Exchange& exchange = exchanges_[point.exchange];
     slot.launching = static_cast<double>(exchange.ties.launching);
     slot.bytes = static_cast<double>(exchange.bytes);
+    slot.end = point.time;
     slots_.emplace_back();
   }
 }

@@ -17,6 +17,8 @@ struct Slot {
   double launching = 0;
   /// Of the collective that follows; 0 if unknown.
   double bytes = 0;
+  /// When that collective was issued, by the host's clock.
+  Nanos end = kMaxTime;
 
   double total() const { return work + gap; }
 };

@@ -12,6 +12,8 @@
 #include "analysis/comm/collectives.h"
 #include "analysis/comm/dependencies.h"
 #include "analysis/comm/lockstep.h"
+#include "analysis/idle/idle_tally.h"
+#include "analysis/idle/input_waits.h"
 #include "analysis/memory/memory_curves.h"
 #include "analysis/memory/memory_levels.h"
 #include "analysis/ranges/device_time.h"
@@ -62,6 +64,9 @@ class Digester final : public EventSink {
     if (!digest_.by_step.collectives.empty()) gaps_.emplace(profile, digest_.by_step.steps);
     add_tasks();
     if (with_kernels_by_step_) add_kernels_by_step();
+    digest_.totals.operators = tally_operators(profile, filter_, with_kernels_by_step_);
+    if (profile.tasks.empty() && !profile.has_only_sums)
+      input_waits_.emplace(profile, filter_.steps());
     for (const OpenRange& range : profile.open_ranges) {
       add_open_range(range.label, profile.names[range.label.name], range.start);
     }
@@ -77,6 +82,7 @@ class Digester final : public EventSink {
   void add(Batch& batch) override {
     add_ranges(batch);
     if (gaps_) gaps_->explain(batch.ranges);
+    add_idle(batch);
     memory_.add(batch.memory);
     for (const Launch& launch : batch.launches) add_launch(launch);
     for (const Mark& mark : batch.marks) add_mark(mark);
@@ -91,6 +97,7 @@ class Digester final : public EventSink {
       digest_.by_step.gaps = gaps_->finish();
       digest_.by_step.held = gaps_->held();
     }
+    finish_input_waits();
     move_to_host_clock(digest_.by_step.collectives, profile_->origin);
     digest_.name_table.groups = list_groups(*profile_);
     if (!profile_->processes.empty())
@@ -140,6 +147,22 @@ class Digester final : public EventSink {
       if (incomplete.contains(filter_.steps().id_at(launch.time))) losses_.push_back(launch.time);
     }
     std::ranges::sort(losses_);
+  }
+
+  void add_idle(const Batch& batch) {
+    RankSteps& by_step = digest_.by_step;
+    if (input_waits_) return input_waits_->add(batch.ranges);
+    if (!std::exchange(is_first_batch_, false)) return;
+    by_step.idleness = explain_idle(*profile_, batch, filter_.steps(), by_step.steps,
+                                    by_step.collectives, digest_.name_table.idle_places);
+  }
+
+  void finish_input_waits() {
+    if (!input_waits_ || input_waits_->empty()) return;
+    RankSteps& by_step = digest_.by_step;
+    by_step.idleness =
+        std::move(*input_waits_)
+            .finish(by_step.steps, tally_.communicating(), digest_.name_table.idle_places);
   }
 
   void add_mark(const Mark& mark) {
@@ -251,6 +274,8 @@ class Digester final : public EventSink {
   /// The lost launches of incomplete steps. A range around one has no device time.
   std::vector<Nanos> losses_;
   std::optional<Gaps> gaps_;
+  std::optional<InputWaits> input_waits_;
+  bool is_first_batch_ = true;
   MemoryCurves curves_;
   MemoryLevels memory_;
   std::map<std::pair<NameId, NameId>, std::int64_t> marks_;
@@ -265,6 +290,7 @@ void NameTotals::attribute_to(Rank rank) {
   for (auto& [name, times] : ranges)
     for_each_value(times, [&](std::string_view, Distribution& one) { attribute(one); });
   for (auto& [name, times] : kernels) attribute(times);
+  for (auto& [key, times] : operators.calls) attribute(times);
   for (auto& [name, times] : launches) attribute(times);
   for (auto& [shape, times] : launch_shapes) attribute(times);
 }
@@ -277,6 +303,8 @@ void NameTotals::merge(NameTotals other) {
   merge_maps(launches, other.launches, merge::Sum());
   merge_maps(launch_shapes, other.launch_shapes, merge::Sum());
   merge_maps(kernels_by_step, other.kernels_by_step, merge::Sum());
+  merge_maps(operators.calls, other.operators.calls, merge::Sum());
+  merge_maps(operators.by_step, other.operators.by_step, merge::Sum());
 }
 
 std::unique_ptr<EventSink> make_digest(Profile& profile, const DigestOptions& options,

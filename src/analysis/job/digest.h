@@ -10,6 +10,7 @@
 #include "analysis/hang/standing.h"
 #include "analysis/job/rank_steps.h"
 #include "analysis/kernels/kernel_rows.h"
+#include "analysis/kernels/operator_rows.h"
 #include "base/selection.h"
 #include "base/warnings.h"
 #include "model/sink.h"
@@ -27,6 +28,7 @@ struct NameTotals {
   std::map<LaunchShape, Distribution> launch_shapes;
   /// Only on request. Ascend's numbered collectives go by the name of their operation.
   std::map<std::pair<std::string, std::optional<StepId>>, Nanos> kernels_by_step;
+  OperatorTotals operators;
 
   /// Says which rank all of it came from.
   void attribute_to(Rank rank);

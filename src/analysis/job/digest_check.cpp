@@ -41,6 +41,12 @@ bool is_sound(const RangeTimes<Distribution>& times) {
   return !times.host.empty() && has_sound_columns(times);
 }
 
+bool is_sound(const IdlePlace& place) { return place.reason <= IdleReason::kOther; }
+
+bool is_sound(const Lull& lull) {
+  return lull.reason <= IdleReason::kOther && lull.length >= 0 && is_valid_time(lull.time);
+}
+
 constexpr auto kIsSound = [](const auto& part) { return is_sound(part); };
 
 }  // namespace
@@ -54,6 +60,8 @@ bool is_sound(const NameTotals& totals) {
   return all_of(totals.ranges | values, kIsSound) && all_of(totals.nesting | values, is_duration) &&
          all_of(totals.marks | values, is_count) && all_of(totals.kernels, has_kind) &&
          all_of(totals.kernels | values, is_filled) &&
+         all_of(totals.operators.calls | values, is_filled) &&
+         all_of(totals.operators.by_step | values, is_duration) &&
          all_of(totals.launches | values, is_filled) &&
          all_of(totals.launch_shapes | values, is_filled) &&
          all_of(totals.kernels_by_step | values, is_duration);
@@ -65,13 +73,18 @@ bool is_sound(const Digest& digest) {
   const auto has_name = [&](const RangeCell& cell) {
     return cell.row.range < name_table.ranges.size();
   };
+  const auto has_place = [&](const IdleCell& cell) {
+    return cell.place < name_table.idle_places.size() && cell.time >= 0;
+  };
   const auto has_kind = [&](const Collective& one) {
     return is_sound_collective(one, name_table.collectives);
   };
   return is_sound(digest.totals) && all_of(by_step.steps, kIsSound) &&
          all_of(by_step.cells, kIsSound) && all_of(by_step.cells, has_name) &&
-         all_of(by_step.gaps, kIsSound) && all_of(name_table.groups, kIsSound) &&
-         all_of(by_step.collectives, has_kind) && all_of(by_step.memory, kIsSound);
+         all_of(name_table.idle_places, kIsSound) && all_of(by_step.idleness.cells, has_place) &&
+         all_of(by_step.idleness.lulls, kIsSound) && all_of(by_step.gaps, kIsSound) &&
+         all_of(name_table.groups, kIsSound) && all_of(by_step.collectives, has_kind) &&
+         all_of(by_step.memory, kIsSound);
 }
 
 }  // namespace stepwatch

@@ -53,6 +53,8 @@ void sort_by_step(RankSteps& by_step) {
   sort_rows(by_step.vitals, {}, &StepVitals::step);
   put_in_order(by_step.cells);
   std::ranges::sort(by_step.gaps);
+  std::vector<Lull>& lulls = by_step.idleness.lulls;
+  if (!std::ranges::is_sorted(lulls, {}, &Lull::time)) sort_rows(lulls, {}, &Lull::time);
 }
 
 /// For each of `local`, its place in `all`, to which it is added if it is new.
@@ -89,6 +91,7 @@ void set_apart_captures_without_steps(std::vector<CaptureDigest>& windows, Warni
     if (!with_steps.contains(window.rank)) continue;
     window.by_step.steps.clear();
     window.by_step.collectives.clear();
+    window.by_step.idleness = {};
   }
 }
 
@@ -111,6 +114,16 @@ Vitals JobRank::vitals_of(std::optional<StepId> step) const {
   return found != by_step.vitals.end() && found->step == step ? found->vitals : Vitals{};
 }
 
+std::span<const Lull> JobRank::lulls_in(const StepFigures& step) const {
+  const std::vector<Lull>& all = by_step.idleness.lulls;
+  // Several captures without steps are taken as one.
+  if (!step.step) return all;
+  const auto from = [&](Nanos time) {
+    return std::ranges::lower_bound(all, time, {}, &Lull::time);
+  };
+  return {from(step.window_start), from(saturating_add(step.window_start, step.length()))};
+}
+
 const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
   const std::pair key(step, range);
   const auto found = std::ranges::lower_bound(by_step.cells, key, {}, &RangeCell::key);
@@ -130,6 +143,7 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
   std::map<QualifiedName, std::uint32_t> range_places;
   std::map<CollectiveKind, std::uint32_t> kind_places;
   std::map<DeclaredGroup, std::uint32_t> group_places;
+  std::map<IdlePlace, std::uint32_t> idle_places;
   for (const auto& [name, times] : job.totals.ranges)
     translate({name}, job.name_table.ranges, range_places);
 
@@ -140,6 +154,8 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
     const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
     const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
     translate(name_table.groups, job.name_table.groups, group_places);
+    const auto places = translate(name_table.idle_places, job.name_table.idle_places, idle_places);
+    for (IdleCell& cell : part.idleness.cells) cell.place = places[cell.place];
     for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
     for (Collective& collective : part.collectives) collective.kind = kinds[collective.kind];
 
@@ -159,6 +175,8 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
     move_to_end(part.memory, rank.by_step.memory);
     move_to_end(part.collectives, rank.by_step.collectives);
     move_to_end(part.gaps, rank.by_step.gaps);
+    move_to_end(part.idleness.cells, rank.by_step.idleness.cells);
+    move_to_end(part.idleness.lulls, rank.by_step.idleness.lulls);
     rank.by_step.held = saturating_add(rank.by_step.held, part.held);
   }
   if (job.name_table.ranges.size() != job.totals.ranges.size())

@@ -46,6 +46,7 @@ struct JobRank {
   const StepFigures* find_step(std::optional<StepId> step) const;
   const RangeCell* find_cell(std::optional<StepId> step, std::uint32_t range) const;
   Vitals vitals_of(std::optional<StepId> step) const;
+  std::span<const Lull> lulls_in(const StepFigures& step) const;
 };
 
 /// The digests of a run, merged: what `summary` and `compare` ask their questions of.

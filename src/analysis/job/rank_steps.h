@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "analysis/comm/collective.h"
+#include "analysis/idle/idle_parts.h"
 #include "analysis/memory/memory_report.h"
 #include "analysis/ranges/range_figures.h"
 #include "analysis/steps/step_figures.h"
@@ -27,6 +28,7 @@ struct RankSteps {
   std::vector<Interval> gaps;
   /// How long the device idled with its next task launched.
   Nanos held = 0;
+  Idleness idleness;
   std::vector<Recovery> recoveries;
   std::vector<MemoryCurve> memory;
 };
@@ -36,6 +38,7 @@ struct NameTable {
   std::vector<QualifiedName> ranges;
   std::vector<CollectiveKind> collectives;
   std::vector<DeclaredGroup> groups;
+  std::vector<IdlePlace> idle_places;
 };
 
 }  // namespace stepwatch

@@ -29,6 +29,8 @@ class RangeTally {
   /// Ranges that launched nothing.
   void add(std::span<const Range> ranges, std::span<const RangeNesting> nesting);
 
+  const Communicating& communicating() const { return communicating_; }
+
   /// The host time that one name spent directly inside another.
   struct Inside {
     Label inner;

@@ -1,6 +1,7 @@
 #include "analysis/steps/breakdown.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -31,44 +32,26 @@ struct Activity {
   // Of one device at a time.
   std::vector<Interval> compute;
   std::vector<Interval> communication;
+  std::vector<Interval> copies;
 };
 
 using Activities = std::map<std::optional<StepId>, Activity>;
 
-/// The tasks of each device that the process drives. One that names no device is on all of them.
-std::vector<Tasks> split_by_device(const Profile& profile) {
-  std::map<std::int16_t, double> work;
-  double most_work = 0;
-  for (const DeviceTask& task : profile.tasks) {
-    if (task.device_id == kNoDevice || task.kind == TaskKind::kCopy) continue;
-    most_work =
-        std::max(most_work, work[task.device_id] += static_cast<double>(task.device.length()));
-  }
-  std::erase_if(work, [&](const auto& one) { return one.second < kLeastDeviceShare * most_work; });
-  std::vector<Tasks> devices(std::max<std::size_t>(work.size(), 1));
-  auto device = work.begin();
-  for (Tasks& tasks : devices) {
-    for (const DeviceTask& task : profile.tasks) {
-      if (devices.size() == 1 || task.device_id == kNoDevice || task.device_id == device->first)
-        tasks.push_back(&task);
-    }
-    if (device != work.end()) ++device;
-  }
-  return devices;
-}
-
 void add_device(const Tasks& tasks, const Profile& profile, const StepIndex& steps,
                 Activities& activities) {
   std::vector<Interval> all;
+  std::vector<Interval> kernels;
   for (const DeviceTask* task : tasks) {
     all.push_back(task->device);
+    if (task->kind != TaskKind::kCopy) kernels.push_back(task->device);
     const auto step = activities.find(step_of(*task, profile, steps));
-    if (step == activities.end() || task->kind == TaskKind::kCopy) continue;
+    if (step == activities.end()) continue;
     Activity& activity = step->second;
-    (task->kind == TaskKind::kCompute ? activity.compute : activity.communication)
-        .push_back(task->device);
+    const std::array by_kind = {&activity.compute, &activity.communication, &activity.copies};
+    by_kind.at(static_cast<std::size_t>(task->kind))->push_back(task->device);
   }
   const IntervalSet busy(std::move(all));
+  const IntervalSet in_kernels(std::move(kernels));
   for (auto& [id, activity] : activities) {
     StepFigures& figures = activity.figures;
     ++figures.devices;
@@ -76,6 +59,9 @@ void add_device(const Tasks& tasks, const Profile& profile, const StepIndex& ste
     const IntervalSet compute(std::exchange(activity.compute, {}));
     const IntervalSet communication(
         std::exchange(activity.communication, activity.host_communication));
+    const IntervalSet copies(std::exchange(activity.copies, {}));
+    for (const Interval copy : copies.pieces())
+      figures.copying = saturating_add(figures.copying, copy.length() - in_kernels.overlap(copy));
     add_known(figures.times.compute, compute.length());
     add_known(figures.times.communication, communication.length());
     add_known(figures.times.overlap, compute.overlap(communication));
@@ -139,6 +125,7 @@ StepFigures conclude(Activity& activity) {
   } else if (figures.devices > 0) {
     for (auto* time : {&times.compute, &times.communication, &times.overlap, &times.idle})
       *time = time->value_or(0) / figures.devices;
+    figures.copying /= figures.devices;
   } else if (!activity.has_queued_collective || activity.has_timed_collective) {
     times.communication = union_length(activity.host_communication);
   }
@@ -166,6 +153,27 @@ void take_stated_times(const Profile& profile, Activities& activities) {
 }
 
 }  // namespace
+
+std::vector<Tasks> split_by_device(const Profile& profile) {
+  std::map<std::int16_t, double> work;
+  double most_work = 0;
+  for (const DeviceTask& task : profile.tasks) {
+    if (task.device_id == kNoDevice || task.kind == TaskKind::kCopy) continue;
+    most_work =
+        std::max(most_work, work[task.device_id] += static_cast<double>(task.device.length()));
+  }
+  std::erase_if(work, [&](const auto& one) { return one.second < kLeastDeviceShare * most_work; });
+  std::vector<Tasks> devices(std::max<std::size_t>(work.size(), 1));
+  auto device = work.begin();
+  for (Tasks& tasks : devices) {
+    for (const DeviceTask& task : profile.tasks) {
+      if (devices.size() == 1 || task.device_id == kNoDevice || task.device_id == device->first)
+        tasks.push_back(&task);
+    }
+    if (device != work.end()) ++device;
+  }
+  return devices;
+}
 
 std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& steps,
                                     std::span<const Collective> collectives,

@@ -56,6 +56,7 @@ struct StepFigures {
   bool is_incomplete = false;
   bool captures_graph = false;
   Nanos communication_on_any = 0;
+  Nanos copying = 0;
   Nanos gap = 0;
   Nanos communication_in_gap = 0;
   std::int64_t compute_tasks = 0;
@@ -77,6 +78,8 @@ struct StepFigures {
                "Whether its launches went into a graph."),
         column("communication_on_any_ns", &StepFigures::communication_on_any, kDuration,
                merge::Sum(), "The time in which the host or any of the devices communicated."),
+        column("copying_ns", &StepFigures::copying, kDuration, merge::Sum(),
+               "The time in which its copies ran, and no other kind of task did."),
         column("gap_ns", &StepFigures::gap, kDuration,
                "The time since the window of the step before."),
         column("communication_in_gap_ns", &StepFigures::communication_in_gap, kDuration,

@@ -97,15 +97,16 @@ Table step_ranges_table(const Report& report) {
 std::vector<Table> summary_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
   tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
-                               vitals_table(report)});
+                               idle_table(report.idle), vitals_table(report)});
   std::ranges::move(communication_tables(report.communication), std::back_inserter(tables));
-  tables.insert(tables.end(),
-                {ranges_table(report), marks_table(report), kernels_table(report.kernels),
-                 launches_table(report.launches), launch_shapes_table(report.launch_shapes),
-                 per_rank_table("open_ranges", "A range that never ended.", report.ranks,
-                                &RankReport::open_ranges),
-                 recoveries_table(report.recoveries), warnings_table(report.warnings),
-                 step_ranges_table(report)});
+  tables.insert(tables.end(), {ranges_table(report), marks_table(report),
+                               operators_table(report.operators, report.peak_flops),
+                               kernels_table(report.kernels), launches_table(report.launches),
+                               launch_shapes_table(report.launch_shapes),
+                               per_rank_table("open_ranges", "A range that never ended.",
+                                              report.ranks, &RankReport::open_ranges),
+                               recoveries_table(report.recoveries), warnings_table(report.warnings),
+                               step_ranges_table(report)});
   return tables;
 }
 

@@ -10,6 +10,7 @@
 #include "analysis/findings/verdict.h"
 #include "analysis/job/rank_steps.h"
 #include "analysis/kernels/kernel_rows.h"
+#include "analysis/kernels/operator_rows.h"
 #include "analysis/memory/memory_report.h"
 #include "analysis/ranges/range_figures.h"
 #include "analysis/recoveries/recoveries.h"
@@ -73,6 +74,10 @@ struct Report {
   CommunicationReport communication;
   std::vector<RangeRow> ranges;
   std::vector<MarkRow> marks;
+  std::vector<IdleRow> idle;
+  std::vector<OperatorRow> operators;
+  /// What one device can do in a second, if the user has said.
+  std::optional<double> peak_flops;
   std::vector<KernelRow> kernels;
   std::vector<LaunchRow> launches;
   std::vector<LaunchShapeRow> launch_shapes;

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "analysis/findings/work.h"
+#include "analysis/idle/idle_tally.h"
 #include "analysis/summary/range_tree.h"
 #include "base/sort_rows.h"
 
@@ -39,6 +40,9 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
       report.kernels.push_back({key.first, name_of(key.second), std::move(times)});
     }
   }
+  for (auto& [key, times] : totals.operators.calls) {
+    if (filter.admits(key.name)) report.operators.push_back({key, std::move(times)});
+  }
   for (auto& [name, times] : totals.launches) {
     if (filter.admits(name)) report.launches.push_back({name, std::move(times)});
   }
@@ -48,6 +52,7 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   sort_costliest_first(report.launch_shapes,
                        [](const LaunchShapeRow& row) { return row.host.sum(); });
   sort_costliest_first(report.ranges, [](const RangeRow& row) { return row.times.host.sum(); });
+  sort_costliest_first(report.operators, [](const OperatorRow& row) { return row.device.sum(); });
   sort_costliest_first(report.marks, &MarkRow::count);
   sort_costliest_first(report.kernels, [](const KernelRow& row) { return row.device.sum(); });
   sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
@@ -68,6 +73,18 @@ Breakdown mean_of(std::span<const StepFigures> steps) {
     if (sum) mean.*figure.get = *sum / count;
   });
   return mean;
+}
+
+void add_idle_rows(const JobRank& rank, const NameTable& names, std::vector<IdleRow>& rows) {
+  std::map<std::uint32_t, Nanos> totals;
+  for (const auto& [step, place, time] : rank.by_step.idleness.cells) {
+    const StepFigures* figures = rank.find_step(step);
+    if (figures != nullptr && has_usual_idle(*figures))
+      totals[place] = saturating_add(totals[place], time);
+  }
+  const auto steps = std::ranges::count_if(rank.by_step.steps, has_usual_idle);
+  for (IdlePart& part : mean_parts(totals, names.idle_places, steps))
+    rows.push_back({rank.rank, std::move(part)});
 }
 
 /// `places` says where in the report each of the job's ranges is listed, if it is.
@@ -132,6 +149,7 @@ Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
   }
   for (JobRank& rank : job.ranks) {
     std::ranges::move(rank.by_step.recoveries, std::back_inserter(report.recoveries));
+    add_idle_rows(rank, job.name_table, report.idle);
     report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
   }
   const auto lacks_steps = [](const RankReport& rank) { return rank.steps.empty(); };

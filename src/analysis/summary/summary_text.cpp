@@ -9,6 +9,7 @@
 #include <span>
 
 #include "analysis/recoveries/recovery_text.h"
+#include "analysis/summary/step_text.h"
 #include "base/selection.h"
 #include "base/sort_rows.h"
 #include "base/text.h"
@@ -64,10 +65,13 @@ class SummaryText {
     add_verdict();
     document_.add_paragraph(describe_sources(*report_));
     add_recoveries(document_, report_->recoveries, top_);
+    const bool is_step_first = !report_->verdict.stop && !report_->verdict.has_fault();
+    if (is_step_first) explain_step();
     add_steps();
     add_breakdown();
     add_collectives();
     add_ranges();
+    if (!is_step_first) explain_step();
     add_kernels();
     add_launches();
     add_launch_shapes();
@@ -77,6 +81,12 @@ class SummaryText {
   }
 
  private:
+  void explain_step() {
+    add_shares(*report_, document_);
+    add_idle(*report_, top_, document_);
+    add_operators(*report_, top_, document_);
+  }
+
   /// Blank with a single rank, which leaves the column out.
   std::string rank_cell(Rank rank) const {
     return report_->ranks.size() > 1 ? std::to_string(rank) : "";

@@ -52,7 +52,7 @@ void Monitor::update_pace(const Window& window, const Verdict& verdict) {
   pace_.step_time = to_nanos(length);
   pace_.loads = measure_loads(window, verdict, length);
   doubtful_windows_ = verdict.cannot_tell() ? doubtful_windows_ + 1 : 0;
-  pace_.doubt = doubtful_windows_ >= kWindowsOfDoubt ? headline_of(verdict) : "";
+  pace_.doubt = doubtful_windows_ >= kWindowsOfDoubt ? doubt_of(verdict) : "";
 }
 
 std::vector<Rank> Monitor::choose_for_detail(const Verdict& verdict) {

@@ -91,11 +91,12 @@ StepsOfRank map_times(const Profile& profile, const Batch&, StepBounds window, c
     rank.steps[step].trace = trace;
     rank.steps[step].has_trace = true;
   }
-  for (const auto& [device, name, type, group, dispatched] : profile.operators.communication) {
-    const auto step = finder.at(dispatched);
-    if (!step || !name || !group) continue;
-    rank.collectives.emplace_back(CollectiveKey(profile.names[*group], profile.names[*name], *step),
-                                  device.length());
+  for (const Operators::CommunicationOperator& one : profile.operators.communication) {
+    const auto step = finder.at(one.dispatched);
+    if (!step || !one.name || !one.group) continue;
+    rank.collectives.emplace_back(
+        CollectiveKey(profile.names[*one.group], profile.names[*one.name], *step),
+        one.device.length());
   }
   add_copies(profile.operators, finder, rank);
   return rank;
@@ -169,7 +170,7 @@ std::string csv_heading(const Column& column) {
   return column.type == ColumnType::kReal ? heading + "(us)" : heading;
 }
 
-Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warnings&) {
+std::vector<StepOfRank> list_steps(std::vector<OfRank<StepsOfRank>> ranks) {
   split_waits(ranks);
   std::ranges::sort(ranks, {}, &OfRank<StepsOfRank>::rank);
   std::vector<StepOfRank> rows;
@@ -178,6 +179,11 @@ Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warn
       if (times.length || times.has_trace) rows.push_back({rank, step, times});
     }
   }
+  return rows;
+}
+
+Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warnings&) {
+  std::vector<StepOfRank> rows = list_steps(std::move(ranks));
   if (rows.empty()) return {};
 
   ResultTable result = {times_table(std::move(rows)), "cluster_time_summary_{time}.csv"};
@@ -186,13 +192,59 @@ Result reduce_times(std::vector<OfRank<StepsOfRank>> ranks, const Options&, Warn
   return {{std::move(result)}};
 }
 
+/// Each time of `now` with that of `base` and their difference, for the ranks and steps of both.
+Table side_by_side(const Table& now, const Table& base) {
+  constexpr std::size_t kKeys = 2;
+  const auto key_of = [](std::span<const Cell> row) {
+    return std::pair(std::get<std::int64_t>(row[0]), std::get<std::int64_t>(row[1]));
+  };
+  std::map<std::pair<Rank, StepId>, std::vector<Cell>> before;
+  base.for_each_row(
+      [&](std::span<const Cell> row) { before[key_of(row)] = {row.begin(), row.end()}; });
+  const auto rows = std::make_shared<std::vector<std::vector<Cell>>>();
+  now.for_each_row([&](std::span<const Cell> row) {
+    const auto old = before.find(key_of(row));
+    if (old == before.end()) return;
+    std::vector<Cell>& cells = rows->emplace_back(row.begin(), row.begin() + kKeys);
+    for (std::size_t i = kKeys; i < row.size(); ++i)
+      cells.insert(cells.end(), {row[i], old->second[i],
+                                 std::get<double>(row[i]) - std::get<double>(old->second[i])});
+  });
+  Table table{.name = "ClusterTimeCompareSummary",
+              .columns = {now.columns.begin(), now.columns.begin() + kKeys},
+              .for_each_row = [rows](const RowSink& sink) { std::ranges::for_each(*rows, sink); },
+              .is_empty = rows->empty()};
+  for (const Column& time : std::span(now.columns).subspan(kKeys)) {
+    for (const char* suffix : {"", "Base", "Diff"}) table.columns.emplace_back(time).name += suffix;
+  }
+  return table;
+}
+
+Result compare_times(std::vector<OfRank<StepsOfRank>> ranks, const Options& options,
+                     Warnings& warnings) {
+  std::vector<OfRank<StepsOfRank>> base;
+  for (const auto& [rank, data] : options.base)
+    base.push_back({rank, *static_cast<StepsOfRank*>(data.get())});
+  Table table = side_by_side(times_table(list_steps(std::move(ranks))),
+                             times_table(list_steps(std::move(base))));
+  if (!table.is_empty) return {{{std::move(table), "cluster_time_compare_summary.csv"}}};
+  warnings.add(Problem::kNoRecipeData, "the two runs have no step of a rank in common");
+  return {};
+}
+
+constexpr Parts kTimeParts = {Part::kStatedBreakdowns, Part::kComputeOperators,
+                              Part::kCommunicationOperators, Part::kCopies, Part::kDispatchTimes};
+
 }  // namespace
 
 Recipe cluster_time_summary() {
-  return make_recipe<map_times, reduce_times>(
-      "cluster_time_summary", "ClusterTimeSummary",
-      {Part::kStatedBreakdowns, Part::kComputeOperators, Part::kCommunicationOperators,
-       Part::kCopies, Part::kDispatchTimes});
+  return make_recipe<map_times, reduce_times>("cluster_time_summary", "ClusterTimeSummary",
+                                              kTimeParts);
+}
+
+Recipe cluster_time_compare_summary() {
+  return make_recipe<map_times, compare_times>("cluster_time_compare_summary",
+                                               "ClusterTimeCompareSummary", kTimeParts);
 }
 
 }  // namespace stepwatch::msprof

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/sort_rows.h"
-#include "base/text.h"
 #include "compat/msprof/samples.h"
+#include "compat/msprof/stated.h"
 
 namespace stepwatch::msprof {
 namespace {
@@ -24,15 +24,8 @@ struct CommunicatorRow {
   std::string ranks;
 };
 
-/// The last three digits of the digest by which Ascend's tools refer to a group.
 std::string group_id(std::string_view name) {
-  std::uint32_t high = 0;
-  std::uint32_t low = 0;
-  for (const char32_t code : code_points(name)) {
-    high = high * 29 + code;
-    low = low * 131 + code;
-  }
-  const std::string digits = std::to_string((std::uint64_t{high} << 32) | low);
+  const std::string digits = group_digest(name);
   return digits.substr(digits.size() - std::min<std::size_t>(digits.size(), 3));
 }
 
@@ -91,7 +84,7 @@ Result reduce_communication(std::vector<OfRank<RankCommunication>> ranks, const 
        "all_stats.csv"},
       {rank_statistics_table("HcclPerRankStats", by_type.per_rank(), key_column("OpType", 0)),
        "rank_stats.csv"},
-      {top_table(by_name.pooled(), options.top_num), "top_op_stats.csv"},
+      {top_table(by_name.pooled(), options.top_num.value_or(15)), "top_op_stats.csv"},
       {groups_table(members), "group_name_map.csv"},
   }};
 }

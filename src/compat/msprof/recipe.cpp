@@ -12,11 +12,28 @@ namespace stepwatch::msprof {
 namespace {
 
 const auto& all_recipes() {
-  static const std::array recipes = {mstx_sum(),  cluster_time_summary(),
-                                     slow_rank(), compute_op_sum(),
-                                     hccl_sum(),  cann_api_sum()};
+  static const std::array recipes = {mstx_sum(),
+                                     cluster_time_summary(),
+                                     slow_rank(),
+                                     compute_op_sum(),
+                                     hccl_sum(),
+                                     cann_api_sum(),
+                                     communication_group_map(),
+                                     communication_time_sum(),
+                                     communication_matrix_sum(),
+                                     step_trace_time(),
+                                     slow_link(),
+                                     free_analysis(),
+                                     cluster_time_compare_summary()};
   return recipes;
 }
+
+/// The modes that stand for several recipes.
+constexpr auto kModes = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"all", "communication_time,communication_matrix"},
+    {"communication_time", "step_trace_time,communication_group_map,communication_time_sum"},
+    {"communication_matrix", "step_trace_time,communication_group_map,communication_matrix_sum"},
+});
 
 const Recipe& find_recipe(std::string_view name) {
   for (const Recipe& recipe : all_recipes()) {
@@ -51,6 +68,7 @@ bool RecipeDigest::decode(wire::Reader& reader) {
 
 std::vector<std::string> recipe_names() {
   std::vector<std::string> names;
+  for (const auto& [mode, recipes] : kModes) names.emplace_back(mode);
   for (const Recipe& recipe : all_recipes()) names.emplace_back(recipe.name);
   return names;
 }
@@ -59,8 +77,12 @@ std::vector<const Recipe*> find_recipes(std::string_view names) {
   std::vector<const Recipe*> recipes;
   for (std::size_t at = 0; at <= names.size();) {
     const std::size_t end = std::min(names.find(',', at), names.size());
-    const Recipe* recipe = &find_recipe(names.substr(at, end - at));
-    if (std::ranges::count(recipes, recipe) == 0) recipes.push_back(recipe);
+    const std::string_view name = names.substr(at, end - at);
+    const auto* mode = std::ranges::find(kModes, name, [](const auto& one) { return one.first; });
+    for (const Recipe* recipe :
+         mode != kModes.end() ? find_recipes(mode->second) : std::vector{&find_recipe(name)}) {
+      if (std::ranges::count(recipes, recipe) == 0) recipes.push_back(recipe);
+    }
     at = end + 1;
   }
   return recipes;

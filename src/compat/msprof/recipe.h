@@ -17,19 +17,13 @@
 /// nothing else in stepwatch depends on them. docs/recipes.md lists where the two tools differ.
 namespace stepwatch::msprof {
 
-struct Options {
-  /// mstx_sum as of msprof-analyze 26.1, not the classic one.
-  bool current_mstx_form = false;
-  bool exclude_op_name = false;
-  std::size_t top_num = 15;
-};
-
 /// What --step_id selects. Both ends are included.
 struct StepBounds {
   std::optional<StepId> step;
   Nanos first = -kMaxTime;
   Nanos last = kMaxTime;
 
+  bool includes_step(std::optional<StepId> other) const { return !step || step == other; }
   bool includes(Nanos time) const { return first <= time && time <= last; }
 };
 
@@ -45,6 +39,8 @@ struct ResultTable {
   std::string csv_name;
   /// In place of the columns' own names.
   std::vector<std::string> csv_headings;
+  /// MindStudio Insight queries it, and so needs it even without rows.
+  bool is_for_insight = false;
 };
 
 /// The unit that a recipe's CSV files use in place of nanoseconds.
@@ -61,6 +57,16 @@ struct Result {
 
 /// What a recipe's `map` made, in a type that only the recipe knows.
 using RecipeData = std::shared_ptr<void>;
+
+struct Options {
+  /// mstx_sum as of msprof-analyze 26.1, not the classic one.
+  bool current_mstx_form = false;
+  bool exclude_op_name = false;
+  /// Each recipe has a default of its own.
+  std::optional<std::size_t> top_num;
+  /// What cluster_time_compare_summary has made of the ranks of the base run.
+  std::span<const OfRank<RecipeData>> base;
+};
 
 /// One of msprof-analyze's recipes: `map` runs on each rank, in parallel, and `reduce` on what the
 /// ranks gave, in the order asked for.
@@ -87,8 +93,8 @@ struct RecipeDigest {
 
 std::vector<std::string> recipe_names();
 
-/// The recipes in a list such as `mstx_sum,hccl_sum`. An unknown name throws a UsageError that
-/// lists the known ones.
+/// The recipes in a list such as `mstx_sum,hccl_sum`, where a mode such as `all` stands for
+/// several. An unknown name throws a UsageError that lists the known ones.
 std::vector<const Recipe*> find_recipes(std::string_view names);
 
 /// The table as its CSV file has it: times in `unit`, and no row numbers.
@@ -120,12 +126,19 @@ constexpr Recipe make_recipe(std::string_view name, std::string_view folder, Par
   return {name, folder, parts, map, reduce, encode, decode};
 }
 
-// Each is defined in the file of its name.
+// Each is defined in the file of its name, and the comparison beside the summary.
 Recipe mstx_sum();
 Recipe cluster_time_summary();
 Recipe slow_rank();
 Recipe compute_op_sum();
 Recipe hccl_sum();
 Recipe cann_api_sum();
+Recipe communication_group_map();
+Recipe communication_time_sum();
+Recipe communication_matrix_sum();
+Recipe step_trace_time();
+Recipe slow_link();
+Recipe free_analysis();
+Recipe cluster_time_compare_summary();
 
 }  // namespace stepwatch::msprof

@@ -43,7 +43,8 @@ struct Votes {
 std::vector<Operator> map_votes(const Profile& profile, const Batch&, StepBounds window,
                                 const Options&, Warnings& warnings) {
   std::vector<Operator> operators;
-  for (const auto& [device, name, type, group, dispatched] : profile.operators.communication) {
+  for (const auto& [device, name, type, group, dispatched, data_type, bytes] :
+       profile.operators.communication) {
     if (!name || !group || !dispatched || !window.includes(*dispatched)) continue;
     if (contains_any(profile.names[*name], {"send", "receive"})) continue;
     operators.push_back(

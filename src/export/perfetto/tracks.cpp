@@ -57,6 +57,7 @@ std::string Tracks::name_of(Key key) const {
     case Kind::kThread: return of_thread();
     case Kind::kUnended: return of_thread() + ", never ended";
     case Kind::kCollectives: return of_thread() + ", collectives";
+    case Kind::kBlocking: return of_thread() + ", blocking calls";
     case Kind::kWaits: return "waits of the host";
     case Kind::kStream: return key.owner >= 0 ? fmt::format("stream {}", key.owner) : "device";
     case Kind::kCommunication: return "communication";

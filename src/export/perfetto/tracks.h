@@ -21,6 +21,7 @@ class Tracks {
     kThread,
     kUnended,
     kCollectives,
+    kBlocking,
     kWaits,
     kStream,
     kCommunication

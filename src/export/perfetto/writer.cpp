@@ -117,6 +117,7 @@ void TimelineWriter::add(const Batch& batch) {
   add_open_ranges();
   add_host_collectives();
   add_host_waits();
+  add_blocking_calls();
   add_tasks();
   add_lost_launches();
 }
@@ -258,6 +259,21 @@ void TimelineWriter::add_host_waits() {
     events_.span(timeline::kWait, "host waits", tracks_.for_span({Kind::kWaits}, time), time);
 }
 
+void TimelineWriter::add_blocking_calls() {
+  for (const BlockingCall* call : sorted_by_end(profile_->blocking_calls, &BlockingCall::host)) {
+    const std::int64_t track = tracks_.for_span({Kind::kBlocking, call->thread}, call->host);
+    events_.span(timeline::kBlocking, name(call->name), track, call->host)
+        .flag("allocates", call->allocates);
+  }
+}
+
+void TimelineWriter::add_operator(CallIndex index) {
+  const auto& [operator_name, shapes, flops] = profile_->operator_calls[index];
+  events_.text("operator", name(operator_name)).number("call", std::int64_t{index});
+  if (shapes) events_.text("shapes", name(*shapes));
+  if (flops) events_.number("flops", flops->count).flag("flops_at_most", flops->is_upper_bound);
+}
+
 void TimelineWriter::add_lost_launches() {
   for (const auto& [launch, is_graph, is_collective] : profile_->lost_launches) {
     const std::int64_t track = tracks_.for_instant({Kind::kThread, launch.thread});
@@ -278,6 +294,9 @@ void TimelineWriter::add_tasks() {
     if (has_stream) events_.number("stream", task->stream);
     if (task->device_id != kNoDevice) events_.number("device", task->device_id);
     events_.flag("auxiliary", task->is_auxiliary);
+    if (task->call != kNoCall) add_operator(task->call);
+    if (task->dispatched != -kMaxTime)
+      events_.number("dispatched_ns", task->dispatched - task->device.start);
     const auto collective = profile_->task_collectives.find(task - profile_->tasks.data());
     if (collective != profile_->task_collectives.end()) add_collective_id(collective->second);
     if (task->launch == kNoLaunch) continue;

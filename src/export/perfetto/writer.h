@@ -50,7 +50,9 @@ class TimelineWriter {
   void add_host_collectives();
   void add_tracking(const Tracking& tracking, Nanos start);
   void add_host_waits();
+  void add_blocking_calls();
   void add_tasks();
+  void add_operator(CallIndex index);
   void add_lost_launches();
   void add_domain(const Label& label);
   void add_collective_id(const CollectiveId& id);

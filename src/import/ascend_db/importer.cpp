@@ -6,7 +6,9 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <unordered_map>
 
+#include "base/numbers.h"
 #include "base/selection.h"
 #include "base/text.h"
 #include "format/ascend_schema.h"
@@ -107,6 +109,12 @@ class TableReader {
   }
 
  private:
+  struct Kernel {
+    NameId name{};
+    std::optional<NameId> type;
+    std::optional<NameId> inputs;
+    std::optional<NameId> outputs;
+  };
   struct CollectivePart {
     std::optional<std::int64_t> collective;
     bool is_wait = false;
@@ -133,14 +141,23 @@ class TableReader {
          fmt::format("connectionId BETWEEN {} AND {}", ids->start, ids->end));
   }
 
+  SortedIndex<std::int64_t, Kernel> read_kernels() {
+    SortedIndex<std::int64_t, Kernel> kernels;
+    const auto add = [&](const Row& row) {
+      if (const auto id = row.integer(0))
+        kernels.add(*id, {cells_.name(row, 1), cells_.string(row, 2), cells_.string(row, 3),
+                          cells_.string(row, 4)});
+    };
+    scan(*database_, "COMPUTE_TASK_INFO",
+         {"globalTaskId", "name", "opType?", "inputShapes?", "outputShapes?"}, add);
+    kernels.seal();
+    return kernels;
+  }
+
   // Tasks that are neither described as compute nor copies are waits, the parts of a collective,
   // or envelopes around other tasks.
   void read_tasks() {
-    SortedIndex<std::int64_t, NameId> kernels;
-    scan(*database_, "COMPUTE_TASK_INFO", {"globalTaskId", "name"}, [&](const Row& row) {
-      if (const auto id = row.integer(0)) kernels.add(*id, cells_.name(row, 1));
-    });
-    kernels.seal();
+    const SortedIndex<std::int64_t, Kernel> kernels = read_kernels();
 
     const auto add = [&](const Row& row) {
       const auto device = cells_.interval(row, "TASK");
@@ -149,9 +166,12 @@ class TableReader {
       const auto id = row.integer(3);
       const std::int32_t stream = stream_numbered(row.integer(5));
       const std::int16_t device_id = device_numbered(row.integer(6));
-      if (const NameId* kernel = id ? kernels.find(*id) : nullptr) {
+      if (const Kernel* kernel = id ? kernels.find(*id) : nullptr) {
+        if (const auto type = kernel->type; type && cells_.text(*type) != "N/A")
+          builder_->operators().add_kernel(
+              {builder_->profile().tasks.size(), *type, kernel->inputs, kernel->outputs});
         launches_.add_task(
-            {.device = *device, .name = *kernel, .device_id = device_id, .stream = stream},
+            {.device = *device, .name = kernel->name, .device_id = device_id, .stream = stream},
             connection);
         return;
       }
@@ -234,6 +254,16 @@ class TableReader {
                 [&](std::string_view group) { return members_of(groups, group); });
   }
 
+  /// Some releases of torch_npu swap the columns of shapes and of types, which lie side by side.
+  std::string_view shapes_in(const Row& row, int first_column) const {
+    for (const int column : {first_column, first_column + 1}) {
+      const auto id = cells_.string(row, column);
+      const std::string_view text = id ? cells_.text(*id) : "";
+      if (!text.empty() && (is_digit(text.front()) || text.front() == ';')) return text;
+    }
+    return "";
+  }
+
   void read_framework_calls() {
     const bool needs_operators = parts_.has(Part::kActivity);
     const auto& ids = annotations_.connections();
@@ -260,13 +290,15 @@ class TableReader {
 
       const NameId name = cells_.name(row, 4);
       const ThreadIndex thread = cells_.thread(row, 5);
-      builder_->add_operator(builder_->role_of(cells_.text(name)), cells_.text(name), thread,
-                             *host);
+      builder_->add_operator(builder_->role_of(cells_.text(name)), cells_.text(name), thread, *host,
+                             shapes_in(row, 6));
       for (const auto& link : linked) launches_.offer_innermost(link.value, {*host, name, thread});
     };
     if (needs_operators) {
       scan(*database_, "PYTORCH_API",
-           {"startNs", "endNs", "connectionId?", "type?", "name", "globalTid?"}, add_call);
+           {"startNs", "endNs", "connectionId?", "type?", "name", "globalTid?", "inputShapes?",
+            "inputDtypes?"},
+           add_call);
     } else {
       scan(*database_, "PYTORCH_API", {"startNs", "endNs", "connectionId?"}, add_call,
            "connectionId IS NOT NULL");
@@ -276,13 +308,24 @@ class TableReader {
   // A runtime call is made later and on a queue thread, so it stands in only where no framework
   // call is known.
   void read_runtime_calls() {
-    if (launches_.is_complete()) return;
+    std::unordered_map<std::optional<NameId>, Blocking> known = {{std::nullopt, Blocking::kNone}};
     const auto offer = [&](const Row& row) {
       const auto connection = Cells::connection(row, 2);
-      if (!connection || !launches_.lacks(*connection)) return;
-      if (const auto host = cells_.interval(row, "CANN_API")) {
-        launches_.offer_innermost(*connection, {*host, cells_.name(row, 3), cells_.thread(row, 4)});
-      }
+      const auto name = cells_.string(row, 3);
+      const auto [entry, is_new] = known.try_emplace(name);
+      if (is_new && name) entry->second = blocking_of(cells_.text(*name));
+      const bool is_launch = connection && launches_.lacks(*connection);
+      if (const auto end = Cells::time(row, 1); end && connection && !is_launch)
+        launches_.dispatch(*connection, *end);
+      if (!is_launch && entry->second == Blocking::kNone) return;
+      const auto host = cells_.interval(row, "CANN_API");
+      if (!host) return;
+      const NameId call = cells_.name(row, 3);
+      const ThreadIndex thread = cells_.thread(row, 4);
+      if (is_launch) launches_.offer_innermost(*connection, {*host, call, thread});
+      if (entry->second != Blocking::kNone)
+        builder_->operators().add_blocking(
+            {*host, call, thread, entry->second == Blocking::kAllocates});
     };
     scan(*database_, "CANN_API", {"startNs", "endNs", "connectionId?", "name", "globalTid?"},
          offer);
@@ -314,23 +357,41 @@ class TableReader {
   SortedIndex<std::int64_t, std::size_t> collectives_by_id_;
 };
 
+/// The database is of use without them.
+SideFiles try_side_files(const InputPath& database, Warnings& warnings) {
+  try {
+    return read_side_files(database);
+  } catch (const Error& error) {
+    warnings.add(Problem::kSkippedFile, error.what());
+    return {};
+  }
+}
+
+void add_stated_communication(const sqlite::Database& database, const Source& source,
+                              Profile& profile, Warnings& warnings) {
+  SideFiles found = try_side_files(source.file(), warnings);
+  if (profile.stated_breakdowns.empty()) profile.stated_breakdowns = std::move(found.steps);
+  StatedCommunication& stated = profile.stated_communication = std::move(found.communication);
+  add_stated_groups(read_groups(database), stated);
+  stated.layout = read_layout(source.surroundings.capture_folder);
+  stated.folder = to_valid_utf8(source.surroundings.capture_folder.string());
+  scan(database, "HOST_INFO", {"hostUid?"},
+       [&](const Row& row) { stated.host_id = to_valid_utf8(row.text(0).value_or("")); });
+  scan(database, "RANK_DEVICE_MAP", {"deviceId?"},
+       [&](const Row& row) { stated.device = row.integer(0); });
+}
+
 /// Where the database does not list the tasks of its collectives, analysis.db may tell their
 /// transit.
 void add_transit_times(const InputPath& database, Profile& profile, Warnings& warnings) {
   const auto has_wait = [](const auto& entry) { return entry.second.wait.least_members > 0; };
   if (profile.task_collectives.empty() || std::ranges::any_of(profile.task_collectives, has_wait))
     return;
-  SideFiles found;
-  try {
-    if (const auto file = find_beside(database, "analysis.db"))
-      read_analysis_database(*file, found);
-  } catch (const Error& error) {
-    warnings.add(Problem::kSkippedFile, error.what());
-  }
+  const SideFiles found = try_side_files(database, warnings);
   // The two files name groups differently, but a collective's name tells its group.
   std::map<std::string_view, StatedWait> waits;
-  for (const ListedCollective& one : found.collectives)
-    waits[one.name] = stated_wait_of(one, found);
+  for (const StatedCommunication::Time& one : found.communication.times)
+    waits[found.communication.names[one.subject.name]] = stated_wait_of(one, found);
   for (auto& [task, id] : profile.task_collectives) {
     const auto wait = waits.find(profile.names[profile.tasks[task].name]);
     if (wait != waits.end()) id.wait = wait->second;
@@ -364,6 +425,8 @@ class DatabaseImporter final : public Importer {
     if (request.parts.has(Part::kStatedBreakdowns)) {
       builder.profile().stated_breakdowns = read_stated_breakdowns(source.file(), warnings);
     }
+    if (request.parts.has(Part::kStatedCommunication))
+      add_stated_communication(database, source, builder.profile(), warnings);
     builder.finish(warnings);
     builder.push(request.parts, sink, warnings);
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/sorted_index.h"
+#include "base/text.h"
 #include "base/warnings.h"
 #include "import/profile_builder.h"
 #include "sqlite/scan.h"
@@ -25,6 +26,10 @@ class Cells {
   /// The same, but a missing string is counted and replaced.
   NameId name(const Row& row, int column);
   std::string_view text(NameId id) const { return builder_->profile().names[id]; }
+
+  NameId intern(std::string_view text) {
+    return builder_->profile().names.intern(to_valid_utf8(text));
+  }
 
   ThreadIndex thread(const Row& row, int column);
 

@@ -1,47 +1,45 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/file.h"
 #include "model/profile.h"
 
+/// What Ascend's profilers sum up beside their events: in analysis.db, or in step_trace_time.csv,
+/// communication.json and communication_matrix.json.
 namespace stepwatch::ascend_db {
 
-struct ListedCollective {
-  std::string name;
-  std::string group;
-  std::optional<StepId> step;
-  std::optional<double> start_us;
-  std::optional<double> elapsed_ms;
-  /// Zero where the profiler could not tell.
-  std::optional<double> transit_ms;
-};
+constexpr const char* kAnalysisDatabase = "analysis.db";
+constexpr const char* kStepTimesFile = "step_trace_time.csv";
+constexpr const char* kCommunicationFile = "communication.json";
 
 struct SideFiles {
   std::vector<StatedBreakdown> steps;
-  std::vector<ListedCollective> collectives;
+  StatedCommunication communication;
   /// By group, the highest number of a member that was exchanged with.
-  std::map<std::string, std::int64_t> last_members;
+  std::map<NameId, std::int64_t> last_members;
+  /// Whether the communication was read from JSON.
+  bool is_text = false;
 };
+
+/// Reads those that lie beside `file`. The database has all that the others do, unless it was
+/// written without some of its tables. Throws Error.
+SideFiles read_side_files(const InputPath& file);
 
 /// A time in `unit` nanoseconds; empty unless it is a possible one.
 std::optional<Nanos> nanos_of(std::optional<double> time, double unit);
 
 /// All that is not transit counts as wait.
-StatedWait stated_wait_of(const ListedCollective& collective, const SideFiles& found);
+StatedWait stated_wait_of(const StatedCommunication::Time& collective, const SideFiles& found);
 
-/// The file of this name beside `file`, compressed or not.
-std::optional<InputPath> find_beside(const InputPath& file, std::string_view name);
+/// Takes `parallel_group_info`.
+void add_stated_groups(const nlohmann::json& info, StatedCommunication& stated);
 
-// Each adds what its file has, and throws Error.
-void read_analysis_database(const InputPath& file, SideFiles& found);
-void read_step_times(const InputPath& csv, SideFiles& found);
-void read_communication(const InputPath& json, SideFiles& found);
-void read_communication_matrix(const InputPath& json, SideFiles& found);
+/// From the `distributed_args` of the profiler_metadata.json in a capture's folder.
+StatedCommunication::Layout read_layout(const Path& capture_folder);
 
 }  // namespace stepwatch::ascend_db

@@ -18,55 +18,38 @@ using ascend_db::nanos_of;
 using ascend_db::SideFiles;
 
 constexpr std::string_view kName = "ascend-sums";
-constexpr const char* kDatabase = "analysis.db";
-constexpr const char* kStepTimes = "step_trace_time.csv";
-constexpr const char* kCommunication = "communication.json";
-constexpr const char* kMatrix = "communication_matrix.json";
-
-/// The database has all that the others do, unless it was written without some of its tables.
-SideFiles read_side_files(const InputPath& source) {
-  SideFiles found;
-  const auto read = [&](const char* name, auto reader) {
-    if (const auto file = ascend_db::find_beside(source, name)) reader(*file, found);
-  };
-  read(kDatabase, ascend_db::read_analysis_database);
-  if (found.steps.empty()) read(kStepTimes, ascend_db::read_step_times);
-  if (found.steps.empty())
-    throw Error(source.name, "neither it nor a step_trace_time.csv beside it has step times");
-  if (!found.collectives.empty()) return found;
-  read(kCommunication, ascend_db::read_communication);
-  read(kMatrix, ascend_db::read_communication_matrix);
-  return found;
-}
 
 void build(SideFiles found, ProfileBuilder& builder, Warnings& warnings) {
   Profile& profile = builder.profile();
   const ThreadIndex thread = builder.add_thread({});
   std::map<std::optional<StepId>, std::optional<Interval>> spans;
-  for (const ascend_db::ListedCollective& one : found.collectives) {
+  const StringPool& names = found.communication.names;
+  for (const StatedCommunication::Time& one : found.communication.times) {
+    const auto& [step, name, group] = one.subject;
     const auto start = nanos_of(one.start_us, 1e3);
-    const auto length = nanos_of(one.elapsed_ms, 1e6);
+    const auto length = nanos_of(one.elapsed, 1e6);
     if (!start || !length) {
-      warnings.add(Problem::kInvalidEvent, fitting_prefix(one.name, 80));
+      warnings.add(Problem::kInvalidEvent, fitting_prefix(names[name], 80));
       continue;
     }
     CollectiveId& id = profile.task_collectives[profile.tasks.size()];
-    id.group = profile.names.intern(one.group);
+    id.group = profile.names.intern(names[group]);
     id.wait = stated_wait_of(one, found);
     // A launch is what ties a task to its step.
     std::vector<Launch>& launches = builder.events().launches;
     profile.tasks.push_back({{*start, *start + *length},
-                             profile.names.intern(one.name),
+                             profile.names.intern(names[name]),
                              static_cast<LaunchIndex>(launches.size()),
                              TaskKind::kCommunication});
     launches.push_back({.host = {*start, *start}, .thread = thread});
-    spans[one.step] = hull(spans[one.step], {*start, *start + 1});
+    spans[step] = hull(spans[step], {*start, *start + 1});
   }
   for (const StatedBreakdown& stated : found.steps) {
     if (stated.step)
       profile.steps.push_back({*stated.step, spans[stated.step].value_or(Interval{})});
   }
   profile.stated_breakdowns = std::move(found.steps);
+  profile.stated_communication = std::move(found.communication);
   profile.has_only_sums = true;
 }
 
@@ -76,10 +59,11 @@ class SumsImporter final : public Importer {
 
   bool probe(const FileHead& head) const override {
     const std::string name(without_compression_suffix(head.path().filename().native()));
-    return name == kStepTimes ||
-           (name == kDatabase &&
+    return name == ascend_db::kStepTimesFile ||
+           (name == ascend_db::kAnalysisDatabase &&
             (head.has_table("StepTraceTime") || head.has_table("CommAnalyzerTime"))) ||
-           (name == kCommunication && contains(head.start(), "Communication Time Info"));
+           (name == ascend_db::kCommunicationFile &&
+            contains(head.start(), "Communication Time Info"));
   }
 
   void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,
@@ -102,9 +86,17 @@ class SumsImporter final : public Importer {
                                                   : std::nullopt,
                                 .host = source.surroundings.named_host,
                                 .platform = "Ascend"};
-    if (const auto groups = metadata.find("parallel_group_info"); groups != metadata.end())
+    SideFiles found = ascend_db::read_side_files(source.file());
+    if (found.steps.empty())
+      throw Error(source.path, "neither it nor a step_trace_time.csv beside it has step times");
+    if (const auto groups = metadata.find("parallel_group_info"); groups != metadata.end()) {
       add_ascend_groups(*groups, builder.profile());
-    build(read_side_files(source.file()), builder, warnings);
+      // Beside analysis.db, msprof-analyze knows only the groups in the profiler's database.
+      if (found.is_text) ascend_db::add_stated_groups(*groups, found.communication);
+    }
+    if (request.parts.has(Part::kStatedCommunication))
+      found.communication.layout = ascend_db::read_layout(source.surroundings.capture_folder);
+    build(std::move(found), builder, warnings);
     builder.finish(warnings);
     builder.push(request.parts, sink, warnings);
   }

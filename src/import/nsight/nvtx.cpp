@@ -24,6 +24,15 @@ std::string_view operator_named(std::string_view text) {
   return end == std::string_view::npos ? "" : text.substr(0, end);
 }
 
+/// With record_shapes, `sizes = [[8, 64], []]` follows.
+std::string_view sizes_in(std::string_view text) {
+  constexpr std::string_view kKey = ", sizes = ";
+  const std::size_t key = text.find(kKey);
+  if (key == std::string_view::npos) return "";
+  text.remove_prefix(key + kKey.size());
+  return text.substr(0, text.find_first_not_of("[]0123456789, "));
+}
+
 class NvtxReader {
  public:
   NvtxReader(Processes& processes, NcclCalls& nccl, Warnings& warnings)
@@ -98,7 +107,7 @@ class NvtxReader {
                role.is_builtin_range && !role.is_chosen_range) {
       builder.add_annotation(operator_name, thread, *host, {});
     } else {
-      builder.add_operator(role, operator_name, thread, *host);
+      builder.add_operator(role, operator_name, thread, *host, sizes_in(text));
     }
   }
 

@@ -83,6 +83,16 @@ inline bool read_value(ondemand::value value, Scalar* target, int depth) {
   return skip(value, depth);
 }
 
+/// As `read_value`, but a list is stored too, as its text.
+bool read_list(ondemand::value value, Scalar& target) {
+  const std::string_view token = value.raw_json_token();
+  if (!token.starts_with('[')) return read_value(value, &target, 2);
+  const char* end = nullptr;
+  if (!skip(value, 2) || value.current_location().get(end) != simdjson::SUCCESS) return false;
+  target = {trim_back({&token.front(), end}), true, false};
+  return true;
+}
+
 Scalar* find_argument(TraceEvent::Arguments& args, const char* key) {
   if (is_key(key, "correlation")) return &args.correlation;
   if (is_key(key, "connection_id")) return &args.connection;
@@ -113,6 +123,9 @@ bool read_event(ondemand::value object, TraceEvent& event) {
     if (is_key(key, "args") && value.raw_json_token().starts_with('{')) {
       event.from_arguments = value.raw_json_token();
       return walk_object(value, [&](const char* argument, ondemand::value inner) {
+        if (is_key(argument, "Input Dims") || is_key(argument, "Input dims"))
+          return read_list(inner, event.args.shapes);
+        if (is_key(argument, "Concrete Inputs")) return read_list(inner, event.args.values);
         return read_value(inner, find_argument(event.args, argument), 2);
       });
     }

@@ -107,6 +107,10 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
     add_launch(event, *time, section);
   } else if (category == timeline::kWait) {
     profile.host_waits.push_back(*time);
+  } else if (category == timeline::kBlocking) {
+    profile.blocking_calls.push_back({*time, section.fields.intern_name(event),
+                                      thread_of(event.thread.integer(), section),
+                                      arguments_.is_true("allocates")});
   } else if (category == timeline::kCollective) {
     profile.host_collectives.push_back(
         {*time, section.fields.intern_name(event), thread_of(event.thread.integer(), section),
@@ -132,7 +136,9 @@ void TimelineReader::add_span(const TraceEvent& event, Section& section) {
                           static_cast<TaskKind>(kind - timeline::kTasks.begin()),
                           arguments_.is_true("auxiliary"),
                           device_numbered(arguments_.integer("device")),
-                          stream_numbered(arguments_.integer("stream"))};
+                          stream_numbered(arguments_.integer("stream")),
+                          call_of(section),
+                          time_after(time->start, "dispatched_ns").value_or(-kMaxTime)};
     if (task.kind == TaskKind::kCommunication) {
       profile.task_collectives[profile.tasks.size()] = collective_id(profile);
     }
@@ -157,6 +163,21 @@ void TimelineReader::add_launch(const TraceEvent& event, Interval host, Section&
     section.launches[*id] = static_cast<LaunchIndex>(section.builder.events().launches.size());
   }
   section.builder.events().launches.push_back(launch);
+}
+
+CallIndex TimelineReader::call_of(Section& section) const {
+  const auto number = arguments_.integer("call");
+  const auto name = arguments_.text("operator");
+  if (!number || !name) return kNoCall;
+  Profile& profile = section.builder.profile();
+  const auto [entry, is_new] = section.calls.try_emplace(*number, section.calls.size());
+  if (!is_new) return entry->second;
+  OperatorCall& call =
+      profile.operator_calls.emplace_back(OperatorCall{profile.names.intern(*name)});
+  if (const auto shapes = arguments_.text("shapes")) call.shapes = profile.names.intern(*shapes);
+  if (const auto flops = duration("flops"))
+    call.flops = {*flops, arguments_.is_true("flops_at_most")};
+  return entry->second;
 }
 
 void TimelineReader::add_instant(const TraceEvent& event, Section& section) {

@@ -38,6 +38,7 @@ class TimelineReader {
     std::unordered_map<std::int64_t, ThreadIndex> tracks;
     std::unordered_map<std::int64_t, ThreadIndex> threads;
     std::unordered_map<std::int64_t, LaunchIndex> launches;
+    std::unordered_map<std::int64_t, CallIndex> calls;
     std::map<LaunchDetails, DetailsIndex> details;
   };
 
@@ -45,6 +46,7 @@ class TimelineReader {
   void add_track(const TraceEvent& event, Section& section);
   void add_span(const TraceEvent& event, Section& section);
   void add_launch(const TraceEvent& event, Interval host, Section& section);
+  CallIndex call_of(Section& section) const;
   void add_instant(const TraceEvent& event, Section& section);
   void add_recovery(Profile& profile);
   static void add_memory(const TraceEvent& event, Nanos time, std::int64_t bytes, Section& section);

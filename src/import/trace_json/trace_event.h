@@ -43,6 +43,9 @@ struct TraceEvent {
     Scalar group_ranks;
     Scalar group_size;
     Scalar sequence;
+    /// These two can be lists, which stay JSON.
+    Scalar shapes;
+    Scalar values;
   } args;
 
   /// The event's text from the start of its arguments on, for RareArguments.

@@ -75,7 +75,8 @@ void AscendDialect::add_operator(const TraceEvent& event) {
   if (!host) return;
   is_ascend_ = true;
   const ThreadIndex thread = fields_->thread(event);
-  builder_->add_operator(builder_->role_of(event.name.text), event.name.text, thread, *host);
+  builder_->add_operator(builder_->role_of(event.name.text), event.name.text, thread, *host,
+                         event.args.shapes.text);
   operators_.add({thread, host->start}, {host->end, fields_->intern_name(event)});
   operator_threads_.try_emplace(builder_->profile().threads[thread].id, thread);
 }
@@ -111,8 +112,13 @@ ThreadIndex AscendDialect::real_thread(ThreadIndex drawn) const {
 
 void AscendDialect::index_runtime_calls() {
   for (const Span& span : spans_) {
-    if (span.connection && layer_of(span) == Layer::kRuntime)
-      runtime_calls_.add(*span.connection, {{span.time, span.name, real_thread(span.thread)}});
+    if (layer_of(span) != Layer::kRuntime) continue;
+    const ThreadIndex thread = real_thread(span.thread);
+    if (span.connection) runtime_calls_.add(*span.connection, {{span.time, span.name, thread}});
+    const Blocking blocking = blocking_of(builder_->profile().names[span.name]);
+    if (blocking != Blocking::kNone)
+      builder_->operators().add_blocking(
+          {span.time, span.name, thread, blocking == Blocking::kAllocates});
   }
   runtime_calls_.seal();
 }
@@ -136,6 +142,9 @@ void AscendDialect::add_task(const Span& span, TaskKind kind) {
   Profile& profile = builder_->profile();
   const Thread& thread = profile.threads[span.thread];
   DeviceTask task{span.time, span.name, find_launch(span), kind};
+  if (const RuntimeCall* runtime =
+          span.connection ? runtime_calls_.find(*span.connection) : nullptr)
+    task.dispatched = runtime->call.host.end;
   // Each device has its own layers, whose process ids end in five bits for it.
   constexpr std::int64_t kDevices = 32;
   if (has_several_devices_) task.device_id = device_numbered(thread.process.value_or(0) % kDevices);

@@ -81,13 +81,17 @@ void KinetoDialect::add_span(const TraceEvent& event) {
 }
 
 void KinetoDialect::add_operator(const TraceEvent& event) {
-  const OperatorRole role = builder_->role_of(event.name.text);
-  if (const auto host = role.matters() ? fields_->interval(event) : std::nullopt) {
-    builder_->add_operator(role, event.name.text, fields_->thread(event), *host);
-  }
-  if (!may_use_gloo_ || !HostActivity::matters(event.name.text)) return;
-  if (const auto host = event.interval())
-    activity_.add(event.name.text, fields_->thread(event), *host);
+  const std::string_view name = event.name.text;
+  const OperatorRole role = builder_->role_of(name);
+  // One that has no time matters only if it would have been a step or a range.
+  const auto host =
+      role.is_annotation() || role.is_chosen_range ? fields_->interval(event) : event.interval();
+  if (!host) return;
+  const ThreadIndex thread = fields_->thread(event);
+  const bool needs_values = event.args.values.is_present && find_formula(name) != nullptr;
+  builder_->add_operator(role, name, thread, *host, event.args.shapes.text,
+                         needs_values ? event.args.values.text : "");
+  if (may_use_gloo_ && HostActivity::matters(name)) activity_.add(name, thread, *host);
 }
 
 CollectiveId KinetoDialect::describe_collective(const TraceEvent& event) {
