@@ -45,7 +45,7 @@ function operatorsSection(run) {
     numberColumn('Count', count, row => row.count, 'lesser'),
     timeColumn('Total', row => row.device_ns.sum),
     timeColumn('Mean', row => row.device_ns.mean, 'minor'),
-    ...figure('Achieved', 'flops_per_s', rate => inUnits(rate, 1000, ['', 'k', 'M', 'G', 'T', 'P'].map(size => `${size}FLOP/s`))),
+    ...figure('FLOP/s', 'flops_per_s', rate => inUnits(rate, 1000, ['', 'k', 'M', 'G', 'T', 'P'])),
     ...figure('Of peak', 'share_of_peak', percent),
   ];
   const explanation = 'The device time of what each call launched, over all ranks and steps.' +

@@ -215,6 +215,7 @@ def test_two_kinds_of_device_are_compared_by_operator_and_shape(tmp_path):
     assert {row["part"]: row["change_ns"] for row in result["parts"]} == {
         "compute": 200_000,
         "exposed_communication": 0,
+        "exposed_copies": 0,
         "idle": -200_000,
     }
     _, operators = changes(base, write(tmp_path / "c.json", "miopen", 300, None))

@@ -239,7 +239,7 @@ def test_one_rank_opens_with_the_shares_of_its_step(show):
             report["shares"][0]["ns_per_step"]
         )
         assert quantity(column(page, "#idle", "Time")[0]) == shown(report["idle"][0]["ns_per_step"])
-        assert any(rate.endswith("TFLOP/s") for rate in column(page, "#operators", "Achieved"))
+        assert any(rate.endswith("T") for rate in column(page, "#operators", "FLOP/s"))
 
 
 def test_the_keyboard_reaches_and_works_the_map_the_chart_and_the_tables(show, tmp_path):

@@ -45,11 +45,13 @@ Score score(const Truth& truth, const Verdict& verdict) {
   }
   score.accuses_healthy_rank =
       truth.kind == "slow_rank" ? !std::ranges::includes(truth.ranks, accused) : !accused.empty();
-  if (verdict.findings.empty()) {
+  // No bound is planted, and a job has one or not by its layout.
+  const auto fault = std::ranges::find(verdict.findings, false, &Finding::is_bound);
+  if (fault == verdict.findings.end()) {
     score.is_right = truth.kind == "none";
     return score;
   }
-  const Finding& first = verdict.findings.front();
+  const Finding& first = *fault;
   bool has_subject = first.ranks == truth.ranks;
   if (first.kind == Finding::Kind::kSlowRank)
     has_subject = std::ranges::equal(accused, truth.ranks);

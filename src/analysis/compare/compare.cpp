@@ -25,7 +25,8 @@ constexpr double kNameConfidence = 0.99;
 template <class Name>
 using SamplesByName = std::map<Name, std::vector<double>>;
 
-constexpr std::array<std::string_view, 3> kParts = {"compute", "exposed_communication", "idle"};
+constexpr std::array<std::string_view, 4> kParts = {"compute", "exposed_communication",
+                                                    "exposed_copies", "idle"};
 
 using ShapedName = std::pair<std::string, std::string>;
 
@@ -122,7 +123,8 @@ class RunSamples {
     has_parts &= times.compute || !places_.contains(figures.step);
     add(parts[0], figures.step, times.compute.value_or(0));
     add(parts[1], figures.step, times.communication.value_or(0) - times.overlap.value_or(0));
-    add(parts[2], figures.step, times.idle.value_or(0));
+    add(parts[2], figures.step, figures.copying);
+    add(parts[3], figures.step, times.idle.value_or(0));
   }
 
   void add_range(const QualifiedName& name, const RangeCell& cell) {

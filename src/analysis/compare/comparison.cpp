@@ -42,7 +42,8 @@ std::vector<Table> comparison_tables(const Comparison& comparison) {
           column("check", check_outcome, "`passed` or `failed`; null without a limit.")),
       make_table("parts", "The change in a part of the step, if both runs have kernels.",
                  comparison.parts,
-                 column("part", &PartChange::part, "`compute`, `exposed_communication` or `idle`."),
+                 column("part", &PartChange::part,
+                        "`compute`, `exposed_communication`, `exposed_copies` or `idle`."),
                  columns_of(&PartChange::time)),
       make_table(
           "ranges",

@@ -72,7 +72,7 @@ struct OperatorChange {
   Change device;
 };
 
-/// Of compute, exposed communication or idle time.
+/// Of compute, exposed communication or copies, or idle time.
 struct PartChange {
   std::string_view part;
   Change time;

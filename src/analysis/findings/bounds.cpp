@@ -47,6 +47,7 @@ class BoundFinder {
     // What strikes the whole job in some steps is a finding already.
     std::set<StepId> struck;
     for (const Finding& one : others.findings) {
+      if (one.kind == Kind::kSlowRank) slow_ranks_.insert(one.rank());
       if (one.ranks.empty() && one.kind != Kind::kImbalance)
         struck.insert(one.steps.begin(), one.steps.end());
     }
@@ -152,17 +153,25 @@ class BoundFinder {
       std::vector<double> losses;
       for (const std::size_t lane : lanes)
         losses.push_back(loss_of(kind, timeline.rank(lane), *timeline.rank(lane).find_step(id)));
-      std::vector<double> sorted = losses;
-      std::ranges::sort(sorted);
-      // What else the ranks have beyond that is noise, unless a finding is about it.
-      const double usual = others_->findings.empty() && others_->reach == Verdict::Reach::kJudged
-                               ? sorted.back()
-                               : sorted[(sorted.size() - 1) / 2];
+      const double usual = usual_loss(lanes, losses);
       for (std::size_t i = 0; i < lanes.size(); ++i) {
         if (losses[i] > 0)
           relieve_lane(kind, lanes[i], std::min(1.0, usual / losses[i]), graph, factors);
       }
     }
+  }
+
+  /// The most that a rank of a group is rid of. In a job without a fault, any more is noise.
+  double usual_loss(const Lanes& lanes, std::span<const double> losses) const {
+    std::vector<double> healthy;
+    for (std::size_t i = 0; i < lanes.size(); ++i) {
+      if (!slow_ranks_.contains(scene_->timeline.rank(lanes[i]).rank)) healthy.push_back(losses[i]);
+    }
+    if (healthy.empty()) return 0;
+    std::ranges::sort(healthy);
+    const bool is_cleared = others_->findings.empty() &&
+                            others_->reach == Verdict::Reach::kJudged && !others_->cannot_tell();
+    return is_cleared ? healthy.back() : healthy[(healthy.size() - 1) / 2];
   }
 
   void relieve_lane(Kind kind, std::size_t lane, double part, const StepGraph& graph,
@@ -216,6 +225,7 @@ class BoundFinder {
   Scene* scene_;
   const Verdict* others_;
   std::vector<std::optional<StepId>> steps_;
+  std::set<Rank> slow_ranks_;
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <span>
+#include <utility>
 
 #include "base/sort_rows.h"
 #include "table/statistics.h"
@@ -66,6 +68,20 @@ bool stands_alone(const Excess& excess, const std::vector<std::vector<RankStep>>
          median(own) > 5 * excess.noise();
 }
 
+/// A long checkpoint makes the first peer stand alone, but not the pauses that it has like any
+/// other. Takes out those of its spikes that another peer's come near.
+std::vector<RankStep> take_ordinary(const Excess& excess,
+                                    std::vector<std::vector<RankStep>>& ranked) {
+  double highest = 0;
+  for (const std::vector<RankStep>& spots : std::span(ranked).subspan(1)) {
+    for (const double height : excess.at(spots)) highest = std::max(highest, height);
+  }
+  std::vector<RankStep> ordinary;
+  for (const RankStep spot : std::exchange(ranked.front(), {}))
+    (excess.at(spot.peer, spot.step) > 2 * highest ? ranked.front() : ordinary).push_back(spot);
+  return ordinary;
+}
+
 /// Spikes are counted, so a blip would weigh as much as a stall a hundred times its size. Those
 /// that two others dwarf are dropped, if together they cost less than `least_total`.
 void drop_blips(const Excess& excess, double least_total,
@@ -103,8 +119,11 @@ Spikes find_spikes(const Excess& excess, double least, const std::vector<bool>& 
 
   if (ranked.empty()) return {};
   std::size_t habitual = count_concentrated(ranked, ranked.size());
-  if (habitual == 0 && stands_alone(excess, ranked)) habitual = 1;
   Spikes spikes;
+  if (habitual == 0 && stands_alone(excess, ranked)) {
+    spikes.scattered = take_ordinary(excess, ranked);
+    habitual = ranked.front().size() > 1 ? 1 : 0;
+  }
   for (std::vector<RankStep>& spots : ranked) {
     if (spikes.habitual.size() < habitual) {
       spikes.habitual.push_back(std::move(spots));
