@@ -18,7 +18,7 @@ from overhead import scratch
 
 PACED_RANK = ROOT / "build/programs/paced_rank"
 WATCH_HEALTHY = ROOT / "build/release/tests/sim/watch_healthy"
-SEED = 1230
+SEED = 1231
 JOBS, STEPS = 100, 10_000
 
 

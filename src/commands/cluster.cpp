@@ -162,7 +162,9 @@ class ClusterResult final : public Result {
   void deliver(const Request& request, Warnings& /*warnings*/) override {
     const Path folder = request.path(kOutputPath);
     files_ = write_recipe_files(results_, folder.empty() ? request.path(kProfilingPath) : folder,
-                                request.text(kExportType));
+                                request.text(kExportType),
+                                Selection::parse(request.text(kRankList)).is_everything() &&
+                                    request.integer(kStepId) == kAllSteps);
   }
 
  private:

@@ -42,9 +42,9 @@ void add_csv_files(const FinishedRecipe& finished, const Path& root, bool with_n
     check_is_no_profile(path);
 }
 
-/// The tables that were asked for, and those that Insight reads unless they are `present`.
+/// The tables that were asked for, and those of the overview unless they are to be `kept`.
 std::vector<Table> complete_for_insight(std::span<const FinishedRecipe> results,
-                                        const std::set<std::string>& present) {
+                                        const std::set<std::string>& kept) {
   std::vector<Table> tables;
   bool has_overview = false;
   for (const FinishedRecipe& finished : results) {
@@ -53,7 +53,7 @@ std::vector<Table> complete_for_insight(std::span<const FinishedRecipe> results,
   }
   for (const FinishedRecipe& finished : results) {
     for (const msprof::ResultTable& one : finished.result.tables) {
-      if (!finished.is_asked_for && present.contains(ascii_lowercase(one.table.name))) continue;
+      if (!finished.is_asked_for && kept.contains(ascii_lowercase(one.table.name))) continue;
       tables.push_back(one.table);
       if (one.is_for_insight && has_overview) tables.back().is_empty = false;
     }
@@ -73,7 +73,7 @@ std::vector<Table> tables_of(std::span<const FinishedRecipe> results) {
 }
 
 std::vector<Path> write_recipe_files(std::span<const FinishedRecipe> results, const Path& folder,
-                                     std::string_view export_type) {
+                                     std::string_view export_type, bool is_whole_job) {
   const Path root = folder / "cluster_analysis_output";
   std::vector<Path> files;
   if (export_type != "db") {
@@ -90,7 +90,8 @@ std::vector<Path> write_recipe_files(std::span<const FinishedRecipe> results, co
   const Path database = root / "cluster_analysis.db";
   check_is_no_profile(database);
   if (!std::ranges::all_of(tables, &Table::is_empty)) {
-    tables = complete_for_insight(results, list_sqlite_tables(database));
+    tables = complete_for_insight(
+        results, is_whole_job ? std::set<std::string>() : list_sqlite_tables(database));
     make_folder(root);
     files.push_back(database);
   }

@@ -20,8 +20,9 @@ struct FinishedRecipe {
 std::vector<Table> tables_of(std::span<const FinishedRecipe> results);
 
 /// Writes the files that msprof-analyze would below `folder`, for its `--export_type`, and returns
-/// their paths.
+/// their paths. An overview of some ranks or steps replaces none that is there, unless it was asked
+/// for.
 std::vector<Path> write_recipe_files(std::span<const FinishedRecipe> results, const Path& folder,
-                                     std::string_view export_type);
+                                     std::string_view export_type, bool is_whole_job);
 
 }  // namespace stepwatch::commands

@@ -10,6 +10,13 @@
 /// Lenient access to JSON metadata, whose writers disagree on what is a number or a string.
 namespace stepwatch {
 
+/// Discarded if it is no JSON. What nests too deep to be copied on the stack is left out.
+inline nlohmann::json parse_shallow(std::string_view text) {
+  constexpr int kDeepest = 32;
+  return nlohmann::json::parse(
+      text, [](int depth, auto, auto&) { return depth < kDeepest; }, /*allow_exceptions=*/false);
+}
+
 /// The member as text; empty if it is absent or neither a string nor a number.
 inline std::string text_at(const nlohmann::json& object, const char* key) {
   const auto member = object.find(key);

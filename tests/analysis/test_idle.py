@@ -148,6 +148,62 @@ def test_a_gap_before_a_task_that_was_launched_in_time_is_not_the_hosts(tmp_path
     assert "that no late launch explains" in report["verdict"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("## data_load ##", "input"),
+        ("[_TrainingEpochLoop].train_dataloader_next", "input"),
+        ("get_batch_logps", "host"),
+        ("target_batch_norm", "host"),
+        ("eval_dataloader_0", "host"),
+    ],
+)
+def test_only_a_whole_word_makes_a_range_the_loaders(tmp_path, name, reason):
+    events = [
+        event | {"name": name} if event["name"] == LOADER else event
+        for event in repeated(fetching(4_000))
+    ]
+    assert report_of(tmp_path, events)["idle"][0]["reason"] == reason
+
+
+def test_a_device_that_idles_beside_a_busy_one_of_its_process_is_no_bound(tmp_path):
+    def events(at):
+        return [
+            *kernel("gemm", at, at + 1, 9_999),
+            *kernel("gemm", at + 2, at + 3, 2_000, on=(1, 7)),
+            call("cudaDeviceSynchronize", at + 5, 9_995),
+        ]
+
+    report = report_of(tmp_path, repeated(events))
+    assert report["findings"] == []
+    assert "while other devices of its process work" in report["verdict"]["message"]
+
+
+def test_a_loss_in_one_step_is_said_to_be_there(tmp_path):
+    events = repeated(lambda at: kernel("gemm", at, at + 1, 9_999))
+    events += [step(6, 60_000, 90_000), *kernel("gemm", 140_000, 140_001, 9_999)]
+    (finding,) = report_of(tmp_path, events)["findings"]
+    assert finding["steps"] == [6]
+    assert finding["message"].endswith(
+        "busy with other work. That is a mean: most of it is in step 6."
+    )
+
+
+def test_a_wait_for_gloo_is_communication_and_not_the_hosts(tmp_path):
+    def events(at):
+        return [
+            *kernel("gemm", at, at + 1, 5_999),
+            span("cpu_op", "aten::mm", at, 10),
+            span("cpu_op", "c10d::allreduce_", at + 20, 10),
+            annotation("gloo:all_reduce", at + 25, 9_965, thread=2),
+            span("cpu_op", "aten::add", at + 9_995, 5),
+        ]
+
+    report = report_of(tmp_path, repeated(events), repeated(events))
+    assert found(report) == [("communication_bound", 4.0)]
+    assert "communicate for 4.0 ms of a 10 ms step" in report["verdict"]["message"]
+
+
 def test_a_few_kernels_in_a_long_time_are_no_finding(tmp_path):
     report = report_of(tmp_path, repeated(lambda at: kernel("add", at + 9_000, at + 9_001, 2)))
     assert report["findings"] == []
@@ -201,6 +257,12 @@ def test_a_bound_is_what_all_ranks_lose(tmp_path, fetches, transfer, findings):
     report = report_of(tmp_path, *data_parallel(fetches, transfer))
     assert found(report) == findings
     assert all(row["ranks"] == [] for row in report["findings"] if row["kind"] != "slow_rank")
+
+
+def test_a_hidden_loader_limits_what_quicker_transfers_gain(tmp_path):
+    loads = [annotation(LOADER, 6_012 * i + 100, 5_800) for i in range(STEPS)]
+    ranks = [events + loads for events in data_parallel([10] * 2, 3_000)]
+    assert report_of(tmp_path, *ranks)["findings"] == []
 
 
 def test_one_rank_alone_cannot_tell_a_transfer_from_a_wait(tmp_path):

@@ -207,6 +207,15 @@ def test_a_blip_neither_clears_a_rank_that_stalls_twice_nor_hides_its_range(tmp_
     assert (accused(report), report["stragglers"][0]["steps"]) == ([(0, "data")], [10, 20])
 
 
+def test_a_long_checkpoint_does_not_make_ordinary_pauses_a_ranks_fault(tmp_path):
+    pauses = {(0, 3), (1, 7), (0, 12), (1, 18), (0, 22), (0, 25)}
+
+    def delay(rank, number):
+        return {"mlp": 5000 * ((rank, number) in pauses) + 900_000 * ((rank, number) == (0, 15))}
+
+    assert summary(write_job(tmp_path, delay, ranks=2, steps=28, noise=0.01))["stragglers"] == []
+
+
 def test_one_stall_is_reported_but_accuses_nobody(tmp_path):
     write_job(tmp_path, slow([0], "data", 50_000, [6]))
     assert summary(tmp_path)["verdict"]["status"] == "isolated_stall"

@@ -114,6 +114,20 @@ def test_a_link_to_an_absent_rank_needs_the_members_of_its_group(tmp_path, with_
     assert ("left out" in result.stderr) != with_members
 
 
+def test_a_damaged_side_file_costs_only_what_is_in_it(tmp_path):
+    output = write_stage(tmp_path / "in", 0, 1)
+    (output / "communication_matrix.json").write_text('{"step3": {')
+    (output.parent / "profiler_metadata.json").write_text(
+        '{"distributed_args": {"x": ' + "[" * 200_000 + "]" * 200_000 + "}}"
+    )
+    assert "communication_matrix.json" in run("cluster", "-d", tmp_path / "in", status=3).stderr
+    tables = tables_of(tmp_path / "in" / RESULTS)
+    assert [len(tables[f"Cluster{name}"]) for name in ("StepTraceTime", "CommunicationTime")] == [
+        1,
+        2,
+    ]
+
+
 def test_the_text_export_has_the_headings_of_the_step_times(tmp_path):
     write_stage(tmp_path / "in", 0, 1)
     run("cluster", "-d", tmp_path / "in", "--export_type", "text")
@@ -129,6 +143,7 @@ def test_any_database_gets_what_insight_reads_but_keeps_what_it_has(tmp_path):
     again = ours(folder, tmp_path, "-m", "hccl_sum", "--rank_list", 0)
     assert again["ClusterStepTraceTime"] == tables["ClusterStepTraceTime"]
     assert len(ours(folder, tmp_path, "--step_id", 1)["ClusterStepTraceTime"]) == 2
+    assert len(ours(folder, tmp_path, "-m", "hccl_sum")["ClusterStepTraceTime"]) == 4
 
 
 def add_collectives(database, data_type, lengths):

@@ -66,7 +66,7 @@ class BoundFinder {
     const bool are_waits_known = has_all_members();
     std::optional<double> gain;
     if (kind != Kind::kCommunicationBound || are_waits_known) gain = replay_without(kind);
-    const Nanos time = to_nanos(gain.value_or(least));
+    const Nanos time = std::min(to_nanos(gain.value_or(least)), most_gain(kind));
     if (outline_->share(time) < least_share(kind) || is_overshadowed(kind, outline_->share(time)))
       return std::nullopt;
     return describe(kind, time, are_waits_known);
@@ -88,6 +88,34 @@ class BoundFinder {
     }
     if (of_ranks.empty()) return {};
     return {std::ranges::min(of_ranks), std::ranges::max(of_ranks)};
+  }
+
+  /// The replay knows neither that a rank has several devices, nor of a loader that is hidden, nor
+  /// that a collective on the host can begin before the kernels that it waits for.
+  Nanos most_gain(Kind kind) const {
+    const Nanos floor =
+        std::max(outline_->compute.value_or(0), kind == Kind::kInputBound ? 0 : outline_->fetching);
+    const bool has_several =
+        outline_->compute && outline_->idle_on_all < outline_->all_idle() / 10 * 9;
+    return has_several && kind != Kind::kCommunicationBound
+               ? std::min(outline_->idle_on_all, outline_->length - floor)
+               : outline_->length - floor;
+  }
+
+  /// The step that has most of the loss, if it is one of several.
+  std::optional<StepId> find_odd_step(Kind kind) const {
+    constexpr double kMostOfLoss = 0.75;
+    std::vector<double> losses(steps_.size());
+    for (const JobRank& rank : job_->ranks) {
+      for (std::size_t i = 0; i < steps_.size(); ++i) {
+        if (const StepFigures* step = rank.find_step(steps_[i]))
+          losses[i] += loss_of(kind, rank, *step);
+      }
+    }
+    const auto worst = std::ranges::max_element(losses);
+    const bool is_odd = losses.size() > 1 &&
+                        *worst > kMostOfLoss * mean(losses) * static_cast<double>(losses.size());
+    return is_odd ? steps_[worst - losses.begin()] : std::nullopt;
   }
 
   /// Otherwise a wait for another rank passes for a transfer.
@@ -207,8 +235,14 @@ class BoundFinder {
     }
     finding.gain = {finding.steps.empty() ? std::nullopt : std::optional(gain),
                     outline_->share(gain)};
-    finding.is_ambiguous =
-        !are_waits_known && (kind == Kind::kCommunicationBound || outline_->communication > 0);
+    const bool lacks_ranks = job_->ranks.size() < std::max<std::uint64_t>(others_->known_ranks, 2);
+    finding.is_ambiguous = kind == Kind::kCommunicationBound
+                               ? !are_waits_known
+                               : lacks_ranks && outline_->communication > 0;
+    if (const auto step = find_odd_step(kind)) {
+      finding.pattern = Finding::Pattern::kSomeSteps;
+      finding.steps = {*step};
+    }
     if (kind != Kind::kCommunicationBound) {
       const bool is_input = kind == Kind::kInputBound;
       finding.cause = is_input ? Cause::kInput : Cause::kHostCode;

@@ -11,6 +11,7 @@
 #include "analysis/findings/diagnosis.h"
 #include "analysis/findings/rank_leads.h"
 #include "analysis/findings/waiting.h"
+#include "analysis/ranges/chores.h"
 #include "base/disjoint_sets.h"
 #include "base/sort_rows.h"
 
@@ -80,6 +81,7 @@ class Judge {
           find_bounds(*job_, *verdict_.outline, widest_ ? &*widest_ : nullptr, verdict_),
           std::back_inserter(verdict_.findings));
     }
+    drop_periodic_input();
     put_in_order();
     return std::move(verdict_);
   }
@@ -203,6 +205,15 @@ class Judge {
       verdict_.pictures = draw_some_steps(scene, diagnosis.findings);
     verdict_.slowdown = std::max(verdict_.slowdown, diagnosis.slowdown);
     std::ranges::move(diagnosis.findings, std::back_inserter(verdict_.findings));
+  }
+
+  /// Workers that cannot keep up deliver their batches in bursts, which is no chore.
+  void drop_periodic_input() {
+    if (verdict_.find(Finding::Kind::kInputBound) == nullptr) return;
+    std::erase_if(verdict_.findings, [&](const Finding& one) {
+      return one.kind == Finding::Kind::kPeriodic && one.ranks.size() == job_->ranks.size() &&
+             one.culprit && is_input_range(one.culprit->range.name);
+    });
   }
 
   void put_in_order() {

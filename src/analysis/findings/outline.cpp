@@ -31,7 +31,15 @@ void add_top_operator(const Job& job, StepOutline& outline) {
         key.name != "record_param_comms")
       times[key.name] += static_cast<double>(calls.sum());
   }
-  std::tie(outline.top_operator, outline.top_share) = find_longest(times);
+  double all = 0;
+  for (const auto& [kernel, runs] : job.totals.kernels)
+    all += kernel.second != TaskKind::kCommunication ? static_cast<double>(runs.sum()) : 0;
+  times.erase("");
+  const std::string name = find_longest(times).first;
+  // Otherwise the table `kernels` says more.
+  constexpr double kLeastTopShare = 0.05;
+  outline.top_share = std::min(1.0, times[name] / std::max(all, 1.0));
+  if (outline.top_share >= kLeastTopShare) outline.top_operator = name;
 }
 
 struct Sums {
@@ -42,6 +50,8 @@ struct Sums {
   double wait = 0;
   double kernels = 0;
   double copies = 0;
+  double idle_on_all = 0;
+  double fetching = 0;
   std::map<std::uint32_t, Nanos> idle;
 
   void add(const StepFigures& step) {
@@ -57,6 +67,7 @@ struct Sums {
     kernels +=
         known(step.compute_tasks) / static_cast<double>(std::max<std::int64_t>(step.devices, 1));
     copies += known(step.copying);
+    idle_on_all += known(step.idle_on_all);
   }
   Nanos mean(double sum) const { return to_nanos(sum / count); }
 };
@@ -98,6 +109,12 @@ std::optional<StepOutline> draw_outline(const Job& job) {
     return step != nullptr && !step->captures_graph && (!has_kernels || step->times.compute) &&
            (step->step ? std::ranges::binary_search(regular, step->step) : regular.empty());
   };
+  // Other ranges for input may hold a copy, which waits for the device.
+  std::vector<std::uint32_t> loaders;
+  for (std::uint32_t range = 0; range < job.name_table.ranges.size(); ++range) {
+    if (job.name_table.ranges[range].name.starts_with("enumerate(DataLoader)"))
+      loaders.push_back(range);
+  }
   StepOutline outline;
   Sums sums;
   std::set<StepId> steps;
@@ -106,6 +123,10 @@ std::optional<StepOutline> draw_outline(const Job& job) {
     for (const StepFigures& step : rank.by_step.steps) {
       if (!counts(&step)) continue;
       sums.add(step);
+      for (const std::uint32_t range : loaders) {
+        if (const RangeCell* cell = rank.find_cell(step.step, range))
+          sums.fetching += static_cast<double>(cell->row.times.host.value_or(0));
+      }
       outline.has_only_sums |= step.has_only_sums();
       if (step.step) steps.insert(*step.step);
     }
@@ -119,6 +140,8 @@ std::optional<StepOutline> draw_outline(const Job& job) {
   outline.length = sums.mean(sums.length);
   outline.communication = sums.mean(sums.communication);
   outline.wait = sums.mean(sums.wait);
+  outline.idle_on_all = sums.mean(sums.idle_on_all);
+  outline.fetching = std::min(sums.mean(sums.fetching), outline.length);
   outline.kernels = sums.mean(sums.kernels);
   outline.idle = mean_parts(sums.idle, job.name_table.idle_places, to_nanos(sums.count));
   outline.has_stream_times = std::ranges::any_of(
@@ -128,10 +151,18 @@ std::optional<StepOutline> draw_outline(const Job& job) {
   const Nanos busy = std::max<Nanos>(0, outline.length - outline.all_idle());
   const Nanos compute = std::min(sums.mean(sums.compute), busy);
   outline.compute = compute;
-  outline.communication = std::clamp<Nanos>(outline.communication, 0, busy - compute);
+  const bool is_on_host =
+      std::ranges::none_of(
+          job.totals.kernels,
+          [](const auto& kernel) { return kernel.first.second == TaskKind::kCommunication; }) &&
+      !outline.has_only_sums;
+  outline.communication =
+      std::clamp<Nanos>(outline.communication, 0, is_on_host ? outline.all_idle() : busy - compute);
+  outline.on_host = is_on_host ? outline.communication : 0;
   outline.wait = std::min(outline.wait, outline.communication);
-  outline.copies = std::min(sums.mean(sums.copies), busy - compute - outline.communication);
-  outline.other_tasks = busy - compute - outline.communication - outline.copies;
+  const Nanos rest = busy - compute - (outline.communication - outline.on_host);
+  outline.copies = std::min(sums.mean(sums.copies), rest);
+  outline.other_tasks = rest - outline.copies;
   add_top_operator(job, outline);
   return outline;
 }
@@ -143,8 +174,9 @@ std::vector<StepShare> shares_of(const std::optional<StepOutline>& outline) {
     if (time > 0) shares.push_back({part, time, outline->share(time)});
   };
   add("compute", *outline->compute);
-  add("communication", outline->communication - outline->wait);
-  add("wait", outline->wait);
+  const Nanos on_device = outline->communication - outline->on_host;
+  add("communication", on_device - std::min(outline->wait, on_device));
+  add("wait", std::min(outline->wait, on_device));
   add("copies", outline->copies);
   add("other_tasks", outline->other_tasks);
   constexpr std::array kIdle = {"idle_input", "idle_host", "idle_synchronization", "idle_memory",

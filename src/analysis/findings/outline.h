@@ -23,12 +23,19 @@ struct StepOutline {
   /// With nothing to compute, and the part of that which is known to be waiting for other ranks.
   Nanos communication = 0;
   Nanos wait = 0;
+  /// The part of that communication in which no device runs a task for it, as with gloo. It is
+  /// idle time too.
+  Nanos on_host = 0;
   Nanos copies = 0;
   /// Tasks that an earlier step launched, or that have no launch.
   Nanos other_tasks = 0;
   /// The longest first.
   std::vector<IdlePart> idle;
 
+  /// That in which none of a rank's devices runs a task.
+  Nanos idle_on_all = 0;
+  /// What the loader takes on the host, hidden or not. No step can be shorter.
+  Nanos fetching = 0;
   std::int64_t kernels = 0;
   /// The operator with the most device time, whatever its shapes, and its share of that.
   std::string top_operator;

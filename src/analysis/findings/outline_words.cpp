@@ -18,6 +18,8 @@ using phrases::would_gain;
 
 /// With this much of a step in kernels, only quicker kernels gain much.
 constexpr double kComputeBound = 0.75;
+/// A device that runs dry for this much of a step may be paced by its host.
+constexpr double kLateHost = 0.1;
 
 class OutlineWords {
  public:
@@ -46,12 +48,19 @@ class OutlineWords {
   Statement host_bound(const Finding& bound) const {
     const IdleReason reason = main_host_reason(*outline_);
     const std::string call = outline_->main_place(reason, &IdlePlace::call);
-    std::string because = "because the host launches its work too late";
+    std::string because = "because the host is busy with other work";
     std::string advice =
-        "Launch fewer and larger kernels, as with torch.compile, graphs or a larger batch, and "
-        "move "
-        "other work off this thread. The profiler slows the host too, so compare the step time "
-        "without it.";
+        "Move that work off this thread or do it less often. If the table `idle` does not show "
+        "what "
+        "it is, put ranges around the host's code. A server may only be waiting for requests.";
+    const bool is_launching = reason == IdleReason::kHost && has_small_kernels();
+    if (is_launching) {
+      because = "because the host launches its work too late";
+      advice =
+          "Launch fewer and larger kernels, as with torch.compile, graphs or a larger batch, and "
+          "move other work off this thread. The profiler slows the host too, so compare the step "
+          "time without it.";
+    }
     if (reason == IdleReason::kSynchronization) {
       because = fmt::format("because the host stops to wait for it{}",
                             call.empty() ? "" : " in " + in_backticks(call));
@@ -67,7 +76,7 @@ class OutlineWords {
     }
     return {fmt::format("{}, {} of it {}.", idles(), brief(outline_->idle_for(reason)), because),
             fmt::format("A host that kept ahead {}{}.{}{}", would_gain(bound.gain), if_alike(bound),
-                        host_is_in(reason), reason == IdleReason::kHost ? kernel_sizes() : ""),
+                        host_is_in(reason), is_launching ? kernel_sizes() : ""),
             std::move(advice)};
   }
 
@@ -84,7 +93,7 @@ class OutlineWords {
     }
     return {fmt::format("{} for {} of {} with nothing to compute, {} of it in transfers.",
                         communicates(), brief(outline_->communication), whole(), brief(transfer)),
-            fmt::format("Hiding the transfers {}.", would_gain(bound.gain)),
+            fmt::format("Hiding the transfers {}, if the hosts keep up.", would_gain(bound.gain)),
             "Overlap the collectives with compute, send less or less often, or keep the busiest "
             "group within a host. The table `collectives` has their bandwidth."};
   }
@@ -93,15 +102,18 @@ class OutlineWords {
     const Nanos compute = outline_->compute.value_or(0);
     const std::string computes = fmt::format("for {} of {} ({:.0f}%)", brief(compute), whole(),
                                              100 * outline_->share(compute));
-    if (outline_->share(compute) >= kComputeBound)
+    const Nanos held = outline_->idle_for(IdleReason::kOther);
+    const Nanos late = outline_->all_idle() - held;
+    if (outline_->share(compute) >= kComputeBound && outline_->share(late) < kLateHost)
       return {fmt::format("Compute is the limit: kernels run {}.", computes), top_operator(),
               advice_on_kernels()};
     if (is_nearly_empty(*outline_)) return nearly_empty();
-    const Nanos queued = outline_->idle_for(IdleReason::kOther);
-    const Nanos late = outline_->all_idle() - queued;
-    const Nanos most = std::max({outline_->communication, outline_->copies, queued, late});
+    const Nanos queued = held - outline_->on_host;
+    const Nanos most =
+        std::max({outline_->communication, outline_->copies, outline_->other_tasks, queued, late});
     Statement words = most == outline_->communication ? mostly_communication()
                       : most == outline_->copies      ? mostly_copies()
+                      : most == outline_->other_tasks ? mostly_unowned()
                       : most == queued                ? mostly_queued()
                                                       : mostly_late();
     words.claim =
@@ -126,7 +138,8 @@ class OutlineWords {
   }
 
   std::string idles() const {
-    return fmt::format("{} for {} of {}", is_one() ? "The device idles" : "The devices idle",
+    return fmt::format("{} for {} of {}",
+                       is_one() ? "The device idles" : "On average, the devices idle",
                        brief(outline_->all_idle()), whole());
   }
 
@@ -140,8 +153,16 @@ class OutlineWords {
     return range.empty() ? "" : fmt::format(" The host is then mostly in {}.", in_backticks(range));
   }
 
+  /// And gaps between them that a launch can explain.
+  bool has_small_kernels() const {
+    constexpr Nanos kSmallKernel = 500'000;
+    constexpr Nanos kLongestLaunch = 1'000'000;
+    const std::int64_t count = outline_->kernels;
+    return count > 1 && outline_->compute.value_or(0) / count < kSmallKernel &&
+           outline_->idle_for(IdleReason::kHost) / count < kLongestLaunch;
+  }
+
   std::string kernel_sizes() const {
-    if (outline_->kernels < 2) return "";
     return fmt::format(" It launches {} kernels{}, which take {} on average.",
                        format_count(outline_->kernels), outline_->steps.empty() ? "" : " a step",
                        brief(outline_->compute.value_or(0) / outline_->kernels));
@@ -155,6 +176,9 @@ class OutlineWords {
   }
 
   std::string advice_on_kernels() const {
+    if (outline_->share(outline_->fetching) >= kComputeBound)
+      return fmt::format("But the loader takes {}, so quicker kernels need a quicker loader too.",
+                         brief(outline_->fetching));
     if (outline_->has_only_sums)
       return "Add the profiler's database, to see which kernels they are.";
     return fmt::format(
@@ -177,6 +201,13 @@ class OutlineWords {
     }
     return {.claim = fmt::format("communicates for {} with nothing to compute", brief(time)),
             .advice = "Overlap the collectives with compute, or make the kernels quicker."};
+  }
+
+  Statement mostly_unowned() const {
+    return {
+        .claim = fmt::format("runs tasks for {} that no step of the capture launched",
+                             brief(outline_->other_tasks)),
+        .advice = "The table `kernels` has them. Capture more steps, and all threads that launch."};
   }
 
   Statement mostly_copies() const {
@@ -209,6 +240,11 @@ class OutlineWords {
 
   Statement mostly_late() const {
     const Nanos time = outline_->all_idle() - outline_->idle_for(IdleReason::kOther);
+    if (outline_->idle_on_all < time / 2) {
+      return {
+          .claim = fmt::format("idles for {} while other devices of its process work", brief(time)),
+          .advice = "Share the work evenly among them, and let them run at the same time."};
+    }
     return {.claim = fmt::format("idles for {} because its host is late", brief(time)),
             .advice = "The table `idle` says what the host does then."};
   }
@@ -231,9 +267,15 @@ IdleReason main_host_reason(const StepOutline& outline) {
 
 Statement describe_bound(const Finding& bound, const StepOutline& outline) {
   const OutlineWords words(outline);
-  if (bound.kind == Finding::Kind::kInputBound) return words.input_bound(bound);
-  return bound.kind == Finding::Kind::kHostBound ? words.host_bound(bound)
-                                                 : words.communication_bound(bound);
+  Statement statement = bound.kind == Finding::Kind::kInputBound ? words.input_bound(bound)
+                        : bound.kind == Finding::Kind::kHostBound
+                            ? words.host_bound(bound)
+                            : words.communication_bound(bound);
+  if (bound.pattern == Finding::Pattern::kAlways) return statement;
+  statement.claim += fmt::format(" That is a mean: most of it is in step {}.", bound.steps.front());
+  statement.advice.insert(
+      0, "It may be rare, as a checkpoint or a new epoch is, so capture more steps. ");
+  return statement;
 }
 
 Statement describe_outline(const StepOutline& outline) { return OutlineWords(outline).unbound(); }

@@ -193,13 +193,22 @@ class IdleTally {
     const BlockingCall* drainer = team.calls.at(drained - kClockSlack);
     if (drainer == nullptr) drainer = main.calls.at(drained - kClockSlack);
     Nanos lost_lead = drainer != nullptr ? drained - drainer->host.start : 0;
-    const auto add_other_work = [&](Interval piece, const BlockingCall* call) {
-      if (call != nullptr) return add_by_range(piece, reason_of(*call), team, call);
+    const auto add_host_work = [&](Interval piece) {
       const Nanos caught_up = piece.start + std::min(lost_lead, piece.length());
       lost_lead -= caught_up - piece.start;
       if (drainer != nullptr)
         add_by_range({piece.start, caught_up}, reason_of(*drainer), team, drainer);
-      add_host_work({caught_up, piece.end}, team);
+      add_by_range({caught_up, piece.end}, IdleReason::kHost, team);
+    };
+    const auto add_other_work = [&](Interval piece, const BlockingCall* call) {
+      if (call != nullptr) return add_by_range(piece, reason_of(*call), team, call);
+      for (const Interval wait : waits_.pieces_in(piece)) {
+        const Interval shared{std::max(wait.start, piece.start), std::min(wait.end, piece.end)};
+        add_host_work({piece.start, shared.start});
+        add_by_range(shared, IdleReason::kOther, team);
+        piece.start = shared.end;
+      }
+      add_host_work(piece);
     };
     team.inputs.split(time, [&](Interval outer, const Range* own) {
       if (own != nullptr) return add(outer, IdleReason::kInput, own);
@@ -208,17 +217,6 @@ class IdleTally {
         team.calls.split(piece, add_other_work);
       });
     });
-  }
-
-  /// But for the time in which the host waited for a collective.
-  void add_host_work(Interval time, const Team& team) {
-    for (const Interval wait : waits_.pieces_in(time)) {
-      const Interval shared{std::max(wait.start, time.start), std::min(wait.end, time.end)};
-      add_by_range({time.start, shared.start}, IdleReason::kHost, team);
-      add_by_range(shared, IdleReason::kOther, team);
-      time.start = shared.end;
-    }
-    add_by_range(time, IdleReason::kHost, team);
   }
 
   static IdleReason reason_of(const BlockingCall& call) {
@@ -260,6 +258,7 @@ class IdleTally {
   const Batch* events_;
   const StepIndex* steps_;
   std::span<const Collective> collectives_;
+  /// For collectives on the host.
   IntervalSet waits_;
   std::vector<Device> devices_;
   std::optional<ThreadIndex> busiest_;

@@ -5,15 +5,12 @@
 
 #include "analysis/comm/collectives.h"
 #include "analysis/ranges/chores.h"
-#include "model/collective_names.h"
 
 namespace stepwatch {
 
-bool InputRanges::look_at(const Label& label) {
-  if (is_input_range((*names_)[label.name])) return (*names_)[label.domain] != kModuleDomain;
-  is_other_.resize(names_->size());
-  is_other_[index_of(label.name)] = 1;
-  return false;
+void InputRanges::look_at(NameId name) {
+  answers_.resize(names_->size());
+  answers_[index_of(name)] = is_input_range((*names_)[name]) ? Answer::kYes : Answer::kNo;
 }
 
 void InputWaits::add(std::span<const Range> ranges) {

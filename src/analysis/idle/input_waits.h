@@ -7,6 +7,7 @@
 #include "analysis/idle/idle_parts.h"
 #include "analysis/ranges/communicating.h"
 #include "analysis/steps/step_figures.h"
+#include "model/collective_names.h"
 #include "model/step_index.h"
 
 namespace stepwatch {
@@ -18,15 +19,18 @@ class InputRanges {
 
   bool has(const Label& label) {
     const std::size_t name = index_of(label.name);
-    return (name >= is_other_.size() || is_other_[name] == 0) && look_at(label);
+    if (name >= answers_.size() || answers_[name] == Answer::kNotAsked) look_at(label.name);
+    return answers_[name] == Answer::kYes && (*names_)[label.domain] != kModuleDomain;
   }
 
  private:
-  bool look_at(const Label& label);
+  enum class Answer : std::uint8_t { kNotAsked, kNo, kYes };
+
+  void look_at(NameId name);
 
   const StringPool* names_;
   /// By name.
-  std::vector<std::uint8_t> is_other_;
+  std::vector<Answer> answers_;
 };
 
 /// How long the steps wait for their input, where no kernels show it. A range that was timed on a

@@ -1,7 +1,6 @@
 #include "analysis/ranges/chores.h"
 
 #include "base/pattern.h"
-#include "base/text.h"
 
 namespace stepwatch {
 
@@ -12,10 +11,10 @@ bool is_chore(std::string_view name) {
 }
 
 bool is_input_range(std::string_view name) {
-  const std::string lower = ascii_lowercase(name);
-  return lower == "data" ||
-         contains_any(lower, {"dataload", "data_load", "data load", "load_data", "load_batch",
-                              "get_batch", "next_batch", "fetch_batch", "batch-generator"});
+  static const Patterns fetches(
+      {R"((?i)^data$|^enumerate\(DataLoader\))",
+       R"((?i)(?<![a-z])(data[_ ]?load(er|ing)?(_?next|Iter)?|load_(data|batch)|(get|next|fetch)_batch|batch-generator)(?!\w))"});
+  return fetches.found_in(name);
 }
 
 }  // namespace stepwatch

@@ -69,6 +69,15 @@ void add_device(const Tasks& tasks, const Profile& profile, const StepIndex& ste
   }
 }
 
+void add_common_idle(const Profile& profile, Activities& activities) {
+  if (activities.empty() || activities.begin()->second.figures.devices == 1) return;
+  std::vector<Interval> times;
+  for (const DeviceTask& task : profile.tasks) times.push_back(task.device);
+  const IntervalSet busy(std::move(times));
+  for (auto& [id, activity] : activities)
+    activity.figures.idle_on_all = activity.window.length() - busy.overlap(activity.window);
+}
+
 void add_collectives(const Profile& profile, std::span<const Collective> collectives,
                      std::span<const CollectiveKind> kinds, Activities& activities) {
   const bool are_on_host =
@@ -126,6 +135,7 @@ StepFigures conclude(Activity& activity) {
     for (auto* time : {&times.compute, &times.communication, &times.overlap, &times.idle})
       *time = time->value_or(0) / figures.devices;
     figures.copying /= figures.devices;
+    if (figures.devices == 1) figures.idle_on_all = times.idle.value_or(0);
   } else if (!activity.has_queued_collective || activity.has_timed_collective) {
     times.communication = union_length(activity.host_communication);
   }
@@ -200,6 +210,7 @@ std::vector<StepFigures> break_down(const Profile& profile, const StepIndex& ste
   } else if (!profile.tasks.empty()) {
     for (const Tasks& tasks : split_by_device(profile))
       add_device(tasks, profile, steps, activities);
+    add_common_idle(profile, activities);
   }
   std::vector<StepFigures> figures;
   for (auto& [id, activity] : activities) figures.push_back(conclude(activity));

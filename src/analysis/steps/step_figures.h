@@ -57,6 +57,7 @@ struct StepFigures {
   bool captures_graph = false;
   Nanos communication_on_any = 0;
   Nanos copying = 0;
+  Nanos idle_on_all = 0;
   Nanos gap = 0;
   Nanos communication_in_gap = 0;
   std::int64_t compute_tasks = 0;
@@ -80,6 +81,8 @@ struct StepFigures {
                merge::Sum(), "The time in which the host or any of the devices communicated."),
         column("copying_ns", &StepFigures::copying, kDuration, merge::Sum(),
                "The time in which its copies ran, and no other kind of task did."),
+        column("idle_on_all_ns", &StepFigures::idle_on_all, kDuration, merge::Sum(),
+               "The part of the window in which none of its devices ran a task."),
         column("gap_ns", &StepFigures::gap, kDuration,
                "The time since the window of the step before."),
         column("communication_in_gap_ns", &StepFigures::communication_in_gap, kDuration,

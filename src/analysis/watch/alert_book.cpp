@@ -17,6 +17,7 @@ constexpr double kLeastAlertShare = 0.04;
 /// In steps. The smaller a finding, the longer it has to last.
 constexpr double kLeastTotalLoss = 0.8;
 constexpr std::size_t kLeastSlowSteps = 10;
+constexpr std::size_t kLeastScatteredSteps = 15;
 constexpr int kMostDoublings = 5;
 constexpr double kLongestMemory = 5000;
 constexpr std::size_t kMostOldEpisodes = 16;
@@ -29,7 +30,7 @@ bool is_pause(const Finding& finding) {
 /// A rank that is late only now and then may have had a checkpoint, a collection and bad luck.
 Finding as_stall_if_rare(Finding finding) {
   if (finding.kind == Finding::Kind::kSlowRank && finding.pattern == Finding::Pattern::kSomeSteps &&
-      finding.steps.size() < kLeastSlowSteps)
+      finding.steps.size() < kLeastScatteredSteps)
     finding.kind = Finding::Kind::kStall;
   return finding;
 }

@@ -19,6 +19,7 @@
 #include "import/ascend_db/side_files.h"
 #include "import/groups.h"
 #include "import/hccl_tasks.h"
+#include "import/json_values.h"
 #include "import/launch_table.h"
 
 namespace stepwatch::ascend_db {
@@ -55,7 +56,7 @@ nlohmann::json read_groups(const sqlite::Database& database) {
   nlohmann::json groups;
   scan(database, "META_DATA", {"name?", "value?"}, [&](const Row& row) {
     if (row.text(0) != "parallel_group_info") return;
-    groups = nlohmann::json::parse(row.text(1).value_or(""), nullptr, /*allow_exceptions=*/false);
+    groups = parse_shallow(row.text(1).value_or(""));
   });
   return groups;
 }
@@ -357,19 +358,9 @@ class TableReader {
   SortedIndex<std::int64_t, std::size_t> collectives_by_id_;
 };
 
-/// The database is of use without them.
-SideFiles try_side_files(const InputPath& database, Warnings& warnings) {
-  try {
-    return read_side_files(database);
-  } catch (const Error& error) {
-    warnings.add(Problem::kSkippedFile, error.what());
-    return {};
-  }
-}
-
 void add_stated_communication(const sqlite::Database& database, const Source& source,
                               Profile& profile, Warnings& warnings) {
-  SideFiles found = try_side_files(source.file(), warnings);
+  SideFiles found = read_side_files(source.file(), Problem::kUnreadableFile, warnings);
   if (profile.stated_breakdowns.empty()) profile.stated_breakdowns = std::move(found.steps);
   StatedCommunication& stated = profile.stated_communication = std::move(found.communication);
   add_stated_groups(read_groups(database), stated);
@@ -387,7 +378,7 @@ void add_transit_times(const InputPath& database, Profile& profile, Warnings& wa
   const auto has_wait = [](const auto& entry) { return entry.second.wait.least_members > 0; };
   if (profile.task_collectives.empty() || std::ranges::any_of(profile.task_collectives, has_wait))
     return;
-  const SideFiles found = try_side_files(database, warnings);
+  const SideFiles found = read_side_files(database, Problem::kSkippedFile, warnings);
   // The two files name groups differently, but a collective's name tells its group.
   std::map<std::string_view, StatedWait> waits;
   for (const StatedCommunication::Time& one : found.communication.times)

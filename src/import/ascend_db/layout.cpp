@@ -109,8 +109,7 @@ nlohmann::json read_metadata(const InputPath& file) {
   constexpr std::size_t kLongestMetadata = 1 << 20;
   try {
     if (!is_file(file)) return {};
-    return nlohmann::json::parse(read_text(file, kLongestMetadata), nullptr,
-                                 /*allow_exceptions=*/false);
+    return parse_shallow(read_text(file, kLongestMetadata));
   } catch (const Error&) {
     return {};
   }

@@ -226,19 +226,25 @@ void read_communication_matrix(const InputPath& json, SideFiles& found) {
 
 }  // namespace
 
-SideFiles read_side_files(const InputPath& file) {
+SideFiles read_side_files(const InputPath& file, Problem problem, Warnings& warnings) {
   SideFiles found;
-  const auto read = [&](const char* name, auto reader) {
-    if (const auto beside = find_beside(file, name)) reader(*beside, found);
+  const auto read = [&](const std::optional<InputPath>& beside, auto reader) {
+    try {
+      if (beside) reader(*beside, found);
+      return true;
+    } catch (const Error& error) {
+      warnings.add(problem, error.what());
+      return false;
+    }
   };
-  auto database = find_beside(file, kAnalysisDatabase);
-  if (!database) database = find_analysis_database(file);
-  if (database) read_analysis_database(*database, found);
-  if (found.steps.empty()) read(kStepTimesFile, read_step_times);
+  const auto database = find_beside(file, kAnalysisDatabase);
+  if (!read(database ? database : find_analysis_database(file), read_analysis_database)) found = {};
+  if (found.steps.empty() && !read(find_beside(file, kStepTimesFile), read_step_times))
+    found.steps.clear();
   if (!found.communication.times.empty()) return found;
-  read(kCommunicationFile, read_communication);
+  read(find_beside(file, kCommunicationFile), read_communication);
   if (found.communication.links.empty())
-    read("communication_matrix.json", read_communication_matrix);
+    read(find_beside(file, "communication_matrix.json"), read_communication_matrix);
   return found;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "base/warnings.h"
 #include "model/profile.h"
 
 /// What Ascend's profilers sum up beside their events: in analysis.db, or in step_trace_time.csv,
@@ -27,8 +28,9 @@ struct SideFiles {
 };
 
 /// Reads those that lie beside `file`. The database has all that the others do, unless it was
-/// written without some of its tables. Throws Error.
-SideFiles read_side_files(const InputPath& file);
+/// written without some of its tables. A damaged one is reported as `problem`, and the others
+/// are used.
+SideFiles read_side_files(const InputPath& file, Problem problem, Warnings& warnings);
 
 /// A time in `unit` nanoseconds; empty unless it is a possible one.
 std::optional<Nanos> nanos_of(std::optional<double> time, double unit);

@@ -86,7 +86,8 @@ class SumsImporter final : public Importer {
                                                   : std::nullopt,
                                 .host = source.surroundings.named_host,
                                 .platform = "Ascend"};
-    SideFiles found = ascend_db::read_side_files(source.file());
+    SideFiles found = ascend_db::read_side_files(source.file(), Problem::kUnreadableFile, warnings);
+    if (found.steps.empty() && warnings.lost_input()) return;
     if (found.steps.empty())
       throw Error(source.path, "neither it nor a step_trace_time.csv beside it has step times");
     if (const auto groups = metadata.find("parallel_group_info"); groups != metadata.end()) {

@@ -8,9 +8,8 @@
 #include "import/operators/shapes.h"
 #include "model/profile.h"
 
-/// How much arithmetic matrix products, convolutions and attention do. The counts are those of
-/// torch.utils.flop_counter, but causal attention counts half, as FlashAttention's authors count
-/// it.
+/// How much arithmetic matrix products, convolutions and attention do. Causal attention counts
+/// half, as FlashAttention's authors count it.
 namespace stepwatch {
 
 /// What a file tells of one call.
