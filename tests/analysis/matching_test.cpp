@@ -18,20 +18,23 @@ using testing::ElementsAre;
 /// Collectives of some ranks, with times in milliseconds.
 class Ranks {
  public:
-  void add(Rank rank, const CollectiveKind& kind, std::optional<StepId> step, double start,
-           double end) {
+  explicit Ranks(std::string host = "") : host_(std::move(host)) {}
+
+  Collective& add(Rank rank, const CollectiveKind& kind, std::optional<StepId> step, double start,
+                  double end) {
     const auto known = std::ranges::find(kinds_, kind) - kinds_.begin();
     if (known == std::ssize(kinds_)) kinds_.push_back(kind);
     collectives_[rank].push_back({.time = {to_nanos(1e6 * start), to_nanos(1e6 * end)},
                                   .step = step,
                                   .kind = static_cast<std::uint32_t>(known)});
+    return collectives_[rank].back();
   }
   void declare(std::vector<Rank> members) { groups_.push_back({"declared", std::move(members)}); }
 
   Communication view() const {
     Communication communication{{}, kinds_, groups_, std::ssize(collectives_)};
     for (const auto& [rank, collectives] : collectives_)
-      communication.ranks.push_back({rank, "", collectives});
+      communication.ranks.push_back({rank, host_, collectives});
     return communication;
   }
 
@@ -45,6 +48,7 @@ class Ranks {
   }
 
  private:
+  std::string host_;
   std::vector<CollectiveKind> kinds_;
   std::vector<DeclaredGroup> groups_;
   std::map<Rank, std::vector<Collective>> collectives_;
@@ -70,6 +74,27 @@ TEST(Matching, TheWaitIsUntilTheLastArrivalWhateverTheClocks) {
   EXPECT_THAT(ranks.waits_of(0), ElementsAre(6, 6));
   EXPECT_THAT(ranks.waits_of(1), ElementsAre(0, 0));
   EXPECT_EQ(match_collectives(ranks.view()).clocks[1].ahead_at(0), 5'000'000'000);
+}
+
+TEST(Matching, AClockFromFewCollectivesUndoesNoMatchThatTheHostsClockAllows) {
+  const CollectiveKind kind{.group = "0",
+                            .operation = Operation::kAllReduce,
+                            .group_size = 2,
+                            .timing = Timing::kOnHost,
+                            .is_tracked = true};
+  Ranks ranks("one");
+  const auto add = [&](Rank rank, StepId step, double start, double end, End how_known) {
+    Collective& one = ranks.add(rank, kind, step, start, end);
+    one.sequence = step;
+    one.end = how_known;
+  };
+  add(0, 2, 0.7, 3.5, End::kExact);
+  add(1, 2, 3.1, 5.9, End::kAtLatest);
+  add(0, 3, 5.3, 13, End::kExact);
+  add(1, 3, 7.6, 11, End::kExact);
+  add(0, 4, 14.9, 17.3, End::kAtLatest);
+  add(1, 4, 12.7, 15.2, End::kExact);
+  EXPECT_THAT(ranks.waits_of(0), Each(testing::Ge(0)));
 }
 
 TEST(Matching, CapturesThatBeginAnIterationApartInventNoWait) {

@@ -94,9 +94,27 @@ class ArrivalMeter {
     return slack;
   }
 
+  /// A few collectives on busy CPUs can give a clock by which one of them ends before it has begun.
+  /// The processes of one host have a better one.
+  void prefer_hosts_clock(std::span<const Member> members) {
+    const auto is_possible = [](const std::vector<Interval>& times) {
+      return std::ranges::max(times, {}, &Interval::start).start <=
+             std::ranges::min(times, {}, &Interval::end).end;
+    };
+    const std::string_view host = communication_->ranks[members.front().rank].host;
+    if (host.empty() || is_possible(aligned_)) return;
+    std::vector<Interval> times;
+    for (const Member member : members) {
+      if (communication_->ranks[member.rank].host != host) return;
+      times.push_back(part(member).time);
+    }
+    if (is_possible(times)) aligned_ = std::move(times);
+  }
+
   void measure(Match& match) {
     const std::span<const Member> members = matching_->members_of(match);
     const double slack = align(match);
+    if (is_symmetric(match.operation)) prefer_hosts_clock(members);
     const Nanos last_start = std::ranges::max(aligned_, {}, &Interval::start).start;
     bool are_ends_exact = true;
     for (std::size_t i = 0; i < members.size(); ++i) {
