@@ -89,8 +89,9 @@ std::optional<double> parse_flops(std::string_view text) {
   const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
   std::string unit = ascii_lowercase({rest, text.end()});
   std::erase(unit, ' ');
-  const std::size_t power = unit.empty() ? unit.npos : std::string_view("gtp").find(unit.front());
-  if (power != unit.npos) {
+  const std::size_t power =
+      unit.empty() ? std::string::npos : std::string_view("gtp").find(unit.front());
+  if (power != std::string::npos) {
     value *= std::pow(1000, power + 3);
     unit.erase(0, 1);
   }

@@ -83,19 +83,7 @@ class RunSamples {
         add_range(job.name_table.ranges[cell.row.range], cell);
     }
     keep_sampled_steps_of_modules();
-    for (const auto& [key, time] : job.totals.kernels_by_step) {
-      if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
-    }
-    for (const auto& [key, time] : job.totals.operators.by_step) {
-      const auto& [call, step_id] = key;
-      if (places_.contains(step_id))
-        add(operators[{portable_name(call.name), with_shapes ? call.shapes : ""}], step_id, time);
-    }
-    for (const auto& [key, times] : job.totals.kernels) {
-      const auto kernel = kernels.find(std::string(split_hcom(key.first).operation));
-      if (key.second == TaskKind::kCommunication && kernel != kernels.end())
-        kernels_communicating.insert(*kernel);
-    }
+    add_tasks(job, with_shapes);
   }
 
   bool has_modules() const { return !sampled_.empty(); }
@@ -118,6 +106,22 @@ class RunSamples {
   SamplesByName<std::string> kernels_communicating;
 
  private:
+  void add_tasks(const Job& job, bool with_shapes) {
+    for (const auto& [key, time] : job.totals.kernels_by_step) {
+      if (places_.contains(key.second)) add(kernels[key.first], key.second, time);
+    }
+    for (const auto& [key, time] : job.totals.operators.by_step) {
+      const auto& [call, step_id] = key;
+      if (places_.contains(step_id))
+        add(operators[{portable_name(call.name), with_shapes ? call.shapes : ""}], step_id, time);
+    }
+    for (const auto& [key, times] : job.totals.kernels) {
+      const auto kernel = kernels.find(std::string(split_hcom(key.first).operation));
+      if (key.second == TaskKind::kCommunication && kernel != kernels.end())
+        kernels_communicating.insert(*kernel);
+    }
+  }
+
   void add_parts(const StepFigures& figures) {
     const Breakdown& times = figures.times;
     has_parts &= times.compute || !places_.contains(figures.step);

@@ -43,6 +43,9 @@ void add_top_operator(const Job& job, StepOutline& outline) {
 }
 
 struct Sums {
+  std::set<StepId> steps;
+  std::size_t ranks = 0;
+  bool has_only_sums = false;
   double count = 0;
   double length = 0;
   double compute = 0;
@@ -60,6 +63,8 @@ struct Sums {
     };
     const double exposed = known(step.times.communication) - known(step.times.overlap);
     ++count;
+    if (const auto id = step.step) steps.insert(*id);
+    has_only_sums |= step.has_only_sums();
     length += known(step.length());
     compute += known(step.times.compute);
     communication += exposed;
@@ -69,8 +74,54 @@ struct Sums {
     copies += known(step.copying);
     idle_on_all += known(step.idle_on_all);
   }
+
+  void add_rank(const JobRank& rank, std::span<const std::uint32_t> loaders, auto counts) {
+    const double before = count;
+    for (const StepFigures& step : rank.by_step.steps) {
+      if (!counts(&step)) continue;
+      add(step);
+      for (const std::uint32_t range : loaders) {
+        if (const RangeCell* cell = rank.find_cell(step.step, range))
+          fetching += static_cast<double>(cell->row.times.host.value_or(0));
+      }
+    }
+    for (const auto& [step, place, time] : rank.by_step.idleness.cells) {
+      if (counts(rank.find_step(step))) idle[place] = saturating_add(idle[place], time);
+    }
+    ranks += count > before ? 1 : 0;
+  }
+
   Nanos mean(double sum) const { return to_nanos(sum / count); }
 };
+
+/// PyTorch's own. Other ranges for input may hold a copy, which waits for the device.
+std::vector<std::uint32_t> find_loaders(const Job& job) {
+  std::vector<std::uint32_t> loaders;
+  for (std::uint32_t range = 0; range < job.name_table.ranges.size(); ++range) {
+    if (job.name_table.ranges[range].name.starts_with("enumerate(DataLoader)"))
+      loaders.push_back(range);
+  }
+  return loaders;
+}
+
+void divide_busy_time(const Job& job, const Sums& sums, StepOutline& outline) {
+  // A step's first tasks can run in the window of the step before, on another stream.
+  const Nanos busy = std::max<Nanos>(0, outline.length - outline.all_idle());
+  const Nanos compute = std::min(sums.mean(sums.compute), busy);
+  outline.compute = compute;
+  const bool is_on_host =
+      std::ranges::none_of(
+          job.totals.kernels,
+          [](const auto& kernel) { return kernel.first.second == TaskKind::kCommunication; }) &&
+      !outline.has_only_sums;
+  outline.communication =
+      std::clamp<Nanos>(outline.communication, 0, is_on_host ? outline.all_idle() : busy - compute);
+  outline.on_host = is_on_host ? outline.communication : 0;
+  outline.wait = std::min(outline.wait, outline.communication);
+  const Nanos rest = busy - compute - (outline.communication - outline.on_host);
+  outline.copies = std::min(sums.mean(sums.copies), rest);
+  outline.other_tasks = rest - outline.copies;
+}
 
 }  // namespace
 
@@ -109,60 +160,25 @@ std::optional<StepOutline> draw_outline(const Job& job) {
     return step != nullptr && !step->captures_graph && (!has_kernels || step->times.compute) &&
            (step->step ? std::ranges::binary_search(regular, step->step) : regular.empty());
   };
-  // Other ranges for input may hold a copy, which waits for the device.
-  std::vector<std::uint32_t> loaders;
-  for (std::uint32_t range = 0; range < job.name_table.ranges.size(); ++range) {
-    if (job.name_table.ranges[range].name.starts_with("enumerate(DataLoader)"))
-      loaders.push_back(range);
-  }
-  StepOutline outline;
+  const std::vector<std::uint32_t> loaders = find_loaders(job);
   Sums sums;
-  std::set<StepId> steps;
-  for (const JobRank& rank : job.ranks) {
-    const double before = sums.count;
-    for (const StepFigures& step : rank.by_step.steps) {
-      if (!counts(&step)) continue;
-      sums.add(step);
-      for (const std::uint32_t range : loaders) {
-        if (const RangeCell* cell = rank.find_cell(step.step, range))
-          sums.fetching += static_cast<double>(cell->row.times.host.value_or(0));
-      }
-      outline.has_only_sums |= step.has_only_sums();
-      if (step.step) steps.insert(*step.step);
-    }
-    for (const auto& [step, place, time] : rank.by_step.idleness.cells) {
-      if (counts(rank.find_step(step))) sums.idle[place] = saturating_add(sums.idle[place], time);
-    }
-    outline.ranks += sums.count > before ? 1 : 0;
-  }
+  for (const JobRank& rank : job.ranks) sums.add_rank(rank, loaders, counts);
   if (sums.length == 0) return std::nullopt;
-  outline.steps.assign(steps.begin(), steps.end());
-  outline.length = sums.mean(sums.length);
-  outline.communication = sums.mean(sums.communication);
-  outline.wait = sums.mean(sums.wait);
-  outline.idle_on_all = sums.mean(sums.idle_on_all);
-  outline.fetching = std::min(sums.mean(sums.fetching), outline.length);
-  outline.kernels = sums.mean(sums.kernels);
-  outline.idle = mean_parts(sums.idle, job.name_table.idle_places, to_nanos(sums.count));
+  StepOutline outline{
+      .steps = {sums.steps.begin(), sums.steps.end()},
+      .ranks = sums.ranks,
+      .length = sums.mean(sums.length),
+      .communication = sums.mean(sums.communication),
+      .wait = sums.mean(sums.wait),
+      .idle = mean_parts(sums.idle, job.name_table.idle_places, to_nanos(sums.count)),
+      .idle_on_all = sums.mean(sums.idle_on_all),
+      .fetching = sums.mean(std::min(sums.fetching, sums.length)),
+      .kernels = sums.mean(sums.kernels),
+      .has_only_sums = sums.has_only_sums};
   outline.has_stream_times = std::ranges::any_of(
       job.totals.ranges, [](const auto& range) { return !range.second.device.empty(); });
   if (!has_kernels) return outline;
-  // A step's first tasks can run in the window of the step before, on another stream.
-  const Nanos busy = std::max<Nanos>(0, outline.length - outline.all_idle());
-  const Nanos compute = std::min(sums.mean(sums.compute), busy);
-  outline.compute = compute;
-  const bool is_on_host =
-      std::ranges::none_of(
-          job.totals.kernels,
-          [](const auto& kernel) { return kernel.first.second == TaskKind::kCommunication; }) &&
-      !outline.has_only_sums;
-  outline.communication =
-      std::clamp<Nanos>(outline.communication, 0, is_on_host ? outline.all_idle() : busy - compute);
-  outline.on_host = is_on_host ? outline.communication : 0;
-  outline.wait = std::min(outline.wait, outline.communication);
-  const Nanos rest = busy - compute - (outline.communication - outline.on_host);
-  outline.copies = std::min(sums.mean(sums.copies), rest);
-  outline.other_tasks = rest - outline.copies;
+  divide_busy_time(job, sums, outline);
   add_top_operator(job, outline);
   return outline;
 }

@@ -25,6 +25,11 @@ class OutlineWords {
  public:
   explicit OutlineWords(const StepOutline& outline) : outline_(&outline) {}
 
+  Statement of_bound(const Finding& bound) const {
+    if (bound.kind == Finding::Kind::kInputBound) return input_bound(bound);
+    return bound.kind == Finding::Kind::kHostBound ? host_bound(bound) : communication_bound(bound);
+  }
+
   Statement input_bound(const Finding& bound) const {
     const std::string fetching = brief(outline_->idle_for(IdleReason::kInput));
     const std::string advice =
@@ -102,20 +107,11 @@ class OutlineWords {
     const Nanos compute = outline_->compute.value_or(0);
     const std::string computes = fmt::format("for {} of {} ({:.0f}%)", brief(compute), whole(),
                                              100 * outline_->share(compute));
-    const Nanos held = outline_->idle_for(IdleReason::kOther);
-    const Nanos late = outline_->all_idle() - held;
-    if (outline_->share(compute) >= kComputeBound && outline_->share(late) < kLateHost)
+    if (outline_->share(compute) >= kComputeBound && outline_->share(late()) < kLateHost)
       return {fmt::format("Compute is the limit: kernels run {}.", computes), top_operator(),
               advice_on_kernels()};
     if (is_nearly_empty(*outline_)) return nearly_empty();
-    const Nanos queued = held - outline_->on_host;
-    const Nanos most =
-        std::max({outline_->communication, outline_->copies, outline_->other_tasks, queued, late});
-    Statement words = most == outline_->communication ? mostly_communication()
-                      : most == outline_->copies      ? mostly_copies()
-                      : most == outline_->other_tasks ? mostly_unowned()
-                      : most == queued                ? mostly_queued()
-                                                      : mostly_late();
+    Statement words = describe_largest_rest();
     words.claim =
         fmt::format("{} {}, and {}.", is_one() ? "The device computes" : "A device computes",
                     computes, words.claim);
@@ -186,6 +182,19 @@ class OutlineWords {
         outline_->top_operator.empty() ? "kernels" : "operators");
   }
 
+  /// The idle time in which the host was late.
+  Nanos late() const { return outline_->all_idle() - outline_->idle_for(IdleReason::kOther); }
+
+  Statement describe_largest_rest() const {
+    const Nanos queued = outline_->idle_for(IdleReason::kOther) - outline_->on_host;
+    const Nanos most = std::max(
+        {outline_->communication, outline_->copies, outline_->other_tasks, queued, late()});
+    if (most == outline_->communication) return mostly_communication();
+    if (most == outline_->copies) return mostly_copies();
+    if (most == outline_->other_tasks) return mostly_unowned();
+    return most == queued ? mostly_queued() : mostly_late();
+  }
+
   Statement nearly_empty() const {
     return {fmt::format("Next to nothing ran on the device: {} in {}.",
                         counted(outline_->kernels, "kernel"), whole()),
@@ -239,7 +248,7 @@ class OutlineWords {
   }
 
   Statement mostly_late() const {
-    const Nanos time = outline_->all_idle() - outline_->idle_for(IdleReason::kOther);
+    const Nanos time = late();
     if (outline_->idle_on_all < time / 2) {
       return {
           .claim = fmt::format("idles for {} while other devices of its process work", brief(time)),
@@ -266,11 +275,7 @@ IdleReason main_host_reason(const StepOutline& outline) {
 }
 
 Statement describe_bound(const Finding& bound, const StepOutline& outline) {
-  const OutlineWords words(outline);
-  Statement statement = bound.kind == Finding::Kind::kInputBound ? words.input_bound(bound)
-                        : bound.kind == Finding::Kind::kHostBound
-                            ? words.host_bound(bound)
-                            : words.communication_bound(bound);
+  Statement statement = OutlineWords(outline).of_bound(bound);
   if (bound.pattern == Finding::Pattern::kAlways) return statement;
   statement.claim += fmt::format(" That is a mean: most of it is in step {}.", bound.steps.front());
   statement.advice.insert(

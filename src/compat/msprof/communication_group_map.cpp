@@ -31,15 +31,12 @@ GroupsOfRank map_groups(const Profile& profile, const Batch&, StepBounds, const 
   return groups;
 }
 
-Result reduce_groups(std::vector<OfRank<GroupsOfRank>> ranks, const Options&, Warnings&) {
+Result reduce_groups(const std::vector<OfRank<GroupsOfRank>>& ranks, const Options&, Warnings&) {
   std::map<std::pair<bool, std::string>, std::set<Rank>> members;
   std::map<std::string, StatedCommunication::Group> declared;
-  for (auto& [rank, groups] : ranks) {
+  for (const auto& [rank, groups] : ranks) {
     for (const auto& group : groups.used) members[group].insert(rank);
-    for (auto& group : groups.declared) {
-      std::string digest = group_digest(group.id);
-      declared.try_emplace(std::move(digest), std::move(group));
-    }
+    for (const auto& group : groups.declared) declared.try_emplace(group_digest(group.id), group);
   }
   std::vector<MappedGroup> rows;
   for (const auto& [key, seen] : members) {

@@ -25,7 +25,8 @@ double elements(const Shape& shape, std::size_t first = 0) {
 }
 
 std::optional<Flops> flops_of(double multiply_adds, bool is_upper_bound = false) {
-  if (!(multiply_adds > 0 && multiply_adds < 0x1p61)) return std::nullopt;
+  if (std::isnan(multiply_adds) || multiply_adds <= 0 || multiply_adds >= 0x1p61)
+    return std::nullopt;
   return Flops{std::llround(2 * multiply_adds), is_upper_bound};
 }
 
