@@ -204,6 +204,15 @@ def test_a_wait_for_gloo_is_communication_and_not_the_hosts(tmp_path):
     assert "communicate for 4.0 ms of a 10 ms step" in report["verdict"]["message"]
 
 
+def test_a_capture_without_steps_has_its_bound_but_no_status(tmp_path):
+    events = [one for at in range(0, 3_000, 100) for one in kernel("add", at, at + 1, 10)]
+    report = report_of(tmp_path, events)
+    assert [(row["kind"], row["gain_ns_per_step"]) for row in report["findings"]] == [
+        ("host_bound", None)
+    ]
+    assert report["verdict"]["status"] == "too_little_data"
+
+
 def test_a_few_kernels_in_a_long_time_are_no_finding(tmp_path):
     report = report_of(tmp_path, repeated(lambda at: kernel("add", at + 9_000, at + 9_001, 2)))
     assert report["findings"] == []

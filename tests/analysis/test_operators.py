@@ -71,6 +71,7 @@ FLASH = "aten::_scaled_dot_product_flash_attention"
     ("name", "shapes", "values", "flops", "is_upper_bound"),
     [
         ("aten::bmm", [[3, 4, 5], [3, 5, 6]], None, 720, False),
+        ("aten::mm", [[4.0, 5.0], [5.0, 6.0]], None, 240, False),
         ("aten::mm", [[4, 5], [6, 7]], None, None, None),
         ("aten::mm", [[2**40, 2**40], [2**40, 2**40]], None, None, None),
         ("aten::mm", [[-1, 5], [5, 6]], None, None, None),

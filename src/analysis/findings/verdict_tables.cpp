@@ -11,7 +11,10 @@ std::string_view status_name(const Verdict& verdict) {
   using enum Finding::Kind;
   if (verdict.stop) return name_of(verdict.stop->kind);
   if (verdict.cannot_tell()) return "unknown";
-  if (verdict.findings.empty())
+  // A capture without steps may be any stretch of a job, so its bound is not the job's status.
+  const bool is_whole_capture = verdict.outline && verdict.outline->steps.empty();
+  if (verdict.findings.empty() ||
+      (!verdict.has_fault() && is_whole_capture && verdict.reach != Verdict::Reach::kJudged))
     return verdict.reach == Verdict::Reach::kJudged ? "balanced" : "too_little_data";
   if (verdict.find(kSlowRank) != nullptr) return "straggler";
   const Finding& first = verdict.findings.front();

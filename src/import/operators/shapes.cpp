@@ -19,7 +19,8 @@ Shapes parse_shapes(std::string_view text) {
     if (is_digit(*at)) {
       const auto [end, error] = std::from_chars(at, text.end(), shape.emplace_back());
       if (error != std::errc{}) return {};
-      at = end;
+      // A script that saved the trace again may have added ".0".
+      at = std::string_view(end, text.end()).starts_with(".0") ? end + 2 : end;
       continue;
     }
     const char mark = *at++;

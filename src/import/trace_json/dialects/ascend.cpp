@@ -76,7 +76,7 @@ void AscendDialect::add_operator(const TraceEvent& event) {
   is_ascend_ = true;
   const ThreadIndex thread = fields_->thread(event);
   builder_->add_operator(builder_->role_of(event.name.text), event.name.text, thread, *host,
-                         event.args.shapes.text);
+                         event.args.shapes.text, event.args.values.text);
   operators_.add({thread, host->start}, {host->end, fields_->intern_name(event)});
   operator_threads_.try_emplace(builder_->profile().threads[thread].id, thread);
 }
