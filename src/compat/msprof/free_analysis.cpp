@@ -124,7 +124,10 @@ Result reduce_free(std::vector<OfRank<std::vector<FreeTime>>> ranks, const Optio
   }
   if (rows.empty()) return {};
   const auto moment = [](Nanos Interval::* end) {
-    return [end](const FreeTime& row) { return microseconds_text(row.time.*end); };
+    return [end](const FreeTime& row) {
+      const Nanos time = row.time.*end;
+      return time % 1000 == 0 ? std::to_string(time / 1000) : microseconds_text(time);
+    };
   };
   const auto in_us = [](auto get) {
     return [get](const FreeTime& row) {
