@@ -34,7 +34,7 @@ __all__ = [
     "tft_set_update_start_time",
 ]
 
-Outcome = Literal["redone", "rolled_forward", "rolled_back", "stopped"]
+Outcome = Literal["redone", "rolled_forward", "rolled_back", "repeated", "stopped"]
 
 _REASONS = {
     "time_unknown": "it cannot be shown to be newer than the last update",
@@ -45,6 +45,7 @@ _REASONS = {
     "keeps_faulting": "a rank keeps faulting",
     "exception": "a rank raised an exception",
     "process_lost": "the ranks cannot all be reached",
+    "hang": "the job stands still",
     "terminated": "the job was told to end",
     "second_fault": "more faults came during the repair",
     "failed_copy": "the copy failed",
@@ -81,27 +82,33 @@ class Recovery:
         # The detail says which replicas differ.
         named = [rank for rank in self.ranks if self.causes[rank] != "replicas_differ"]
         faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in named)
-        if self.reason is None:
-            donors = sorted({donor for some in self.donors.values() for donor in some})
-            unit, name = (2**20, "MiB") if self.bytes >= 2**20 else (2**10, "KiB")
-            result = (
-                f"copied {self.bytes / unit:,.1f} {name} from rank{'s' * (len(donors) > 1)} "
-                f"{', '.join(map(str, donors))} over {self.transport}, and "
-                + ("redid the step" if self.outcome == "redone" else "rolled forward")
-            )
-        else:
-            result = f"{_REASONS[self.reason]} ({self.reason}); "
-            if self.outcome == "rolled_back":
-                result += f"went back to step {self.checkpoint_step}"
-            elif self.checkpoint_step is None:
-                result += "stopped without a last checkpoint"
-            else:
-                result += f"stopped with a checkpoint at step {self.checkpoint_step}"
+        result = self._result()
         detail = f" [{self.detail}]" if self.detail else ""
         if (self.reason, self.outcome) == ("replicas_differ", "stopped"):
             detail += ". If each rank is meant to have its own, pass replicas=[rank] to the guard"
         cost = f"{self.seconds * 1000:,.0f} ms"
         return f"step {self.step}: {faults}{': ' if faults else ''}{result}, in {cost}{detail}"
+
+    def _result(self) -> str:
+        ending = {
+            "redone": "redid the step",
+            "rolled_forward": "rolled forward",
+            "rolled_back": f"went back to step {self.checkpoint_step}",
+            "repeated": "redid the step with the same result",
+            "stopped": "stopped without a last checkpoint"
+            if self.checkpoint_step is None
+            else f"stopped with a checkpoint at step {self.checkpoint_step}",
+        }[self.outcome]
+        if self.reason is not None:
+            return f"{_REASONS[self.reason]} ({self.reason}); {ending}"
+        unit, name = (2**20, "MiB") if self.bytes >= 2**20 else (2**10, "KiB")
+        size = f"{self.bytes / unit:,.1f} {name}"
+        if self.transport == "mirror":
+            return f"restored {size} from the mirror, and {ending}"
+        if donors := sorted({donor for some in self.donors.values() for donor in some}):
+            ranks = f"rank{'s' * (len(donors) > 1)} {', '.join(map(str, donors))}"
+            return f"copied {size} from {ranks} over {self.transport}, and {ending}"
+        return ending
 
 
 class NeedsCheckpoint(RuntimeError):

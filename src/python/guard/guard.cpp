@@ -11,6 +11,8 @@
 #include "runtime/guard/guarded_memory.h"
 #include "runtime/guard/host_vote.h"
 #include "runtime/guard/plan.h"
+#include "runtime/guard/scans.h"
+#include "runtime/guard/standstill.h"
 #include "runtime/guard/state_copy.h"
 #include "runtime/transport/memory/checksum.h"
 #include "runtime/transport/protocol/process.h"
@@ -25,20 +27,26 @@ void bind_faults(nb::module_& module) {
       .value("failed_copy", Cause::kFailedCopy)
       .value("drill", Cause::kDrill)
       .value("sigbus", Cause::kSigbus)
+      .value("suspect_memory", Cause::kSuspectMemory)
       .value("uce", Cause::kUce)
       .value("poisoned_page", Cause::kPoisonedPage)
       .value("hbm_ecc", Cause::kHbmEcc)
       .value("reported", Cause::kReported)
+      .value("corrupted", Cause::kCorrupted)
       .value("sticky_device_error", Cause::kStickyDeviceError)
       .value("replicas_differ", Cause::kReplicasDiffer)
+      .value("force_stop", Cause::kForceStop)
+      .value("link_error", Cause::kLinkError)
       .value("terminated", Cause::kTerminated)
       .value("exception", Cause::kException)
-      .value("process_lost", Cause::kProcessLost);
+      .value("process_lost", Cause::kProcessLost)
+      .value("hang", Cause::kHang);
   nb::enum_<Age>(module, "Age")
       .value("fresh", Age::kFresh)
       .value("stale", Age::kStale)
       .value("unknown", Age::kUnknown);
   module.def("is_memory_fault", is_memory_fault);
+  module.def("is_interruption", is_interruption);
   module.def("needs_time_test", needs_time_test);
   module.def("decode_exception",
              [](const nb::bytes& text) { return decode_exception(view_of(text)); });
@@ -63,6 +71,7 @@ void bind_faults(nb::module_& module) {
 void bind_plan(nb::module_& module) {
   nb::enum_<Action>(module, "Action")
       .value("repair", Action::kRepair)
+      .value("restore", Action::kRestore)
       .value("roll_back", Action::kRollBack)
       .value("save_and_stop", Action::kSaveAndStop)
       .value("stop", Action::kStop);
@@ -75,10 +84,12 @@ void bind_plan(nb::module_& module) {
       .value("keeps_faulting", Reason::kKeepsFaulting)
       .value("exception", Reason::kException)
       .value("process_lost", Reason::kProcessLost)
+      .value("hang", Reason::kHang)
       .value("terminated", Reason::kTerminated)
       .value("second_fault", Reason::kSecondFault)
       .value("failed_copy", Reason::kFailedCopy);
-  nb::class_<Report>(module, "Report").def(nb::init<Rank, Cause, Age, bool, int, StepId, bool>());
+  nb::class_<Report>(module, "Report")
+      .def(nb::init<Rank, Cause, Age, bool, int, StepId, bool, StepId>());
   nb::class_<Plan>(module, "Plan")
       .def_ro("action", &Plan::action)
       .def_ro("reason", &Plan::reason)
@@ -87,12 +98,28 @@ void bind_plan(nb::module_& module) {
       .def_ro("donors", &Plan::donors)
       .def_ro("avoids_transport", &Plan::avoids_transport)
       .def_ro("checkpoint", &Plan::checkpoint)
-      .def_ro("trusted_until", &Plan::trusted_until);
+      .def_ro("trusted_until", &Plan::trusted_until)
+      .def_ro("version", &Plan::version);
   module.def("make_plan", [](const std::vector<Report>& reports, std::vector<Rank> replica_sets,
                              int round, bool is_broken) {
     return make_plan(reports, {std::move(replica_sets), round, is_broken});
   });
+  module.attr("NO_RANK") = kNoRank;
   module.attr("MOST_FAULTS_IN_STEP") = kMostFaultsInStep;
+}
+
+void bind_standstill(nb::module_& module) {
+  nb::enum_<Place>(module, "Place")
+      .value("silent", Place::kSilent)
+      .value("elsewhere", Place::kElsewhere)
+      .value("collective", Place::kCollective)
+      .value("vote", Place::kVote);
+  nb::class_<Count>(module, "Count").def(nb::init<std::int64_t, std::int64_t>());
+  nb::class_<Position>(module, "Position").def(nb::init<Place, std::map<std::string, Count>>());
+  nb::class_<Root>(module, "Root")
+      .def_ro("ranks", &Root::ranks)
+      .def_ro("is_certain", &Root::is_certain);
+  module.def("find_root", [](const std::vector<Position>& ranks) { return find_root(ranks); });
 }
 
 void copy_from_offers(transport::Worker& worker,
@@ -112,6 +139,7 @@ void copy_from_offers(transport::Worker& worker,
 void bind_guard(nb::module_& module) {
   bind_faults(module);
   bind_plan(module);
+  bind_standstill(module);
   nb::class_<HostVote>(module, "HostVote")
       .def(nb::init<const std::string&, std::size_t, std::size_t>())
       .def("cast", &HostVote::cast)
@@ -131,6 +159,11 @@ void bind_guard(nb::module_& module) {
     for (const auto& [begin, end] : ranges)
       joined.append(std::bit_cast<const char*>(begin), end - begin);
     return bytes_of(joined);
+  });
+  module.def("are_finite", [](const std::vector<std::pair<std::uintptr_t, std::size_t>>& arrays) {
+    return std::ranges::all_of(arrays, [](const auto& array) {
+      return are_finite({std::bit_cast<const float*>(array.first), array.second});
+    });
   });
   module.def("checksum", [](std::uintptr_t address, std::size_t size, std::uint64_t seed) {
     return transport::checksum({std::bit_cast<const std::byte*>(address), size}, seed);

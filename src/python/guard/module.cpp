@@ -7,4 +7,5 @@ NB_MODULE(_guard, module) {  // NOLINT: nanobind's macro.
   nanobind::set_leak_warnings(false);
   stepwatch::python::bind_transport(module);
   stepwatch::python::bind_guard(module);
+  stepwatch::python::bind_mirror(module);
 }

@@ -1,6 +1,5 @@
 #include "stepwatch/transport.hpp"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -57,13 +56,9 @@ std::function<void(std::size_t, std::span<Byte>)> copier(nb::handle function) {
   };
 }
 
-nb::object memoryview_of(const Region& region) {
-  using Block = std::shared_ptr<std::byte>;
+nb::object buffer_of(const Region& region) {
   if (region.share() == nullptr) return nb::none();
-  const nb::capsule owner(new Block(region.share()),
-                          [](void* block) noexcept { delete static_cast<Block*>(block); });
-  using View = nb::ndarray<nb::memview, std::uint8_t, nb::ndim<1>>;
-  return nb::cast(View(region.data(), {region.size()}, owner));
+  return memoryview_of({region.data(), region.size()}, region.share());
 }
 
 using GivenPiece =
@@ -114,7 +109,7 @@ void bind_memory(nb::module_& module) {
       .def("address", [](const Region& self) { return std::bit_cast<std::uintptr_t>(self.data()); })
       .def("size", &Region::size)
       .def("descriptor", [](const Region& self) { return bytes_of(self.descriptor()); })
-      .def("view", memoryview_of)
+      .def("view", buffer_of)
       .def("close", &Region::close, WithoutGil());
   nb::class_<Arena>(module, "Arena")
       .def("allocate", &Arena::allocate, WithoutGil())

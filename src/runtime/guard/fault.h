@@ -15,21 +15,33 @@ enum class Cause : std::uint8_t {
   kDrill,
   /// Raised by the access itself.
   kSigbus,
+  kSuspectMemory,
   kUce,
   /// A SIGBUS for a page that had not been read yet.
   kPoisonedPage,
   kHbmEcc,
   kReported,
+  /// Its state is not that on which most of its replicas agree.
+  kCorrupted,
   kStickyDeviceError,
   /// Its state is not that of a replica, and nobody can tell which of them is right.
   kReplicasDiffer,
-  // These three leave memory alone.
+  // The rest leave memory alone.
+  /// Its device was stopped, as a rule for the fault of another.
+  kForceStop,
+  kLinkError,
   kTerminated,
   kException,
   kProcessLost,
+  kHang,
 };
 
 constexpr bool is_memory_fault(Cause cause) { return cause <= Cause::kStickyDeviceError; }
+
+/// Whether the device has dropped its work, and is sound once it has been restarted.
+constexpr bool is_interruption(Cause cause) {
+  return cause == Cause::kForceStop || cause == Cause::kLinkError;
+}
 
 /// Whether a bad value may have been used before the fault was noticed.
 constexpr bool needs_time_test(Cause cause) {

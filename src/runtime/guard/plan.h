@@ -1,17 +1,20 @@
-// The guard repairs a rank from its data-parallel replicas after a memory error, or else brings the
-// job to a definite stop. This folder has the parts that need no PyTorch. The Python package
-// stepwatch.torch._guard drives them, and says how the ranks vote.
+// The guard repairs a rank after a fault, from its data-parallel replicas or from the mirror in
+// host memory, or else brings the job to a definite stop. This folder has the parts that need no
+// PyTorch. The Python package stepwatch.torch._guard drives them, and says how the ranks vote.
 //
 // It assumes that replicas hold the same weights and optimizer state after each update. An error is
-// therefore repairable only if it happened after the latest update began: an older one may have
-// reached every replica through the gradients. Times of different clocks are never compared.
+// therefore repairable from them only if it happened after the latest update began: an older one
+// may have reached every replica through the gradients. Likewise, a version in the mirror or a
+// checkpoint is used only if it was whole before the error. Times of different clocks are never
+// compared.
 //
 // fault.h decodes the text of an exception into a `Cause`, and `GuardedMemory` turns a SIGBUS into
 // one. verdict.h judges the error's age. The rank then posts a `Report`, and a vote, which within a
 // host is a `HostVote`, tells all ranks to read it. `make_plan` is a pure function of the reports,
 // so every rank comes to the same plan without a leader. If that is to repair, `copy_from_donors`
 // reads the victim's state from several healthy replicas at once, over the transport and with
-// checksums.
+// checksums. A `MirrorSlot` holds one version of one rank's state, and `find_root` names the rank
+// that a job which stands still is waiting for.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +31,8 @@ namespace stepwatch::guard {
 
 /// The step of no checkpoint, which is before every real one.
 constexpr StepId kNoCheckpoint = -1;
+/// In the report of a hang whose root is not known.
+constexpr Rank kNoRank = -1;
 constexpr int kMostRounds = 3;
 constexpr int kMostFaultsInStep = 3;
 constexpr std::size_t kMostDonors = 4;
@@ -45,6 +50,8 @@ struct Report {
   StepId clean_checkpoint = kNoCheckpoint;
   /// An exception there may be no more than the result of another rank's bad values.
   bool is_in_passes = false;
+  /// The latest version in the mirror from before the fault.
+  StepId clean_version = kNoCheckpoint;
 };
 
 struct Situation {
@@ -56,7 +63,9 @@ struct Situation {
   bool is_broken = false;
 };
 
-enum class Action : std::uint8_t { kRepair, kRollBack, kSaveAndStop, kStop };
+/// To repair is to copy from replicas, to restore is to load from the mirror, and to roll back is
+/// to load a checkpoint.
+enum class Action : std::uint8_t { kRepair, kRestore, kRollBack, kSaveAndStop, kStop };
 
 /// Why repair in place is not possible.
 enum class Reason : std::uint8_t {
@@ -68,6 +77,7 @@ enum class Reason : std::uint8_t {
   kKeepsFaulting,
   kException,
   kProcessLost,
+  kHang,
   kTerminated,
   kSecondFault,
   kFailedCopy,
@@ -88,6 +98,8 @@ struct Plan {
   StepId checkpoint = kNoCheckpoint;
   /// Later checkpoints may hold the error.
   std::optional<StepId> trusted_until;
+  /// The version to restore. Later ones may hold the error. Empty if no state is in doubt.
+  std::optional<StepId> version;
 
   bool operator==(const Plan&) const = default;
 };

@@ -27,10 +27,16 @@ TEST(Exceptions, AreToldByTheirText) {
            {"Invalid access of peer GPU memory over nvlink or a hardware error",
             kStickyDeviceError},
            {"NVRM: Xid (PCI:0000:01:00): 95, pid=7062, Uncontained: x", kStickyDeviceError},
-           {"FORCE STOP", kProcessLost},
+           {"FORCE STOP", kForceStop},
+           {"CUDA error: uncorrectable NVLink error detected during the execution",
+            kStickyDeviceError},
+           {"HCCS LINK ERROR", kLinkError},
+           {"UB LINK ERROR", kLinkError},
+           {"HCCL OP RETRY FAILED", kLinkError},
+           {"SUSPECT REMOTE ERROR", kLinkError},
            {"[gloo/transport/tcp/pair.cc:553] Connection closed by peer", kProcessLost},
            {"Connection reset by peer", kException},
-           {"SUSPECT MEM ERROR", kException},
+           {"SUSPECT MEM ERROR", kSuspectMemory},
            {"HCCL ALLREDUCE ERROR", kException},
            {"CUDA out of memory", kException}}) {
     EXPECT_EQ(decode_exception(text), cause) << text;
@@ -74,6 +80,29 @@ TEST(Plan, NeitherCopiesNorSavesReplicasThatDiffer) {
   EXPECT_EQ(plan.checkpoint, 20);
 }
 
+TEST(Plan, RestoresARankWithoutAReplicaFromTheLatestCleanState) {
+  const auto after = [](StepId checkpoint, StepId version) {
+    const Report report{.cause = kUce, .clean_checkpoint = checkpoint, .clean_version = version};
+    return plan_for({report}, {0, 1}).action;
+  };
+  EXPECT_EQ(after(20, 25), Action::kRestore);
+  EXPECT_EQ(after(20, 20), Action::kRestore);
+  EXPECT_EQ(after(20, kNoCheckpoint), Action::kRollBack);
+  EXPECT_EQ(after(kNoCheckpoint, kNoCheckpoint), Action::kStop);
+}
+
+TEST(Plan, CopiesOverACorruptedRankOnlyIfNothingVerifiedIsLeft) {
+  EXPECT_EQ(plan_for({{1, kCorrupted}}).donors, (Donors{{1, {0, 2}}}));
+  EXPECT_EQ(plan_for({{.rank = 1, .cause = kCorrupted, .clean_version = 5}}).action,
+            Action::kRestore);
+}
+
+TEST(Plan, TakesARankThatWasStoppedForHealthy) {
+  const Plan plan = plan_for({{0, kForceStop}, {1, kUce}, {2, kForceStop}});
+  EXPECT_EQ(plan.causes, (std::map<Rank, Cause>{{1, kUce}}));
+  EXPECT_EQ(plan.donors, (Donors{{1, {0, 2}}}));
+}
+
 TEST(Plan, GivesUpAfterThreeRounds) {
   EXPECT_TRUE(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 2).avoids_transport);
   EXPECT_EQ(plan_for({{1, kUce}, {1, kFailedCopy}}, {0, 0}, 3).reason, Reason::kFailedCopy);
@@ -83,7 +112,9 @@ TEST(Plan, GivesUpAfterThreeRounds) {
 void check_is_safe(const Plan& plan, const std::vector<Report>& reports,
                    const Situation& situation) {
   const bool uses_weights = plan.action == Action::kRepair || plan.action == Action::kSaveAndStop;
-  ASSERT_EQ(plan.reason.has_value(), plan.action != Action::kRepair);
+  if (plan.action != Action::kRestore) {
+    ASSERT_EQ(plan.reason.has_value(), plan.action != Action::kRepair);
+  }
   for (const Report& report : reports) {
     ASSERT_FALSE(uses_weights && needs_time_test(report.cause) && report.age != Age::kFresh);
     ASSERT_FALSE(uses_weights && report.cause == kReplicasDiffer);
@@ -91,6 +122,7 @@ void check_is_safe(const Plan& plan, const std::vector<Report>& reports,
     ASSERT_TRUE(plan.damaged.contains(report.rank));
     ASSERT_EQ(plan.donors.contains(report.rank), plan.action == Action::kRepair);
     ASSERT_LE(plan.checkpoint, report.clean_checkpoint);
+    ASSERT_LE(plan.version, report.clean_version);
   }
   for (const auto& [victim, donors] : plan.donors) {
     ASSERT_FALSE(donors.empty());
@@ -112,12 +144,13 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
     std::vector<Report> reports(1 + random.below(4));
     for (Report& report : reports) {
       report = {random.below(ranks),
-                static_cast<Cause>(random.below(12)),
+                static_cast<Cause>(random.below(static_cast<int>(kHang) + 1)),
                 random.below(3) == 0 ? static_cast<Age>(random.below(3)) : Age::kFresh,
                 random.below(8) == 0,
                 random.below(12) == 0 ? 4 : 1,
                 random.below(4) - 1,
-                random.below(2) == 0};
+                random.below(2) == 0,
+                random.below(4) - 1};
     }
     const Plan plan = make_plan(reports, situation);
     ++actions[plan.action];
@@ -132,7 +165,7 @@ TEST(Plan, IsTheSameInEveryOrderAndNeverTrustsADoubtfulRank) {
 
     ASSERT_NO_FATAL_FAILURE(check_is_safe(plan, reports, situation)) << trial;
   }
-  EXPECT_EQ(actions.size(), 4U);
+  EXPECT_EQ(actions.size(), 5U);
 }
 
 TEST(DonorSlices, CoverEachByteOnceAndLoadTheDonorsEvenly) {

@@ -48,6 +48,7 @@ class Result:
     error: BaseException | None
     next_step: int
     seconds: float
+    first_step: int
 
 
 def local(tensor):
@@ -214,6 +215,13 @@ class Job:
     def kill(self):
         os.kill(os.getpid(), signal.SIGKILL)
 
+    def kill_all(self):
+        """For every rank at once. None lives long enough to notice."""
+        self.guard._stepper.mirroring.mirror.finish()
+        self.guard._comm.all_max([0])
+        time.sleep(0.2)
+        self.kill()
+
     def freeze(self):
         os.kill(os.getpid(), signal.SIGSTOP)
 
@@ -228,17 +236,17 @@ class Job:
             numpy.random.rand(),
             torch.rand(1).item(),
         ]
-        data = b"".join(one.contiguous().numpy().tobytes() for one in self.tensors())
+        data = b"".join(one.cpu().contiguous().numpy().tobytes() for one in self.tensors())
         return hashlib.sha1(data + repr(plain).encode()).hexdigest()
 
     def run(self, loop=None):
-        began, error = time.monotonic(), None
+        began, error, first_step = time.monotonic(), None, self.guard.next_step
         try:
             loop(self) if loop else self.guard.run(self.train_step, self.steps)
         except Exception as raised:
             error = raised
-        seconds = time.monotonic() - began
-        return Result(self.digest(), self.guard.recoveries, error, self.guard.next_step, seconds)
+        rest = self.guard.next_step, time.monotonic() - began, first_step
+        return Result(self.digest(), self.guard.recoveries, error, *rest)
 
 
 def train(*strikes, prepare=None, loop=None, **options):

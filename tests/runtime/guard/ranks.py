@@ -1,4 +1,7 @@
-"""Runs a function on each rank of a gloo job. The ranks are forked from a process with PyTorch."""
+"""Runs a function on each rank of a job. The ranks are forked from a process with PyTorch.
+
+The job is on gloo. With STEPWATCH_TEST_DEVICE=cuda, sharded_job.py runs on one GPU and NCCL.
+"""
 
 import multiprocessing
 import os
@@ -7,6 +10,7 @@ import time
 import traceback
 from datetime import timedelta
 
+DEVICE = os.environ.get("STEPWATCH_TEST_DEVICE", "cpu")
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     ["torch._dynamo", "torch.distributed.fsdp", "stepwatch.torch._guard.guard"]
@@ -21,7 +25,13 @@ def _be_rank(rank, size, folder, pipe, env, function, arguments, options):
     torch.set_num_threads(1)
     # Longer than any test may take, so that none passes by waiting it out.
     limit = timedelta(minutes=10)
-    dist.init_process_group("gloo", f"file://{folder}/store", limit, size, rank)
+    if DEVICE == "cuda":
+        # NCCL lets two ranks share a GPU only if it takes them for different hosts.
+        os.environ.update(NCCL_HOSTID=f"rank{rank}", NCCL_SOCKET_IFNAME="lo")
+        torch.cuda.set_device(0)
+    dist.init_process_group(
+        "nccl" if DEVICE == "cuda" else "gloo", f"file://{folder}/store", limit, size, rank
+    )
     try:
         pipe.send((True, function(*arguments, **options)))
     except BaseException:

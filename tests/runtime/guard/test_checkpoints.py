@@ -67,7 +67,10 @@ def test_an_unfinished_checkpoint_of_format_1_is_cleared_of_the_guards_files_alo
 
 
 def spoil_gradients(job):
+    """In the second run of the step too."""
     job.net[0].weight.grad.fill_(torch.nan)
+    if not job.guard._stepper.reruns.is_under_way:
+        job.events[job.rank, 4] = spoil_gradients
 
 
 def spoil_optimizer(job):

@@ -219,7 +219,7 @@ def test_other_ways_of_the_copy(prepare, chosen, used):
 
 def on_hosts(hosts, folder, *strikes):
     _guard.host_key = lambda: hosts[dist.get_rank()]
-    communicator._SHARED_MEMORY = folder
+    communicator.SHARED_MEMORY = folder
     return train(*strikes)
 
 

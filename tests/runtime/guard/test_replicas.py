@@ -54,24 +54,23 @@ def cache_of_its_own(job):
     job.model.broadcast_buffers = False
 
 
+def as_replicas(_job):
+    return {"replicas": [0, 1]}
+
+
 @pytest.mark.parametrize(
     ("options", "name"),
     [
         (
-            {"job": {"optimizer": pypi_muon}},
+            {"job": {"optimizer": pypi_muon}, "prepare": as_replicas},
             "`momentum_buffer` of `module.0.weight` in optimizer 0",
-        ),
-        ({"job": {"optimizer": zero_1}}, "of `module.0.weight` in optimizer 0"),
-        (
-            {"job": {"optimizer": functools.partial(Wrapper, zero_1)}},
-            "of `module.0.weight` in optimizer 1",
         ),
         ({"prepare": average_of_its_own}, "`average`"),
         ({"prepare": cache_of_its_own}, "`cache`"),
     ],
-    ids=["muon", "zero_1", "wrapped", "replicated", "cache"],
+    ids=["muon", "replicated", "cache"],
 )
-def test_state_without_a_replica_is_refused_by_name(options, name, tmp_path):
+def test_state_that_should_be_replicated_and_is_not_is_refused_by_name(options, name, tmp_path):
     drill = {"STEPWATCH_DRILL": "rank=1,step=2"}
     outcomes = on_ranks(
         train, size=2, env=drill, checkpoint_dir=tmp_path, checkpoint_every=1, **options
@@ -80,6 +79,16 @@ def test_state_without_a_replica_is_refused_by_name(options, name, tmp_path):
         assert outcome.error.startswith("NeedsCheckpoint: step 0")
         assert f"{name} differs between ranks 0 and 1" in outcome.error
     assert steps_in(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "optimizer", [zero_1, functools.partial(Wrapper, zero_1)], ids=["plain", "wrapped"]
+)
+def test_an_optimizer_that_shares_its_state_out_gets_a_mirror(optimizer):
+    run = functools.partial(on_ranks, train, size=2, job={"optimizer": optimizer})
+    repaired = run(env={"STEPWATCH_DRILL": "rank=1,step=2"})
+    assert [one.transport for one in repaired[0].recoveries] == ["mirror"]
+    assert results(repaired) == results(run())
 
 
 def with_milestones(job):

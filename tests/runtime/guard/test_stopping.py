@@ -163,10 +163,12 @@ def test_a_killed_rank(rank, phase, step, options, tmp_path):
 
 
 def under_plain_fsdp(folder):
-    return train(Strike(1, 3, "after backward", "kill"), kind="sharded", checkpoint_dir=folder)
+    return train(
+        Strike(1, 3, "after backward", "kill"), kind="sharded", checkpoint_dir=folder, mirror=False
+    )
 
 
-def test_no_checkpoint_is_claimed_when_a_shard_died_with_its_only_rank(tmp_path):
+def test_without_a_mirror_no_checkpoint_is_claimed_when_a_shard_has_died(tmp_path):
     error = on_ranks(under_plain_fsdp, tmp_path, size=2)[0].error
     assert (error.checkpoint, steps_in(tmp_path)) == (None, [])
     assert "stopped without a last checkpoint" in str(error)
@@ -333,10 +335,10 @@ def with_a_parameter_of_its_own():
     net = torch.nn.Linear(2, 2)
     ddp = torch.nn.parallel.DistributedDataParallel
     ddp._set_params_and_buffers_to_ignore_for_model(net, ["bias"])
-    Guard(ddp(net), torch.optim.SGD(net.parameters()))
+    Guard(ddp(net), torch.optim.SGD(net.parameters()), mirror=False)
 
 
-def test_a_parameter_that_ddp_ignores_is_refused():
+def test_a_parameter_that_ddp_ignores_needs_a_mirror():
     with pytest.raises(AssertionError, match=r"which ranks hold the same `module\.bias`"):
         on_ranks(with_a_parameter_of_its_own, size=2)
 
@@ -459,7 +461,7 @@ def refusal(options, plain=False):
 @pytest.mark.parametrize(
     ("options", "differs", "drill", "message"),
     [
-        ({}, False, "", "needs `replicas`"),
+        ({"mirror": False}, False, "", "needs `replicas`"),
         ({"replicas": [0]}, False, "", "name each other and themselves"),
         ({"replicas": [0, 1]}, True, "", "the same parameters"),
         ({"replicas": [0, 1], "state": {"count": 3}}, False, "", "cannot restore `count`"),

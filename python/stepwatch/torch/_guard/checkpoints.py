@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import re
 import time
@@ -15,6 +16,7 @@ from stepwatch.torch._guard import checkpoint_files as files
 from stepwatch.torch._guard.own_state import Snapshot
 
 _SUSPECT = "SUSPECT"
+_TOKEN = "journal/mirror"
 _MARK = re.compile(r"stepwatch-run-[0-9a-f]{16}")
 _SHARD = re.compile(r"shard-\d+-of-\d+\.pt")
 _OWN = re.compile(r"rank-\d+")
@@ -61,11 +63,40 @@ class Checkpoints:
         # The same on all ranks. A job that resumes takes that of its checkpoint.
         self.run = run
         self._rank = rank
-        sets = sorted(set(replica_sets))
-        self._shards = [f"shard-{number}-of-{len(sets)}.pt" for number in range(len(sets))]
-        self._shard = self._shards[sets.index(replica_sets[rank])]
+        # Also those from before the ranks turned out to hold different state.
+        self._known_shards: set[str] = set()
+        self.regroup(replica_sets)
         self._journals = [self.folder / "journal" / f"rank-{rank}.{slot}" for slot in (0, 1)]
         self._journals[0].parent.mkdir(parents=True, exist_ok=True)
+
+    def regroup(self, replica_sets: Sequence[int]) -> None:
+        """Have a shard for each of these sets from now on."""
+        numbers = {one: number for number, one in enumerate(sorted(set(replica_sets)))}
+        self._shards = [f"shard-{number}-of-{len(numbers)}.pt" for number in numbers.values()]
+        self._shard_of = [self._shards[numbers[one]] for one in replica_sets]
+        self._known_shards.update(self._shards)
+
+    def of(self, rank: int) -> Checkpoints:
+        """Return the folder as another rank sees it, to write that rank's files."""
+        other = copy.copy(self)
+        other._rank = rank
+        return other
+
+    def has_shard_for_each_rank(self) -> bool:
+        """Tell whether any checkpoint has."""
+        ending = f"-of-{len(self._shard_of)}.pt"
+        shards = (path for step in self._steps() for path in _named(self.path(step), _SHARD))
+        return any(path.name.endswith(ending) for path in shards)
+
+    def read_token(self) -> str | None:
+        """Return what ties a mirror to this folder."""
+        with contextlib.suppress(OSError, ValueError):
+            return (self.folder / _TOKEN).read_text()
+        return None
+
+    def write_token(self, token: str) -> None:
+        """Disown any earlier mirror. For one rank."""
+        files.write_atomically(self.folder / _TOKEN, lambda file: file.write(token.encode()))
 
     def path(self, step: int) -> Path:
         """Return a checkpoint's folder."""
@@ -73,7 +104,7 @@ class Checkpoints:
 
     def shard_path(self, step: int) -> Path:
         """Return the file of this rank's replicas."""
-        return self.path(step) / self._shard
+        return self.path(step) / self._shard_of[self._rank]
 
     def _steps(self) -> list[int]:
         names = (re.fullmatch(r"step-(\d{8,})", path.name) for path in self.folder.iterdir())
@@ -117,7 +148,7 @@ class Checkpoints:
         """Return them, the latest first."""
         steps = self._steps()
         for path in (path for step in steps for path in _named(self.path(step), _SHARD)):
-            if path.name not in self._shards:
+            if path.name not in self._known_shards:
                 raise ValueError(f"{path}: this job has {len(self._shards)} shards of the weights")
         return list(filter(self.is_whole, reversed(steps)))
 
@@ -209,9 +240,13 @@ class Checkpoints:
         files.write_shard(self.shard_path(step), {"step": step} | content, is_sound)
 
     def ensure_shard(
-        self, step: int, content: dict[str, Any], is_sound: Callable[[], bool]
+        self,
+        step: int,
+        content: dict[str, Any],
+        is_sound: Callable[[], bool] = lambda: True,
+        own: Snapshot | None = None,
     ) -> None:
-        """Write it unless a replica does."""
+        """Write it, and before it the rank's `own` state, unless another rank does."""
         self._claim(step)
         path = self.shard_path(step)
         try:
@@ -219,6 +254,8 @@ class Checkpoints:
         except FileExistsError:
             _wait_for_writers([path])
         if not path.exists():
+            if own is not None:
+                self._write_own(step, own)
             self.write_shard(step, content, is_sound)
 
     def becomes_whole(self, step: int) -> bool:

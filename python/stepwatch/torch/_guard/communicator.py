@@ -19,13 +19,16 @@ import torch.distributed as dist
 from torch.distributed.rendezvous import rendezvous
 
 from stepwatch import _guard, _recorder
-from stepwatch.torch._guard import plain, private, tensors
-from stepwatch.torch._guard.faults import Report
+from stepwatch.torch._guard import private, tensors
+from stepwatch.torch._guard.channel import Channel, CommunicationError, communicating
+from stepwatch.torch._guard.report import Report
 
 _PrefixStore = dist.PrefixStore  # type: ignore[attr-defined]
 _numbers = itertools.count()
-_VOTE_TAG, _DATA_TAG, _UNANSWERED_TAG = 0, 1, 0x5357
-_SHARED_MEMORY = Path("/dev/shm")
+_VOTE_TAG, _DATA_TAG, _FIRST_OWNER_TAG = range(3)
+# Neither the job nor the guard ever sends with it.
+_UNANSWERED_TAG = 0x5357_5357
+SHARED_MEMORY = Path("/dev/shm")
 _LIFE_CHECK_SECONDS = 0.02
 
 
@@ -45,47 +48,38 @@ def init_process_group(backend: str | None = None, **options: Any) -> None:
     dist.init_process_group(backend, store=store, rank=rank, world_size=world_size, **options)
 
 
-class CommunicationError(Exception):
-    """A rank is gone, or has not answered in time."""
-
-
-@contextlib.contextmanager
-def _communicating() -> Iterator[None]:
-    try:
-        # Sends and receives in a step would leave its waits unknown.
-        with private.unrecorded():
-            yield
-    except RuntimeError as error:
-        raise CommunicationError(str(error)) from error
-
-
 class Communicator:
     """The guard's own connection to all ranks of the job. It works without their devices."""
 
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self._job_seconds = private.job_timeout().total_seconds()
-        prefix = f"stepwatch/{restart_count()}/{next(_numbers)}"
-        self._store = _PrefixStore(prefix, private.job_store())
-        self._gloo: Any = dist.ProcessGroupGloo(
-            _PrefixStore("gloo", self._store), self.rank, self.size, private.job_timeout()
-        )
+        # How many guards this process has made before.
+        self.number = next(_numbers)
+        self._prefix = f"stepwatch/{restart_count()}/{self.number}"
+        self._store = _PrefixStore(self._prefix, private.job_store())
+        self._gloo = private.gloo_group(_PrefixStore("gloo", self._store))
         # Reports are numbered from 1.
         self._last_posted = 0
         self._last_read = 0
+        # What stands in for the store's reports once it has stopped answering.
+        self._last_words: list[Report] | None = None
+        self.votes = 0
+        self.is_voting = False
+        # Whether a rank has raised its flag in the latest vote, if that had no reports.
+        self.is_flagged = False
         self._host: _guard.HostVote | None = None
-        self._local_ranks: list[int] = []
+        # Those that share their memory have the same number.
+        self.hosts = list(range(self.size))
+        self.local_ranks = [self.rank]
         # Those that vote over gloo.
         self._leaders = list(range(self.size))
-        self._hosts = self.gather(_guard.host_key())
         self._meet_on_host()
 
     def _meet_on_host(self) -> None:
-        hosts = self._hosts
+        hosts = self.gather(_guard.host_key())
         members = [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
-        path = (
-            _SHARED_MEMORY / f"stepwatch-{self.all_max([secrets.randbits(63)])[0]:x}-{members[0]}"
-        )
+        path = SHARED_MEMORY / f"stepwatch-{self.all_max([secrets.randbits(63)])[0]:x}-{members[0]}"
         vote = None
         with contextlib.suppress(RuntimeError):
             vote = _guard.HostVote(str(path), members.index(self.rank), len(members))
@@ -100,7 +94,7 @@ class Communicator:
         with contextlib.suppress(RuntimeError):
             has_met = vote is not None and vote.result(0) is not None
         if not self.all_max([not has_met])[0]:
-            self._host, self._local_ranks = vote, members
+            self._host, self.hosts, self.local_ranks = vote, hosts, members
             self._leaders = sorted({host: rank for rank, host in enumerate(hosts)}.values())
 
     def all_max(self, values: Sequence[int], timeout: float | None = None) -> list[int]:
@@ -114,7 +108,7 @@ class Communicator:
         ours = torch.tensor(values, dtype=torch.int64, device="cpu")
         theirs, limit = torch.empty_like(ours), timedelta(seconds=timeout or 0)
         place, distance = bisect.bisect_left(ranks, self.rank), 1
-        with _communicating():
+        with communicating():
             while distance < len(ranks):
                 arriving = self._gloo.recv([theirs], ranks[place - distance], _VOTE_TAG)
                 self._gloo.send([ours], ranks[(place + distance) % len(ranks)], _VOTE_TAG).wait(
@@ -130,7 +124,7 @@ class Communicator:
             return value
         deadline = time.monotonic() + (timeout or self._job_seconds)
         self._host.cast(value)
-        with _communicating():
+        with communicating():
             while (result := self._host.result(_LIFE_CHECK_SECONDS)) is None:
                 if time.monotonic() > deadline:
                     raise RuntimeError("a rank has not voted in time")
@@ -139,7 +133,7 @@ class Communicator:
     @staticmethod
     def wait(work: Any, timeout: float | None) -> None:
         """Wait for a collective of gloo."""
-        with _communicating():
+        with communicating():
             work.wait(timedelta(seconds=timeout or 0))
 
     def gather(self, value: int, timeout: float | None = None) -> list[int]:
@@ -154,45 +148,76 @@ class Communicator:
 
     def is_on_one_host(self, ranks: Iterable[int]) -> bool:
         """Tell whether these ranks share their memory."""
-        return self._host is not None and len({self._hosts[rank] for rank in ranks}) == 1
+        return len({self.hosts[rank] for rank in ranks}) == 1
 
-    def post(self, report: Report) -> None:
+    def channel(self, timeout: float | None) -> Channel:
+        """Return that of the training thread."""
+        return Channel(self._gloo, self.rank, _DATA_TAG, timeout)
+
+    def channel_of(self, owner: int, timeout: float | None) -> Channel:
+        """Return the one for a rank's mirror."""
+        return Channel(self._gloo, self.rank, _FIRST_OWNER_TAG + owner, timeout)
+
+    def another_store(self) -> Any:
+        """Return a connection for another thread, since a call that waits would block it."""
+        return _PrefixStore(self._prefix, private.job_store().clone())
+
+    def announce(self, key: str, value: str = "") -> None:
+        """Put it in the store."""
+        with communicating():
+            self._store.set(key, value)
+
+    def lose_store(self, reports: list[Report]) -> None:
+        """Do without the store from now on, since a call of it would never return."""
+        self._last_words = reports
+
+    def post(self, report: Report, store: Any = None) -> None:
         """Leave a report for the next vote, where it is found even if this rank dies."""
-        with _communicating():
-            self._last_posted = self._store.add("reports", 1)
-            self._store.set(str(self._last_posted), report.encode())
+        if self._last_words is not None:
+            return
+        store = store or self._store
+        with communicating():
+            self._last_posted = number = store.add("reports", 1)
+            store.set(str(number), report.encode())
 
-    def vote(self, timeout: float | None = None) -> list[Report]:
+    def vote(self, timeout: float | None = None, flag: bool = False) -> list[Report]:
         """Wait for all ranks, and return what they have posted since the last vote."""
+        posted = self._last_posted if self._last_posted > self._last_read else 0
         waiting = _recorder.collective_start("vote")
+        self.is_voting = True
         try:
-            last = self._max_on_host(self._last_posted, timeout)
+            value = self._max_on_host(2 * posted + flag, timeout)
             if len(self._leaders) > 1:
                 if self.rank in self._leaders:
-                    (last,) = self._max_among(self._leaders, [last], timeout)
-                last = self._max_on_host(last, timeout)
+                    (value,) = self._max_among(self._leaders, [value], timeout)
+                value = self._max_on_host(value, timeout)
         finally:
+            self.is_voting = False
             _recorder.range_end(waiting)
-        return self._read_up_to(last, timeout or 60) if last > self._last_read else []
+        self.votes += 1
+        self.is_flagged = value == 1
+        return self._read_up_to(value // 2, timeout or 60) if value > 1 else []
 
     def find_dead(self) -> list[int]:
         """Return the ranks of this host that have ended without a word."""
         host = self._host
         return [
-            rank for place, rank in enumerate(self._local_ranks) if host and host.has_died(place)
+            rank for place, rank in enumerate(self.local_ranks) if host and host.has_died(place)
         ]
 
     def read_remaining_reports(self) -> list[Report]:
         """Return what has been posted since the last vote, if the store is still there."""
+        if self._last_words is not None:
+            return self._last_words
         try:
-            with _communicating():
+            with communicating():
                 return self._read_up_to(self._store.add("reports", 0), timeout=5)
         except CommunicationError:
             return []
 
     def _read_up_to(self, last: int, timeout: float) -> list[Report]:
         keys = [str(number + 1) for number in range(self._last_read, last)]
-        with _communicating():
+        with communicating():
             self._store.wait(keys, timedelta(seconds=timeout))
             found = [self._store.get(key) for key in keys]
         self._last_read = last
@@ -205,32 +230,10 @@ class Communicator:
 
     def prepare_restart(self) -> None:
         """Keep the next processes from finding these ones' addresses in torchrun's store."""
-        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and self._last_words is None:
             with contextlib.suppress(RuntimeError):
                 if self._store.add("cleaners", 1) == 1:
                     private.forget_addresses()
-
-    def send(self, data: torch.Tensor, rank: int, timeout: float) -> None:
-        """Send a tensor on the host."""
-        with _communicating():
-            self._gloo.send([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
-
-    def receive(self, data: torch.Tensor, rank: int, timeout: float) -> torch.Tensor:
-        """Fill a tensor on the host, and return it."""
-        with _communicating():
-            self._gloo.recv([data], rank, _DATA_TAG).wait(timedelta(seconds=timeout))
-        return data
-
-    def send_object(self, value: object, rank: int, timeout: float) -> None:
-        """Send plain data."""
-        data = tensors.from_bytes(plain.dumps(value))
-        self.send(torch.tensor([len(data)], device="cpu"), rank, timeout)
-        self.send(data, rank, timeout)
-
-    def receive_object(self, rank: int, timeout: float) -> Any:
-        """Return what `send_object` sent."""
-        size = int(self.receive(torch.tensor([0], device="cpu"), rank, timeout))
-        return plain.loads(tensors.to_bytes(self.receive(tensors.on_host(size), rank, timeout)))
 
     @contextlib.contextmanager
     def aborting_after(self, seconds: float) -> Iterator[None]:
@@ -246,12 +249,11 @@ class Communicator:
         """End all process groups of this rank, so that nobody waits for it. For any thread."""
         if self._host is not None:
             self._host.break_off()
-        for backend in (*private.all_backends(), self._gloo):
+        backends = [*private.all_backends(), self._gloo]
+        for backend in backends:
             if isinstance(backend, dist.ProcessGroupGloo):
                 _close_connections(backend)
-            else:
-                with contextlib.suppress(RuntimeError):
-                    backend.abort()
+        private.abort([one for one in backends if not isinstance(one, dist.ProcessGroupGloo)])
 
 
 def _close_connections(gloo: Any) -> None:

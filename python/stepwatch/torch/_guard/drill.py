@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import torch
 
 from stepwatch.torch._guard.communicator import restart_count
-from stepwatch.torch._guard.shared_state import SharedState
+from stepwatch.torch._guard.training import Training
 
 _PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
 
@@ -40,22 +40,23 @@ class Drills:
         self,
         rank: int,
         replica_sets: list[int],
+        has_mirror: bool,
         model: torch.nn.Module,
-        state: SharedState,
+        training: Training,
         on_wreck: Callable[[], None],
     ) -> None:
         texts = filter(str.strip, os.environ.get("STEPWATCH_DRILL", "").split(";"))
         drills = [_parse(text, len(replica_sets)) for text in texts]
         for victim, _, _ in drills:
-            if replica_sets.count(replica_sets[victim]) == 1:
+            if not has_mirror and replica_sets.count(replica_sets[victim]) == 1:
                 raise ValueError(
-                    f"STEPWATCH_DRILL: rank {victim} has no replica to be repaired from"
+                    f"STEPWATCH_DRILL: rank {victim} has neither a replica nor a mirror"
                 )
         self._phases = {
             step: phase for victim, step, phase in drills if victim == rank and not restart_count()
         }
         self._model = model
-        self._state = state
+        self._training = training
         self._on_wreck = on_wreck
 
     def strike(self, step: int, *phases: str) -> None:
@@ -64,7 +65,7 @@ class Drills:
             return
         del self._phases[step]
         self._on_wreck()
-        for part in self._state.parts().values():
+        for part in self._training.shared.parts().values():
             part.data.fill_(torch.nan if part.is_floating_point() else 1)
         raise DrillError
 
@@ -74,6 +75,7 @@ class Drills:
         self.strike(step, "before-forward")
         with contextlib.ExitStack() as hooks:
             if step in self._phases:
+                hooks.enter_context(self._training.counting())
                 layers = [
                     one for one in self._model.modules() if any(True for _ in one.parameters(False))
                 ]

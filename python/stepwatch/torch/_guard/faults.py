@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import json
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch.distributed as dist
 
 from stepwatch import _guard
 from stepwatch._guard import Age, Cause
 from stepwatch._update_times import age_of, latest_update, now, npu
-from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
+from stepwatch.torch._guard.checkpoint_history import CheckpointHistory, VersionHistory
 from stepwatch.torch._guard.own_state import OwnState
+from stepwatch.torch._guard.replicas import Replicas
+from stepwatch.torch._guard.report import NO_CHECKPOINT, Report, printable
 
 Stage = Literal["passes", "update", "other"]
 
-NO_CHECKPOINT = -1
 # A time that is further ahead than this is by another clock.
 _CLOCK_SLACK_MICROS = 1_000_000
 
@@ -34,51 +34,8 @@ class Fault:
     stage: Stage = "other"
 
 
-class Report(NamedTuple):
-    """As in src/runtime/guard/plan.h, with a few words for people."""
-
-    rank: int
-    cause: Cause
-    age: Age = Age.fresh
-    is_half_updated: bool = False
-    faults_in_step: int = 0
-    clean_checkpoint: int = NO_CHECKPOINT
-    is_in_passes: bool = False
-    detail: str = ""
-
-    def native(self) -> _guard.Report:
-        """Return what the plan needs."""
-        return _guard.Report(*self[:-1])
-
-    def encode(self) -> str:
-        """Return it as JSON, for a store that others can write to as well."""
-        return json.dumps([self.rank, self.cause.name, self.age.name, *self[3:]])
-
-    @classmethod
-    def decode(cls, data: bytes, world_size: int) -> Report:
-        """Return what `encode` was given, or raise ValueError."""
-        match json.loads(data):
-            case [
-                int(rank),
-                str(cause),
-                str(age),
-                bool(is_half_updated),
-                int(faults),
-                int(clean),
-                bool(is_in_passes),
-                str(detail),
-            ] if 0 <= rank < world_size and cause in Cause.__members__ and age in Age.__members__:
-                rest = is_half_updated, faults, clean, is_in_passes, _printable(detail)
-                return cls(rank, Cause[cause], Age[age], *rest)
-        raise ValueError("it is no report")
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def decode(error: BaseException, stage: Stage = "other") -> Fault:
-    """Return what an exception stands for, or any that it hides."""
+def chain_of(error: BaseException) -> list[BaseException]:
+    """Return an exception, and all that it hides."""
     chain = [error]
     for one in chain:
         members = getattr(one, "exceptions", ())
@@ -89,6 +46,12 @@ def decode(error: BaseException, stage: Stage = "other") -> Fault:
         ):
             if isinstance(inner, BaseException) and not any(inner is known for known in chain):
                 chain.append(inner)
+    return chain
+
+
+def decode(error: BaseException, stage: Stage = "other") -> Fault:
+    """Return what an exception stands for, or any that it hides."""
+    chain = chain_of(error)
     text = "\n".join(f"{type(one).__name__}: {one}" for one in chain)
     encoded = text.encode(errors="replace")
     cause = _guard.decode_exception(encoded)
@@ -108,18 +71,24 @@ def _detail_of(fault: Fault) -> str:
     line = (
         fault.text.partition("\n")[0][:200] if fault.address is None else f"at {fault.address:#x}"
     )
-    return _printable(line)
+    return printable(line)
 
 
 class Faults:
     """This rank's faults until they are reported, and what it takes to judge them."""
 
     def __init__(
-        self, rank: int, own_state: OwnState, history: CheckpointHistory, *, writes_shard: bool
+        self,
+        rank: int,
+        own_state: OwnState,
+        replicas: Replicas,
+        history: CheckpointHistory,
+        versions: VersionHistory,
     ) -> None:
         self._rank = rank
         self._history = history
-        self._writes_shard = writes_shard
+        self._versions = versions
+        self._replicas = replicas
         self._own_state = own_state
         self._pending: collections.deque[Fault] = collections.deque()
         self._counts: collections.Counter[int] = collections.Counter()
@@ -127,8 +96,6 @@ class Faults:
         self._ranges: list[tuple[int, int]] = []
         self._donated_at = 0
         self.doubts_buffers = False
-        # If they differ again before the next checkpoint, going back will not help.
-        self.have_replicas_differed = False
         latest_update.forget()
 
     def add(self, fault: Fault) -> None:
@@ -147,7 +114,7 @@ class Faults:
         return not self._memory.has_fault() and not any(map(_guard.is_memory_fault, causes))
 
     def count_in(self, step: int) -> int:
-        """Return how often this rank has reported memory faults in a step."""
+        """Return how often this rank has reported faults of its device in a step."""
         return self._counts[step]
 
     def replace_lost_pages(self) -> None:
@@ -160,7 +127,7 @@ class Faults:
         self._donated_at = now()
 
     def note_loading(self) -> None:
-        """Note that the weights are those of a checkpoint."""
+        """Note that the weights are those of a checkpoint, or of the mirror."""
         latest_update.forget()
         self._donated_at = 0
 
@@ -170,36 +137,47 @@ class Faults:
         while self._pending:
             faults.append(self._pending.popleft())
         causes = {fault.cause for fault in faults} - {Cause.failed_copy}
-        if any(map(_guard.is_memory_fault, causes)):
+        if any(_guard.is_memory_fault(one) or _guard.is_interruption(one) for one in causes):
             self._counts[step] += 1
         return [self._report(fault, step) for fault in faults]
 
     def _report(self, fault: Fault, step: int) -> Report:
-        age, clean = Age.fresh, list(self._history)
+        age, checkpoints, versions = Age.fresh, list(self._history), self._versions.steps()
         if _guard.needs_time_test(fault.cause):
             time = self._time_of(fault)
             age = age_of(time, latest_update.start, latest_update.end)
             if age is Age.fresh and time <= self._donated_at:
                 age = Age.stale
-            if not time or age is not Age.fresh or self._writes_shard:
-                clean = self._history.before(time)
+            if not time or age is not Age.fresh or self._replicas.writes_shard:
+                checkpoints = self._history.before(time)
+            versions = self._versions.before(time)
             # A snapshot of the buffers may hold the error.
             self.doubts_buffers |= bool(
                 fault.address and self._own_state.has_buffer_at(fault.address)
             )
-        if fault.cause is Cause.replicas_differ and self.have_replicas_differed:
-            clean = []
-        latest = max(clean, default=NO_CHECKPOINT)
+        elif fault.cause is Cause.failed_copy:
+            versions = []
+        elif fault.cause in (Cause.replicas_differ, Cause.corrupted) and fault.stage != "passes":
+            checkpoints, versions = self._verified(fault.cause, step)
         return Report(
             self._rank,
             fault.cause,
             age,
             fault.stage == "update",
             self._counts[step],
-            latest,
+            max(checkpoints, default=NO_CHECKPOINT),
             fault.stage == "passes",
+            max(versions, default=NO_CHECKPOINT),
             _detail_of(fault),
         )
+
+    def _verified(self, cause: Cause, step: int) -> tuple[list[int], list[int]]:
+        """Return the checkpoints and versions that replicas which differ can go back to."""
+        if self._replicas.have_differed:
+            return [], []
+        # A rank that is known to be the odd one can be copied over, which beats a long way back.
+        first = step - 2 * self._replicas.compare_every if cause is Cause.corrupted else 0
+        return [one for one in self._history if one >= first], self._versions.verified_steps()
 
     @staticmethod
     def _time_of(fault: Fault) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import operator
 import os
-import secrets
 import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,25 +19,21 @@ from stepwatch import _recorder
 from stepwatch._guard import Cause
 from stepwatch.repair import NeedsCheckpoint, Recovery
 from stepwatch.torch._guard import private, state_copy
-from stepwatch.torch._guard.checkpoint_history import CheckpointHistory
-from stepwatch.torch._guard.checkpoints import Checkpoints
-from stepwatch.torch._guard.communicator import CommunicationError, Communicator
-from stepwatch.torch._guard.drill import Drills
-from stepwatch.torch._guard.faults import Fault, Faults
-from stepwatch.torch._guard.progress import Progress
-from stepwatch.torch._guard.recovery import Recoverer
-from stepwatch.torch._guard.replicas import Replicas, agree_on_sets
-from stepwatch.torch._guard.resuming import Resumer
-from stepwatch.torch._guard.saving import Saver
-from stepwatch.torch._guard.stepper import Stepper
+from stepwatch.torch._guard.assembly import Options, assemble
+from stepwatch.torch._guard.channel import CommunicationError
+from stepwatch.torch._guard.faults import Fault
 from stepwatch.torch._guard.termination import Termination
 from stepwatch.torch._guard.training import Training
+
+_TIMEOUT_SECONDS = 120.0
+_HANG_SECONDS = 300.0
+_LEAST_HANG_SECONDS = 1.0
 
 _Result = TypeVar("_Result")
 
 
 class Guard:
-    """Runs a job's steps, and repairs a rank from its peers after a memory error.
+    """Runs a job's steps, and repairs a rank after a fault, from its peers or from a mirror.
 
     Every rank makes one, after `init_process_group`, and makes the same calls of it.
     docs/repair.md explains the arguments.
@@ -56,6 +51,8 @@ class Guard:
         state: Mapping[str, object] | None = None,
         replicated: Mapping[str, object] | None = None,
         replicas: dist.ProcessGroup | Sequence[int] | None = None,
+        mirror: bool | str | os.PathLike[str] | None = None,
+        compare_every: int = 100,
         checkpoint_dir: str | os.PathLike[str] | None = None,
         checkpoint_every: int | None = None,
         keep_checkpoints: int = 2,
@@ -63,14 +60,17 @@ class Guard:
         reset_device: Callable[[], object] | None = None,
         transport: str = "auto",
         interfaces: str | Sequence[str] = (),
-        timeout: float = 120.0,
+        timeout: float | None = None,
+        hang_after: float | None = None,
     ) -> None:
         if not dist.is_initialized():
             raise RuntimeError("the guard needs a process group: call init_process_group first")
         if checkpoint_every is not None and (checkpoint_dir is None or checkpoint_every < 1):
             raise ValueError("checkpoint_every must be at least 1, and needs checkpoint_dir")
-        if keep_checkpoints < 1 or not 0.001 <= timeout <= 1e9:
+        if keep_checkpoints < 1 or not (timeout is None or 0.001 <= timeout <= 1e9):
             raise ValueError("keep_checkpoints and timeout must be positive and finite")
+        if compare_every < 1 or not (hang_after is None or hang_after >= _LEAST_HANG_SECONDS):
+            raise ValueError("compare_every and hang_after must be at least 1")
         self._training = training = Training(
             model,
             optimizer,
@@ -85,40 +85,30 @@ class Guard:
         )
         if isinstance(replicas, dist.ProcessGroup):
             replicas = dist.get_process_group_ranks(replicas)
-        replicas = training.find_replicas() if replicas is None else replicas
-        worker = state_copy.worker_options(transport, interfaces)
-
-        self._comm = comm = Communicator()
-        # Processes that were spawned without a launcher have no RANK to record as.
-        _recorder.set_rank(comm.rank, dist.get_world_size())
-        sets = agree_on_sets(comm, replicas, training.shared)
-        worker = None if comm.all_max([worker is None])[0] else worker
-        peers, history = Replicas(comm, sets, timeout), CheckpointHistory()
-        self._faults = faults = Faults(
-            comm.rank, training.own, history, writes_shard=peers.writes_shard
+        options = Options(
+            replicas=replicas,
+            wants_mirror=None if mirror is None else mirror is not False,
+            mirror_root=None if mirror is None or isinstance(mirror, bool) else Path(mirror),
+            compare_every=compare_every,
+            checkpoint_dir=None if checkpoint_dir is None else Path(checkpoint_dir),
+            checkpoint_every=checkpoint_every,
+            keep_checkpoints=keep_checkpoints,
+            resume_other_run=resume_other_run,
+            worker=state_copy.worker_options(transport, interfaces),
+            timeout=timeout or _TIMEOUT_SECONDS,
+            hang_after=hang_after or max(timeout or _HANG_SECONDS, _LEAST_HANG_SECONDS),
         )
-        drills = Drills(
-            comm.rank, sets, model, training.shared, lambda: faults.add(Fault(Cause.drill))
-        )
-        self._progress = progress = Progress(comm.rank, training, faults, history)
-        saver, has_resumed = None, False
-        if checkpoint_dir is not None:
-            (run,) = comm.all_max([secrets.randbits(63)])
-            folder = Checkpoints(Path(checkpoint_dir), comm.rank, sets, run)
-            resumer = Resumer(comm, peers, training, progress, folder, resume_other_run)
-            has_resumed = resumer.resume(keep_checkpoints)
-            schedule = checkpoint_every, keep_checkpoints
-            saver = Saver(comm, peers, training, faults, progress, folder, *schedule, timeout)
-        self._recoverer = Recoverer(comm, peers, training, faults, progress, saver, worker, timeout)
-        self._stepper = Stepper(training, faults, drills, progress, peers, saver, self._recoverer)
-        self._stepper.must_warm_up = has_resumed and training.wrappers.will_reorder
-        self._saves = saver is not None
+        self._stepper = stepper = assemble(model, training, options)
+        self._faults, self._progress = stepper.faults, stepper.progress
+        self._recoverer, self._comm = stepper.recoverer, stepper.recoverer.comm
+        self._stopper = stepper.recoverer.stopper
         self._termination: Termination | None = None
         self._is_working = self._is_closed = self._is_terminated = False
 
     @property
     def next_step(self) -> int:
-        """The number of the step that comes next. A checkpoint moves it, forward or back."""
+        """The number of the step that comes next. A recovery or a restart may move it."""
+        self._progress.origin["is_followed"] = True
         return self._progress.next_step
 
     @property
@@ -142,6 +132,7 @@ class Guard:
         with self._working():
             while self.next_step < steps:
                 self._stepper.step(train_step, is_user_loop=False)
+            self._stepper.finish()
         self._rest()
 
     def step(self, train_step: Callable[..., _Result]) -> _Result:
@@ -160,15 +151,18 @@ class Guard:
             self._stepper.vote()
 
     def close(self) -> None:
-        """Hold a closing vote, and let go of SIGBUS and SIGTERM.
+        """Hold a closing vote, remove the mirror, and let go of SIGBUS and SIGTERM.
 
-        If that sends the job back to a checkpoint, it raises NeedsCheckpoint.
+        If the vote sends the job back to an earlier step, it raises NeedsCheckpoint.
         """
         if not self._is_closed:
-            reached = self.next_step
-            self.vote()
+            reached = self._progress.next_step
+            with self._working():
+                self._stepper.vote()
+                has_gone_back = self._progress.next_step < reached
+                self._stepper.finish(keeps_mirror=has_gone_back)
             self._abandon()
-            if self.next_step < reached:
+            if has_gone_back:
                 raise NeedsCheckpoint(self.recoveries[-1])
 
     def __enter__(self) -> Guard:
@@ -185,36 +179,41 @@ class Guard:
     def _working(self) -> Iterator[None]:
         if self._is_closed or self._is_working:
             raise RuntimeError("the guard is closed, has stopped, or is in a step already")
-        self._is_working = True
+        watchdog = self._stepper.watchdog
+        self._is_working = watchdog.is_in_step = True
         try:
             self._training.update_claim.hold()
-            if self._saves and self._termination is None:
+            watchdog.start()
+            if self._stepper.saver and self._termination is None:
                 self._termination = Termination(self._on_sigterm, self._comm.abort)
             try:
                 yield
             except CommunicationError as error:
-                self._recoverer.break_off(error)
+                self._stopper.break_off(error)
         except BaseException:
             # Such as Ctrl-C between two votes, of which the peers know nothing.
-            if not self._recoverer.has_stopped:
+            if not self._stopper.has_stopped:
                 self._comm.abort()
             self._abandon()
             raise
         finally:
-            self._is_working = False
+            self._is_working = watchdog.is_in_step = False
 
     def _rest(self) -> None:
+        self._stepper.watchdog.close()
+        self._stepper.reruns.close()
         self._faults.guard([])
         self._training.update_claim.release()
         _recorder.step_end()
         if self._termination is not None:
             self._termination.close()
             self._termination = None
-        if self._is_terminated and not self._recoverer.has_stopped:
+        if self._is_terminated and not self._stopper.has_stopped:
             signal.raise_signal(signal.SIGTERM)
 
     def _abandon(self) -> None:
         self._is_closed = True
+        self._stepper.mirroring.mirror.close(is_needed=True)
         self._rest()
 
     def _on_sigterm(self) -> None:
@@ -225,5 +224,5 @@ class Guard:
         if not self._is_working:
             # No vote may ever come.
             with contextlib.suppress(NeedsCheckpoint), self._working():
-                self._recoverer.break_off(None)
+                self._stopper.break_off(None)
             signal.raise_signal(signal.SIGTERM)

@@ -83,7 +83,7 @@ def _settings_of(
     return settings
 
 
-def _launch() -> str | None:
+def launch() -> str | None:
     """Return the folder that torchrun has made for itself, and keeps through its restarts."""
     error_file = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", ""))
     attempt = error_file.parent.parent
@@ -109,7 +109,7 @@ def identify(
             seed=seed if is_seeded else None,
             weights=replicas.digest(weights),
             is_reproducible=is_seeded and has_drawn,
-            launch=_launch(),
+            launch=launch(),
         )
     return _known[key]
 

@@ -1,14 +1,18 @@
-"""Every private call of PyTorch that the guard makes. `check` looks for them at the start."""
+"""The guard's private calls of PyTorch. fsdp.py and pipelines.py have the rest."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import gc
+import itertools
 import operator
+import os
 import re
 import signal
+import socket
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -19,6 +23,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from stepwatch.torch import _dispatcher, _waits
+from stepwatch.torch._guard import fsdp, pipelines
 
 _c10d: Any = dist.distributed_c10d
 _native: Any = torch._C
@@ -44,7 +49,7 @@ def check(model: torch.nn.Module, scaler: object) -> None:
         (model, "_buffers _non_persistent_buffers_set"),
     ]
     needs += [(ddp, _NEEDED_OF_DDP) for ddp in _ddps_in(model)]
-    needs += [(module, "reset_iter_state _get_fsdp_state") for module in _fsdps_in(model)]
+    needs += [(module, "_get_fsdp_state") for module in _fsdps_in(model)]
     if isinstance(scaler, torch.amp.GradScaler) and scaler.is_enabled():
         needs.append((scaler, "_per_optimizer_states"))
     for owner, names in needs:
@@ -54,7 +59,7 @@ def check(model: torch.nn.Module, scaler: object) -> None:
             except AttributeError:
                 raise RuntimeError(
                     f"the guard needs `{name}`, which PyTorch {torch.__version__} lacks; "
-                    "it is tested with 2.13"
+                    "it is tested with 2.8 and 2.13"
                 ) from None
 
 
@@ -96,9 +101,48 @@ def _backends_of(group: Any) -> list[Any]:
     return list(dict.fromkeys(map(group._get_backend, group._device_types)))
 
 
+def all_groups() -> list[Any]:
+    """Return every process group that this rank is in."""
+    return list(_c10d._world.pg_map)
+
+
 def all_backends() -> list[Any]:
-    """Return those of every process group that this rank is in."""
-    return [backend for group in list(_c10d._world.pg_map) for backend in _backends_of(group)]
+    """Return those of all groups."""
+    return [backend for group in all_groups() for backend in _backends_of(group)]
+
+
+def abort(backends: list[Any]) -> None:
+    """End the communicators of a device, each by its own library's call."""
+    nccl = next((one for one in backends if type(one).__name__ == "ProcessGroupNCCL"), None)
+    with contextlib.suppress(RuntimeError), contextlib.ExitStack() as together:
+        if nccl:
+            # One by one, NCCL's aborts can wait for each other.
+            nccl._group_start()
+            together.callback(nccl._group_end)
+        for backend in reversed(backends):
+            with contextlib.suppress(RuntimeError):
+                # torch_npu leaves PyTorch's `abort` empty.
+                is_hccl = hasattr(backend, "abort_hccl_comm")
+                backend.abort_hccl_comm("stepwatch") if is_hccl else backend.abort()
+
+
+def gloo_group(store: Any) -> Any:
+    """Return a new one of all ranks, on the network that the job's own library was told to use."""
+    options: Any = dist.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
+    options._timeout = job_timeout()
+    interfaces = sorted(name for _, name in socket.if_nameindex())
+    named = os.environ.get("HCCL_SOCKET_IFNAME") or os.environ.get("NCCL_SOCKET_IFNAME", "^")
+    # Those variables list prefixes, or exact names after "=", or after "^" what to avoid.
+    if "GLOO_SOCKET_IFNAME" not in os.environ and not named.startswith("^"):
+        is_meant = operator.eq if named.startswith("=") else str.startswith
+        for wanted, name in itertools.product(named.lstrip("=").split(","), interfaces):
+            if is_meant(name, wanted):
+                # It may have no address.
+                with contextlib.suppress(RuntimeError):
+                    options._devices = [dist.ProcessGroupGloo.create_device(interface=name)]
+                    break
+    place = store, dist.get_rank(), dist.get_world_size()
+    return dist.ProcessGroupGloo(*place, options if options._devices else options._timeout)
 
 
 def job_timeout() -> timedelta:
@@ -218,13 +262,27 @@ def _make_up(outputs: list[torch.Tensor], gathered: list[torch.Tensor]) -> None:
             output.data.zero_()
 
 
-def _skip_or_issue(to_skip: dict[str, int], op: _dispatcher.Operator, args: tuple[Any, ...]) -> Any:
-    group = dist.ProcessGroup.unbox(args[op.arguments.index("process_group")]).group_name
-    if to_skip.get(group, 0) <= 0:
+def _skip_or_issue(
+    to_skip: dict[str, int],
+    issued: Counter[str] | None,
+    op: _dispatcher.Operator,
+    args: tuple[Any, ...],
+) -> Any:
+    group = dist.ProcessGroup.unbox(args[op.arguments.index("process_group")])
+    name = group.group_name
+    if (
+        issued is None
+        and op.name.startswith(("send", "recv"))
+        and not _tensors_in(args[0])[0].is_cpu
+    ):
+        raise RuntimeError("this device's library does not count sends and receives")
+    if to_skip.get(name, 0) <= 0:
+        if issued is not None:
+            issued[name] += 1
         return _dispatcher.ISSUE
-    to_skip[group] -= 1
+    to_skip[name] -= 1
     tensors = _tensors_in(args[0])
-    if op.arguments[0].startswith("output"):
+    if op.arguments[0].startswith("output") or op.name.startswith("recv"):
         _make_up(tensors, _tensors_in(args[1]) if "allgather" in op.name else [])
     done: Any = torch.futures.Future()
     done.set_result(tensors)
@@ -232,12 +290,14 @@ def _skip_or_issue(to_skip: dict[str, int], op: _dispatcher.Operator, args: tupl
     return (None, work, (args[0], work))[op.results]
 
 
-def skipping_collectives(counts: dict[str, int]) -> contextlib.AbstractContextManager[None]:
-    """Make the first so many of each group complete at once, without being issued.
+def skipping_collectives(
+    counts: dict[str, int], issued: Counter[str] | None = None
+) -> contextlib.AbstractContextManager[None]:
+    """Make the first so many of each group complete at once, and add the others to `issued`.
 
     This sits in the dispatcher, so it covers DDP, any hook, FSDP and the user's own calls.
     """
-    return _dispatcher.taken_over_by(functools.partial(_skip_or_issue, dict(counts)))
+    return _dispatcher.taken_over_by(functools.partial(_skip_or_issue, dict(counts), issued))
 
 
 class _SteadyReducer:
@@ -266,8 +326,25 @@ class Wrappers:
         self._fsdps = _fsdps_in(model)
         self._syncs_buffers = [True] * len(self._ddps)
         self.groups: list[dist.ProcessGroup] = [ddp.process_group for ddp in self._ddps]
+        self._trained = [one for one in model.parameters() if one.requires_grad]
+        self._open_receives: list[object] = []
+        self.has_ddp = bool(self._ddps)
         self.can_repeat_step = True
         self._reshard()
+
+    def is_data_parallel(self) -> bool:
+        """Tell whether the ranks share nothing in a step but the weights and their gradients."""
+        world, reduced = dist.get_world_size(), self.reduced_parameters()
+        meshes = [getattr(one, "device_mesh", None) for one in self._trained]
+        if self._ddps:
+            is_plain = not any(meshes) and reduced.issuperset(self._trained)
+            return is_plain and all(group.size() == world for group in self.groups)
+        return bool(self._fsdps) and all(fsdp.spans(one, world) for one in self._fsdps)
+
+    def unreduced_parameters(self) -> list[torch.Tensor]:
+        """Return those at which this rank's own gradients arrive, the first layer's first."""
+        whole = [one for module in self._fsdps for one in fsdp.unsharded_parameters(module)]
+        return [one for one in (self._trained if self._ddps else whole) if one.requires_grad]
 
     def reduced_parameters(self) -> set[torch.Tensor]:
         """Return those whose gradients DDP reduces."""
@@ -292,6 +369,7 @@ class Wrappers:
 
     def begin_step(self) -> None:
         """Reorder the buckets if that is due, which is a collective."""
+        self._open_receives.clear()
         for ddp in self._unsettled():
             ddp._has_rebuilt_buckets = ddp.reducer._rebuild_buckets()
         self._syncs_buffers = [ddp.require_forward_param_sync for ddp in self._ddps]
@@ -318,9 +396,9 @@ class Wrappers:
             ddp.reducer._reset_state()
             ddp._has_rebuilt_buckets = False
             ddp.require_forward_param_sync = syncs_buffers
+        self._open_receives += pipelines.reset()
         self._reshard()
 
     def _reshard(self) -> None:
         for module in self._fsdps:
-            if module._get_fsdp_state()._is_root:
-                module.reset_iter_state()
+            fsdp.reset(module)

@@ -1,4 +1,4 @@
-"""Takes a new job to the latest checkpoint that all its ranks can use."""
+"""Takes a new job to the latest state that all its ranks can use, in the mirror or on disk."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from stepwatch.torch._guard import checkpoint_files, identity
 from stepwatch.torch._guard.checkpoint_files import DamagedError
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.communicator import Communicator
-from stepwatch.torch._guard.faults import NO_CHECKPOINT
+from stepwatch.torch._guard.mirror_resuming import MirrorResumer
 from stepwatch.torch._guard.progress import Progress
 from stepwatch.torch._guard.replicas import Replicas
+from stepwatch.torch._guard.report import NO_CHECKPOINT
 from stepwatch.torch._guard.training import Training
 
 _log = logging.getLogger("stepwatch")
@@ -35,14 +36,23 @@ class Resumer:
     training: Training
     progress: Progress
     checkpoints: Checkpoints
+    from_mirror: MirrorResumer
     takes_other_run: bool
     _is_other_run: bool = False
 
     def resume(self, keep: int) -> bool:
-        """Tell whether there was a checkpoint. Raise if there are some, but none to resume."""
+        """Tell whether it has. Raise if there are checkpoints, but none to resume."""
         checkpoints, comm = self.checkpoints, self.comm
         whole: list[int] = []
+        mirroring = self.from_mirror.mirroring
+        may_separate = mirroring.may_separate and self.replicas.exist
+        if may_separate and self._from_rank_0(checkpoints.has_shard_for_each_rank()):
+            mirroring.separate()
         self._together(lambda: whole.extend(checkpoints.whole_steps()))
+        latest = self._from_rank_0(next(filter(checkpoints.is_trusted, whole), NO_CHECKPOINT))
+        if self.from_mirror.resume(latest):
+            self._together(lambda: checkpoints.set_aside_after(latest) if comm.rank == 0 else None)
+            return True
         candidates = filter(checkpoints.is_trusted, whole)
         damage = None
         while (step := self._from_rank_0(next(candidates, NO_CHECKPOINT))) != NO_CHECKPOINT:

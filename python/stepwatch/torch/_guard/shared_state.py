@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -129,7 +130,7 @@ class SharedState:
 
         return list(map(name_of, keys))
 
-    def checksums(self, *, only_trained: bool = False) -> dict[str, int]:
+    def checksums(self, *, only_trained: bool = False, is_quick: bool = False) -> dict[str, int]:
         """Return one for each value that is copied or saved as if all replicas held it.
 
         The user's loop may set what is not trained, so that is only alike right after an update.
@@ -141,7 +142,33 @@ class SharedState:
             if key not in self._uncompared
             if not only_trained or self._is_trained(key)
         }
-        return dict(zip(self._names(leaves), map(trees.checksum, leaves.values()), strict=True))
+        values = (trees.checksum(leaf, is_quick=is_quick) for leaf in leaves.values())
+        return dict(zip(self._names(leaves), values, strict=True))
+
+    def weights_checksums(self) -> dict[str, int]:
+        """Return a quick one for each parameter."""
+        return {name: trees.checksum(one, is_quick=True) for name, one in self.parameters.items()}
+
+    def shapes(self) -> int:
+        """Return a number for the names, shapes and types of this rank's parameters."""
+        parts = ((name, tensors.local(one)) for name, one in self.parameters.items())
+        return zlib.crc32(repr([(name, one.shape, one.dtype) for name, one in parts]).encode())
+
+    def has_optimizer_state(self) -> bool:
+        """Tell whether an update has left any."""
+        return any(any(optimizer.state.values()) for optimizer in self._optimizers)
+
+    def expected_bytes(self) -> int:
+        """Return its size. An optimizer that has no state yet is taken to need as much as Adam."""
+        size = sum(part.nbytes for part in self.parts().values())
+        # The inner of two optimizers comes later, and is the one with the state.
+        for number, optimizer in enumerate(self._optimizers):
+            trained = self._trained_by(number)
+            later = range(number + 1, len(self._optimizers))
+            is_outer = any(not set(trained).isdisjoint(self._trained_by(one)) for one in later)
+            if not is_outer and not any(optimizer.state.values()):
+                size += 2 * sum(tensors.local(one).nbytes for one in trained if one.requires_grad)
+        return size
 
     def find_non_finite(self) -> str | None:
         """Name a tensor that has turned to NaN or infinity, if one has."""
@@ -154,6 +181,11 @@ class SharedState:
         """Return this rank's part of each tensor."""
         return _parts_of(self._tree())
 
+    def split(self) -> tuple[dict[str, Any], list[torch.Tensor]]:
+        """Return it with None for each tensor, and this rank's parts of those in their order."""
+        parts: list[torch.Tensor] = []
+        return trees.split(self._tree(), parts), list(map(tensors.held, parts))
+
     def host_ranges(self) -> list[tuple[int, int]]:
         """Return where the parameters, buffers and optimizer state are on the host."""
         if not self._is_on_host:
@@ -162,7 +194,7 @@ class SharedState:
         for optimizer in self._optimizers:
             found += [value for state in optimizer.state.values() for value in state.values()]
         # This runs in every step, and they seldom move.
-        addresses = [one.data_ptr() for one in found if isinstance(one, torch.Tensor)]
+        addresses = [tensors.held(one).data_ptr() for one in found if isinstance(one, torch.Tensor)]
         if addresses != self._addresses:
             parts = (tensors.local(one) for one in found if isinstance(one, torch.Tensor))
             self._ranges = [tensors.range_of(part) for part in parts if part.is_cpu]
@@ -219,9 +251,10 @@ class SharedState:
         for name, thing in self._things.items():
             stateful.put_back(thing, tree["others"][name])
 
-    def load(self, described: dict[str, Any]) -> None:
-        """Take over a state that was described with its tensors."""
+    def load(self, described: dict[str, Any]) -> int:
+        """Take over a state that was described with its tensors, and return their bytes."""
         room = self.make_room(described["slots"])
         for key, tensor in trees.tensors_in(described["state"]).items():
             tensors.local(room[key]).copy_(tensor)
         self.adopt(described["state"], room)
+        return sum(tensors.local(one).nbytes for one in room.values())

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
 from stepwatch import _guard
 
 _PIECE_BYTES = 32 << 20
+_WORDS = {1: torch.uint8, 2: torch.int16}
 
 
 def is_sharded(tensor: torch.Tensor) -> bool:
@@ -23,6 +24,11 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
     """Return this rank's part, outside autograd."""
     plain = tensor.detach()
     return plain.to_local() if is_sharded(plain) else plain  # type: ignore[attr-defined]
+
+
+def held(tensor: torch.Tensor) -> torch.Tensor:
+    """Return this rank's part itself, which is far quicker than `local`, and only for reading."""
+    return getattr(tensor, "_local_tensor", tensor)
 
 
 def is_on_host(tensor: torch.Tensor) -> bool:
@@ -73,6 +79,30 @@ def checksum(tensor: torch.Tensor) -> int:
         copy = piece.cpu()
         result = _guard.checksum(copy.data_ptr(), len(copy), result)
     return result
+
+
+def fingerprint(tensor: torch.Tensor) -> int:
+    """Return a number that any flipped bit changes. On a device it is a sum, taken there."""
+    if tensor.is_cpu:
+        return checksum(tensor)
+    word = _WORDS.get(tensor.element_size(), torch.int32)
+    pieces = pieces_of(memory_of(tensor.to_dense().contiguous()))
+    return int(sum(piece.view(word).sum(dtype=torch.int32) for piece in pieces))
+
+
+def are_finite(tensors: Iterable[torch.Tensor]) -> bool:
+    """Tell whether no dense one has NaN or infinity. This is quick enough for every step."""
+    floats, others = [], []
+    for tensor in tensors:
+        one = held(tensor)
+        if one.layout != torch.strided:
+            continue
+        if one.dtype == torch.float32 and one.is_cpu and one.is_contiguous():
+            floats.append((one.data_ptr(), one.numel()))
+        elif one.numel() and one.is_floating_point() and one.element_size() > 1:
+            others.append(one)
+    largest = torch.nn.utils.get_total_norm(others, math.inf) if others else 0
+    return _guard.are_finite(floats) and math.isfinite(largest)
 
 
 def is_finite(tensor: torch.Tensor) -> bool:

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import math
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -31,9 +36,10 @@ def _refuse_unknown(
     model: torch.nn.Module, optimizers: Sequence[object], schedulers: Sequence[object]
 ) -> None:
     for one in optimizers:
-        if _has_base(one, "ZeroRedundancyOptimizer"):
+        if getattr(one, "_overlap_with_ddp", False):
             raise TypeError(
-                "the guard cannot repair ZeroRedundancyOptimizer: its state has no replica"
+                "the guard updates after the vote, so it cannot take an optimizer with "
+                "overlap_with_ddp=True"
             )
         if not hasattr(one, "param_groups") or _has_base(one, "AcceleratedOptimizer"):
             raise TypeError(
@@ -62,10 +68,26 @@ def _with_inner(optimizers: Sequence[Any]) -> list[Any]:
     return found
 
 
+def _uses_collectives(optimizer: object) -> bool:
+    """Tell whether its class comes from a module, not PyTorch's, that has imported them."""
+    homes = (kind.__module__ for kind in type(optimizer).__mro__)
+    modules = (sys.modules.get(home) for home in homes if not home.startswith("torch."))
+    return any(
+        one is dist for module in modules for one in getattr(module, "__dict__", {}).values()
+    )
+
+
 def _surface_errors() -> None:
     """Wait for the device, which reports its errors late."""
     if device := _devices.accelerator():
         device.synchronize(*_devices.device())
+
+
+def _skipping_since(before: dict[str, int] | None) -> contextlib.AbstractContextManager[None]:
+    now = private.count_collectives()
+    if before is None or now is None:
+        raise RuntimeError("this step's collectives cannot be counted")
+    return private.skipping_collectives({name: now[name] - before.get(name, 0) for name in now})
 
 
 class Training:
@@ -112,20 +134,38 @@ class Training:
         ours = {"(accelerate)": self._accumulation}
         ours |= {} if self.feed is None else {"(loader)": self.feed}
         self.own = OwnState(model, ours | dict(state), is_saved=is_saved)
-        self.identity = (
-            identity.identify(model, optimizers, schedulers, max_grad_norm) if is_saved else None
+        self._identify = functools.partial(
+            identity.identify, model, optimizers, schedulers, max_grad_norm
         )
-        self._issued_before: dict[str, int] | None = None
+        self.identity: identity.Identity | None = None
+        self.has_scaler = scaler is not None and scaler.is_enabled()
+        self.may_share_out_state = any(map(_uses_collectives, optimizers))
+        # How many collectives each group had issued when the step began.
+        self.issued_before: dict[str, int] | None = None
+        self._counted: Counter[str] | None = None
+        self._norm: torch.Tensor | None = None
+        # Those that have yet to end their step, and the counts when the first of them began it.
+        self._unfinished: list[Any] = []
+        self._issued_before_optimizer: dict[str, int] | None = None
+        self.update_communicates = False
 
-    def find_replicas(self) -> list[int]:
-        """Return the ranks that DDP or the device mesh says hold the same weights as this one."""
+    def identify(self) -> None:
+        """Note how the job begins. That takes a checksum of all weights."""
+        self.identity = self._identify()
+
+    def find_replicas(self, *, may_be_alone: bool) -> list[int]:
+        """Return the ranks that DDP or the device mesh says hold the same state as this one."""
+        if any(_has_base(one, "ZeroRedundancyOptimizer") for one in self._plain_optimizers):
+            return [dist.get_rank()]
         in_step = self.wrappers.reduced_parameters()
         sharded: list[Any] = list(filter(tensors.is_sharded, self.shared.parameters.values()))
         for name, one in self.shared.parameters.items():
             if one.requires_grad and one not in in_step and not tensors.is_sharded(one):
+                if may_be_alone:
+                    return [dist.get_rank()]
                 raise ValueError(
                     f"neither DDP nor a mesh says which ranks hold the same `{name}`, "
-                    "so the guard needs `replicas`"
+                    "so the guard needs `replicas` or a mirror"
                 )
         ranks = set(range(dist.get_world_size()))
         for group in self.wrappers.groups:
@@ -142,12 +182,17 @@ class Training:
 
     def begin_step(self, step: int) -> None:
         """Fetch the batch, and note how far the collectives have got."""
-        self._issued_before = None
+        self.issued_before = self._counted = None
         self.wrappers.begin_step()
         if self.feed:
             self.feed.fetch(step)
         if self.wrappers.can_repeat_step:
-            self._issued_before = private.count_collectives()
+            self.issued_before = private.count_collectives()
+
+    def counting(self) -> contextlib.AbstractContextManager[None]:
+        """Count the passes' calls here, at some cost. NCCL's own count leaves out sends."""
+        self._counted = Counter()
+        return private.skipping_collectives({}, self._counted)
 
     def compute(self, train_step: Callable[..., _Result], step: int) -> _Result:
         """Do all that comes before the update."""
@@ -164,24 +209,47 @@ class Training:
         if self._max_grad_norm is not None:
             for optimizer in self._plain_optimizers if self._scaler else ():
                 self._scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(parameters, self._max_grad_norm)
+            self._norm = torch.nn.utils.clip_grad_norm_(parameters, self._max_grad_norm)
         _surface_errors()
         return result
 
+    def are_gradients_finite(self) -> bool:
+        """Tell it of the latest passes. With a scaler they overflow by design, so all count."""
+        if self.has_scaler:
+            return True
+        if self._norm is not None:
+            return math.isfinite(tensors.local(self._norm))
+        gradients = (one.grad for one in self.shared.parameters.values())
+        return tensors.are_finite(one for one in gradients if one is not None)
+
     def update(self, halfway: Callable[[], None]) -> None:
         """Step the optimizers and schedulers, and note when."""
+        self._unfinished = list(self._optimizers)
+        self._issued_before_optimizer = private.count_collectives()
         latest_update.note_start()
-        scaler = self._own_scaler
-        with updates.by_guard():
-            for optimizer in self._optimizers:
-                scaler.step(optimizer) if scaler else optimizer.step()
+        self._step_optimizers()
         halfway()
-        if scaler:
-            scaler.update()
+        if self._own_scaler:
+            self._own_scaler.update()
         for scheduler in self._schedulers:
             scheduler.step()
         _surface_errors()
         latest_update.note_end()
+
+    def _step_optimizers(self) -> None:
+        scaler = self._own_scaler
+        with updates.by_guard():
+            while self._unfinished:
+                scaler.step(self._unfinished[0]) if scaler else self._unfinished[0].step()
+                del self._unfinished[0]
+                before, now = self._issued_before_optimizer, private.count_collectives()
+                self.update_communicates |= now != before
+                self._issued_before_optimizer = now
+
+    def replay_update(self) -> None:
+        """Issue the rest of a failed update's collectives, as ZeRO's peers need."""
+        with _skipping_since(self._issued_before_optimizer):
+            self._step_optimizers()
 
     def restore(self, snapshot: Snapshot, *, with_buffers: bool = True) -> None:
         """Undo what `compute` did to the rank's own state and to the scaler."""
@@ -195,13 +263,14 @@ class Training:
 
         Only the step knows what they are, so it runs again, and those issued already are skipped.
         """
-        before, now = self._issued_before, private.count_collectives()
-        if before is None or now is None:
-            raise RuntimeError("this step's collectives cannot be counted")
+        if self._counted is not None and self.wrappers.can_repeat_step:
+            skipping = private.skipping_collectives(self._counted, self._counted)
+        else:
+            skipping = _skipping_since(self.issued_before)
         self.wrappers.rewind()
         self.restore(start)
         # The weights are lost anyway, and zeros trip fewer of the step's checks than garbage does.
         for parameter in self.shared.parameters.values():
             tensors.local(parameter).data.zero_()
-        with private.skipping_collectives({name: now[name] - before.get(name, 0) for name in now}):
+        with skipping:
             self.compute(train_step, step)

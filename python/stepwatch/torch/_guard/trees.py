@@ -35,6 +35,18 @@ def map_leaves(tree: Any, change: Callable[[Key, Any], Any], key: Key = ()) -> A
     return change(key, tree)
 
 
+def split(tree: Any, found: list[torch.Tensor]) -> Any:
+    """Return it with None for each tensor, and add those to `found`. This is for every step."""
+    if isinstance(tree, torch.Tensor):
+        found.append(tree)
+        return None
+    if type(tree) is dict:
+        return {name: split(item, found) for name, item in tree.items()}
+    if type(tree) in (list, tuple):
+        return type(tree)([split(item, found) for item in tree])
+    return map_leaves(tree, lambda _, leaf: split(leaf, found)) if isinstance(tree, dict) else tree
+
+
 def leaves_of(tree: Any) -> dict[Key, Any]:
     """Return all of them."""
     found: dict[Key, Any] = {}
@@ -47,10 +59,13 @@ def tensors_in(tree: Any) -> dict[Key, torch.Tensor]:
     return {key: leaf for key, leaf in leaves_of(tree).items() if isinstance(leaf, torch.Tensor)}
 
 
-def checksum(leaf: Any) -> int:
-    """Return a number that is the same in any process. Of an unknown class, the name counts."""
+def checksum(leaf: Any, *, is_quick: bool = False) -> int:
+    """Return a number that is the same in any process. Of an unknown class, the name counts.
+
+    A quick one leaves a tensor on its device, and can be compared only with another such.
+    """
     if isinstance(leaf, torch.Tensor):
-        return tensors.checksum(tensors.local(leaf))
+        return (tensors.fingerprint if is_quick else tensors.checksum)(tensors.local(leaf))
     if hasattr(leaf, "tobytes"):
         return zlib.crc32(leaf.tobytes())
     is_simple = isinstance(leaf, int | float | complex | str | bytes)

@@ -73,7 +73,8 @@ class UserLoop:
         self._entries = [
             one for one in model.modules() if not isinstance(one, torch.jit.ScriptModule)
         ]
-        # Checksums of the input of each step that follows a checkpoint.
+        self._entry: list[torch.nn.Module] = []
+        # Checksums of the input of each step that the job could go back to.
         self._inputs: dict[int, list[int]] = {}
         self._repeats: int | None = None
         self._was_loaded = False
@@ -108,12 +109,15 @@ class UserLoop:
         self._was_loaded = False
         seen: list[list[int]] = []
 
-        def note(_module: object, *inputs: Any) -> None:
+        def note(module: torch.nn.Module, *inputs: Any) -> None:
             if not torch.compiler.is_compiling() and not seen:
                 seen.append(trees.tensor_checksums(inputs))
+                self._entry = [module]
 
+        # With a mirror this comes in every step, so it looks first where it has found the input.
+        entries, self._entry = self._entry or self._entries, []
         with contextlib.ExitStack() as hooks:
-            for module in self._entries if step in checkpoints else ():
+            for module in entries if step in checkpoints else ():
                 hooks.enter_context(module.register_forward_pre_hook(note, with_kwargs=True))
             yield
         if not seen:
