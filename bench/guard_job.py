@@ -1,7 +1,9 @@
-"""For torchrun: `repair`, `restart` or `overhead`, and a folder. It prints names and figures."""
+"""For torchrun: a function's name, `ddp` or `fsdp`, and a folder. It prints names and figures."""
 
 from __future__ import annotations
 
+import collections
+import ctypes
 import functools
 import itertools
 import os
@@ -10,13 +12,16 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.fsdp import fully_shard
 
+from stepwatch import _guard
 from stepwatch.torch import Guard, init_process_group
-from stepwatch.torch._guard import updates
+from stepwatch.torch._guard import background, updates
 
 PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
 
@@ -34,13 +39,19 @@ def resident_mib() -> float:
 
 
 class Job:
-    """Layers with batch normalisation and dropout, under DDP and Adam."""
+    """Layers with batch normalisation and dropout, under DDP or FSDP2, and Adam."""
 
     def __init__(self, layers: int, width: int, batch: int) -> None:
         blocks = (
             (nn.Linear(width, width), nn.BatchNorm1d(width), nn.Dropout()) for _ in range(layers)
         )
-        self.model = nn.parallel.DistributedDataParallel(nn.Sequential(*itertools.chain(*blocks)))
+        self.model: Any = nn.Sequential(*itertools.chain(*blocks))
+        if sys.argv[2] == "fsdp":
+            mesh = dist.device_mesh.init_device_mesh("cpu", (dist.get_world_size(),))
+            for module in (*self.model[::3], self.model):
+                fully_shard(module, mesh=mesh)
+        else:
+            self.model = nn.parallel.DistributedDataParallel(self.model)
         self.optimizer = torch.optim.Adam(self.model.parameters())
         self.batch = torch.rand(batch, width)
 
@@ -84,15 +95,16 @@ def repair(_: Path) -> None:
 
 def restart(folder: Path) -> None:
     """Do without a guard: die, and load a checkpoint that is in the page cache."""
-    job, checkpoint, death = Job(17, 1024, 8), folder / "checkpoint.pt", folder / "death"
+    shard = dist.get_rank() if sys.argv[2] == "fsdp" else 0
+    job, checkpoint, death = Job(17, 1024, 8), folder / f"shard-{shard}.pt", folder / "death"
     if checkpoint.exists():
-        weights, optimizer = torch.load(checkpoint)
+        weights, optimizer = torch.load(checkpoint, weights_only=False)
         job.model.load_state_dict(weights)
         job.optimizer.load_state_dict(optimizer)
         dist.barrier()
         tell("restart", time.monotonic() - float(death.read_text()))
     job.plain_step()
-    if dist.get_rank() == 0 and not checkpoint.exists():
+    if dist.get_rank() == shard and not checkpoint.exists():
         torch.save((job.model.state_dict(), job.optimizer.state_dict()), checkpoint)
     dist.barrier()
     if (
@@ -102,6 +114,47 @@ def restart(folder: Path) -> None:
         death.write_text(str(time.monotonic()))
         os.kill(os.getpid(), signal.SIGKILL)
     dist.barrier()
+
+
+def mirror(_: Path) -> None:
+    """Time what the mirror does in each step, and in the same place of other steps a memcpy."""
+    job = Job(17, 1024, 8)
+    guard = Guard(job.model, job.optimizer)
+    guard.run(job.passes, 2)
+    mirror: Any = guard._stepper.mirroring.mirror
+    source = torch.ones(guard._training.shared.expected_bytes(), dtype=torch.uint8)
+    target, spent = source.clone(), collections.Counter[str]()
+
+    def adding_to(name: str, work: Callable[..., object], clock: Callable[[], float]) -> Any:
+        def call(*arguments: object) -> None:
+            start = clock()
+            work(*arguments)
+            spent[name] += clock() - start  # type: ignore[assignment]
+
+        return call
+
+    for name in ("take", "finish"):
+        work = adding_to("cpu", getattr(mirror, name), time.thread_time)
+        setattr(mirror, name, adding_to("held", work, time.perf_counter))
+    thread: Any = background.Background
+    thread.run = adding_to("background", thread.run, time.thread_time)
+    for step in range(14):
+        spent.clear()
+        seconds = timed(lambda: guard.step(job.passes))
+        memcpy = timed(lambda: ctypes.memmove(target.data_ptr(), source.data_ptr(), len(source)))
+        guard.vote()
+        for name, figure in (*spent.items(), ("step", seconds), ("memcpy", memcpy)) * (step > 1):
+            of_ranks = torch.tensor(float(figure))
+            dist.all_reduce(of_ranks)
+            tell(name, of_ranks.item() / dist.get_world_size())
+    tell("mib", len(source) / 2**20)
+    guard.close()
+
+
+def mirror_between_hosts(folder: Path) -> None:
+    """Do the same with ranks that take each other for remote."""
+    _guard.host_key = dist.get_rank  # type: ignore[assignment]
+    mirror(folder)
 
 
 def overhead(folder: Path) -> None:
@@ -128,5 +181,5 @@ def overhead(folder: Path) -> None:
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     init_process_group("gloo")
-    {"repair": repair, "restart": restart, "overhead": overhead}[sys.argv[1]](Path(sys.argv[2]))
+    globals()[sys.argv[1]](Path(sys.argv[3]))
     dist.destroy_process_group()

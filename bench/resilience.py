@@ -46,7 +46,7 @@ def bench_transport() -> None:
         show_figure(f"{name}, 2,000 regions over one", many, "x", at_least=0.7)
 
 
-def guard_job(ranks: int, mode: str, restarts: int = 0) -> dict[str, float]:
+def guard_job(ranks: int, mode: str, layout: str = "ddp", restarts: int = 0) -> dict[str, float]:
     """Return the figures of bench/guard_job.py under torchrun."""
     with tempfile.TemporaryDirectory() as folder:
         launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
@@ -56,26 +56,46 @@ def guard_job(ranks: int, mode: str, restarts: int = 0) -> dict[str, float]:
             f"--max-restarts={restarts}",
             str(ROOT / "bench/guard_job.py"),
             mode,
+            layout,
             folder,
         ]
         return figures_of(command, timeout=900)
 
 
-def bench_repair() -> None:
-    """A memory error on one of three ranks, and the guard's cost on two"""
-    repairs, restarts = guard_job(3, "repair"), guard_job(3, "restart", restarts=3)
+def show_repair(layout: str) -> dict[str, float]:
+    """Hold a recovery against a restart, and return the recovery's figures."""
+    repairs, restarts = guard_job(3, "repair", layout), guard_job(3, "restart", layout, restarts=3)
     show_figure("state", repairs["mib"], " MiB")
     show_figure("an undisturbed step", repairs["step"] * 1e3, " ms")
-    for name in ("redone", "rolled_forward", "recovery"):
+    for name in filter(repairs.__contains__, ("redone", "rolled_forward", "recovery")):
         show_figure(f"{name}, from the fault on", repairs[name] * 1e3, " ms")
     show_figure("torchrun's restart and a load", restarts["restart"] * 1e3, " ms")
     show_figure(
         "restart over recovery", restarts["restart"] / repairs["recovery"], "x", at_least=10
     )
+    return repairs
 
+
+def bench_mirror() -> None:
+    """A memory error on one of three ranks under FSDP2, and what the mirror costs"""
+    show_repair("fsdp")
+    for mode, where in (("mirror", "one host"), ("mirror_between_hosts", "three hosts")):
+        costs = guard_job(3, mode, "fsdp")
+        show_figure(f"as {where}, a shard", costs["mib"], " MiB")
+        show_figure("  one memcpy of it", costs["memcpy"] * 1e3, " ms")
+        show_figure("  a step is held up", costs["held"] * 1e3, " ms")
+        show_figure("  over the memcpy", costs["held"] / costs["memcpy"], "x", at_most=1.5)
+        show_figure("  of a 1 s step", costs["held"] * 100, "%", at_most=3)
+        show_figure("  CPU of the training thread", costs["cpu"] * 1e3, " ms")
+        show_figure("  CPU beside the step", costs["background"] * 1e3, " ms")
+
+
+def bench_repair() -> None:
+    """A memory error on one of three ranks, and the guard's cost on two"""
+    repairs = show_repair("ddp")
     costs = guard_job(2, "overhead")
     show_figure("a plain step", costs["plain"] * 1e3, " ms")
     for name, label in (("guarded", "the guard"), ("journalled", "with checkpoint_dir")):
         show_figure(f"{label} adds", costs[name] * 1e3, " ms")
-        show_figure("  of a 100 ms step", costs[name] * 1e3, "%", at_most=2)
+        show_figure("  of a 100 ms step", costs[name] * 1e3, "%", at_most=1)
     show_figure("the guard's memory", repairs["added_mib"], " MiB")

@@ -22,6 +22,7 @@ BENCHMARKS = {
     "reader": overhead.bench_reader,
     "transport": resilience.bench_transport,
     "repair": resilience.bench_repair,
+    "mirror": resilience.bench_mirror,
     "mstx_sum": speed.bench_mstx_sum,
     "summary": speed.bench_summary,
     "recipes": speed.bench_recipes,

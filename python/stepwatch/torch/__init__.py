@@ -13,15 +13,27 @@ from stepwatch import _imports, start
 
 if TYPE_CHECKING:
     from stepwatch.repair import NeedsCheckpoint, Recovery
+    from stepwatch.torch._guard.adapters.accelerate import AccelerateGuard
+    from stepwatch.torch._guard.adapters.trainer import TrainerGuard
     from stepwatch.torch._guard.communicator import init_process_group
     from stepwatch.torch._guard.guard import Guard
 
-__all__ = ["Guard", "NeedsCheckpoint", "Recovery", "init_process_group", "watch"]
+__all__ = [
+    "AccelerateGuard",
+    "Guard",
+    "NeedsCheckpoint",
+    "Recovery",
+    "TrainerGuard",
+    "init_process_group",
+    "watch",
+]
 
 _HOMES = {
+    "AccelerateGuard": "stepwatch.torch._guard.adapters.accelerate",
     "Guard": "stepwatch.torch._guard.guard",
     "NeedsCheckpoint": "stepwatch.repair",
     "Recovery": "stepwatch.repair",
+    "TrainerGuard": "stepwatch.torch._guard.adapters.trainer",
     "init_process_group": "stepwatch.torch._guard.communicator",
 }
 _is_watching = False

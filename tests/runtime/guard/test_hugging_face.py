@@ -1,14 +1,17 @@
-"""Accelerate's wrappers work under the guard, and the Trainer's own loop is refused."""
+"""Accelerate's wrappers work under the guard, and the adapters train as the plain loops do."""
 
+import contextlib
 import functools
 import os
+import shutil
+import signal
 
 import pytest
 import torch
 import torch.distributed as dist
 
 from ranks import on_ranks
-from stepwatch.torch import Guard
+from stepwatch.torch import AccelerateGuard, Guard, NeedsCheckpoint, TrainerGuard
 
 pytestmark = pytest.mark.release_only
 
@@ -91,6 +94,129 @@ def test_a_prepared_loader_resumes_even_without_one_ranks_position(is_stateful, 
     assert run(tmp_path / "resumed", 8) == run(tmp_path / "straight", 8)
 
 
+def with_the_adapter(is_guarded, folder=None, killed_in=None):
+    """Each rank has five batches in an epoch, so every third update has only one."""
+    from accelerate import Accelerator
+
+    as_under_a_launcher()
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(0.2), torch.nn.Linear(4, 1))
+    optimizer = torch.optim.Adam(net.parameters(), 0.1)
+    model, optimizer, scheduler, loader = accelerator.prepare(
+        net,
+        optimizer,
+        torch.optim.lr_scheduler.StepLR(optimizer, 3, 0.5),
+        torch.utils.data.DataLoader(DATA[:20], 2, shuffle=True),
+    )
+
+    def train_step(step, batch):
+        if (dist.get_rank(), step) == (1, killed_in):
+            signal.raise_signal(signal.SIGKILL)
+        accelerator.backward(model(batch).square().mean())
+
+    if is_guarded:
+        guard = AccelerateGuard(
+            accelerator, model, optimizer, scheduler, loader=loader, checkpoint_dir=folder
+        )
+        with contextlib.suppress(*[NeedsCheckpoint] * bool(killed_in)):
+            guard.run(train_step, 9)
+    for batch in () if is_guarded else (one for _ in range(3) for one in loader):
+        with accelerator.accumulate(model):
+            train_step(0, batch)
+            optimizer.step()
+            scheduler.step()
+            optimizer.zero_grad()
+    return [one.tolist() for one in net.parameters()], is_guarded and len(guard.recoveries)
+
+
+@pytest.mark.slow
+def test_accelerates_adapter_accumulates_repairs_and_resumes(tmp_path):
+    run = functools.partial(on_ranks, with_the_adapter, size=2, limit=180)
+    drills = {"STEPWATCH_DRILL": "rank=1,step=1,phase=forward; rank=0,step=2,phase=update"}
+    run(True, tmp_path, killed_in=4, env=drills)
+    assert run(True, tmp_path) == [(weights, 3) for weights, _ in run(False)]
+
+
+def under_the_adapter(folder, options=None, killed_in=None, resumes=None):
+    """Returns the weights, the log, the events and the number of recoveries."""
+    import transformers
+
+    class Listener(transformers.TrainerCallback):
+        def on_step_begin(self, _arguments, state, _control, **_):
+            if (dist.get_rank(), state.global_step) == (1, killed_in):
+                signal.raise_signal(signal.SIGKILL)
+
+        def on_epoch_end(self, _arguments, state, _control, **_):
+            epochs.append(state.epoch)
+
+    as_under_a_launcher()
+    torch.manual_seed(0)
+    epochs, rows = [], [{"input_ids": one, "labels": one} for one in torch.randint(30, (20, 6))]
+    shape = {"n_embd": 8, "n_layer": 1, "n_head": 1, "n_positions": 6, "vocab_size": 30}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(**shape))
+    arguments = transformers.TrainingArguments(
+        folder / "output",
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=2,
+        learning_rate=0.01,
+        logging_steps=2,
+        eval_strategy="epoch",
+        save_steps=4,
+        use_cpu=True,
+        report_to=[],
+        disable_tqdm=True,
+    )
+    trainer = transformers.Trainer(
+        model, arguments, train_dataset=rows, eval_dataset=rows[:4], callbacks=[Listener]
+    )
+    guard = options is not None and TrainerGuard(trainer, **options)
+    with contextlib.suppress(*[NeedsCheckpoint] * bool(killed_in)):
+        trainer.train(resumes and str(folder / "output" / resumes))
+    figures = "step", "epoch", "loss", "eval_loss", "grad_norm", "learning_rate", "train_loss"
+    log = [[one.get(name) for name in figures] for one in trainer.state.log_history]
+    return (
+        [one.tolist() for one in model.parameters()],
+        log,
+        epochs,
+        guard and len(guard.recoveries),
+    )
+
+
+train_with_adapter = functools.partial(on_ranks, under_the_adapter, size=2, limit=180)
+
+
+@pytest.fixture(scope="module")
+def plain_trainer(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain")
+    return folder, train_with_adapter(folder)[0]
+
+
+@pytest.mark.slow
+def test_the_trainers_adapter_gives_the_weights_log_and_events_of_a_plain_trainer(
+    plain_trainer, tmp_path
+):
+    drills = {"STEPWATCH_DRILL": "rank=1,step=1,phase=forward; rank=0,step=5,phase=update"}
+    assert train_with_adapter(tmp_path, {}, env=drills)[0] == (*plain_trainer[1][:3], 2)
+
+
+@pytest.mark.parametrize("step", [3, 5])
+@pytest.mark.slow
+def test_the_trainers_adapter_resumes_after_a_kill(step, plain_trainer, tmp_path):
+    options = {"checkpoint_dir": tmp_path / "guard"}
+    train_with_adapter(tmp_path, options, killed_in=step)
+    weights, _, _, recoveries = train_with_adapter(tmp_path, options)[0]
+    assert (weights, recoveries) == (plain_trainer[1][0], 1)
+
+
+@pytest.mark.slow
+def test_the_trainers_adapter_goes_on_from_a_checkpoint_of_the_trainers(plain_trainer, tmp_path):
+    shutil.copytree(plain_trainer[0] / "output", tmp_path / "output")
+    weights, log, _, _ = train_with_adapter(tmp_path, {}, resumes="checkpoint-4")[0]
+    assert [one[:2] for one in log] == [one[:2] for one in plain_trainer[1][1]]
+    assert torch.allclose(torch.tensor(weights[0]), torch.tensor(plain_trainer[1][0][0]), atol=1e-5)
+
+
 class Regression(torch.nn.Linear):
     def forward(self, x):
         return {"loss": super().forward(x).sum()}
@@ -115,7 +241,7 @@ def under_trainer(folder):
 
 
 @pytest.mark.slow
-def test_the_trainer_is_refused_before_it_updates_a_second_time(tmp_path):
+def test_a_trainer_without_its_adapter_is_refused_before_it_updates_a_second_time(tmp_path):
     assert on_ranks(under_trainer, tmp_path, size=1, limit=180) == [[1, 1]]
 
 

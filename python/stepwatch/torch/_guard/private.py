@@ -193,7 +193,8 @@ def forget_unscaling(scaler: Any) -> None:
 
 def drop_workers(loader: object) -> None:
     """Make a DataLoader's next epoch begin with new workers, as it would in a new process."""
-    loader = getattr(loader, "base_dataloader", loader)
+    while (inner := getattr(loader, "base_dataloader", loader)) is not loader:
+        loader = inner
     if isinstance(loader, DataLoader):
         loader._iterator = None
         # torchdata's promise of an iterator that is ready.

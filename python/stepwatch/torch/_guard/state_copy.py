@@ -14,7 +14,7 @@ from stepwatch.torch._guard.channel import Channel
 from stepwatch.torch._guard.shared_state import SharedState
 from stepwatch.torch._guard.trees import Key
 
-_STAGING_BYTES = 8 << 20
+_STAGING_BYTES = 32 << 20
 
 
 class Source(Protocol):

@@ -75,7 +75,6 @@ class UpdateClaim:
             )
         raise RuntimeError(
             "the guard has stepped the optimizer already, and this would update the weights twice. "
-            "A loop that steps it, such as that of Hugging Face's Trainer, cannot be guarded: give "
-            "the model, the optimizer and `loader=` to a Guard and call its `run`. To train on "
-            "without the guard, close it first"
+            "Take `optimizer.step()` out of your loop, or use TrainerGuard for Hugging Face's "
+            "Trainer. To train on without the guard, close it first"
         )
