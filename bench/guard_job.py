@@ -136,8 +136,7 @@ def mirror(_: Path) -> None:
     for name in ("take", "finish"):
         work = adding_to("cpu", getattr(mirror, name), time.thread_time)
         setattr(mirror, name, adding_to("held", work, time.perf_counter))
-    thread: Any = background.Background
-    thread.run = adding_to("background", thread.run, time.thread_time)
+    background._run = adding_to("background", background._run, time.thread_time)
     for step in range(14):
         spent.clear()
         seconds = timed(lambda: guard.step(job.passes))

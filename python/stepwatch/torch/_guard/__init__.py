@@ -1,4 +1,4 @@
-"""The guard: repairs a rank from its replicas after a memory error, without losing a step.
+"""The guard: repairs a rank after a fault, from its replicas or from a mirror in host memory.
 
 This package is the glue between PyTorch and src/runtime/guard, which judges faults and makes the
 plan. It assumes that every rank makes the same calls of its `Guard`, that only the guard updates
@@ -14,19 +14,24 @@ A victim has to issue the rest of the step's collectives, or its peers would wai
 time-out. Sending zeros for DDP's buckets would miss accumulation, FSDP and the user's own calls. So
 the step runs again, while a kernel in PyTorch's dispatcher skips as many collectives as each group
 had issued. If that fails, the rank closes its process groups, and each rank that notices does the
-same.
+same. On Ascend that cannot work, and all ranks stop their devices instead.
 
-    guard, stepper                  the interface; the order of a step
-    training                        the two halves of a step
+    guard, assembly, adapters/      the interface; putting it together; Accelerate and the Trainer
+    stepper, training               the order of a step; its two halves
     shared_state, own_state         what comes from a donor; what comes from a snapshot
     feed, user_loop                 the batches of `loader=`; checks on a loop that fetches its own
     updates, accelerate             letting nobody else step the optimizer; Accelerate's wrappers
-    faults, communicator, recovery  a rank's reports; votes and the store; carrying out the plan
-    replicas, state_copy            comparing the replicas; the copy
+    faults, report, incident        judging a rank's faults; what it tells; what all have told
+    communicator, channel           votes and the store; messages between two ranks
+    recovery, stopping, ascend      carrying out the plan; ending the job; restarting the NPUs
+    replicas, reruns, watchdog      finding corrupt state, a wrong result, and a hang
+    state_copy                      the copy from one rank to another
+    mirroring, mirror/              whether there is a mirror; the mirror
     saving, resuming                what is saved when; which checkpoint is resumed
-    progress, identity              loading a checkpoint; what tells two runs apart
+    mirror_resuming, identity       when the mirror is resumed instead; what tells two runs apart
+    progress, checkpoint_history    going to another step; those that the job can go back to
     checkpoints, checkpoint_files   the folder; its files
-    checkpoint_history, plain       those that the job can go back to; pickles that run no code
+    plain, background               pickles that run no code; threads
     drill, termination              rehearsed faults; time for a last checkpoint after SIGTERM
-    private                         every private call of PyTorch
+    private, fsdp, pipelines        the private calls of PyTorch
 """

@@ -12,6 +12,7 @@ import re
 import signal
 import socket
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
@@ -234,14 +235,21 @@ def open_epochs() -> list[Epoch]:
     ]
 
 
+_known_counters: weakref.WeakKeyDictionary[Any, tuple[str, list[Any]]] = weakref.WeakKeyDictionary()
+
+
+def _counters(group: Any) -> tuple[str, list[Any]]:
+    if (known := _known_counters.get(group)) is None:
+        counts = [one._get_sequence_number_for_group for one in _backends_of(group)]
+        known = _known_counters[group] = group.group_name, counts
+    return known
+
+
 def count_collectives() -> dict[str, int] | None:
     """Return how many each process group has issued, if all can tell."""
     try:
         return {
-            group.group_name: sum(
-                one._get_sequence_number_for_group() for one in _backends_of(group)
-            )
-            for group in _c10d._world.pg_map
+            name: sum(count() for count in counts) for name, counts in map(_counters, all_groups())
         }
     except RuntimeError:
         return None

@@ -13,8 +13,7 @@ from stepwatch import _guard
 from stepwatch._guard import Cause, Plan
 from stepwatch._update_times import now
 from stepwatch.repair import Recovery
-from stepwatch.torch._guard import plain, tensors
-from stepwatch.torch._guard.background import Background
+from stepwatch.torch._guard import background, plain, tensors
 from stepwatch.torch._guard.channel import CommunicationError
 from stepwatch.torch._guard.checkpoints import Checkpoints
 from stepwatch.torch._guard.communicator import Communicator
@@ -58,9 +57,9 @@ class Saver:
     _is_overdue: bool = False
     _has_failed: bool = False
     _has_journal: bool = True
-    # What `save` has left for the background, and the thread that `confirm` has started for it.
+    # What `save` has left for the background, and the job that `confirm` has started for it.
     _write: Callable[[], None] | None = None
-    _writer: Background | None = None
+    _writer: background.Job | None = None
     # The step that not all ranks are known to have written, and when its state was taken.
     _pending: tuple[int, int] | None = None
 
@@ -137,24 +136,22 @@ class Saver:
     def confirm(self) -> None:
         """Go on with it, since a vote has shown that no rank had a fault."""
         self._pending, self._is_overdue = (self.progress.next_step, now()), False
-        self._writer, self._write = self._write and Background(self._write), None
+        self._writer, self._write = self._write and background.start(self._write), None
         if not self.mirror.is_on:
             self.collect(waits=True)
 
     def wait_for_writer(self) -> None:
         """Return when this rank's part of the pending one is written."""
         writer, self._writer = self._writer, None
-        if writer is not None:
-            writer.join()
-            if writer.error:
-                self._has_failed = True
-                self._give_up(writer.error, self._pending_step())
+        if writer is not None and (error := writer.exception()):
+            self._has_failed = True
+            self._give_up(error, self._pending_step())
 
     def collect(self, *, waits: bool) -> None:
         """Let older checkpoints go once all ranks have saved, or this one if a rank has failed."""
         if self._pending is None:
             return
-        if waits or not (self._writer and self._writer.is_alive()):
+        if waits or (self._writer and self._writer.done()):
             self.wait_for_writer()
         is_busy, has_failed = self.comm.all_max([self._writer is not None, self._has_failed])
         if is_busy:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import pickle
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from stepwatch.torch._guard.trees import Key
 
 # Shape, strides, type, kind of device, and whether it is part of a DTensor.
 Slot: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], torch.dtype, str, bool]
+_flat = itertools.chain.from_iterable
 
 
 def _slot_of(tensor: torch.Tensor) -> Slot:
@@ -190,11 +192,10 @@ class SharedState:
         """Return where the parameters, buffers and optimizer state are on the host."""
         if not self._is_on_host:
             return self._ranges
-        found = [*self.parameters.values(), *self._buffers.now()]
-        for optimizer in self._optimizers:
-            found += [value for state in optimizer.state.values() for value in state.values()]
+        states = (map(dict.values, optimizer.state.values()) for optimizer in self._optimizers)
+        found = [*self.parameters.values(), *self._buffers.now(), *_flat(_flat(states))]
         # This runs in every step, and they seldom move.
-        addresses = [tensors.held(one).data_ptr() for one in found if isinstance(one, torch.Tensor)]
+        addresses = tensors.addresses_of(found)
         if addresses != self._addresses:
             parts = (tensors.local(one) for one in found if isinstance(one, torch.Tensor))
             self._ranges = [tensors.range_of(part) for part in parts if part.is_cpu]

@@ -116,9 +116,12 @@ class Stepper:
             with self._watching(step, asked), self.drills.around_passes(step):
                 result = training.compute(train_step, step)
             self.reruns.inspect(result)
-            end = self.progress.take_own_state()
-            if self.saver:
-                self.saver.journal(end)
+            end = self.progress.own_state
+            # Otherwise a fault in the update sends the job back to the start of the step.
+            if self.replicas.exist or not mirror.is_on:
+                end = self.progress.take_own_state()
+                if self.saver:
+                    self.saver.journal(end)
             mirror.finish()
             return start, (result, end), None
         except BaseException as error:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import math
 import sys
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 
@@ -47,6 +49,15 @@ def range_of(tensor: torch.Tensor) -> tuple[int, int]:
     """Return the address of those bytes, and that of their end."""
     start = tensor.data_ptr()
     return start, start + (tensor.nbytes if tensor.is_contiguous() else len(memory_of(tensor)))
+
+
+def addresses_of(things: list[Any]) -> list[int]:
+    """Return that of each tensor among them."""
+    with contextlib.suppress(TypeError, RuntimeError):
+        if all(addresses := list(map(torch.Tensor.data_ptr, things))):
+            return addresses
+    # A DTensor has none of its own.
+    return [held(one).data_ptr() for one in things if isinstance(one, torch.Tensor)]
 
 
 def on_host(size: int) -> torch.Tensor:

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 from stepwatch._guard import MirrorSlot
 from stepwatch.torch._guard import background
-from stepwatch.torch._guard.background import Background
 from stepwatch.torch._guard.communicator import Communicator
 from stepwatch.torch._guard.mirror.arena import Arena
 from stepwatch.torch._guard.mirror.versions import Version
@@ -77,8 +76,8 @@ class Finder:
         if _NOBODY in givers.values():
             return None
         # Two ranks may each have what the other needs.
-        threads = [
-            Background(functools.partial(self._give, owner, version))
+        jobs = [
+            background.start(functools.partial(self._give, owner, version))
             for owner, version in copies.items()
             if version and givers[owner] == comm.rank
         ]
@@ -92,7 +91,7 @@ class Finder:
                 self.received = self._state.load(own.describe())
             return notes
         finally:
-            background.finish(threads)
+            background.finish(jobs)
 
     def _do_all_accept(self, accepts: bool) -> bool:
         return not self._comm.all_max([not accepts], self._timeout)[0]

@@ -13,7 +13,7 @@ import torch
 from stepwatch import transport
 from stepwatch._guard import MirrorSlot
 from stepwatch.torch._guard import background, tensors
-from stepwatch.torch._guard.background import Background
+from stepwatch.torch._guard.background import Background, Job
 from stepwatch.torch._guard.communicator import Communicator
 
 _log = logging.getLogger("stepwatch")
@@ -58,7 +58,9 @@ class Exchange:
             with contextlib.suppress(transport.TransportError):
                 self._worker = transport.Worker(**worker)
         self._regions: dict[MirrorSlot, transport.Region] = {}
-        self._threads: list[Background] = []
+        # One sends, and one receives from each owner.
+        self._threads = [Background() for _ in range(1 + len(held))]
+        self._jobs: list[Job] = []
         self._can_read = self._worker is not None
         self._has_complained = False
 
@@ -66,17 +68,16 @@ class Exchange:
         """Seal and send this rank's slot `number` once `rest` has filled it. Receive others."""
         works = [functools.partial(self._send, slot, number, rest)]
         works += [functools.partial(self._receive, owner) for owner in self._held]
-        self._threads = list(map(Background, works))
+        self._jobs = list(map(Background.submit, self._threads, works))
 
     def finish(self) -> None:
         """Wait for that, or raise CommunicationError."""
-        background.finish(self._threads)
-        self._threads = []
+        background.finish(self._jobs)
 
     def close(self) -> None:
         """Stop serving."""
         for thread in self._threads:
-            thread.join(self._timeout)
+            thread.close(self._timeout)
         if self._worker:
             self._worker.close()
 
