@@ -25,13 +25,13 @@ Table recoveries_table(const std::vector<Recovery>& recoveries) {
   return make_table(
       "recoveries", "A rank's fault under [the guard](repair.md); the latest 32 of each process.",
       recoveries, column("step", &Recovery::step, "The step in which it struck."),
-      column("rank", &Recovery::rank,
-             "The rank; null for a lost process that no rank of its host saw end."),
+      column("rank", &Recovery::rank, "The rank; null if the guard could not tell which it was."),
       column("cause", &Recovery::cause, "What the fault was."),
       column("outcome", &Recovery::outcome, "What the guard did about it."),
       column("reason", unless_empty(&Recovery::reason), "Why it was not repaired in place."),
       column("cost_ns", &Recovery::cost, Unit::kDuration, "How long the recovery took."),
-      column("bytes", &Recovery::bytes, Unit::kBytes, "How much was copied from peers."));
+      column("bytes", &Recovery::bytes, Unit::kBytes,
+             "How much was copied from peers or from the mirror."));
 }
 
 }  // namespace stepwatch

@@ -25,6 +25,7 @@ constexpr std::size_t kLine = 64;
 constexpr std::size_t kPage = 4096;
 
 void stream_line(const std::byte* from, std::byte* to) {
+  _mm_prefetch(reinterpret_cast<const char*>(from) + 4 * kLine, _MM_HINT_T1);
   const auto* source = reinterpret_cast<const __m128i*>(from);
   auto* target = reinterpret_cast<__m128i*>(to);
   for (std::size_t i = 0; i < kLine / sizeof(__m128i); ++i)

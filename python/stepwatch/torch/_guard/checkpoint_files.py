@@ -1,4 +1,4 @@
-"""The two kinds of file in a checkpoint. docs/repair.md has the format."""
+"""The two kinds of file in a checkpoint. docs/checkpoints.md has the format."""
 
 from __future__ import annotations
 

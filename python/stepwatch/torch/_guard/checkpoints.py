@@ -1,4 +1,4 @@
-"""A folder of checkpoints, written without collectives. docs/repair.md has the layout."""
+"""A folder of checkpoints, written without collectives. docs/checkpoints.md has the layout."""
 
 from __future__ import annotations
 
