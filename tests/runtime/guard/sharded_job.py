@@ -63,7 +63,8 @@ class ShardedJob(Job):
         )
 
     def shard(self, mesh):
-        for module in *self.net, self.net:
+        # The root keeps the last block's weights.
+        for module in *list(self.net)[:-1], self.net:
             fully_shard(module, mesh=mesh)
         return self.net
 

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 import signal
+import tempfile
 import threading
 import time
 
@@ -79,6 +81,17 @@ def work_for_long(_job):
         time.sleep(0.5)
 
 
+def save_slowly_between_steps(job, steps):
+    from torch.distributed import checkpoint
+
+    os.fsync = lambda _: time.sleep(2.5)
+    with job.guard as guard, tempfile.TemporaryDirectory() as folder:
+        while guard.next_step < steps:
+            guard.step(job.train_step)
+            if (job.rank, guard.next_step) == (0, 3):
+                checkpoint.save(job.net.state_dict(), checkpoint_id=folder, no_dist=True)
+
+
 def evaluate_between_steps(job, steps):
     with job.guard as guard:
         while guard.next_step < steps:
@@ -88,9 +101,19 @@ def evaluate_between_steps(job, steps):
 
 @pytest.mark.parametrize(
     "options",
-    [{"events": {(1, 3): work_for_long}}, {"loop": evaluate_between_steps}],
-    ids=["step", "loop"],
+    [
+        {"events": {(1, 3): work_for_long}},
+        {"loop": evaluate_between_steps},
+        {"loop": save_slowly_between_steps},
+    ],
+    ids=["step", "evaluation", "checkpoint"],
 )
 @pytest.mark.slow
 def test_a_slow_step_and_a_long_evaluation_are_no_hang(options):
     assert [(one.error, one.recoveries) for one in run(**options)] == [(None, [])] * 3
+
+
+@pytest.mark.slow
+def test_a_long_evaluation_does_not_raise_the_limit():
+    first, _, _ = run(loop=evaluate_between_steps, events={(1, 5): freeze}, stopped=[1])
+    assert int(re.search(r"stood still for (\d+) s", first.error)[1]) < 6

@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from ranks import on_ranks
+from stepwatch import repair
 from stepwatch.torch import AccelerateGuard, Guard, NeedsCheckpoint, TrainerGuard
 
 pytestmark = pytest.mark.release_only
@@ -138,7 +139,9 @@ def test_accelerates_adapter_accumulates_repairs_and_resumes(tmp_path):
     assert run(True, tmp_path) == [(weights, 3) for weights, _ in run(False)]
 
 
-def under_the_adapter(folder, options=None, killed_in=None, resumes=None):
+def under_the_adapter(
+    folder, options=None, killed_in=None, resumes=None, stale_in=None, streams=False, **settings
+):
     """Returns the weights, the log, the events and the number of recoveries."""
     import transformers
 
@@ -147,8 +150,16 @@ def under_the_adapter(folder, options=None, killed_in=None, resumes=None):
             if (dist.get_rank(), state.global_step) == (1, killed_in):
                 signal.raise_signal(signal.SIGKILL)
 
+        def on_step_end(self, _arguments, state, _control, **_):
+            if (dist.get_rank(), state.global_step) == (1, stale_in) and not guard.recoveries:
+                guard.report_fault(repair.get_update_start_end_time()[0])
+
         def on_epoch_end(self, _arguments, state, _control, **_):
             epochs.append(state.epoch)
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(rows)
 
     as_under_a_launcher()
     torch.manual_seed(0)
@@ -166,9 +177,14 @@ def under_the_adapter(folder, options=None, killed_in=None, resumes=None):
         use_cpu=True,
         report_to=[],
         disable_tqdm=True,
+        **settings,
     )
     trainer = transformers.Trainer(
-        model, arguments, train_dataset=rows, eval_dataset=rows[:4], callbacks=[Listener]
+        model,
+        arguments,
+        train_dataset=Stream() if streams else rows,
+        eval_dataset=rows[:4],
+        callbacks=[Listener],
     )
     guard = options is not None and TrainerGuard(trainer, **options)
     with contextlib.suppress(*[NeedsCheckpoint] * bool(killed_in)):
@@ -215,6 +231,33 @@ def test_the_trainers_adapter_goes_on_from_a_checkpoint_of_the_trainers(plain_tr
     weights, log, _, _ = train_with_adapter(tmp_path, {}, resumes="checkpoint-4")[0]
     assert [one[:2] for one in log] == [one[:2] for one in plain_trainer[1][1]]
     assert torch.allclose(torch.tensor(weights[0]), torch.tensor(plain_trainer[1][0][0]), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_trainers_adapter_evaluates_again_after_going_back(plain_trainer, tmp_path):
+    options = {"checkpoint_dir": tmp_path / "guard", "checkpoint_every": 3}
+    weights, log, _, recoveries = train_with_adapter(tmp_path, options, stale_in=5)[0]
+    assert (weights, recoveries) == (plain_trainer[1][0], 1)
+    assert [one[:4] for one in log] == [one[:4] for one in plain_trainer[1][1]]
+
+
+@pytest.mark.slow
+def test_the_trainers_adapter_sees_the_epochs_of_a_stream(tmp_path):
+    run = functools.partial(train_with_adapter, tmp_path, streams=True, max_steps=8)
+    assert run({})[0][:3] == run()[0][:3]
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_follows_the_evaluation_steps_once_for_each(tmp_path):
+    run = functools.partial(
+        train_with_adapter,
+        tmp_path,
+        lr_scheduler_type="reduce_lr_on_plateau",
+        lr_scheduler_kwargs={"patience": 0, "factor": 0.5, "threshold": 0.9},
+    )
+    options = {"checkpoint_dir": tmp_path / "guard"}
+    run(options, killed_in=6)
+    assert run(options)[0][0] == run()[0][0]
 
 
 class Regression(torch.nn.Linear):

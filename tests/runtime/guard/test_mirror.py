@@ -221,6 +221,18 @@ def test_a_fault_between_two_steps_repeats_the_one_before():
     assert digests(run("fsdp", loop=own_loop)) == unfaulted("fsdp")
 
 
+def in_stages(job):
+    job.guard.run(job.train_step, 2)
+    job.kill_all()
+
+
+@pytest.mark.slow
+def test_a_run_that_has_nothing_to_do_leaves_it_alone(folders):
+    kill_all(**folders)
+    run("zero", loop=in_stages, **folders)
+    assert resumes_at(**folders) == 4
+
+
 def with_little_memory(mirror):
     arena._free_memory = lambda: 1000
     try:

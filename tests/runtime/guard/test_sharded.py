@@ -1,14 +1,17 @@
 """Jobs without replicas end, after any fault, exactly as a plain loop does."""
 
+import functools
 import os
 import random
 import signal
 
 import pytest
+import torch
 
 from guarded_job import PHASES, Strike, digests
-from ranks import on_ranks
+from ranks import DEVICE, on_ranks
 from sharded_job import LAYOUTS, STEPS, run, train_each, unfaulted
+from stepwatch import repair
 
 pytestmark = pytest.mark.release_only
 
@@ -65,6 +68,32 @@ def test_a_job_that_is_killed_whole_resumes_from_memory(kind, tmp_path):
     assert list(tmp_path.glob("step-*")) == []
     resumed = run(kind, checkpoint_dir=tmp_path)
     assert (digests(resumed), resumed[0].first_step) == (unfaulted(kind), 4)
+
+
+def with_evaluations(goes_back, job):
+    """A forward pass without a backward one leaves FSDP's root gathered."""
+    with job.guard as guard:
+        while guard.next_step < STEPS:
+            if guard.next_step == 5:
+                with torch.no_grad():
+                    job.model.eval()(torch.ones(1, 16, device=DEVICE))
+                job.model.train()
+                if goes_back and not guard.recoveries:
+                    guard.report_fault(repair.get_update_start_end_time()[0])
+                guard.vote()
+            guard.step(job.train_step)
+
+
+@pytest.mark.parametrize("goes_back", [False, True])
+@pytest.mark.slow
+def test_a_fault_after_an_evaluation(goes_back, tmp_path):
+    options = {"mirror": False, "checkpoint_dir": tmp_path, "checkpoint_every": 3}
+    results = run(
+        "fsdp",
+        loop=functools.partial(with_evaluations, goes_back),
+        **options if goes_back else {"env": {"STEPWATCH_DRILL": "rank=1,step=5"}},
+    )
+    assert (digests(results), len(results[0].recoveries)) == (unfaulted("fsdp"), 1)
 
 
 @pytest.mark.skipif("STEPWATCH_SOAK" not in os.environ, reason="`make soak` runs it")

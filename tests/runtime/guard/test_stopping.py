@@ -251,6 +251,24 @@ def test_sigterm_between_steps_saves_and_still_ends_the_process(tmp_path):
     check_resumes_at(2, tmp_path)
 
 
+def terminate_with_other_weights(job):
+    for _ in range(3):
+        job.guard.step(job.train_step)
+    dist.barrier()
+    for parameter in job.parameters:
+        parameter.data.mul_(0.5)
+    job.terminate()
+    time.sleep(30)
+
+
+@pytest.mark.parametrize("options", [{}, {"kind": "sharded", "size": 2}], ids=str)
+@pytest.mark.slow
+def test_weights_that_the_loop_has_swapped_in_are_not_saved(options, tmp_path):
+    loop = terminate_with_other_weights
+    on_ranks(train, loop=loop, checkpoint_dir=tmp_path, checkpoint_every=2, **options)
+    check_resumes_at(2, tmp_path, **options)
+
+
 @pytest.mark.parametrize("phase", ["before forward", "in backward", "after backward", "in update"])
 @pytest.mark.slow
 def test_any_other_exception_propagates_and_releases_the_peers(phase):

@@ -40,6 +40,16 @@ def unsharded_parameters(module: Any) -> list[torch.Tensor]:
     return [one for one in found if one is not None]
 
 
+def has_run_forward(module: Any) -> bool:
+    """Tell whether it is a root that has run without a backward pass, as in an evaluation."""
+    root = module._get_fsdp_state()
+    if not root._is_root:
+        return False
+    groups = (group for state in root._state_ctx.all_states for group in _groups_of(state))
+    is_gathered = any(one.is_unsharded or one._all_gather_result for one in groups)
+    return is_gathered or bool(root._comm_ctx.post_forward_order)
+
+
 def reset(module: Any) -> None:
     """Drop all that a pass has left, if it is the root. That pass may have been broken off."""
     root = module._get_fsdp_state()

@@ -130,9 +130,11 @@ class Guard:
     def run(self, train_step: Callable[..., object], steps: int) -> None:
         """Take steps until `steps` are done in all, those from before a restart included."""
         with self._working():
-            while self.next_step < steps:
-                self._stepper.step(train_step, is_user_loop=False)
-            self._stepper.finish()
+            # If there is nothing to do, the mirror may hold what a later call has to go on from.
+            if self.next_step < steps:
+                while self.next_step < steps:
+                    self._stepper.step(train_step, is_user_loop=False)
+                self._stepper.finish()
         self._rest()
 
     def step(self, train_step: Callable[..., _Result]) -> _Result:

@@ -379,6 +379,7 @@ class Wrappers:
     def begin_step(self) -> None:
         """Reorder the buckets if that is due, which is a collective."""
         self._open_receives.clear()
+        self.drop_gathered_weights()
         for ddp in self._unsettled():
             ddp._has_rebuilt_buckets = ddp.reducer._rebuild_buckets()
         self._syncs_buffers = [ddp.require_forward_param_sync for ddp in self._ddps]
@@ -407,6 +408,11 @@ class Wrappers:
             ddp.require_forward_param_sync = syncs_buffers
         self._open_receives += pipelines.reset()
         self._reshard()
+
+    def drop_gathered_weights(self) -> None:
+        """FSDP would reuse those of an evaluation, and skip collectives that a replay issues."""
+        for module in filter(fsdp.has_run_forward, self._fsdps):
+            fsdp.reset(module)
 
     def _reshard(self) -> None:
         for module in self._fsdps:

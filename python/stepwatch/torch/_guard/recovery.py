@@ -169,6 +169,7 @@ class Recoverer:
         """Repair or go back, or else raise. `own` is the rank's own state to go on from."""
         token = _recorder.range_start("recovery", domain="guard")
         self.has_undone_step = False
+        self.training.user_loop.forget_weights()
         try:
             for round_ in itertools.count():
                 plan = self._plan(round_)
@@ -218,6 +219,7 @@ class Recoverer:
                 self.faults.replace_lost_pages()
             if is_in_passes:
                 self.undo_passes(own)
+            self.training.wrappers.drop_gathered_weights()
             if self.saver:
                 self.saver.discard_after(self._last_to_keep(plan))
                 if is_rollback:

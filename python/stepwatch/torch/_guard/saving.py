@@ -68,10 +68,10 @@ class Saver:
         """Whether a periodic one is under way on some rank."""
         return self._pending is not None
 
-    def journal(self, snapshot: Snapshot) -> None:
-        """Keep what the step under way leaves of this rank's own state, in case the rank dies."""
+    def journal(self, step: int, snapshot: Snapshot) -> None:
+        """Keep this rank's own state before a step, in case the rank dies."""
         try:
-            self.checkpoints.journal(self.progress.next_step + 1, snapshot)
+            self.checkpoints.journal(step, snapshot)
             self._has_journal = True
         except OSError as error:
             if self._has_journal:
@@ -235,6 +235,8 @@ class Saver:
                 checksums = shared.checksums(only_trained=True) if self.replicas.has_peers else {}
                 name = self.training.find_non_finite()
                 flaw = name and f"{name} is not finite"
+                if self.training.user_loop.has_swapped_weights():
+                    flaw = "your loop has changed the weights since the last step"
         except RuntimeError as error:
             flaw = str(error)
         is_fit = not flaw

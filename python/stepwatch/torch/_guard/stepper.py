@@ -42,6 +42,8 @@ class Stepper:
     watchdog: Watchdog
     # DDP sums in another order in its first step, so after a resume that is only a trial.
     must_warm_up: bool = False
+    # For an adapter. It gets the step that is about to run, which may be an earlier one by now.
+    before_passes: Callable[[int], None] = lambda _: None
 
     def step(self, train_step: Callable[..., _Result], *, is_user_loop: bool) -> _Result:
         """Take the next step, as often as need be."""
@@ -57,7 +59,7 @@ class Stepper:
             recoverer.has_undone_step = False
             self.replicas.note_update(progress.next_step)
             progress.is_in_update = True
-            self._then_vote(functools.partial(self._update, step), "update")
+            self._then_vote(functools.partial(self._update, step, is_user_loop), "update")
             progress.is_in_update = False
             while progress.next_step == step + 1 and not self._check_and_save():
                 pass
@@ -72,6 +74,12 @@ class Stepper:
             own = self.training.own.take(buffers_of=self.progress.own_state)
             self.recoverer.recover(own, is_in_passes=False)
 
+    def note_own_state(self) -> None:
+        """Count what this rank has done since the last step as a part of that step."""
+        self.progress.own_state = own = self.progress.take_own_state()
+        if self.saver and self.replicas.exist:
+            self.saver.journal(self.progress.next_step, own)
+
     def finish(self, *, keeps_mirror: bool = False) -> None:
         """Come to rest, together with all ranks."""
         self.collect_checkpoint(waits=True)
@@ -84,6 +92,7 @@ class Stepper:
         recoverer, marked = self.recoverer, None
         while True:
             recoverer.incident.step = step = self.progress.next_step
+            self.before_passes(step)
             if marked != step:
                 _recorder.step(marked := step)
             start, outcome, vote_timeout = self._try_passes(train_step, step, asked)
@@ -106,6 +115,7 @@ class Stepper:
         training, mirror, start = self.training, self.mirroring.mirror, self.progress.own_state
         self.progress.step_start = start
         try:
+            training.user_loop.take_back_weights()
             self.reruns.prepare()
             training.begin_step(step)
             self.watchdog.begin_step(training.issued_before)
@@ -115,13 +125,14 @@ class Stepper:
             mirror.take(step, self.progress.notes)
             with self._watching(step, asked), self.drills.around_passes(step):
                 result = training.compute(train_step, step)
+            self.watchdog.end_passes()
             self.reruns.inspect(result)
             end = self.progress.own_state
             # Otherwise a fault in the update sends the job back to the start of the step.
             if self.replicas.exist or not mirror.is_on:
                 end = self.progress.take_own_state()
                 if self.saver:
-                    self.saver.journal(end)
+                    self.saver.journal(step + 1, end)
             mirror.finish()
             return start, (result, end), None
         except BaseException as error:
@@ -179,9 +190,11 @@ class Stepper:
         named = _guard.NO_RANK if rank is None else rank
         self.recoverer.publish(recovery, [named] if comm.rank == max(named, 0) else [])
 
-    def _update(self, step: int) -> None:
+    def _update(self, step: int, is_user_loop: bool) -> None:
         self.training.update(halfway=lambda: self.drills.strike(step, "update"))
         self.drills.strike(step, "after-update")
+        if is_user_loop and self.saver and self.replicas.exist:
+            self.training.user_loop.note_weights()
         if self.mirroring.mirror.is_on:
             # An optimizer may have drawn random numbers.
             self.progress.own_state = self.progress.take_own_state()

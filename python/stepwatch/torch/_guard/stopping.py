@@ -80,7 +80,8 @@ class Stopper:
         recovery = incident.describe(plan, "stopped", incident.elapsed())
         is_fault = recovery.reason not in ("exception", "terminated") or plan.damaged
         try:
-            self._leave_mirror(plan)
+            self.mirror.settle()
+            self.mirror.discard_after(plan.version)
             saved = self._save(plan, recovery if is_fault else None)
         except (OSError, RuntimeError) as error:
             _log.error("stepwatch: no last checkpoint: %s", error)
@@ -109,14 +110,6 @@ class Stopper:
                 # Raising it again would put the guard's own errors in its traceback.
                 own.__context__ = context
         raise NeedsCheckpoint(recovery, path) from incident.last_error
-
-    def _leave_mirror(self, plan: Plan) -> None:
-        mirror, progress = self.mirror, self.progress
-        mirror.settle()
-        mirror.discard_after(plan.version)
-        if plan.version is None and progress.step_start is None:
-            with contextlib.suppress(RuntimeError):
-                mirror.take_alone(progress.next_step, progress.notes)
 
     def _save(self, plan: Plan, recovery: Recovery | None) -> int | None:
         if self.saver is None:

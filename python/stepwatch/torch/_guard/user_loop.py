@@ -18,6 +18,7 @@ _ADVICE = (
 # So many gaps between steps in a row are no beginnings of epochs.
 _GAPS_OF_A_PATTERN = 2
 _MOST_SKIPPED_DRAWS = 1 << 16
+_SAMPLED = 64
 
 
 def _generator_at(snapshot: Snapshot) -> torch.Generator:
@@ -73,6 +74,11 @@ class UserLoop:
         self._entries = [
             one for one in model.modules() if not isinstance(one, torch.jit.ScriptModule)
         ]
+        trained = [one for one in model.parameters() if one.requires_grad]
+        self._sampled = trained[:1] + trained[-1:]
+        # Of the weights as the latest step left them, until the next begins.
+        self._sample: list[bytes] | None = None
+        self._changes_weights = False
         self._entry: list[torch.nn.Module] = []
         # Checksums of the input of each step that the job could go back to.
         self._inputs: dict[int, list[int]] = {}
@@ -84,6 +90,27 @@ class UserLoop:
     def note_loading(self, step: int) -> None:
         """Note that the job is now at a checkpoint."""
         self._repeats, self._was_loaded = step, True
+
+    def _take_sample(self) -> list[bytes]:
+        return [tensors.to_bytes(tensors.local(one).flatten()[:_SAMPLED]) for one in self._sampled]
+
+    def note_weights(self) -> None:
+        """Note them as a step hands them to the loop."""
+        self._sample = self._take_sample()
+
+    def has_swapped_weights(self) -> bool:
+        """Tell whether the model holds others for now, such as an average for an evaluation."""
+        is_watched = self._sample is not None and not self._changes_weights
+        return is_watched and self._sample != self._take_sample()
+
+    def forget_weights(self) -> None:
+        """Note that the guard itself may change them."""
+        self._sample = None
+
+    def take_back_weights(self) -> None:
+        """Note that the loop is done with them. If it has changed them, it did so for good."""
+        self._changes_weights |= self.has_swapped_weights()
+        self._sample = None
 
     def before_step(self, step: int, last_end: Snapshot) -> None:
         """Take over from the loop."""

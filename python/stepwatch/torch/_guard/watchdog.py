@@ -7,6 +7,7 @@ issued. The first such rank reads what all have written, and judges.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import json
 import logging
@@ -31,11 +32,12 @@ from stepwatch.torch._guard.report import Report
 _log = logging.getLogger("stepwatch")
 _TICK_SECONDS = 0.1
 _LONGEST_PERIOD_SECONDS = 5
-# The limit is at least so many times the longest step so far.
+# The limit is at least so many times a usual step.
 _STEPS_OF_PATIENCE = 3
 _LEAST_GRACE_SECONDS = 10
 _MOST_NAMED = 8
 _TORCH = str(Path(torch.__file__).parent)
+_DISTRIBUTED = f"{_TORCH}/distributed/"
 _GUARD = str(Path(__file__).parent)
 
 
@@ -105,7 +107,10 @@ class Watchdog:
         self._threads: list[threading.Thread] = []
         self._closed = threading.Event()
         self._thread_id = 0
-        self._began = self._latest = self._longest = 0.0
+        self._began = 0.0
+        # Of the latest passes. The shortest is taken as usual, since some wait for an evaluation.
+        self._lengths: collections.deque[float] = collections.deque(maxlen=3)
+        self._usual = 0.0
         self._steps = self._beats = 0
         self._counts: dict[str, int] = {}
         self.is_in_step = self._is_excused = False
@@ -116,7 +121,7 @@ class Watchdog:
 
     @property
     def _limit(self) -> float:
-        return max(self._least_limit, _STEPS_OF_PATIENCE * self._longest)
+        return max(self._least_limit, _STEPS_OF_PATIENCE * self._usual)
 
     def start(self) -> None:
         """Watch the calling thread, unless that is being done."""
@@ -135,7 +140,7 @@ class Watchdog:
         self._closed.set()
         for thread in self._threads:
             thread.join(1)
-        self._threads, self._began = [], 0.0
+        self._threads = []
 
     @contextlib.contextmanager
     def excusing(self) -> Iterator[None]:
@@ -148,12 +153,14 @@ class Watchdog:
 
     def begin_step(self, counts: dict[str, int] | None) -> None:
         """Note the time, and how many operations each group has issued so far."""
-        began = time.monotonic()
-        self._latest = began - (self._began or began)
-        # The first step compiles and allocates, so it says little of the others.
-        self._longest = max(self._longest, self._latest) if self._steps > 1 else 0
-        self._began, self._counts = began, counts or {}
+        self._began, self._counts = time.monotonic(), counts or {}
         self._steps += 1
+
+    def end_passes(self) -> None:
+        """Note how long they took."""
+        self._lengths.append(time.monotonic() - self._began)
+        # The first step compiles and allocates, so alone it says nothing.
+        self._usual = min(self._lengths) if self._steps > 1 else 0
 
     def _keep_time(self, closed: threading.Event) -> None:
         votes, last = -1, time.monotonic()
@@ -165,7 +172,8 @@ class Watchdog:
             self._since_answer += passed
             if self._since_vote > self._limit / 20:
                 stack, self._stack = self._stack, self._take_stack()
-                self._since_move = self._since_move + passed if stack == self._stack else 0
+                is_still = stack == self._stack and self._is_bound()
+                self._since_move = self._since_move + passed if is_still else 0
             if min(self._since_move, 2 * self._since_answer) > self._limit and self._is_bound():
                 self._lose_store()
         if not self._has_hung:
@@ -186,13 +194,20 @@ class Watchdog:
     def _place(self) -> Place:
         if self._comm.is_voting:
             return Place.vote
-        paths = (path for path, _, _ in self._stack if "/stepwatch/" not in path or _GUARD in path)
-        is_in_call = next(paths, "").startswith(f"{_TORCH}/distributed")
+        path = self._innermost()
+        is_in_call = path.startswith(_DISTRIBUTED) and not path.startswith(
+            f"{_DISTRIBUTED}checkpoint"
+        )
         return Place.collective if is_in_call else Place.elsewhere
+
+    def _innermost(self) -> str:
+        paths = (path for path, _, _ in self._stack if "/stepwatch/" not in path or _GUARD in path)
+        return next(paths, "")
 
     def _is_bound(self) -> bool:
         """The user's loop may take any time between two steps, unless it waits for other ranks."""
-        return not self._is_excused and (self.is_in_step or self._place() is not Place.elsewhere)
+        waits = self._innermost() == f"{_DISTRIBUTED}distributed_c10d.py"
+        return not self._is_excused and (self.is_in_step or waits)
 
     def _where(self) -> str:
         own = [
@@ -231,9 +246,7 @@ class Watchdog:
                 votes, next_beat, is_judge = self._comm.votes, self._limit / 4, False
                 heard.clear()
             is_beat_due = self._since_vote >= next_beat
-            if not is_beat_due and not (
-                self._ascend.is_present and self._since_vote > self._latest
-            ):
+            if not is_beat_due and not (self._ascend.is_present and self._since_vote > self._usual):
                 continue
             # Once the store is gone, so is a rank, and the collectives say so.
             with contextlib.suppress(RuntimeError, ValueError, TypeError, KeyError):

@@ -6,25 +6,43 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from stepwatch.torch._guard.guard import Guard
 
 
+class Group(NamedTuple):
+    """The batches of one update."""
+
+    batches: list[Any]
+    epoch: int
+    # Of the epoch, with these.
+    batches_done: int
+    ends_epoch: bool
+
+
 class Microbatches:
-    """A loader's batches in lists, one for each update. An epoch's last list may be shorter."""
+    """A loader's batches in groups, as plain tuples. An epoch's last group may be smaller."""
 
     def __init__(self, loader: Iterable[Any], count: int) -> None:
         # By this name, the feed finds the loader's samplers.
         self.base_dataloader = loader
         self._count = count
+        self._epoch = 0
 
-    def __iter__(self) -> Iterator[list[Any]]:
-        batches = iter(self.base_dataloader)
+    def set_epoch(self, epoch: int) -> None:
+        """Note which one begins."""
+        self._epoch = epoch
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        batches, done = iter(self.base_dataloader), 0
         while group := list(itertools.islice(batches, self._count)):
-            yield group
+            done += len(group)
+            # A prepared loader looks ahead, so it knows this even without a length.
+            is_last = getattr(self.base_dataloader, "end_of_dataloader", False)
+            yield tuple(Group(group, self._epoch, done, is_last))
 
 
 def accumulate(
@@ -62,8 +80,8 @@ class AccelerateGuard(Guard):
         groups = Microbatches(loader, accelerator.gradient_accumulation_steps)
         super().__init__(model, optimizer, scheduler, loader=groups, **options)
 
-    def _for_update(self, train_step: Callable[..., Any], step: int, batches: list[Any]) -> Any:
-        results = self._accumulate(functools.partial(train_step, step), batches)
+    def _for_update(self, train_step: Callable[..., Any], step: int, group: Any) -> Any:
+        results = self._accumulate(functools.partial(train_step, step), Group(*group).batches)
         if all(isinstance(one, torch.Tensor) and one.dim() == 0 for one in results):
             return sum(one.detach() for one in results) / len(results)
         return results

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from stepwatch.repair import Recovery
-from stepwatch.torch._guard.adapters.accelerate import Microbatches, accumulate
+from stepwatch.torch._guard.adapters.accelerate import Group, Microbatches, accumulate
 from stepwatch.torch._guard.guard import Guard
 
 _NEEDED = "_run_epoch _clip_grad_norm _get_grad_norm _track_num_input_tokens"
@@ -60,6 +60,11 @@ class TrainerGuard:
         # Of the latest step, for the log.
         self._norm: Any = None
         self._rate: float | None = None
+        # Where in its epoch the latest step has ended.
+        self._place: dict[str, Any] = {}
+        # Up to which step all has been logged, evaluated and saved. It is kept with the weights,
+        # since an evaluation can change the learning rate.
+        self._reported = {"steps": 0}
         trainer._run_epoch = self._run_all_epochs
 
     @property
@@ -80,15 +85,21 @@ class TrainerGuard:
 
     def _make_guard(self, model: torch.nn.Module, loader: Any, resumed: str | None) -> Guard:
         trainer, options = self._trainer, dict(self._options)
-        options["state"] = {"(trainer)": _Totals(trainer), **(options.get("state") or {})}
+        options["state"] = {
+            "(trainer)": _Totals(trainer),
+            "(epoch)": self._place,
+            **(options.get("state") or {}),
+        }
+        options["replicated"] = {"(reported)": self._reported, **(options.get("replicated") or {})}
         scheduler = trainer.lr_scheduler
         if type(scheduler).__name__ in _BY_METRIC:
-            options["replicated"] = {"(scheduler)": scheduler, **(options.get("replicated") or {})}
+            options["replicated"]["(scheduler)"] = scheduler
         else:
             # So it steps once, and not after an update that a scaler has skipped.
             wrapper = sys.modules["accelerate.scheduler"].AcceleratedScheduler
             options["scheduler"] = wrapper(scheduler, trainer.optimizer, split_batches=True)
-        first_step = trainer.state.global_step
+        self._reported["steps"] = first_step = trainer.state.global_step
+        self._place.update(epoch=0, batches_done=0, ends_epoch=False)
         if resumed is not None:
             trainer._load_rng_state(resumed)
             # What the guard has saved of a run from elsewhere must not replace the user's choice.
@@ -99,13 +110,14 @@ class TrainerGuard:
         guard._progress.next_step = max(guard.next_step, first_step)
         return guard
 
-    def _passes(self, model: torch.nn.Module, step: int, group: list[Any]) -> Any:
+    def _passes(self, model: torch.nn.Module, _step: int, fetched: Any) -> Any:
         """Return the loss."""
-        trainer, state = self._trainer, self._trainer.state
-        if step < state.global_step:
-            state.log_history[:] = [one for one in state.log_history if one.get("step", 0) <= step]
-            state.global_step = step
-        batches, items = trainer.get_batch_samples(iter(group), len(group), trainer.args.device)
+        trainer, group = self._trainer, Group(*fetched)
+        self._place.update(
+            epoch=group.epoch, batches_done=group.batches_done, ends_epoch=group.ends_epoch
+        )
+        device = trainer.args.device
+        batches, items = trainer.get_batch_samples(iter(group.batches), len(group.batches), device)
         trainer.current_gradient_accumulation_steps = len(batches)
 
         def of_batch(inputs: Any) -> Any:
@@ -138,10 +150,9 @@ class TrainerGuard:
     ) -> None:
         trainer, self._norm, self._rate = self._trainer, None, None
         self._guard = guard = self._make_guard(model, train_dataloader, resume_from_checkpoint)
+        guard._stepper.before_passes = catch_up = functools.partial(self._catch_up, model, loop)
         with guard:
-            if guard.next_step > trainer.state.global_step:
-                # The guard saves before the step's evaluation, which may never have ended.
-                self._after_step(model, guard.next_step, **loop)
+            catch_up(guard.next_step)
             while (
                 not trainer.control.should_training_stop
                 and guard.next_step < trainer.state.max_steps
@@ -150,37 +161,46 @@ class TrainerGuard:
                 guard.step(functools.partial(self._passes, model))
                 self._tell("on_optimizer_step")
                 model.zero_grad()
-                self._after_step(model, guard.next_step, **loop)
+                catch_up(guard.next_step)
         trainer.control.should_training_stop = True
 
-    def _after_step(self, model: torch.nn.Module, done: int, **loop: Any) -> None:
-        trainer, state = self._trainer, self._trainer.state
-        epoch, in_epoch = divmod(done, loop["num_update_steps_per_epoch"])
-        state.global_step = done
-        state.epoch = (
-            epoch + in_epoch * trainer.args.gradient_accumulation_steps / loop["steps_in_epoch"]
-        )
+    def _catch_up(self, model: torch.nn.Module, loop: dict[str, Any], done: int) -> None:
+        """Bring the Trainer to where the guard is, after a step, a restart or a way back."""
+        state, is_reported = self._trainer.state, self._reported["steps"] == done
+        if done < state.global_step:
+            kept = done + is_reported
+            state.log_history[:] = [one for one in state.log_history if one.get("step", 0) < kept]
+        if done != state.global_step:
+            state.global_step = done
+            state.epoch = (
+                self._place["epoch"] + self._place["batches_done"] / loop["steps_in_epoch"]
+            )
+        if not is_reported:
+            self._report(model, loop)
+            self._reported["steps"] = done
+            assert self._guard is not None
+            self._guard._stepper.note_own_state()
+
+    def _report(self, model: torch.nn.Module, loop: dict[str, Any]) -> None:
+        trainer, place = self._trainer, self._place
         log_save_evaluate = functools.partial(
             trainer._maybe_log_save_evaluate,
             trainer._tr_loss,
             self._norm,
             model,
             loop["trial"],
-            epoch - (in_epoch == 0),
+            place["epoch"],
             loop["ignore_keys_for_eval"],
             loop["start_time"],
             learning_rate=self._rate,
         )
         self._tell("on_step_end")
         log_save_evaluate()
-        if (
-            trainer.control.should_epoch_stop
-            and in_epoch
-            and not trainer.control.should_training_stop
-        ):
-            raise RuntimeError("under the guard, a callback cannot end an epoch early")
-        if in_epoch == 0 or trainer.control.should_training_stop:
+        ends_epoch = place["ends_epoch"] or place["batches_done"] == loop["steps_in_epoch"]
+        if ends_epoch or trainer.control.should_training_stop:
             self._tell("on_epoch_end")
             log_save_evaluate()
             if not trainer.control.should_training_stop:
                 self._tell("on_epoch_begin")
+        elif trainer.control.should_epoch_stop:
+            raise RuntimeError("under the guard, a callback cannot end an epoch early")

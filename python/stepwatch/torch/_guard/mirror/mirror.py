@@ -158,12 +158,6 @@ class Mirror:
         finally:
             self._exchange.start(self._own[number], number, rest)
 
-    def take_alone(self, step: int, notes: Callable[[], dict[str, Any]]) -> None:
-        """Take it for a job that is stopping, whose other ranks may be gone."""
-        if self.is_on and self._attempted != step:
-            self._attempted = step
-            self._fill(self._older(), step, notes)
-
     def keep(self, step: int, notes: Callable[[], dict[str, Any]]) -> Version | None:
         """Take a version that stays until the next call."""
         if len(self._own) <= _KEPT or not self._fill(_KEPT, step, notes):
