@@ -160,6 +160,29 @@ void write_job(int steps) {
   }
 }
 
+/// Steps of 30 ranges and a collective, as one rank of a long job has them.
+void write_long_job(int steps, int size) {
+  std::vector<std::string> names;
+  for (int i = 0; i < 30; ++i) names.push_back("layer" + std::to_string(i));
+  std::vector<std::int64_t> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  stepwatch_operation operation = {sizeof operation,
+                                   "all_reduce",
+                                   stepwatch_group_create("0", "", ranks.data(), ranks.size()),
+                                   0,
+                                   4096,
+                                   -1};
+  for (; operation.sequence < steps; ++operation.sequence) {
+    STEPWATCH_STEP();
+    for (const std::string& name : names) {
+      STEPWATCH_RANGE(name);
+    }
+    const std::uint64_t id = stepwatch_operation_issue(&operation, nullptr);
+    stepwatch_range_end(stepwatch_wait_start(&id, 1, nullptr));
+  }
+  STEPWATCH_STEP();
+}
+
 /// Dies a second after its last collective, in which it waits unless it `stays_away`.
 [[noreturn]] void write_hang(int size, bool stays_away) {
   std::vector<std::int64_t> ranks(size);
@@ -212,11 +235,18 @@ int main(int argc, char** argv) {
     write_job(std::stoi(argv[3]));
     return recording.error();
   }
+  if (arguments.size() == 4 && arguments[0] == "long") {
+    const stepwatch::Recording recording(argv[2]);
+    write_long_job(std::stoi(argv[3]), std::stoi(argv[4]));
+    return recording.error();
+  }
   if (arguments.size() == 3 && (arguments[0] == "wait" || arguments[0] == "stay-away")) {
     const stepwatch::Recording recording(argv[2]);
     write_hang(std::stoi(argv[3]), arguments[0] == "stay-away");
   }
-  static_cast<void>(std::fputs(
-      "usage: recorder time FOLDER | write FOLDER STEPS | wait|stay-away FOLDER RANKS\n", stderr));
+  static_cast<void>(
+      std::fputs("usage: recorder time FOLDER | write FOLDER STEPS | long FOLDER STEPS RANKS | "
+                 "wait|stay-away FOLDER RANKS\n",
+                 stderr));
   return 2;
 }

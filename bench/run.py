@@ -34,6 +34,7 @@ BENCHMARKS = {
     "watch": watching.bench_watch,
     "alarms": watching.bench_false_alarms,
     # Last, since it makes this process large, and no child's peak memory can read lower.
+    "last": scale.bench_last,
     "scale": scale.bench_scale,
 }
 

@@ -40,6 +40,28 @@ def show_digests(job: Path, whole_s: float) -> None:
     show_figure("the client's part, CPU", concluded - merged, " s")
 
 
+def write_long_job(folder: Path, steps: int, ranks: int = 8) -> Path:
+    """Return the folder, with a recording of each rank."""
+    for rank in range(ranks):
+        settings = {"RANK": str(rank), "WORLD_SIZE": str(ranks), "STEPWATCH_RUN_ID": "long"}
+        command = [RECORDER, "long", folder, str(steps), str(ranks)]
+        subprocess.run(command, env=os.environ | settings, check=True)
+    return folder
+
+
+def bench_last() -> None:
+    """The last 100 of 500,000 steps of 8 ranks, beside a run of 100 steps"""
+    with scratch() as long, scratch() as short:
+        last, whole = side_by_side(
+            [STEPWATCH, "summary", "--last=100", write_long_job(Path(long), 500_000)],
+            [STEPWATCH, "summary", write_long_job(Path(short), 100)],
+            rounds=9,
+        )
+    show_cost("--last 100", last)
+    show_cost("a run of 100 steps", whole)
+    show_figure("CPU over that run's", last.cpu_s / whole.cpu_s, "x", at_most=3)
+
+
 def bench_scale() -> None:
     """summary of up to 10,000 ranks x 20 steps, and of 100 million ranges in one rank"""
     sizes = (500, RANKS // 10, RANKS)

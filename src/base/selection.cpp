@@ -49,6 +49,18 @@ Selection Selection::parse(std::string_view text) {
   return selection;
 }
 
+Selection Selection::of(std::vector<std::int64_t> ids) {
+  Selection selection;
+  std::ranges::sort(ids);
+  for (const std::int64_t id : ids) {
+    if (selection.spans_.empty() || id - 1 > selection.spans_.back().last)
+      selection.spans_.push_back({id, id});
+    selection.spans_.back().last = id;
+  }
+  if (ids.empty()) selection.spans_.push_back({1, 0});
+  return selection;
+}
+
 std::size_t Selection::position(std::int64_t id) const {
   const auto holds = [id](const Span& span) { return span.first <= id && id <= span.last; };
   return std::ranges::find_if(spans_, holds) - spans_.begin();

@@ -17,6 +17,9 @@ class Selection {
   /// Throws UsageError.
   static Selection parse(std::string_view text);
 
+  /// Without any ids, it contains nothing.
+  static Selection of(std::vector<std::int64_t> ids);
+
   bool is_everything() const { return spans_.empty(); }
 
   /// An unknown id, such as the step of an event outside every step, is only part of everything.

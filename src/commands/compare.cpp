@@ -121,8 +121,8 @@ Command compare_command() {
   return {{"compare",
            "Show what changed between two runs",
            {kBase, kNew, kFailAbove, engine::kFormat, engine::kOutput, engine::kTop, kBaseRun,
-            kNewRun, kDomain, kName, kRanks, kSteps, kBaseSteps, kNewSteps, kAsRange, kStepRange,
-            kCommunication, engine::kJobs},
+            kNewRun, kDomain, kName, kRanks, kSteps, kBaseSteps, kNewSteps, kLast, kAsRange,
+            kStepRange, kCommunication, engine::kJobs},
            "stepwatch compare runs/main runs/branch --fail-above 5%\n"
            "stepwatch compare runs/today runs/today --base-steps 0-59 --new-steps 60-"},
           engine::make_analysis<CompareAnalysis>,

@@ -10,21 +10,26 @@
 namespace stepwatch::commands {
 namespace {
 
-Parts parts_for(const Request& request, bool with_standings) {
+ReadOptions reading_for(const Request& request, bool with_standings) {
   Parts parts = kDigestParts;
   if (with_standings) parts.add({Part::kProcessStatus});
   if (engine::may_need_page(request)) parts.add({Part::kMemory});
-  return parts;
+  ReadOptions options = read_options(request, parts);
+  if (request.has(kLast)) options.choices.last_steps = request.integer(kLast);
+  return options;
 }
 
 }  // namespace
 
 JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
                          std::vector<Selection> steps, Extras extras)
-    : MapReduce(std::move(inputs), read_options(request, parts_for(request, extras.standings))),
+    : MapReduce(std::move(inputs), reading_for(request, extras.standings)),
       steps_(std::move(steps)),
-      options_{steps_.front(), extras.kernels_by_step},
-      names_{request.texts(kDomain), Patterns(request.texts(kName))} {}
+      options_{steps_.front(), extras.kernels_by_step, reading().choices.last_steps},
+      names_{request.texts(kDomain), Patterns(request.texts(kName))} {
+  if (options_.last_steps != 0 && !std::ranges::all_of(steps_, &Selection::is_everything))
+    throw UsageError("choose the steps either with --last or by their numbers");
+}
 
 void JobAnalysis::turn_to(std::size_t input) {
   if (input >= steps_.size()) engine::refuse_damaged_message();
@@ -57,7 +62,8 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
     for (const StepFigures& figures : digest.by_step.steps)
       selected.insert(figures.step.value_or(0));
   }
-  check_steps(options_.steps, selected, captures, where, warnings);
+  check_steps(options_.last_steps != 0 ? Selection::parse("0-") : options_.steps, selected,
+              captures, where, warnings);
 
   sort_rows(mapped.captures, {}, [](const Digested<Digest>& one) {
     return std::pair(one.capture.steps, one.capture.time);

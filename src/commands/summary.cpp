@@ -103,7 +103,7 @@ Command summary_command() {
   return {{"summary",
            "Say why the job is slow, and show what each step, range and kernel cost",
            {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
-            kSteps, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
+            kSteps, kLast, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
            "stepwatch summary runs/today --steps 10-20 --format json\n"
            "stepwatch summary runs/today -o report.html"},
           engine::make_analysis<SummaryAnalysis>,

@@ -7,6 +7,13 @@
 #include "output/console.h"
 
 namespace stepwatch::engine {
+namespace {
+
+constexpr const char* kOutOfMemory =
+    "out of memory. Ask for fewer steps with --last or --steps, for fewer ranks with --ranks, or "
+    "read one file at a time with --jobs 1";
+
+}  // namespace
 
 Outcome run_command(const std::function<void(Warnings&)>& command) {
   Warnings warnings;
@@ -19,7 +26,7 @@ Outcome run_command(const std::function<void(Warnings&)>& command) {
   } catch (const Interrupted&) {
     return {.status = ExitStatus::kNothingUsable};
   } catch (const std::bad_alloc&) {
-    outcome = {.status = ExitStatus::kNothingUsable, .error = "out of memory"};
+    outcome = {.status = ExitStatus::kNothingUsable, .error = kOutOfMemory};
   } catch (const std::exception& error) {
     outcome = {.status = ExitStatus::kNothingUsable, .error = error.what()};
   }

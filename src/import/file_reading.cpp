@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <new>
 
 #include "import/placement.h"
 
@@ -39,8 +38,6 @@ class FileReader {
       // Nothing was lost if the rank was not asked for.
       const auto rank = number({.rank = source_->stated_rank});
       if (!rank || options_->ranks.contains(rank)) give_up(error);
-    } catch (const std::bad_alloc&) {
-      give_up(Error(source_->path, "out of memory; fewer --jobs need less"));
     }
     return std::move(outcome_);
   }
@@ -101,7 +98,7 @@ class FileReader {
                       source_->surroundings.named_rank.value_or(0), capture.rank.value_or(0)));
     }
     for (const NameId name : profile.chosen_names) {
-      const auto& [as_range, step_range, communication] = options_->choices;
+      const auto& [as_range, step_range, communication, last_steps] = options_->choices;
       for (const Patterns* patterns : {&as_range, &step_range, &communication}) {
         const std::vector<std::string> found = patterns->expressions_in(profile.names[name]);
         outcome_.matched.insert(found.begin(), found.end());

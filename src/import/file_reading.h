@@ -50,6 +50,7 @@ using CaptureSink = std::function<std::unique_ptr<EventSink>(Profile&, const Cap
 
 /// Pushes each profile of a selected rank, or of an unknown one. A file that cannot be read is a
 /// warning of the outcome. `on_progress` hears of the whole of the file's size in the end.
+/// A lack of memory is no fault of the file, and is thrown: the ranks that fit would mislead.
 FileOutcome read_file(const Importer& importer, const Source& source, const ReadOptions& options,
                       const Superseding& superseding, const ProgressSink& on_progress,
                       const CaptureSink& sink);

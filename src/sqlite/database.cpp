@@ -139,6 +139,7 @@ Database::Database(const Path& path, const InputPath& file, Access access)
 
 void Database::check(int status) const {
   if (status == SQLITE_OK) return;
+  if (status == SQLITE_NOMEM) throw std::bad_alloc();
   throw Error(name_, connection_ ? sqlite3_errmsg(connection_.get()) : sqlite3_errstr(status));
 }
 

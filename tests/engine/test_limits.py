@@ -101,6 +101,15 @@ def test_a_gzip_bomb_is_refused(tmp_path, start, filling, answer):
 
 
 @pytest.mark.release_only
+def test_the_ranks_that_fit_in_memory_get_no_verdict_without_the_one_that_does_not(tmp_path):
+    write_job(tmp_path, lambda *_: None, ranks=3, steps=6)
+    member = gzip.compress(b'{"ph":"X","cat":"kernel","name":"","ts":0,"dur":0},' * 500_000)
+    (tmp_path / "rank3.json.gz").write_bytes(gzip.compress(b'{"traceEvents": [') + member * 1000)
+    refusal = capped("summary", tmp_path, memory=GIB // 2, status=1)
+    assert (refusal.stdout, "out of memory. Ask for fewer steps" in refusal.stderr) == ("", True)
+
+
+@pytest.mark.release_only
 @each_writer
 def test_ranges_nested_a_hundred_thousand_deep(tmp_path, writer):
     events = [annotation(f"r{i}", i, 2 * (100_000 - i)) for i in range(100_000)]

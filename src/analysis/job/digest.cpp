@@ -49,12 +49,26 @@ void keep_latest_of_each_step(std::vector<Step>& steps, Warnings& warnings) {
   steps.erase(std::ranges::unique(steps, {}, &Step::id).begin(), steps.end());
 }
 
+/// The last are so by time, since a loop may count each epoch from 0.
+Selection select_steps(std::span<const Step> steps, const DigestOptions& options) {
+  if (options.last_steps == 0) return options.steps;
+  std::vector<std::pair<Nanos, StepId>> latest;
+  for (const Step& step : steps) {
+    if (step.is_finished) latest.emplace_back(-step.host.start, step.id);
+  }
+  std::ranges::sort(latest);
+  latest.resize(std::min(latest.size(), options.last_steps));
+  std::vector<StepId> ids;
+  for (const auto& [time, id] : latest) ids.push_back(id);
+  return Selection::of(std::move(ids));
+}
+
 class Digester final : public EventSink {
  public:
   Digester(const Profile& profile, const DigestOptions& options, Warnings& warnings,
            ResultSink<Digest> on_digest)
       : profile_(&profile),
-        filter_(profile.steps, options.steps),
+        filter_(profile.steps, select_steps(profile.steps, options)),
         with_kernels_by_step_(options.with_kernels_by_step),
         warnings_(&warnings),
         on_digest_(std::move(on_digest)),

@@ -49,6 +49,8 @@ struct DigestOptions {
   /// Only what belongs to these steps counts.
   Selection steps;
   bool with_kernels_by_step = false;
+  /// Unless it is 0, so many last steps of each capture count, in the place of `steps`.
+  std::size_t last_steps = 0;
 };
 
 /// What a digest needs of an importer. Memory events may come too.

@@ -38,8 +38,13 @@ void keep_one_process_of_steps(Profile& profile, std::span<RecordingIndex> indic
   const auto process_of = [&](std::optional<ThreadIndex> thread) {
     return profile.threads[thread.value_or(0)].process.value_or(0);
   };
-  std::map<std::int64_t, std::size_t> counts;
-  for (const Step& step : profile.steps) ++counts[process_of(step.thread)];
+  // If only the last steps of each have been read, their numbers tell.
+  std::map<std::int64_t, std::pair<std::size_t, StepId>> counts;
+  for (const Step& step : profile.steps) {
+    auto& [count, greatest] = counts[process_of(step.thread)];
+    ++count;
+    greatest = std::max(greatest, step.id);
+  }
   if (counts.size() < 2) return;
   const std::int64_t leader =
       std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
@@ -63,10 +68,10 @@ void warn_about_life(std::span<const RecordingIndex> indices, Warnings& warnings
 
 /// Empty if a helper's file has given way to another's since the folder was listed.
 std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_vanish,
-                                             LabelInterner& labels, Profile& profile,
-                                             Warnings& warnings) {
+                                             std::size_t last_steps, LabelInterner& labels,
+                                             Profile& profile, Warnings& warnings) {
   try {
-    return index_recording(ProcessFile(on_disk(path)), labels, profile, warnings);
+    return index_recording(ProcessFile(on_disk(path)), last_steps, labels, profile, warnings);
   } catch (const Error&) {
     if (may_vanish && has_vanished(path)) return std::nullopt;
     throw;
@@ -74,14 +79,15 @@ std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_van
 }
 
 /// The first pass. It leaves out the files that hold no event.
-std::vector<RecordingIndex> index_files(const Source& source, LabelInterner& labels,
-                                        Profile& profile, Warnings& warnings) {
+std::vector<RecordingIndex> index_files(const Source& source, std::size_t last_steps,
+                                        LabelInterner& labels, Profile& profile,
+                                        Warnings& warnings) {
   std::vector<RecordingIndex> indices;
   std::uint64_t dropped = 0;
   for (const InputPath& file : source.all_files()) {
     Warnings found;
     std::optional<RecordingIndex> index =
-        index_if_there(file, !source.more_paths.empty(), labels, profile, found);
+        index_if_there(file, !source.more_paths.empty(), last_steps, labels, profile, found);
     dropped += index ? index->file.lineage().dropped_processes & INT32_MAX : 1;
     if (!index) continue;
     warn_about_writer(index->file, found);
@@ -129,7 +135,10 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
                  Warnings& warnings) {
   Profile profile{.is_extent_stated = true};
   LabelInterner labels(profile, request.choices.as_range);
-  std::vector<RecordingIndex> indices = index_files(source, labels, profile, warnings);
+  // A level of memory depends on all that came before.
+  const bool needs_all = request.parts.has(Part::kMemory) || !request.choices.step_range.empty();
+  std::vector<RecordingIndex> indices =
+      index_files(source, needs_all ? 0 : request.choices.last_steps, labels, profile, warnings);
   if (indices.empty()) return;
   keep_one_process_of_steps(profile, indices, warnings);
   warn_about_life(indices, warnings);

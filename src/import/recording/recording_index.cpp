@@ -6,8 +6,10 @@
 #include <memory>
 #include <unordered_map>
 
+#include "base/sort_rows.h"
 #include "base/units.h"
 #include "import/recording/operations.h"
+#include "import/recording/step_starts.h"
 #include "model/collective_names.h"
 
 namespace stepwatch::recording {
@@ -16,6 +18,8 @@ namespace {
 /// Of a live recording that is full, this share of the chunks is taken as overwritten already,
 /// since it may be by the time of the second pass.
 constexpr std::size_t kHeadStart = 16;
+/// The last step may be unfinished, and a step's figures depend on the end of the one before.
+constexpr std::size_t kSpareSteps = 3;
 
 class Indexer final : public Listener {
  public:
@@ -280,17 +284,29 @@ Ticks find_horizon(const ProcessFile& file, const ChunkIndex& chunk_index) {
   return std::max(dropped_until, filled[filled.size() / kHeadStart]);
 }
 
+/// A time from which on there are so many finished steps, or 0.
+Ticks find_last_steps(const ProcessFile& file, const ChunkIndex& chunk_index, std::size_t count) {
+  std::vector<const ChunkEntry*> chunks;
+  for (const std::vector<ChunkEntry>& lane : chunk_index.lanes) {
+    for (const ChunkEntry& chunk : lane) chunks.push_back(&chunk);
+  }
+  sort_rows(chunks, std::greater(), [](const ChunkEntry* chunk) { return chunk->header.base; });
+  StepStarts starts;
+  starts.keep(count + kSpareSteps);
+  const auto buffer = std::make_unique<Chunk>();
+  for (const ChunkEntry* chunk : chunks) {
+    starts.add(file.read(*chunk, *buffer));
+    if (starts.first() != 0) break;
+  }
+  return starts.first();
+}
+
 RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelInterner& labels,
                             Profile& profile, Warnings& warnings) {
   ChunkIndex& chunk_index = excerpt.chunks;
   RecordingIndex result{.file = std::move(excerpt.file)};
   const Clock& clock = result.file.clock();
-  if (excerpt.since != 0) {
-    result.horizon = clock.at(excerpt.since);
-    warnings.add(Problem::kDroppedData,
-                 "its first " +
-                     format_duration(static_cast<double>(result.horizon - clock.lifetime().start)));
-  }
+  if (excerpt.since != 0) result.horizon = clock.at(excerpt.since);
   for (std::vector<ChunkEntry>& chunks : chunk_index.lanes)
     result.lanes.push_back({std::move(chunks)});
 
@@ -321,12 +337,17 @@ RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelIntern
 
 }  // namespace
 
-RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
-                               Warnings& warnings) {
+RecordingIndex index_recording(ProcessFile file, std::size_t last_steps, LabelInterner& labels,
+                               Profile& profile, Warnings& warnings) {
   ChunkIndex chunks = file.index_chunks();
   const Ticks horizon = find_horizon(file, chunks);
-  return index_chunks({std::move(file), std::move(chunks), horizon}, true, labels, profile,
-                      warnings);
+  const Ticks wanted = last_steps != 0 ? find_last_steps(file, chunks, last_steps) : 0;
+  if (horizon > wanted) {
+    const Nanos lost = file.clock().at(horizon) - file.clock().lifetime().start;
+    warnings.add(Problem::kDroppedData, "its first " + format_duration(static_cast<double>(lost)));
+  }
+  return index_chunks({std::move(file), std::move(chunks), std::max(horizon, wanted)}, true, labels,
+                      profile, warnings);
 }
 
 RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile) {

@@ -53,8 +53,9 @@ struct Excerpt {
 };
 
 /// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.
-RecordingIndex index_recording(ProcessFile file, LabelInterner& labels, Profile& profile,
-                               Warnings& warnings);
+/// Unless `last_steps` is 0, it passes over most of what came before so many.
+RecordingIndex index_recording(ProcessFile file, std::size_t last_steps, LabelInterner& labels,
+                               Profile& profile, Warnings& warnings);
 /// The same, but without the ranges that never ended.
 RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile);
 

@@ -1,7 +1,6 @@
 #include "import/recording/tail.h"
 
 #include <algorithm>
-#include <cstring>
 #include <iterator>
 #include <queue>
 #include <utility>
@@ -38,22 +37,6 @@ void Tail::update_header(const OpenFile& file) {
   }
 }
 
-void Tail::note_steps(std::span<const Word> words) {
-  for (std::size_t at = 0; at < words.size(); ++at) {
-    if (kind_of(words[at]) != Kind::kLong) continue;
-    const auto body = std::as_bytes(words.subspan(at + 1));
-    if (StepRecord step{};
-        operand_of(words[at]) == static_cast<Word>(Type::kStep) && body.size() >= sizeof step) {
-      std::memcpy(&step, body.data(), sizeof step);
-      if (step.number >= 0) starts_.insert(step.time);
-      while (starts_.size() > steps_) starts_.erase(starts_.begin());
-    }
-    at += delta_of(words[at]);
-  }
-}
-
-Ticks Tail::first_start() const { return starts_.size() >= steps_ ? *starts_.begin() : 0; }
-
 Tail::KeptChunk* Tail::update_chunk(const OpenFile& file, const ChunkEntry& entry) {
   auto& chunks = lanes_[entry.header.lane].chunks;
   KeptChunk& kept = chunks[entry.header.sequence];
@@ -67,7 +50,7 @@ Tail::KeptChunk* Tail::update_chunk(const OpenFile& file, const ChunkEntry& entr
     return nullptr;
   }
   kept.entry = {entry.index, entry.header, kept.words.data()};
-  note_steps(fresh);
+  starts_.add(fresh);
   return &kept;
 }
 
@@ -119,7 +102,7 @@ Excerpt Tail::update() {
     frontier.pop();
     const ChunkHeader& header = chunk.entry.header;
     found[header.lane].push_back(chunk.entry);
-    if (header.sequence == 0 || header.base <= std::max(whole_since, first_start())) continue;
+    if (header.sequence == 0 || header.base <= std::max(whole_since, starts_.first())) continue;
     if (const KeptChunk* previous =
             count < kMostKeptChunks ? update_previous(file, chunk) : nullptr) {
       frontier.push(previous);
@@ -128,7 +111,7 @@ Excerpt Tail::update() {
     }
   }
 
-  Excerpt excerpt{ProcessFile(path_, *header_), {}, std::max(whole_since, first_start())};
+  Excerpt excerpt{ProcessFile(path_, *header_), {}, std::max(whole_since, starts_.first())};
   for (auto& [number, entries] : found) {
     std::ranges::reverse(entries);
     auto& chunks = lanes_[number].chunks;
@@ -139,7 +122,7 @@ Excerpt Tail::update() {
 }
 
 void Tail::push(std::size_t steps, Parts parts, const ProfileSink& sink) {
-  steps_ = std::max<std::size_t>(steps, 1);
+  starts_.keep(std::max<std::size_t>(steps, 1));
   Profile profile{.is_extent_stated = true};
   LabelInterner labels(profile);
   const RecordingIndex index = index_excerpt(update(), labels, profile);

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "import/recording/recording_index.h"
+#include "import/recording/step_starts.h"
 #include "model/sink.h"
 
 namespace stepwatch::recording {
@@ -40,18 +40,13 @@ class Tail {
   /// Null if it has been overwritten.
   KeptChunk* update_chunk(const OpenFile& file, const ChunkEntry& entry);
   const KeptChunk* update_previous(const OpenFile& file, const KeptChunk& chunk);
-  void note_steps(std::span<const Word> words);
-  /// When the first of the steps that are wanted began; 0 if it has not been seen.
-  Ticks first_start() const;
   Excerpt update();
 
   InputPath path_;
-  std::size_t steps_ = 0;
   std::unique_ptr<Header> header_;
   std::size_t newest_anchor_ = 0;
   std::map<std::uint32_t, KeptLane> lanes_;
-  /// Of the latest steps.
-  std::set<Ticks> starts_;
+  StepStarts starts_;
 };
 
 }  // namespace stepwatch::recording

@@ -34,6 +34,8 @@ class GzipStream final : public ByteStream {
       } else if (status == Z_BUF_ERROR && !has_input) {
         was_cut_ = true;
         break;
+      } else if (status == Z_MEM_ERROR) {
+        throw std::bad_alloc();
       } else if (status != Z_OK) {
         throw Error(path_, fmt::format("the gzip data is corrupt ({})",
                                        state_.msg != nullptr ? state_.msg : zError(status)));

@@ -118,6 +118,7 @@ Unpacker::Unpacker(std::unique_ptr<ByteStream> input, Format format, Path name)
 
 void Unpacker::fail() {
   if (failure_) std::rethrow_exception(failure_);
+  if (archive_errno(archive_.get()) == ENOMEM) throw std::bad_alloc();
   was_cut_ = has_input_ended_;
   if (was_cut_) return;
   const char* cause = archive_error_string(archive_.get());
