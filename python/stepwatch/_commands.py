@@ -92,13 +92,13 @@ def status(
 
     Args:
         paths: Recordings, Flight Recorder dumps, or folders to search for them.
-        format: The form of the result [default: text, or what the name after -o suggests].
+        format: The format of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
-        run: Of recordings, this run [default: the latest that runs, else the latest].
+        run: Which recorded run to read [default: the latest that is running, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
-        hang_after: The standstill that is a hang, like 30s or 5m [default: twice the longest step,
-            and at least 5s].
+        hang_after: Time without progress that is a hang, like 30s or 5m [default: twice the longest
+            step, and at least 5s].
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -126,6 +126,7 @@ def summary(
     name: Texts | None = None,
     ranks: Ids | None = None,
     steps: Ids | None = None,
+    last: int | None = None,
     as_range: Texts | None = None,
     step_range: Texts | None = None,
     communication: Texts | None = None,
@@ -137,19 +138,19 @@ def summary(
 
     Args:
         paths: Recordings, profiles, or folders to search for them.
-        format: The form of the result [default: text, or what the name after -o suggests].
+        format: The format of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
-        run: Of recordings, this run [default: the latest that runs, else the latest].
+        run: Which recorded run to read [default: the latest that is running, else the latest].
         domain: Only ranges and marks of this domain.
         name: Only names that contain a match.
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
+        last: Only the last N steps of each rank.
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
-        peak_flops: What one device can do in a second, like 312T, to show each operator's share of
-            it.
+        peak_flops: Peak FLOP/s of one device, like 312T, to show each operator's share of it.
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -163,6 +164,7 @@ def summary(
         "name": _options.texts(name),
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
+        "last": _options.integer(last),
         "as_range": _options.texts(as_range),
         "step_range": _options.texts(step_range),
         "communication": _options.texts(communication),
@@ -187,10 +189,10 @@ def memory(
 
     Args:
         paths: Recordings, or folders to search for them.
-        format: The form of the result [default: text, or what the name after -o suggests].
+        format: The format of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
-        run: Of recordings, this run [default: the latest that runs, else the latest].
+        run: Which recorded run to read [default: the latest that is running, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
@@ -223,6 +225,7 @@ def compare(
     steps: Ids | None = None,
     base_steps: Ids | None = None,
     new_steps: Ids | None = None,
+    last: int | None = None,
     as_range: Texts | None = None,
     step_range: Texts | None = None,
     communication: Texts | None = None,
@@ -233,19 +236,21 @@ def compare(
 
     Args:
         base: The profile or folder of the earlier run.
-        new: That of the later run.
+        new: The profile or folder of the later run.
         fail_above: Exit with 4 if a step grew by more, beyond the noise.
-        format: The form of the result [default: text, or what the name after -o suggests].
+        format: The format of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
-        base_run: Of recordings in BASE, this run [default: the latest that runs, else the latest].
-        new_run: The same for NEW.
+        base_run: Which recorded run of BASE to read [default: the latest that is running, else the
+            latest].
+        new_run: Which recorded run of NEW to read.
         domain: Only ranges and marks of this domain.
         name: Only names that contain a match.
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
-        base_steps: Only these steps of BASE, in the place of --steps.
-        new_steps: The same for NEW.
+        base_steps: Only these steps of BASE, instead of --steps.
+        new_steps: Only these steps of NEW, instead of --steps.
+        last: Only the last N steps of each rank.
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
@@ -267,6 +272,7 @@ def compare(
         "steps": _options.ids(steps),
         "base_steps": _options.ids(base_steps),
         "new_steps": _options.ids(new_steps),
+        "last": _options.integer(last),
         "as_range": _options.texts(as_range),
         "step_range": _options.texts(step_range),
         "communication": _options.texts(communication),
@@ -295,7 +301,7 @@ def export(
         paths: Recordings, profiles, or folders to search for them.
         to: The format to write [default: perfetto].
         output: The file, compressed if it ends in .gz; for ascend-db, a new folder.
-        run: Of recordings, this run [default: the latest that runs, else the latest].
+        run: Which recorded run to read [default: the latest that is running, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
         as_range: Count matching operators or launches as ranges.
@@ -338,12 +344,13 @@ def cluster(
 
     Args:
         profiling_path: The folder of profiles.
-        mode: One or more recipes, with commas: all, communication_time, communication_matrix,
-            mstx_sum, cluster_time_summary, slow_rank, compute_op_sum, hccl_sum, cann_api_sum,
-            communication_group_map, communication_time_sum, communication_matrix_sum,
-            step_trace_time, slow_link, free_analysis, cluster_time_compare_summary [default: all].
+        mode: One or more recipes, separated by commas: all, communication_time,
+            communication_matrix, mstx_sum, cluster_time_summary, slow_rank, compute_op_sum,
+            hccl_sum, cann_api_sum, communication_group_map, communication_time_sum,
+            communication_matrix_sum, step_trace_time, slow_link, free_analysis,
+            cluster_time_compare_summary [default: all].
         output_path: Where cluster_analysis_output goes [default: the input].
-        export_type: The form of the files [default: db].
+        export_type: The layout of the output files [default: db].
         rank_list: Only these ranks, like 0-3,7 [default: all].
         step_id: Only this step; -1 is all of them [default: -1].
         mstx_form: current is that of msprof-analyze 26.1 [default: classic].

@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 
 constexpr Option kJobFolder{.flags = "DIR",
                             .kind = Kind::kPath,
-                            .help = "The folder that it records into",
+                            .help = "The folder that the job records into",
                             .is_required = true};
 constexpr Option kNewLevel{.flags = "--level",
                            .help = "l0 adds launches, and l1 their shapes",
@@ -34,7 +34,7 @@ constexpr Option kNewLevel{.flags = "--level",
 constexpr Option kStepCount{.flags = "--steps",
                             .kind = Kind::kInteger,
                             .placeholder = "N",
-                            .help = "For the next N steps, and then back",
+                            .help = "Keep the level for the next N steps, and then switch back",
                             .least = 1,
                             .most = 1'000'000'000};
 

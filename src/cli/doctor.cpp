@@ -28,7 +28,7 @@ using enum Check::Status;
 constexpr Option kRecordingFolder{
     .flags = "DIR", .kind = Kind::kPath, .help = "Where recordings would go", .fallback = "."};
 constexpr Option kCheckupFormat{.flags = engine::kFormat.flags,
-                                .help = "The form of the result",
+                                .help = "The format of the result",
                                 .fallback = "text",
                                 .choices = "text|json"};
 

@@ -112,7 +112,7 @@ ExitStatus run(int argc, char** argv) {
   if (argc > 1 && words[1] == kCompletionRequest)
     return print(complete(subcommands, words.subspan(2)));
 
-  CLI::App program("Record a training run, and find its slow rank.", "stepwatch");
+  CLI::App program("Find why a distributed training job is slow or has stopped.", "stepwatch");
   program.set_version_flag("--version", "stepwatch " STEPWATCH_VERSION);
   program.require_subcommand(0, 1);
   std::vector<SubcommandParser> parsers;

@@ -28,7 +28,9 @@ constexpr Option kRecordInto{.flags = "-o,--output",
                              .help = "The folder to record into",
                              .is_required = true};
 constexpr Option kTorch{
-    .flags = "--torch", .kind = Kind::kFlag, .help = "Record PyTorch's steps and phases by itself"};
+    .flags = "--torch",
+    .kind = Kind::kFlag,
+    .help = "Record a PyTorch job's steps, phases and collectives without changing its code"};
 constexpr Option kNccl{.flags = "--nccl",
                        .kind = Kind::kFlag,
                        .help = "Time each kernel of NCCL 2.27 or later, as its profiler plugin"};

@@ -31,7 +31,7 @@ constexpr Option kProfilingPath{.flags = "-d,--profiling_path",
                                 .is_required = true};
 constexpr Option kMode{.flags = "-m,--mode",
                        .placeholder = "RECIPES",
-                       .help = "One or more recipes, with commas",
+                       .help = "One or more recipes, separated by commas",
                        .fallback = "all"};
 constexpr Option kBasePath{.flags = "--bp",
                            .kind = Kind::kPath,
@@ -42,7 +42,7 @@ constexpr Option kOutputPath{.flags = "-o,--output_path",
                              .placeholder = "DIR",
                              .help = "Where cluster_analysis_output goes [default: the input]"};
 constexpr Option kExportType{.flags = "--export_type",
-                             .help = "The form of the files",
+                             .help = "The layout of the output files",
                              .fallback = "db",
                              .choices = "db|text|notebook"};
 constexpr Option kRankList{.flags = "--rank_list",
@@ -317,8 +317,10 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
                return !table.is_for_insight || !table.table.is_empty;
              });
     };
-    if (std::ranges::none_of(results, has_data))
-      throw Error(mapped.inventory.where, fmt::format("no rank has data for {}", mode_));
+    if (std::ranges::none_of(results, has_data)) {
+      throw Error(mapped.inventory.where,
+                  fmt::format("no rank has data for the recipe {}; -m chooses another", mode_));
+    }
     return std::make_unique<ClusterResult>(std::move(results), warnings.list());
   }
 

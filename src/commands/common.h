@@ -29,7 +29,7 @@ constexpr Option kRecordings{.flags = kPaths.flags,
 constexpr Option kRun{
     .flags = "--run",
     .placeholder = "ID",
-    .help = "Of recordings, this run [default: the latest that runs, else the latest]"};
+    .help = "Which recorded run to read [default: the latest that is running, else the latest]"};
 constexpr Option kRanks{.flags = "--ranks",
                         .kind = Kind::kIds,
                         .placeholder = "LIST",

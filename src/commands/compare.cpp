@@ -19,23 +19,29 @@ constexpr Option kBase{.flags = "BASE",
                        .kind = Kind::kPath,
                        .help = "The profile or folder of the earlier run",
                        .is_required = true};
-constexpr Option kNew{
-    .flags = "NEW", .kind = Kind::kPath, .help = "That of the later run", .is_required = true};
+constexpr Option kNew{.flags = "NEW",
+                      .kind = Kind::kPath,
+                      .help = "The profile or folder of the later run",
+                      .is_required = true};
 constexpr Option kFailAbove{.flags = "--fail-above",
                             .placeholder = "PERCENT",
                             .help = "Exit with 4 if a step grew by more, beyond the noise"};
-constexpr Option kBaseRun{
-    .flags = "--base-run",
-    .placeholder = "ID",
-    .help = "Of recordings in BASE, this run [default: the latest that runs, else the latest]"};
-constexpr Option kNewRun{.flags = "--new-run", .placeholder = "ID", .help = "The same for NEW"};
+constexpr Option kBaseRun{.flags = "--base-run",
+                          .placeholder = "ID",
+                          .help =
+                              "Which recorded run of BASE to read [default: the latest that is "
+                              "running, else the latest]"};
+constexpr Option kNewRun{
+    .flags = "--new-run", .placeholder = "ID", .help = "Which recorded run of NEW to read"};
 
 constexpr Option kBaseSteps{.flags = "--base-steps",
                             .kind = Kind::kIds,
                             .placeholder = "LIST",
-                            .help = "Only these steps of BASE, in the place of --steps"};
-constexpr Option kNewSteps{
-    .flags = "--new-steps", .kind = Kind::kIds, .placeholder = "LIST", .help = "The same for NEW"};
+                            .help = "Only these steps of BASE, instead of --steps"};
+constexpr Option kNewSteps{.flags = "--new-steps",
+                           .kind = Kind::kIds,
+                           .placeholder = "LIST",
+                           .help = "Only these steps of NEW, instead of --steps"};
 
 Selection steps_for(const Option& side, const Request& request) {
   return Selection::parse(request.text(request.has(side) ? side : kSteps));

@@ -19,12 +19,12 @@ constexpr Option kJobFiles{
     .kind = Kind::kPaths,
     .help = "Recordings, Flight Recorder dumps, or folders to search for them",
     .is_required = true};
-constexpr Option kHangAfter{
-    .flags = "--hang-after",
-    .placeholder = "TIME",
-    .help =
-        "The standstill that is a hang, like 30s or 5m [default: twice the longest step, and "
-        "at least 5s]"};
+constexpr Option kHangAfter{.flags = "--hang-after",
+                            .placeholder = "TIME",
+                            .help =
+                                "Time without progress that is a hang, like 30s or 5m [default: "
+                                "twice the longest step, and "
+                                "at least 5s]"};
 constexpr Option kCheck{.flags = "--check",
                         .kind = Kind::kFlag,
                         .help = "Exit with 5 if the job hangs or has crashed",

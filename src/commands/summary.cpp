@@ -20,7 +20,7 @@ namespace {
 constexpr Option kPeakFlops{
     .flags = "--peak-flops",
     .placeholder = "RATE",
-    .help = "What one device can do in a second, like 312T, to show each operator's share of it"};
+    .help = "Peak FLOP/s of one device, like 312T, to show each operator's share of it"};
 
 std::optional<double> parse_peak(const Request& request) {
   if (!request.has(kPeakFlops)) return std::nullopt;

@@ -9,7 +9,7 @@ namespace stepwatch::engine {
 
 constexpr Option kFormat{
     .flags = "--format",
-    .help = "The form of the result [default: text, or what the name after -o suggests]",
+    .help = "The format of the result [default: text, or what the name after -o suggests]",
     .choices = "text|json|csv|sqlite|html"};
 constexpr Option kOutput{.flags = "-o,--output",
                          .kind = Option::Kind::kPath,

@@ -227,7 +227,7 @@ def test_warm_up_is_in_the_table_of_idle_time_but_not_in_the_shares(tmp_path):
     assert by_reason(report)["host"] > 5_000
     shares = {row["part"]: row["ns_per_step"] for row in report["shares"]}
     assert shares == {"compute": 5_999_000, "idle_input": 4_000_000, "idle_host": 1_000}
-    assert "Left out as warm-up or stub: step 0." in run("summary", tmp_path).stdout
+    assert "Left out as warm-up or incomplete: step 0." in run("summary", tmp_path).stdout
 
 
 def data_parallel(fetches, transfer=500):

@@ -44,7 +44,7 @@ std::string describe_run(std::string_view role, const ComparedRun& run) {
   if (!run.steps.empty())
     steps = fmt::format("{} ({})", counted(run.steps.size(), "step"), format_ids(run.steps));
   if (!run.skipped_steps.empty())
-    steps += fmt::format(", without {} as warm-up or stub", format_ids(run.skipped_steps));
+    steps += fmt::format(", without {} as warm-up or incomplete", format_ids(run.skipped_steps));
   return fmt::format("{} is {}{}: {}, {}.", role, run.source,
                      run.run ? ", run " + run.run->display() : "", counted(run.ranks, "rank"),
                      steps);

@@ -241,7 +241,8 @@ Statement describe_imbalance(const Finding& finding) {
                   brief(finding.time), brief(finding.usual)) +
       vital_signs(finding);
   if (finding.peer_count > 1) {
-    words.evidence += fmt::format(" That was {} in turn.", counted(finding.peer_count, "rank"));
+    words.evidence +=
+        fmt::format(" Which rank that was varied, among {}.", counted(finding.peer_count, "rank"));
   } else {
     words.evidence += " It is always the same one, but others are nearly as slow.";
     words.advice =

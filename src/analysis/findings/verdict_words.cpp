@@ -170,8 +170,8 @@ void add_blind_spots(const Verdict& verdict, std::vector<Statement>& words) {
 std::string caveats(const Verdict& verdict) {
   std::vector<std::string> notes;
   if (!verdict.skipped_steps.empty()) {
-    notes.push_back(
-        fmt::format("Left out as warm-up or stub: {}.", numbered("step", verdict.skipped_steps)));
+    notes.push_back(fmt::format("Left out as warm-up or incomplete: {}.",
+                                numbered("step", verdict.skipped_steps)));
   }
   if (verdict.peer_groups.size() > 1) {
     notes.push_back(fmt::format("Ranks were compared within {} groups that do the same work.",

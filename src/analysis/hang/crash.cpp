@@ -104,10 +104,11 @@ Stop blame_death(std::span<const Standing> ranks, const Standings& first, Nanos 
   });
   const std::vector<Rank> numbers = ranks_among(first);
   const std::string who = ranks_as_subject(numbers);
-  Stop stop{.kind = Stop::Kind::kCrash,
-            .advice =
-                "The launcher's log says which signal it was. For SIGKILL, look for the OOM "
-                "killer in the host's dmesg."};
+  Stop stop{
+      .kind = Stop::Kind::kCrash,
+      .advice =
+          "The launcher's log says which signal it was. For SIGKILL, look for the OOM "
+          "killer in the host's dmesg. A rank that froze, and was killed later, looks the same."};
   if (std::ranges::any_of(first, &Standing::was_cancelled)) {
     stop.message =
         fmt::format("{} ended on request{}, as by Ctrl-C or SIGTERM.", who, whereabouts(first));

@@ -34,7 +34,8 @@ constexpr Option kAlertFormat{.flags = "--format",
 constexpr Option kAlertAfter{
     .flags = "--hang-after",
     .placeholder = "TIME",
-    .help = "The standstill that is a hang [default: twice the longest step, and at least 30s]"};
+    .help =
+        "Time without progress that is a hang [default: twice the longest step, and at least 30s]"};
 constexpr Option kWait{.flags = "--wait",
                        .placeholder = "TIME",
                        .help =
