@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -24,6 +26,8 @@ from stepwatch.torch import Guard, init_process_group
 from stepwatch.torch._guard import background, updates
 
 PHASES = "before-forward", "forward", "backward", "after-backward", "update", "after-update"
+# Seconds, by what they went into.
+Spent = dict[str, float]
 
 
 def tell(name: str, figure: float) -> None:
@@ -71,6 +75,23 @@ def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def adding_to(
+    spent: Spent,
+    name: str,
+    work: Callable[..., object],
+    clock: Callable[[], float] = time.thread_time,
+) -> Any:
+    """Return `work`, which now adds its time there."""
+
+    def call(*arguments: object) -> object:
+        start = clock()
+        result = work(*arguments)
+        spent[name] += clock() - start
+        return result
+
+    return call
 
 
 def repair(_: Path) -> None:
@@ -123,20 +144,12 @@ def mirror(_: Path) -> None:
     guard.run(job.passes, 2)
     mirror: Any = guard._stepper.mirroring.mirror
     source = torch.ones(guard._training.shared.expected_bytes(), dtype=torch.uint8)
-    target, spent = source.clone(), collections.Counter[str]()
-
-    def adding_to(name: str, work: Callable[..., object], clock: Callable[[], float]) -> Any:
-        def call(*arguments: object) -> None:
-            start = clock()
-            work(*arguments)
-            spent[name] += clock() - start  # type: ignore[assignment]
-
-        return call
-
+    target = source.clone()
+    spent: Spent = collections.defaultdict(float)
     for name in ("take", "finish"):
-        work = adding_to("cpu", getattr(mirror, name), time.thread_time)
-        setattr(mirror, name, adding_to("held", work, time.perf_counter))
-    background._run = adding_to("background", background._run, time.thread_time)
+        work = adding_to(spent, "cpu", getattr(mirror, name))
+        setattr(mirror, name, adding_to(spent, "held", work, time.perf_counter))
+    background._run = adding_to(spent, "background", background._run)
     for step in range(14):
         spent.clear()
         seconds = timed(lambda: guard.step(job.passes))
@@ -175,6 +188,30 @@ def overhead(folder: Path) -> None:
             plain = per_step(job.plain_step)
         tell("plain", plain)
         tell(name, per_step(way) - plain)
+    for guard in guards.values():
+        guard.close()
+    # That difference is noisy, so here is the guard's own part of a step, by the CPU's clock.
+    for name, options in (("own", {}), ("own_with_clipping", {"max_grad_norm": 1.0})):
+        tell_own_time(name, job, options)
+
+
+def tell_own_time(name: str, job: Job, options: dict[str, Any]) -> None:
+    """Time steps without the parts that a plain loop has too."""
+    spent: Spent = collections.defaultdict(float)
+    with contextlib.ExitStack() as stack:
+        for owner, part in (
+            (job, "passes"),
+            (job.optimizer, "step"),
+            (job.optimizer, "zero_grad"),
+            (nn.utils, "clip_grad_norm_"),
+        ):
+            timed_part = adding_to(spent, "plain", getattr(owner, part))
+            stack.enter_context(mock.patch.object(owner, part, timed_part))
+        guard = stack.enter_context(Guard(job.model, job.optimizer, **options))
+        for _ in range(40):
+            spent.clear()
+            adding_to(spent, "all", guard.step)(job.passes)
+            tell(name, spent["all"] - spent["plain"])
 
 
 if __name__ == "__main__":

@@ -98,4 +98,6 @@ def bench_repair() -> None:
     for name, label in (("guarded", "the guard"), ("journalled", "with checkpoint_dir")):
         show_figure(f"{label} adds", costs[name] * 1e3, " ms")
         show_figure("  of a 100 ms step", costs[name] * 1e3, "%", at_most=1)
+    show_figure("the guard's own CPU in a step", costs["own"] * 1e3, " ms")
+    show_figure("  if the job clips its gradients", costs["own_with_clipping"] * 1e3, " ms")
     show_figure("the guard's memory", repairs["added_mib"], " MiB")

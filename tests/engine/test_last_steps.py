@@ -28,7 +28,6 @@ with sw.range("epoch"):
         if number % 1000 == 990:
             (thread := threading.Thread(target=load)).start()
             thread.join()
-    sw.step()
 """
 
 

@@ -105,10 +105,10 @@ def are_finite(tensors: Iterable[torch.Tensor]) -> bool:
     """Tell whether no dense one has NaN or infinity. This is quick enough for every step."""
     floats, others = [], []
     for tensor in tensors:
-        one = held(tensor)
-        if one.layout != torch.strided:
+        one = tensor if type(tensor) is torch.Tensor else held(tensor)
+        if one.layout is not torch.strided:
             continue
-        if one.dtype == torch.float32 and one.is_cpu and one.is_contiguous():
+        if one.dtype is torch.float32 and one.is_cpu and one.is_contiguous():
             floats.append((one.data_ptr(), one.numel()))
         elif one.numel() and one.is_floating_point() and one.element_size() > 1:
             others.append(one)

@@ -219,8 +219,8 @@ class Training:
             return True
         if self._norm is not None:
             return math.isfinite(tensors.local(self._norm))
-        gradients = (one.grad for one in self.shared.parameters.values())
-        return tensors.are_finite(one for one in gradients if one is not None)
+        gradients = [one.grad for one in self.shared.parameters.values()]
+        return tensors.are_finite([one for one in gradients if one is not None])
 
     def update(self, halfway: Callable[[], None]) -> None:
         """Step the optimizers and schedulers, and note when."""

@@ -30,7 +30,8 @@ from stepwatch.torch._guard.communicator import Communicator
 from stepwatch.torch._guard.report import Report
 
 _log = logging.getLogger("stepwatch")
-_TICK_SECONDS = 0.1
+# Each tick takes the GIL. An NPU's request to stop has to be heard soon.
+_LEAST_TICK_SECONDS, _MOST_TICK_SECONDS = 0.1, 1
 _LONGEST_PERIOD_SECONDS = 5
 # The limit is at least so many times a usual step.
 _STEPS_OF_PATIENCE = 3
@@ -101,6 +102,8 @@ class Watchdog:
     ) -> None:
         self._comm, self._ascend = comm, ascend
         self._least_limit, self._timeout = limit, timeout
+        tick = 0 if ascend.is_present else min(limit / 50, _MOST_TICK_SECONDS)
+        self._tick = max(tick, _LEAST_TICK_SECONDS)
         self._processes = comm.gather(os.getpid())
         comm.announce(f"status/{comm.rank}", json.dumps(Status()))
         self._store: Any = None
@@ -164,8 +167,8 @@ class Watchdog:
 
     def _keep_time(self, closed: threading.Event) -> None:
         votes, last = -1, time.monotonic()
-        while not self._has_hung and not closed.wait(_TICK_SECONDS):
-            passed, last = min(time.monotonic() - last, 1), time.monotonic()
+        while not self._has_hung and not closed.wait(self._tick):
+            passed, last = min(time.monotonic() - last, self._tick + 1), time.monotonic()
             if votes != self._comm.votes:
                 votes, self._since_vote, self._since_move = self._comm.votes, 0, 0
             self._since_vote += passed
@@ -240,7 +243,7 @@ class Watchdog:
         # By rank: its latest status, and for how long this rank had been overdue when that came.
         heard: dict[int, tuple[Status, float]] = {}
         votes, next_beat, is_judge = -1, 0.0, False
-        while not closed.wait(max(_TICK_SECONDS, min(self._since_vote / 20, 1))):
+        while not closed.wait(max(self._tick, min(self._since_vote / 20, 1))):
             self._since_answer = 0
             if votes != self._comm.votes:
                 votes, next_beat, is_judge = self._comm.votes, self._limit / 4, False
