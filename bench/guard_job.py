@@ -52,7 +52,7 @@ class Job:
         self.model: Any = nn.Sequential(*itertools.chain(*blocks))
         if sys.argv[2] == "fsdp":
             mesh = dist.device_mesh.init_device_mesh("cpu", (dist.get_world_size(),))
-            for module in (*self.model[::3], self.model):
+            for module in (*list(self.model)[::3], self.model):
                 fully_shard(module, mesh=mesh)
         else:
             self.model = nn.parallel.DistributedDataParallel(self.model)
@@ -165,7 +165,7 @@ def mirror(_: Path) -> None:
 
 def mirror_between_hosts(folder: Path) -> None:
     """Do the same with ranks that take each other for remote."""
-    _guard.host_key = dist.get_rank  # type: ignore[assignment]
+    _guard.host_key = dist.get_rank
     mirror(folder)
 
 

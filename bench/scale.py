@@ -44,7 +44,7 @@ def write_long_job(folder: Path, steps: int, ranks: int = 8) -> Path:
     """Return the folder, with a recording of each rank."""
     for rank in range(ranks):
         settings = {"RANK": str(rank), "WORLD_SIZE": str(ranks), "STEPWATCH_RUN_ID": "long"}
-        command = [RECORDER, "long", folder, str(steps), str(ranks)]
+        command: Command = [RECORDER, "long", folder, str(steps), str(ranks)]
         subprocess.run(command, env=os.environ | settings, check=True)
     return folder
 

@@ -88,6 +88,7 @@ void MirrorSlot::clear(std::size_t size) {
   header().size = size;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the file.
 void MirrorSlot::fill(std::span<const Part> parts) {
   const std::span<std::byte> room = bytes();
   for (const auto& [from, offset] : parts) {

@@ -61,7 +61,8 @@ def test_a_killed_rank_loses_no_step(kind, tmp_path):
     assert (digests(resumed), resumed[0].first_step) == (unfaulted(kind), 4)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LAYOUTS)
+@pytest.mark.slow
 def test_a_job_that_is_killed_whole_resumes_from_memory(kind, tmp_path):
     strikes = [Strike(rank, 4, "before forward", "kill_all") for rank in range(LAYOUTS[kind])]
     assert set(run(kind, *strikes, checkpoint_dir=tmp_path)) == {-signal.SIGKILL}
