@@ -101,6 +101,8 @@ test-vendors: programs build/old-torch/.installed build/frameworks/.installed bu
 	  -isystem build/torch-npu/torch_npu/include tests/programs/ascend_declarations.cpp
 	STEPWATCH=$(BIN)/stepwatch build/old-torch/bin/python -m pytest -q tests/runtime/torch \
 	  -m 'not (slow and timing)'
+	STEPWATCH=$(BIN)/stepwatch build/old-torch/bin/python -m pytest -q \
+	  tests/runtime/guard/test_sharded.py -k 'fsdp or tensor or evaluation'
 	STEPWATCH=$(BIN)/stepwatch build/frameworks/bin/python -m pytest -q tests/runtime/torch/test_frameworks.py
 
 # Everything. Only the development build compiles each file by itself.
@@ -211,9 +213,10 @@ build/peers/.installed: requirements/peers.txt | .venv/.build
 
 build/old-torch/.installed: | .venv/bin/stepwatch
 	rm -rf $(@D)
-	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8=cpu_generic*' numpy pytest \
+	micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge 'pytorch=2.8=cpu_generic*' numpy pip pytest \
 	  python=$$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 	ln -s $(CURDIR)/.venv/lib/*/site-packages/stepwatch $$(realpath $(@D)/lib/python3.*/site-packages | head -1)
+	$(@D)/bin/python -m pip --quiet install --no-deps muon-optimizer
 	touch $@
 
 # It sees the packages of .venv, and leaves them as they are.
