@@ -133,8 +133,8 @@ RANK = """
             "[[p.wait() for p in (rank(0, n, 1), rank(1, m, 1))] for n, m in ((3, 3), (1, 0))]",
             [(0, 0)],
         ),
-        # Rank 1 is restarted while rank 0 goes on.
-        ("p = rank(0, 1, 2); rank(1, 1).wait(); rank(1, 2).wait(); p.wait()", [(0, 0), (1, 0)]),
+        # Rank 1 is restarted while rank 0 goes on. It first lives until rank 0 has begun.
+        ("p = rank(0, 1, 3); rank(1, 1, 1).wait(); rank(1, 2).wait(); p.wait()", [(0, 0), (1, 0)]),
     ],
     ids=["no step", "restarted alone"],
 )
