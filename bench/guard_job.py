@@ -138,7 +138,7 @@ def restart(folder: Path) -> None:
 
 
 def mirror(_: Path) -> None:
-    """Time what the mirror does in each step, and in the same place of other steps a memcpy."""
+    """Time what the mirror does in each step, and a memcpy of the shard after each."""
     job = Job(17, 1024, 8)
     guard = Guard(job.model, job.optimizer)
     guard.run(job.passes, 2)

@@ -160,48 +160,46 @@ void write_job(int steps) {
   }
 }
 
+stepwatch_operation first_all_reduce(int size) {
+  std::vector<std::int64_t> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return {sizeof(stepwatch_operation),
+          "all_reduce",
+          stepwatch_group_create("0", "", ranks.data(), ranks.size()),
+          0,
+          4096,
+          -1};
+}
+
+/// Returns the range of the wait.
+auto issue_and_wait(const stepwatch_operation& operation) {
+  const std::uint64_t id = stepwatch_operation_issue(&operation, nullptr);
+  return stepwatch_wait_start(&id, 1, nullptr);
+}
+
 /// Steps of 30 ranges and a collective, as one rank of a long job has them.
 void write_long_job(int steps, int size) {
   std::vector<std::string> names;
   for (int i = 0; i < 30; ++i) names.push_back("layer" + std::to_string(i));
-  std::vector<std::int64_t> ranks(size);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  stepwatch_operation operation = {sizeof operation,
-                                   "all_reduce",
-                                   stepwatch_group_create("0", "", ranks.data(), ranks.size()),
-                                   0,
-                                   4096,
-                                   -1};
+  stepwatch_operation operation = first_all_reduce(size);
   for (; operation.sequence < steps; ++operation.sequence) {
     STEPWATCH_STEP();
     for (const std::string& name : names) {
       STEPWATCH_RANGE(name);
     }
-    const std::uint64_t id = stepwatch_operation_issue(&operation, nullptr);
-    stepwatch_range_end(stepwatch_wait_start(&id, 1, nullptr));
+    stepwatch_range_end(issue_and_wait(operation));
   }
   STEPWATCH_STEP();
 }
 
 /// Dies a second after its last collective, in which it waits unless it `stays_away`.
 [[noreturn]] void write_hang(int size, bool stays_away) {
-  std::vector<std::int64_t> ranks(size);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  stepwatch_operation operation = {sizeof operation,
-                                   "all_reduce",
-                                   stepwatch_group_create("0", "", ranks.data(), ranks.size()),
-                                   0,
-                                   4096,
-                                   -1};
-  const auto issue_and_wait = [&] {
-    const std::uint64_t id = stepwatch_operation_issue(&operation, nullptr);
-    return stepwatch_wait_start(&id, 1, nullptr);
-  };
+  stepwatch_operation operation = first_all_reduce(size);
   for (; operation.sequence < 500; ++operation.sequence) {
     if (operation.sequence % 100 == 0) STEPWATCH_STEP();
-    stepwatch_range_end(issue_and_wait());
+    stepwatch_range_end(issue_and_wait(operation));
   }
-  if (!stays_away) issue_and_wait();
+  if (!stays_away) issue_and_wait(operation);
   std::this_thread::sleep_for(std::chrono::seconds(1));
   std::_Exit(0);
 }

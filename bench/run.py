@@ -33,8 +33,8 @@ BENCHMARKS = {
     "hang": hangs.bench_hang,
     "watch": watching.bench_watch,
     "alarms": watching.bench_false_alarms,
-    # Last, since it makes this process large, and no child's peak memory can read lower.
     "last": scale.bench_last,
+    # Last, since it makes this process large, and no child's peak memory can read lower.
     "scale": scale.bench_scale,
 }
 

@@ -249,8 +249,8 @@ class Job:
         return Result(self.digest(), self.guard.recoveries, error, *rest)
 
 
-def train(*strikes, prepare=None, loop=None, **options):
-    job = Job(strikes, **options)
+def train(*strikes, prepare=None, loop=None, make=Job, **options):
+    job = make(strikes, **options)
     if prepare:
         prepare(job)
     return job.run(loop)

@@ -11,6 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, DistributedSampler
 
+import guarded_job
 from guarded_job import Job, digests, local
 from ranks import DEVICE, on_ranks
 from stepwatch import _guard
@@ -163,21 +164,8 @@ class ShardedJob(Job):
         return hashlib.sha1(data + repr(plain).encode()).hexdigest()
 
 
-def train(*strikes, prepare=None, loop=None, **options):
-    job = ShardedJob(strikes, **options)
-    if prepare:
-        prepare(job)
-    return job.run(loop)
-
-
-def train_each(cases, **options):
-    """One guard after another, on one process group."""
-    results = []
-    for strikes in cases:
-        results.append(train(*strikes, **options))
-        if results[-1].error:
-            raise AssertionError(strikes) from results[-1].error
-    return results
+train = functools.partial(guarded_job.train, make=ShardedJob)
+train_each = functools.partial(guarded_job.train_each, make=ShardedJob)
 
 
 def run(kind, *strikes, size=None, **options):
