@@ -50,7 +50,7 @@ stepwatch_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE pcre2 utf8proc)
 stepwatch_layer(sqlite PUBLIC base PRIVATE sqlite3)
 stepwatch_layer(format PUBLIC base)
 stepwatch_layer(model PUBLIC base)
-stepwatch_layer(import PUBLIC model PRIVATE format sqlite json simdjson ZLIB::ZLIB
+stepwatch_layer(import PUBLIC model PRIVATE format sqlite json simdjson isal ZLIB::ZLIB
   LibArchive::LibArchive)
 stepwatch_layer(table PUBLIC base)
 stepwatch_layer(output PUBLIC table PRIVATE sqlite json ZLIB::ZLIB)

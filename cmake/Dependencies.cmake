@@ -41,6 +41,7 @@ set(PCRE2_BUILD_TESTS OFF CACHE BOOL "")
 set(PCRE2_BUILD_PCRE2GREP OFF CACHE BOOL "")
 stepwatch_pkg_or_fetch(pcre2 libpcre2-8>=10.34 PCRE2Project/pcre2 pcre2-10.44 pcre2-8-static)
 stepwatch_pkg_or_fetch(utf8proc libutf8proc JuliaStrings/utf8proc v2.9.0 utf8proc)
+stepwatch_pkg_or_fetch(isal libisal>=2.30 intel/isa-l v2.31.1 isal)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 if(NOT XXHASH_INCLUDE_DIR)
   FetchContent_Declare(xxhash

@@ -6,7 +6,8 @@ set -eu
 case $1 in
   build) wanted="g++ git pkg-config python3 python3-dev python3-venv libsqlite3-dev zlib1g-dev
                  libsimdjson-dev libfmt-dev libcli11-dev nlohmann-json3-dev libpcre2-dev
-                 libutf8proc-dev libucx-dev libxxhash-dev libboost-math-dev libarchive-dev" ;;
+                 libutf8proc-dev libucx-dev libxxhash-dev libboost-math-dev libarchive-dev
+                 libisal-dev" ;;
   test) wanted="libgtest-dev libgmock-dev liblttng-ust-dev ocl-icd-opencl-dev pocl-opencl-icd
                 iproute2 zsh ccache mold" ;;
   browser) wanted="chromium" ;;
