@@ -1,9 +1,9 @@
 #include "import/stream/gzip_stream.h"
 
 #include <fmt/format.h>
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
-#include <new>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -12,34 +12,30 @@
 namespace stepwatch {
 namespace {
 
+std::string_view explain(int status) {
+  switch (status) {
+    case ISAL_INVALID_WRAPPER:
+    case ISAL_UNSUPPORTED_METHOD: return "its header is not valid";
+    case ISAL_INCORRECT_CHECKSUM: return "its checksum is wrong";
+    default: return "a block is not valid";
+  }
+}
+
 class GzipStream final : public ByteStream {
  public:
   GzipStream(std::unique_ptr<ByteStream> compressed, Path path)
       : compressed_(std::move(compressed)), path_(std::move(path)) {
-    constexpr int kGzipFraming = 16;
-    if (inflateInit2(&state_, MAX_WBITS + kGzipFraming) != Z_OK) throw std::bad_alloc();
+    isal_inflate_init(&state_);
   }
-  GzipStream(const GzipStream&) = delete;
-  GzipStream& operator=(const GzipStream&) = delete;
-  ~GzipStream() override { inflateEnd(&state_); }
 
   std::size_t read(std::span<char> buffer) override {
-    state_.next_out = reinterpret_cast<Bytef*>(buffer.data());
-    state_.avail_out = static_cast<uInt>(buffer.size());
-    while (state_.avail_out > 0 && (in_member_ || start_member())) {
+    state_.next_out = reinterpret_cast<std::uint8_t*>(buffer.data());
+    state_.avail_out = static_cast<std::uint32_t>(buffer.size());
+    while (state_.avail_out > 0 && !was_cut_ && (in_member_ || start_member())) {
       const bool has_input = refill();
-      const int status = inflate(&state_, Z_NO_FLUSH);
-      if (status == Z_STREAM_END) {
-        in_member_ = false;
-      } else if (status == Z_BUF_ERROR && !has_input) {
-        was_cut_ = true;
-        break;
-      } else if (status == Z_MEM_ERROR) {
-        throw std::bad_alloc();
-      } else if (status != Z_OK) {
-        throw Error(path_, fmt::format("the gzip data is corrupt ({})",
-                                       state_.msg != nullptr ? state_.msg : zError(status)));
-      }
+      check(isal_inflate(&state_));
+      in_member_ = state_.block_state != ISAL_BLOCK_FINISH;
+      was_cut_ = in_member_ && !has_input && state_.avail_out > 0;
     }
     return buffer.size() - state_.avail_out;
   }
@@ -47,25 +43,35 @@ class GzipStream final : public ByteStream {
   bool was_cut() const override { return was_cut_; }
 
  private:
+  int check(int status) const {
+    if (status >= 0) return status;
+    throw Error(path_, fmt::format("the gzip data is corrupt ({})", explain(status)));
+  }
+
   bool refill() {
     if (state_.avail_in == 0) {
-      state_.next_in = reinterpret_cast<Bytef*>(input_.data());
-      state_.avail_in = static_cast<uInt>(compressed_->read(input_));
+      state_.next_in = reinterpret_cast<std::uint8_t*>(input_.data());
+      state_.avail_in = static_cast<std::uint32_t>(compressed_->read(input_));
     }
     return state_.avail_in > 0;
   }
 
   // Like gzip itself, this ignores padding after the last member.
   bool start_member() {
-    in_member_ = refill() && *state_.next_in == 0x1F;
-    if (in_member_) inflateReset(&state_);
-    return in_member_;
+    if (!refill() || *state_.next_in != 0x1F) return false;
+    isal_inflate_reset(&state_);
+    // `isal_inflate` would read the header too, but forgets its flags if it comes in two pieces.
+    isal_gzip_header header{};
+    while (!was_cut_ && check(isal_read_gzip_header(&state_, &header)) == ISAL_END_INPUT)
+      was_cut_ = !refill();
+    state_.crc_flag = ISAL_GZIP_NO_HDR_VER;
+    return !was_cut_;
   }
 
   std::unique_ptr<ByteStream> compressed_;
   Path path_;
   std::vector<char> input_ = std::vector<char>(std::size_t{64} << 10);
-  z_stream state_{};
+  inflate_state state_{};
   bool in_member_ = false;
   bool was_cut_ = false;
 };
