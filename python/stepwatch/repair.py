@@ -37,19 +37,23 @@ __all__ = [
 Outcome = Literal["redone", "rolled_forward", "rolled_back", "repeated", "stopped"]
 
 _REASONS = {
-    "time_unknown": "it cannot be shown to be newer than the last update",
-    "stale_error": "it is older than the last update, and may have reached every replica",
+    "time_unknown": "the error may be older than the last update",
+    "stale_error": "the error is older than the last update, and may have reached every replica",
     "no_healthy_replica": "no replica is healthy",
     "replicas_differ": "ranks that should be replicas hold different state",
-    "sticky_device_error": "the device needs a new process",
+    "sticky_device_error": "the device cannot be used again in this process",
     "keeps_faulting": "a rank keeps faulting",
     "exception": "a rank raised an exception",
-    "process_lost": "the ranks cannot all be reached",
+    "process_lost": "a rank died or lost its connection",
     "hang": "the job stands still",
     "terminated": "the job was told to end",
     "second_fault": "more faults came during the repair",
-    "failed_copy": "the copy failed",
+    "failed_copy": "the state could not be copied to the faulty rank",
 }
+
+
+def _listed(ranks: list[int]) -> str:
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
 
 
 @dataclass(frozen=True)
@@ -79,15 +83,25 @@ class Recovery:
                 f"{self.detail} may hold a memory error, and there is no earlier checkpoint: "
                 "remove SUSPECT from it to resume anyway, or move it away to start afresh"
             )
-        # The detail says which replicas differ.
-        named = [rank for rank in self.ranks if self.causes[rank] != "replicas_differ"]
+        # The detail says which replicas differ, and the result says which ranks were lost.
+        lost = self._lost_ranks()
+        named = [
+            rank
+            for rank in self.ranks
+            if self.causes[rank] != "replicas_differ" and rank not in lost
+        ]
         faults = ", ".join(f"{self.causes[rank]} on rank {rank}" for rank in named)
         result = self._result()
         detail = f" [{self.detail}]" if self.detail else ""
         if (self.reason, self.outcome) == ("replicas_differ", "stopped"):
-            detail += ". If each rank is meant to have its own, pass replicas=[rank] to the guard"
+            detail += (
+                ". If each rank is meant to have its own state, pass replicas=[rank] to the guard"
+            )
         cost = f"{self.seconds * 1000:,.0f} ms"
         return f"step {self.step}: {faults}{': ' if faults else ''}{result}, in {cost}{detail}"
+
+    def _lost_ranks(self) -> list[int]:
+        return [rank for rank in self.ranks if self.causes[rank] == self.reason == "process_lost"]
 
     def _result(self) -> str:
         ending = {
@@ -99,6 +113,9 @@ class Recovery:
             if self.checkpoint_step is None
             else f"stopped with a checkpoint at step {self.checkpoint_step}",
         }[self.outcome]
+        if lost := self._lost_ranks():
+            whose = "its" if len(lost) == 1 else "their"
+            return f"{_listed(lost)} died or lost {whose} connection ({self.reason}); {ending}"
         if self.reason is not None:
             return f"{_REASONS[self.reason]} ({self.reason}); {ending}"
         unit, name = (2**20, "MiB") if self.bytes >= 2**20 else (2**10, "KiB")
@@ -106,8 +123,7 @@ class Recovery:
         if self.transport == "mirror":
             return f"restored {size} from the mirror, and {ending}"
         if donors := sorted({donor for some in self.donors.values() for donor in some}):
-            ranks = f"rank{'s' * (len(donors) > 1)} {', '.join(map(str, donors))}"
-            return f"copied {size} from {ranks} over {self.transport}, and {ending}"
+            return f"copied {size} from {_listed(donors)} over {self.transport}, and {ending}"
         return ending
 
 

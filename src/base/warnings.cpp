@@ -22,13 +22,17 @@ struct Description {
 Description describe(Problem problem) {
   using enum Problem;
   switch (problem) {
-    case kUnreadableFile: return {"unreadable_file", "left out, since it cannot be read"};
+    case kUnreadableFile:
+      return {"unreadable_file", "a file was left out, since it cannot be read"};
     case kCutShort: return {"cut_short", "only part of the file could be read"};
-    case kSkippedFile: return {"skipped_file", "not used"};
+    case kSkippedFile: return {"skipped_file", "a file was not used"};
     case kSupersededFile:
-      return {"superseded_file", "a rank is there more than once, and only one copy is used"};
+      return {"superseded_file",
+              "a rank is in the input more than once, and only one copy is used"};
     case kRankFromOrder:
-      return {"rank_from_order", "neither metadata nor name gives a rank, so file order does"};
+      return {"rank_from_order",
+              "neither a file's metadata nor its name gives a rank, so ranks follow the order of "
+              "the files"};
     case kRankConflict: return {"rank_conflict", "a file has more than one rank number"};
     case kMergedWindows:
       return {"merged_windows", "several capture windows of one process are summarised together"};
@@ -38,19 +42,23 @@ Description describe(Problem problem) {
       return {"capture_without_steps",
               "a capture has no steps where others do, so it counts only in the totals by name"};
     case kMixedRuns: return {"mixed_runs", "these files may come from different runs"};
-    case kNothingSelected: return {"nothing_selected", "asked for, but not in the input"};
+    case kNothingSelected:
+      return {"nothing_selected", "something that you asked for is not in the input"};
     case kOtherRuns:
-      return {"other_runs", "one of several runs or attempts is read, and --run names another"};
+      return {
+          "other_runs",
+          "the input has several runs or attempts, and only one is read; --run selects another"};
     case kSeveralProcesses:
       return {"several_processes",
-              "a process and its children ran steps as one rank, and only the steps of the one "
-              "with most are read"};
+              "a process and its children ran steps as one rank, and steps are read only from the "
+              "process that has the most"};
     case kUnfinished:
       return {"unfinished_recording",
               "the process is still running or was killed, and is read up to its last event"};
     case kDroppedData:
-      return {"dropped_data",
-              "the oldest data was dropped to keep within --max-size, or to leave the disk room"};
+      return {
+          "dropped_data",
+          "the oldest data was dropped to keep within --max-size, or to leave room on the disk"};
     case kRecordingFailed:
       return {"recording_failed", "the recorder had to stop before the program did"};
     case kTooManyThreads:
@@ -59,18 +67,21 @@ Description describe(Problem problem) {
               "room for"};
     case kInterruptedRange:
       return {"interrupted_range",
-              "ranges are left out, since their domain or the recorder was switched off in them"};
+              "ranges are left out, since their domain or the recorder was switched off while they "
+              "were open"};
     case kNoDeviceTime:
       return {"no_device_time",
               "marks or ranges with a stream have no device time: the stream was being captured, "
               "had not reached them by the end, or ran out of events, or its driver failed"};
     case kNoAnswer:
-      return {"no_answer", "processes have not yet confirmed the level, and take it when they can"};
+      return {"no_answer",
+              "processes have not yet confirmed the new level, and will switch to it when they run "
+              "again"};
     case kDamagedMetadata:
       return {"damaged_metadata", "text around the events is not valid JSON and was skipped"};
     case kDamagedEvent: return {"damaged_event", "events that are not valid JSON were dropped"};
     case kRepairedEvent:
-      return {"repaired_event", "events with unescaped or invalid text were mended and kept"};
+      return {"repaired_event", "events with unescaped or invalid text were repaired and kept"};
     case kInvalidEvent:
       return {"invalid_event", "events with a missing or impossible time were dropped"};
     case kUnknownName:
@@ -88,12 +99,12 @@ Description describe(Problem problem) {
               "device tasks have no recorded launch, so they belong to no step or range"};
     case kLostTasks:
       return {"lost_tasks",
-              "the profiler lost the kernels of some launches, and a step that lacks many has no "
-              "device figures"};
+              "the profiler lost the kernels of some launches, and a step that lacks many kernels "
+              "has no device times"};
     case kImpossibleDuration:
       return {"impossible_duration",
-              "kernels claim to run on across later ones, or far beyond the capture, and were cut "
-              "where the next begins or the capture ends"};
+              "the recorded times of some kernels overlap later kernels or reach far beyond the "
+              "capture, so they were cut where the next kernel begins or the capture ends"};
     case kUnmatchedCollective:
       return {"unmatched_collective",
               "wait is unknown where collectives cannot be matched across ranks"};
@@ -104,21 +115,23 @@ Description describe(Problem problem) {
       return {"host_only",
               "collectives ran on a device but only the calls that queue them were captured, so "
               "communication and wait are unknown"};
-    case kInconclusive: return {"inconclusive", "--fail-above had little to go on"};
+    case kInconclusive: return {"inconclusive", "the check of --fail-above is not conclusive"};
     case kNoVotes:
       return {"no_votes",
               "slow_rank has no vote to report; it needs an outlier in a group of four ranks or "
-              "more, where `stepwatch summary` judges from two up"};
+              "more, while `stepwatch summary` needs only two ranks"};
     case kUnevenGroup:
-      return {"uneven_group", "a group gives no votes, since its members ran different operators"};
+      return {"uneven_group",
+              "slow_rank takes no votes from a group, since its members ran different operators"};
     case kUnalignedClock:
       return {"unaligned_clock",
-              "ranks share no collective with the first, and keep the time of their own clock"};
+              "some ranks share no collective with the first rank, so their clocks could not be "
+              "aligned"};
     case kUnlinkedRanges:
       return {"unlinked_ranges",
               "msprof-analyze's mstx_sum fails on a rank none of whose ranges launched a task; "
               "`stepwatch cluster` does not, and --as-range can add some"};
-    case kNoRecipeData: return {"no_recipe_data", "nothing there for this recipe"};
+    case kNoRecipeData: return {"no_recipe_data", "the input has no data for this recipe"};
     case kIgnoredAnnotation:
       return {"ignored_annotation",
               "mstx_sum ignores push/pop ranges, plain markers and ranges without a connection "
@@ -132,7 +145,9 @@ Description describe(Problem problem) {
               "ranks repeat a name a different number of times in a step, so rows with the "
               "suffixes _0, _1, ... do not compare like with like"};
     case kSuffixCollision:
-      return {"suffix_collision", "a numbered repeat shares its rows with a real name"};
+      return {
+          "suffix_collision",
+          "a numbered repeat such as x_0 shares its rows with a range that really has that name"};
   }
   std::abort();
 }

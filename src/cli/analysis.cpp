@@ -16,7 +16,8 @@ namespace {
 constexpr Option kScheduler{
     .flags = "--scheduler",
     .placeholder = "ADDRESS",
-    .help = "Read on the workers of this Dask scheduler, or of the one in this scheduler file"};
+    .help =
+        "Read the files on Dask workers; give the address of the scheduler, or its scheduler file"};
 
 /// Becomes the Python that talks to Dask. The request goes by a file in memory, since it can be
 /// longer than one argument may be.

@@ -27,10 +27,11 @@ constexpr Option kJobFolder{.flags = "DIR",
                             .kind = Kind::kPath,
                             .help = "The folder that the job records into",
                             .is_required = true};
-constexpr Option kNewLevel{.flags = "--level",
-                           .help = "l0 adds launches, and l1 their shapes",
-                           .choices = kLevelChoices,
-                           .is_required = true};
+constexpr Option kNewLevel{
+    .flags = "--level",
+    .help = "How much to record; l0 adds operators and kernel launches, and l1 adds their shapes",
+    .choices = kLevelChoices,
+    .is_required = true};
 constexpr Option kStepCount{.flags = "--steps",
                             .kind = Kind::kInteger,
                             .placeholder = "N",

@@ -55,7 +55,7 @@ Check check_library() {
           library.empty()
               ? "libstepwatch.so is not beside this executable, so `run` records no NVTX or MSTX."
               : "The Python hook is not beside this executable, so `run --torch` has no effect.",
-          "Run the executable where it was installed, or through a link."};
+          "Run the executable from where it was installed, or through a link to it."};
 }
 
 /// Only loads the library. Initialising it could take a device from a running job.
@@ -78,12 +78,14 @@ void check_transports(std::vector<Check>& checks) {
           name == "rdma" ? "Only repairs over RDMA need it." : "Repairs can go over gloo instead.";
       checks.push_back({name, kAbsent, fmt::format("No transport: {}.", obstacle), loss});
     } else if (name == "shm") {
-      checks.push_back({name, kFine, fmt::format("The transport uses {} within this host.", list)});
+      checks.push_back(
+          {name, kFine, fmt::format("The transport for repairs uses {} within this host.", list)});
     } else {
-      checks.push_back({name, kFine,
-                        fmt::format("It authenticates nobody, so it is closed unless a program "
-                                    "names it. transport=\"{}\" would open {}.",
-                                    name, list)});
+      checks.push_back(
+          {name, kFine,
+           fmt::format("The transport has no authentication, so it uses this network only if your "
+                       "program names it. transport=\"{}\" would open {}.",
+                       name, list)});
     }
   }
 }
@@ -113,7 +115,7 @@ Check check_folder(const Path& given) {
   if (error) {
     return {"folder", kFailed,
             fmt::format("{} cannot be written: {}.", given.string(), error.message()),
-            "Record into another."};
+            "Record into another folder."};
   }
   const std::uintmax_t free = fs::space(folder, error).available;
   const std::string where =
@@ -121,13 +123,12 @@ Check check_folder(const Path& given) {
                   format_bytes(static_cast<double>(free)));
   if (free < environment::kDefaultMaxSize) {
     return {"folder", free < environment::kLeastMaxSize ? kFailed : kLimited, where,
-            "A process may take 1 GiB: make room, or give `run` a smaller --max-size."};
+            "A rank's recording may take 1 GiB: make room, or give `run` a smaller --max-size."};
   }
   if (is_safe_to_map(folder)) return {"folder", kFine, where};
-  return {
-      "folder", kLimited, where,
-      "Recordings are copied there in the background, so a killed process loses its last moments. "
-      "A local disk loses nothing."};
+  return {"folder", kLimited, where,
+          "Recordings are copied there in the background, so a killed process loses its last "
+          "events. A local disk loses nothing."};
 }
 
 std::vector<Check> examine(const Path& folder) {

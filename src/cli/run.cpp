@@ -42,7 +42,8 @@ constexpr Option kFirstLevel{
 constexpr Option kMaxSize{
     .flags = "--max-size",
     .placeholder = "SIZE",
-    .help = "Disk space for each rank, kept by dropping the oldest data [default: 1GiB]"};
+    .help =
+        "The most disk space for each rank; beyond it, the oldest data is dropped [default: 1GiB]"};
 constexpr Option kDomainInclude{.flags = "--domain-include",
                                 .kind = Kind::kTexts,
                                 .placeholder = "NAMES",
@@ -122,7 +123,9 @@ void inject_recorder(bool is_nccl_plugin) {
     if (present.empty() || environment::is_recorder(present)) {
       set(variable, library);
     } else {
-      print_note(fmt::format("{} stays with {}, so its calls go there", variable, present));
+      print_note(
+          fmt::format("{} is left to {}, so that tool gets those calls and stepwatch does not",
+                      variable, present));
     }
   }
 }
@@ -165,7 +168,7 @@ ExitStatus run_recorded(const Request& request) {
 
 Subcommand run_subcommand() {
   return {{"run",
-           "Record a command, and exit as it does",
+           "Run a command and record it, and exit with its status",
            {kRecordInto, kTorch, kNccl, kHccl, kFirstLevel, kMaxSize, kDomainInclude,
             kDomainExclude, kCommand},
            "stepwatch run --torch -o runs/today -- torchrun --nproc-per-node 8 train.py"},

@@ -55,10 +55,11 @@ constexpr Option kStepId{.flags = "--step_id",
                          .placeholder = "N",
                          .help = "Only this step; -1 is all of them",
                          .fallback = "-1"};
-constexpr Option kMstxForm{.flags = "--mstx_form",
-                           .help = "current is that of msprof-analyze 26.1",
-                           .fallback = "classic",
-                           .choices = "classic|current"};
+constexpr Option kMstxForm{
+    .flags = "--mstx_form",
+    .help = "The form of mstx_sum's tables; current is that of msprof-analyze 26.1",
+    .fallback = "classic",
+    .choices = "classic|current"};
 constexpr Option kExcludeOpName{.flags = "--exclude_op_name",
                                 .kind = Kind::kFlag,
                                 .help = "compute_op_sum: leave out the table by operator name"};
@@ -226,7 +227,7 @@ class ClusterAnalysis final : public engine::MapReduce<RankDigests> {
                                    fmt::join(request.texts(engine::kUnknownOptions), " ")));
     }
     if (request.has(kBasePath) != (comparison() < recipes_.size()))
-      throw UsageError(fmt::format("-m {} and --bp go together", kComparison));
+      throw UsageError(fmt::format("-m {} and --bp must be given together", kComparison));
     engine::check_folder_name(request.path(kOutputPath));
     std::error_code ignored;
     for (const Input& input : inputs()) {

@@ -23,9 +23,10 @@ constexpr Option kNew{.flags = "NEW",
                       .kind = Kind::kPath,
                       .help = "The profile or folder of the later run",
                       .is_required = true};
-constexpr Option kFailAbove{.flags = "--fail-above",
-                            .placeholder = "PERCENT",
-                            .help = "Exit with 4 if a step grew by more, beyond the noise"};
+constexpr Option kFailAbove{
+    .flags = "--fail-above",
+    .placeholder = "PERCENT",
+    .help = "Exit with 4 if the step time grew by more than this, and by more than the noise"};
 constexpr Option kBaseRun{.flags = "--base-run",
                           .placeholder = "ID",
                           .help =

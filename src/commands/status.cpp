@@ -22,9 +22,8 @@ constexpr Option kJobFiles{
 constexpr Option kHangAfter{.flags = "--hang-after",
                             .placeholder = "TIME",
                             .help =
-                                "Time without progress that is a hang, like 30s or 5m [default: "
-                                "twice the longest step, and "
-                                "at least 5s]"};
+                                "How long without progress counts as a hang, like 30s or 5m "
+                                "[default: twice the longest step, and at least 5s]"};
 constexpr Option kCheck{.flags = "--check",
                         .kind = Kind::kFlag,
                         .help = "Exit with 5 if the job hangs or has crashed",
@@ -53,8 +52,9 @@ std::vector<Source> take_dumps(std::vector<Source>& sources) {
     if (is_new || !source.stated_rank) {
       dumps.push_back(source);
     } else if (Path(source.path).replace_extension() != Path(other->second).replace_extension()) {
-      throw Error(source.path, fmt::format("{} is a dump of rank {} too; name those of one job",
-                                           other->second.string(), other->first));
+      throw Error(source.path,
+                  fmt::format("{} is a dump of rank {} too; name only the dumps of one job",
+                              other->second.string(), other->first));
     }
   }
   std::erase_if(sources, flight_recorder::is_dump);
@@ -81,7 +81,7 @@ class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
     std::ranges::move(dumps, std::back_inserter(sources));
     if (std::ranges::none_of(sources,
                              [&](const Source& one) { return ranks_.contains(one.stated_rank); }))
-      throw Error(input.where(), "none of the ranks asked for is there");
+      throw Error(input.where(), "none of the ranks that you asked for is in the input");
   }
 
  private:
@@ -116,7 +116,7 @@ class StatusAnalysis final : public engine::MapReduce<RankProcesses> {
 
 Command status_command() {
   return {{"status",
-           "Say who hung or crashed the job, and show where each rank is",
+           "Say which rank hung or crashed the job, and show where each rank is",
            {kJobFiles, engine::kFormat, engine::kOutput, engine::kTop, kRun, kRanks, kHangAfter,
             kCheck, engine::kJobs},
            "stepwatch status runs/today\n"

@@ -212,7 +212,7 @@ TEST_F(StoppedJob, ThoseThatDieWaitingForACheckpointAreNotBlamed) {
   ranks[2].open_ranges = {{.name = "checkpoint"}};
   for (const Rank rank : {0, 1, 3}) end(rank, ProcessState::kDead, 120);
   EXPECT_THAT(answer().ranks, IsEmpty());
-  EXPECT_THAT(answer().message, HasSubstr("the job hung. Rank 2 in `checkpoint`"));
+  EXPECT_THAT(answer().message, HasSubstr("the job had hung. Rank 2 in `checkpoint`"));
 }
 
 TEST_F(StoppedJob, OneThatWasCancelledHasNoRoot) {

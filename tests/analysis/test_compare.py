@@ -106,7 +106,7 @@ def test_warm_up_is_not_compared(base, tmp_path):
 
 def test_a_new_slow_rank_is_named(base, tmp_path):
     new = write_job(tmp_path / "new", slow([1], "mlp", USUAL["mlp"]))
-    assert "In NEW: Rank 1 is slow" in run("compare", base, new).stdout
+    assert "In the new run: Rank 1 is slow" in run("compare", base, new).stdout
 
 
 def test_numbered_ascend_collectives_compare_by_operation(generated, tmp_path):

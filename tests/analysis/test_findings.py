@@ -339,7 +339,8 @@ def test_compare_leads_with_the_cause_and_not_with_the_waiting(tmp_path, collect
     grown = [(row["name"], row["is_waiting"]) for row in rows if row["status"] == "grew"]
     assert grown[0] in (("forward", False), ("mlp", False), ("mlp_k", False))
     assert grown[-1][1]
-    assert run("compare", before, after).stdout.splitlines()[1].startswith("In NEW: Rank 2 is slow")
+    lines = run("compare", before, after).stdout.splitlines()
+    assert lines[1].startswith("In the new run: Rank 2 is slow")
 
 
 def test_a_run_can_be_compared_with_its_own_past(tmp_path):

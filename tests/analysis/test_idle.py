@@ -145,7 +145,7 @@ def test_a_gap_before_a_task_that_was_launched_in_time_is_not_the_hosts(tmp_path
     report = report_of(tmp_path, repeated(events))
     assert by_reason(report) == {"other": 8_000, "host": 1}
     assert report["findings"] == []
-    assert "that no late launch explains" in report["verdict"]["message"]
+    assert "which late launches do not explain" in report["verdict"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_a_loss_in_one_step_is_said_to_be_there(tmp_path):
     (finding,) = report_of(tmp_path, events)["findings"]
     assert finding["steps"] == [6]
     assert finding["message"].endswith(
-        "busy with other work. That is a mean: most of it is in step 6."
+        "busy with other work. That is a mean over the steps, and most of it is in step 6."
     )
 
 

@@ -46,7 +46,7 @@ def test_the_peak_the_growth_and_the_leak_with_its_range_and_step(tmp_path):
     ]
     assert run("memory", tmp_path).stdout.splitlines()[:2] == [
         "The highest peak is 5.96 KiB on rank 0, in `log` at step 1.",
-        "Rank 0 grows by 50 B a step.",
+        "The memory of rank 0 grows by 50 B a step.",
     ]
 
 

@@ -25,12 +25,12 @@ def test_the_demo_names_its_slow_rank_and_range():
 def test_the_text_opens_with_the_verdict_and_its_evidence(tmp_path):
     write_job(tmp_path, slow([2], "mlp", 6000))
     assert opening(tmp_path).splitlines() == [
-        "Rank 2 is slow: `mlp` takes 3.0x its peers there, "
+        "Rank 2 is slow: `mlp` takes 3.0x as long as on its peers, "
         "which costs the job 6.0 ms a step (36%).",
         "Rank 2 worked longer than its 3 peers in 10 of 10 steps."
-        " `mlp` took 9.0 ms on the host, against 3.0 ms."
-        " It arrived last at 10 of 10 collectives,"
-        " and waited 0 ns a step where a peer waited 6.0 ms.",
+        " `mlp` took 9.0 ms on the host, against 3.0 ms for its peers."
+        " The rank arrived last at 10 of 10 collectives,"
+        " and waited 0 ns a step while its peers waited 6.0 ms.",
         "Check what else runs on its host, and whether this rank is given more to do."
         " If the delay follows the rank to another machine, the machine is healthy.",
     ]

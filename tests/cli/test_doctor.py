@@ -34,7 +34,9 @@ def test_it_says_what_is_there_and_what_to_do_about_the_rest(tmp_path):
 def test_it_says_that_a_network_is_closed_until_it_is_named():
     tcp = checks(env={"GLOO_SOCKET_IFNAME": "lo"})["tcp"]
     assert (tcp["status"], tcp["advice"]) == ("ok", None)
-    assert tcp["finding"].endswith('unless a program names it. transport="tcp" would open tcp/lo.')
+    assert tcp["finding"].endswith(
+        'only if your program names it. transport="tcp" would open tcp/lo.'
+    )
 
 
 def test_it_follows_the_environment(tmp_path):

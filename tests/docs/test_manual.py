@@ -36,13 +36,17 @@ NOT_RUN = {
 }
 
 SLOW_DATA = "Rank 2 is slow: `data` takes"
-STUCK = "(hang.py:21 in read_from_dead_server) is in no collective"
+STUCK = "(hang.py:21 in read_from_dead_server) is stuck outside any collective"
 # By page and by a part of a command: the words that the page promises and the command must print.
 PROMISES = {
     "README.md": {"summary runs/a": [SLOW_DATA]},
     "docs/tutorial.md": {
-        "summary runs/slow": [SLOW_DATA, "It gets its data late.", "Breakdown (mean per step)"],
-        "compare runs/slow runs/fixed": ["A step shrank", f"In BASE: {SLOW_DATA}"],
+        "summary runs/slow": [
+            SLOW_DATA,
+            "The rank gets its data late.",
+            "Breakdown (mean per step)",
+        ],
+        "compare runs/slow runs/fixed": ["A step shrank", f"In the base run: {SLOW_DATA}"],
         "summary runs/fixed": ["The job waits for its loader"],
     },
     "docs/how-to/slow-job.md": {

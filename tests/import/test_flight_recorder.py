@@ -155,7 +155,7 @@ def test_a_dump_needs_a_rank_of_its_own(tmp_path):
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
         write(tmp_path / name, [WAITING])
-    assert "name those of one job" in run("status", tmp_path, status=1).stderr
+    assert "name only the dumps of one job" in run("status", tmp_path, status=1).stderr
 
 
 @needs_shared

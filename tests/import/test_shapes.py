@@ -181,7 +181,9 @@ def test_files_without_ranks_or_collectives_are_not_compared(tmp_path):
     for process, busy in ((1, 10_000), (2, 20_000)):
         events = steps_of(8, busy, lambda at, busy=busy: kernel("gemm", at, at, busy - 100))
         write_trace(tmp_path / f"{process}.json", in_process(events, process), rank=None)
-    assert "nothing shows that ranks 0-1 are of one job" in summary(tmp_path)["verdict"]["message"]
+    assert (
+        "nothing shows that ranks 0-1 belong to one job" in summary(tmp_path)["verdict"]["message"]
+    )
 
 
 def test_a_rank_that_lacks_the_first_capture_joins_the_second(tmp_path):

@@ -85,7 +85,7 @@ def test_the_verdict_comes_first_with_its_evidence(show):
     with show(DEMO) as page:
         assert page.locator("main > section").first.get_attribute("id") == "verdict"
         assert page.inner_text("h1") == summary(DEMO)["verdict"]["message"].replace("`", "")
-        assert "It arrived last at 10 of 10 collectives" in page.inner_text("#verdict")
+        assert "The rank arrived last at 10 of 10 collectives" in page.inner_text("#verdict")
         assert picked(page).startswith("Rank 2, step")
 
 

@@ -220,9 +220,9 @@ std::vector<OperatorChange> compare_operators(const RunSamples& before, const Ru
 bool exceeds(const Change& step, double plain_growth, double limit, Warnings& warnings) {
   if (step.fraction().value_or(0) <= limit) {
     if (plain_growth > limit) {
-      warnings.add(
-          Problem::kInconclusive,
-          fmt::format("counting the odd steps too, the mean grew by {:.1f}%", 100 * plain_growth));
+      warnings.add(Problem::kInconclusive,
+                   fmt::format("with the outlier steps included, the mean step grew by {:.1f}%",
+                               100 * plain_growth));
     }
     return false;
   }
@@ -246,7 +246,7 @@ Comparison compare(const Job& before, const Job& after, const NameFilter& filter
   const RunSamples old_run(before, both_have(&OperatorKey::shapes));
   const RunSamples new_run(after, both_have(&OperatorKey::shapes));
   if (old_run.steps.empty() != new_run.steps.empty()) {
-    throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has",
+    throw Error(fmt::format("{} has no steps, so it cannot be compared with a run that has steps",
                             old_run.steps.empty() ? "BASE" : "NEW"));
   }
   Comparison result{.before = {.run = before.run,

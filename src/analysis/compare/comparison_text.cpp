@@ -44,7 +44,8 @@ std::string describe_run(std::string_view role, const ComparedRun& run) {
   if (!run.steps.empty())
     steps = fmt::format("{} ({})", counted(run.steps.size(), "step"), format_ids(run.steps));
   if (!run.skipped_steps.empty())
-    steps += fmt::format(", without {} as warm-up or incomplete", format_ids(run.skipped_steps));
+    steps += fmt::format(", leaving out {} as warm-up or incomplete",
+                         numbered("step", run.skipped_steps));
   return fmt::format("{} is {}{}: {}, {}.", role, run.source,
                      run.run ? ", run " + run.run->display() : "", counted(run.ranks, "rank"),
                      steps);
@@ -104,8 +105,8 @@ std::vector<Statement> put_in_words(const Comparison& comparison) {
   }
   // An average over many ranks hides a single slow one.
   for (const auto& [run, other, role] :
-       {std::tuple(&comparison.after, &comparison.before, "NEW"),
-        std::tuple(&comparison.before, &comparison.after, "BASE")}) {
+       {std::tuple(&comparison.after, &comparison.before, "the new run"),
+        std::tuple(&comparison.before, &comparison.after, "the base run")}) {
     const std::vector<Finding>& findings = run->verdict.findings;
     const auto is_news = [&others = other->verdict.findings](const Finding& one) {
       return std::ranges::none_of(others, [&](const Finding& known) {
@@ -120,7 +121,7 @@ std::vector<Statement> put_in_words(const Comparison& comparison) {
                                 ? put_in_words(run->verdict, 1).front()
                                 : put_in_words(*news);
     statements.push_back(
-        {fmt::format("In {}: {}", news == findings.end() ? "both" : role, words.claim), "",
+        {fmt::format("In {}: {}", news == findings.end() ? "both runs" : role, words.claim), "",
          is_new_run ? words.advice : ""});
   }
   return statements;
@@ -137,8 +138,8 @@ std::string render_comparison(const Comparison& comparison, const Terminal& term
     if (!advice.empty()) document.add_paragraph(advice);
   }
   document.add_blank_line();
-  document.add_paragraph(describe_run("BASE", comparison.before));
-  document.add_paragraph(describe_run("NEW", comparison.after));
+  document.add_paragraph(describe_run("The base run", comparison.before));
+  document.add_paragraph(describe_run("The new run", comparison.after));
 
   std::vector<Line> ranges;
   for (const auto& [name, host, device] : comparison.ranges) {

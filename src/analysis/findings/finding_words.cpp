@@ -32,8 +32,18 @@ std::string capitalised(std::string text) {
   return text;
 }
 
+/// The name of a module may be a bare number, so it gets its noun.
+std::string name_range(const QualifiedName& range) {
+  constexpr std::string_view kBackward = " (backward)";
+  std::string_view name = range.name;
+  if (range.domain != kModuleDomain) return in_backticks(name);
+  if (!name.ends_with(kBackward)) return "module " + in_backticks(name);
+  name.remove_suffix(kBackward.size());
+  return "the backward pass of module " + in_backticks(name);
+}
+
 std::string in_range(const Finding& finding) {
-  return finding.culprit ? " in " + in_backticks(finding.culprit->range.name) : "";
+  return finding.culprit ? " in " + name_range(finding.culprit->range) : "";
 }
 
 std::string on_host(const Finding& finding) {
@@ -53,20 +63,22 @@ std::string where(const Finding& finding) {
   if (finding.is_in_all_phases)
     return fmt::format("its device takes {} as long as its peers' in all phases",
                        ratio_of(finding));
-  if (!culprit) return fmt::format("its work takes {} that of its peers", ratio_of(finding));
+  if (!culprit) return fmt::format("it works {} as long as its peers", ratio_of(finding));
   const auto ratio = culprit->ratio();
-  if (!ratio) return fmt::format("only it runs {}", in_backticks(culprit->range.name));
-  return fmt::format("{} takes {} its peers there", in_backticks(culprit->range.name),
+  if (!ratio) return fmt::format("only it runs {}", name_range(culprit->range));
+  return fmt::format("{} takes {} as long as on its peers", name_range(culprit->range),
                      times_over(*ratio));
 }
 
-std::string range_times(const Finding& finding) {
+/// `baseline` says where the range takes its usual time.
+std::string range_times(const Finding& finding, std::string_view baseline) {
   const std::optional<Culprit>& culprit = finding.culprit;
   if (!culprit || !culprit->ratio()) return "";
-  return fmt::format(" {}{} took {} on the {}, against {}.", in_backticks(culprit->range.name),
+  return fmt::format(" {}{} took {} on the {}, against {} {}.",
+                     capitalised(name_range(culprit->range)),
                      culprit->has_backward ? ", forward and backward," : "",
                      brief(saturating_add(culprit->peers, culprit->excess)),
-                     culprit->on_device ? "device" : "host", brief(culprit->peers));
+                     culprit->on_device ? "device" : "host", brief(culprit->peers), baseline);
 }
 
 /// What its vitals show of the cause.
@@ -74,18 +86,20 @@ std::string vital_signs(const Finding& finding) {
   const Vitals& own = finding.vitals.own;
   const Vitals& usual = finding.vitals.usual;
   if (finding.cause == Cause::kCpuStarved)
-    return fmt::format(" It was ready to run but had no CPU for {} a step, against {}.",
-                       brief(own.run_queue.value_or(0)), brief(usual.run_queue.value_or(0)));
+    return fmt::format(
+        " It was ready to run but had no CPU for {} a step, against {} for its peers.",
+        brief(own.run_queue.value_or(0)), brief(usual.run_queue.value_or(0)));
   if (finding.cause == Cause::kMoreWork && own.input && usual.input)
-    return fmt::format(" Its input had {} elements, against {}.", own.input.value_or(0),
-                       usual.input.value_or(0));
+    return fmt::format(" Its input had {} elements, against {} for its peers.",
+                       own.input.value_or(0), usual.input.value_or(0));
   if (finding.cause != Cause::kDevice || !own.megahertz || !usual.megahertz) return "";
-  return fmt::format(" Its device ran at {} MHz, against {}{}{}.", own.megahertz.value_or(0),
-                     usual.megahertz.value_or(0),
-                     own.celsius ? fmt::format(", and at {} degrees Celsius", *own.celsius) : "",
-                     own.throttles.value_or(0) > 0
-                         ? ". It was throttled by: " + name_throttles(own.throttles.value_or(0))
-                         : "");
+  return fmt::format(
+      " Its device ran at {} MHz, against {} MHz for its peers{}{}.", own.megahertz.value_or(0),
+      usual.megahertz.value_or(0),
+      own.celsius ? fmt::format(", and was at {} degrees Celsius", *own.celsius) : "",
+      own.throttles.value_or(0) > 0
+          ? ". It was throttled by: " + name_throttles(own.throttles.value_or(0))
+          : "");
 }
 
 std::string evidence_against_rank(const Finding& finding) {
@@ -95,12 +109,12 @@ std::string evidence_against_rank(const Finding& finding) {
                                  peers, finding.high_rounds,
                                  has_steps ? counted(finding.rounds, "step")
                                            : fmt::format("{} parts of the capture", finding.rounds),
-                                 has_steps ? range_times(finding) : "");
+                                 has_steps ? range_times(finding, "for its peers") : "");
   if (const auto& arrivals = finding.arrivals; arrivals && arrivals->is_beyond_chance) {
-    text += fmt::format(" It arrived last at {} of {}, and waited {}{} where a peer waited {}.",
-                        arrivals->last_at, counted(arrivals->collectives, "collective"),
-                        brief(arrivals->own_wait), has_steps ? " a step" : "",
-                        brief(arrivals->peers_wait));
+    text += fmt::format(
+        " The rank arrived last at {} of {}, and waited {}{} while its peers waited {}.",
+        arrivals->last_at, counted(arrivals->collectives, "collective"), brief(arrivals->own_wait),
+        has_steps ? " a step" : "", brief(arrivals->peers_wait));
   }
   return text + vital_signs(finding);
 }
@@ -109,8 +123,8 @@ std::string advice_on_rank(const Finding& finding) {
   const std::string place = on_host(finding);
   if (finding.is_ambiguous)
     return fmt::format(
-        "It may be sent more tokens, which the input does not show. Check the load of its experts "
-        "before you suspect its device{}.",
+        "The rank may be sent more tokens than its peers, which the capture does not show. Check "
+        "the load of its experts before you suspect its device{}.",
         place);
   if (finding.cause == Cause::kCpuStarved)
     return fmt::format(
@@ -127,15 +141,15 @@ std::string advice_on_rank(const Finding& finding) {
         "temperature and other users of its device{}.",
         place);
   if (finding.cause == Cause::kInput)
-    return fmt::format("It gets its data late. Check the loader's workers and the storage{}.",
+    return fmt::format("The rank gets its data late. Check the loader's workers and the storage{}.",
                        place);
   if (finding.cause == Cause::kGc)
-    return "It collects garbage. Find what makes so many objects, or call gc.freeze() after the "
-           "set-up.";
+    return "The rank loses that time to garbage collection. Find what creates so many objects, or "
+           "call gc.freeze() after the set-up.";
   if (finding.cause == Cause::kHostCode)
     return fmt::format(
-        "Its device idles for the host. Check for code that only this rank runs, and for what else "
-        "uses its CPUs{}.",
+        "Its device idles while it waits for the host. Check for code that only this rank runs, "
+        "and for what else uses its CPUs{}.",
         place);
   return fmt::format(
       "Check what else runs{}, and whether this rank is given more to do. If the delay follows the "
@@ -178,8 +192,9 @@ Statement describe_slow_stage(const Finding& finding) {
                   capitalised(numbered("stage", finding.stages)), numbered("rank", finding.ranks),
                   is_one ? "has" : "have", ratio_of(finding), would_gain(finding.gain)),
       finding.gain.per_step
-          ? fmt::format("{} works for {} a step, against {}.{}", is_one ? "It" : "Each",
-                        brief(finding.time), brief(finding.usual), range_times(finding))
+          ? fmt::format("{} works for {} a step, against {} for the other stages.{}",
+                        is_one ? "It" : "Each", brief(finding.time), brief(finding.usual),
+                        range_times(finding, "for the other stages"))
           : "",
       std::move(advice)};
 }
@@ -188,11 +203,12 @@ Statement describe_slow_link(const Finding& finding) {
   const std::string_view operation = name_of(finding.operation.value_or(Operation::kOther));
   const std::string ranks = numbered("rank", finding.ranks);
   return {
-      fmt::format("The link between {} is slow: {} takes {} as long as elsewhere, though nobody is "
-                  "late. Mending it {}.",
+      fmt::format("The link between {} is slow: {} takes {} as long as elsewhere, though no rank "
+                  "arrives late. Fixing the link {}.",
                   ranks, operation, ratio_of(finding), would_gain(finding.gain)),
-      fmt::format("After the last member has arrived it takes {}, against {} on {} like it.",
-                  brief(finding.time), brief(finding.usual), counted(finding.peer_count, "link")),
+      fmt::format("Once the last rank has arrived, the transfer takes {}, against {} on {}.",
+                  brief(finding.time), brief(finding.usual),
+                  counted(finding.peer_count, "comparable link")),
       fmt::format(
           "{}est the path between these ranks{} with nccl-tests or hccl_test, and check its ports "
           "for errors and a lowered speed.",
@@ -209,18 +225,16 @@ Statement describe_imbalance(const Finding& finding) {
                     "Spreading them evenly {}.",
                     finding.rank(), in_steps(finding), ratio_of(finding), would_gain(finding.gain)),
         evidence_against_rank(finding),
-        "Its load can explain that. Before suspecting its device, give each rank the same load, as "
-        "by packing or sorting "
-        "sequences by length."};
+        "The larger load can explain the delay. Before suspecting its device, give each rank the "
+        "same load, as by packing or sorting sequences by length."};
   }
   if (finding.cause == Cause::kMoreWork && !finding.ranks.empty()) {
     return {fmt::format("Rank {} is sent more tokens than its peers, and works {} as long. "
                         "Spreading them evenly {}.",
                         finding.rank(), ratio_of(finding), would_gain(finding.gain)),
             "Its all-to-alls are larger. " + evidence_against_rank(finding),
-            "Its load can explain that. Before suspecting its device, balance the router, or move "
-            "some of its experts to other "
-            "ranks."};
+            "The larger load can explain the delay. Before suspecting its device, balance the "
+            "router, or move some of its experts to other ranks."};
   }
   if (const bool is_one = finding.fast_ranks.size() == 1; !finding.fast_ranks.empty()) {
     return {fmt::format("The work is uneven: {} {} before the rest. Evening it out {}.",
@@ -233,18 +247,20 @@ Statement describe_imbalance(const Finding& finding) {
   Statement words{
       fmt::format("The work is uneven{}, and no one rank is at fault. Evening it out {}.",
                   in_range(finding), would_gain(finding.gain)),
-      "The same part of a step takes longer now here and now there, and the others wait for it.",
+      "The time that the same part of a step takes keeps varying, so the ranks wait for each "
+      "other.",
       "Give each rank and microbatch the same load, as by packing or sorting sequences by length."};
   if (finding.time <= finding.usual || !finding.gain.per_step) return words;
   words.evidence =
-      fmt::format("In a typical step, the replica with most to do works for {}, against {}.",
+      fmt::format("In a typical step, the busiest rank works for {}, against {} for its peers.",
                   brief(finding.time), brief(finding.usual)) +
       vital_signs(finding);
   if (finding.peer_count > 1) {
     words.evidence +=
-        fmt::format(" Which rank that was varied, among {}.", counted(finding.peer_count, "rank"));
+        fmt::format(" The busiest rank changes: each of {} was the busiest at least once.",
+                    counted(finding.peer_count, "rank"));
   } else {
-    words.evidence += " It is always the same one, but others are nearly as slow.";
+    words.evidence += " The busiest rank is always the same, but others are nearly as slow.";
     words.advice =
         "Compare the inputs and the devices of the ranks, from the slowest to the quickest.";
   }
@@ -254,9 +270,9 @@ Statement describe_imbalance(const Finding& finding) {
 /// Where the time went, when all ranks lost it.
 std::string growth_of(const Finding& finding) {
   if (finding.is_in_transfers) return " No rank's work grew, so the time went into transfers.";
-  if (finding.grown_ranks.empty()) return range_times(finding);
+  if (finding.grown_ranks.empty()) return range_times(finding, "in a usual step");
   return fmt::format(" Only the work of {} grew.{}", numbered("rank", finding.grown_ranks),
-                     range_times(finding));
+                     range_times(finding, "in a usual step"));
 }
 
 Statement describe_common_stall(const Finding& finding) {
@@ -267,10 +283,10 @@ Statement describe_common_stall(const Finding& finding) {
         "The kernels ran longer. Compare the inputs of those steps, and the clocks of the devices.";
   if (finding.is_in_transfers)
     advice = "Look for other traffic on the network at those times, and for errors on its ports.";
-  if (!finding.grown_ranks.empty()) advice = "Capture more steps, to see whether it comes again.";
+  if (!finding.grown_ranks.empty()) advice = "Capture more steps, to see whether it happens again.";
   return {fmt::format("The whole job was slower{}{}, which {}.", in_range(finding),
                       in_steps(finding), costs(finding.gain)),
-          fmt::format("Such a step took {}, against {}.{}", brief(finding.time),
+          fmt::format("Such a step took {}, against {} for a usual step.{}", brief(finding.time),
                       brief(finding.usual), growth_of(finding)),
           std::move(advice)};
 }
@@ -297,12 +313,14 @@ Statement describe_stall(const Finding& finding) {
                         costs(finding.gain)),
             fmt::format("It struck {}{}. {}", ranks, in_steps(finding), length), std::move(advice)};
   }
-  return {fmt::format("{} stalled{}{}, which {}.", capitalised(ranks), in_range(finding),
-                      in_steps(finding), costs(finding.gain)),
-          length + (finding.is_ambiguous
-                        ? " Without a replica, nothing shows whether there was more to do."
-                        : " That is too rare to call a rank slow."),
-          "Capture more steps, to see whether it comes again and where."};
+  return {
+      fmt::format("{} stalled{}{}, which {}.", capitalised(ranks), in_range(finding),
+                  in_steps(finding), costs(finding.gain)),
+      length +
+          (finding.is_ambiguous
+               ? " No other rank does the same work, so the pause may only have been extra work."
+               : " That is too rare to call a rank slow."),
+      "Capture more steps, to see whether it happens again, and on which rank."};
 }
 
 Statement describe_chore(const Finding& finding) {
@@ -315,7 +333,7 @@ Statement describe_chore(const Finding& finding) {
                   finding.ranks.size() == 1 ? "does" : "do", in_range(finding), when,
                   costs(finding.gain)),
       fmt::format("It takes about {} each time. A checkpoint or an evaluation looks like this, and "
-                  "it is no fault of a machine.",
+                  "it does not point to a faulty machine.",
                   brief(finding.time - finding.usual)),
       "Do it in the background or less often, or share it among the ranks."};
 }
@@ -325,9 +343,10 @@ Statement describe_slowdown(const Finding& finding) {
                       in_steps(finding), costs(finding.gain)),
           fmt::format("A step took {} before and takes {} since.{}", brief(finding.usual),
                       brief(finding.time), growth_of(finding)),
-          fmt::format("Look for what changed then. `stepwatch compare` shows it by range and "
-                      "kernel, given this run twice with --base-steps 0-{} --new-steps {}-.",
-                      finding.steps.front() - 1, finding.steps.front())};
+          fmt::format(
+              "Look for what changed then. To see which ranges and kernels grew, give this run to "
+              "`stepwatch compare` as both BASE and NEW, with --base-steps 0-{} --new-steps {}-.",
+              finding.steps.front() - 1, finding.steps.front())};
 }
 
 }  // namespace

@@ -45,7 +45,9 @@ class OutlineWords {
               std::move(evidence), advice};
     }
     if (!outline_->has_stream_times)
-      evidence += " If a device that was not captured still had work then, the gain is less.";
+      evidence +=
+          " No device activity was captured, so the gain is smaller if a device was still busy "
+          "during that time.";
     return {fmt::format("The job waits for its loader for {} of {}.", fetching, whole()),
             std::move(evidence), advice};
   }
@@ -80,25 +82,27 @@ class OutlineWords {
           "shapes steady or turn on expandable_segments, and leave some memory free.";
     }
     return {fmt::format("{}, {} of it {}.", idles(), brief(outline_->idle_for(reason)), because),
-            fmt::format("A host that kept ahead {}{}.{}{}", would_gain(bound.gain), if_alike(bound),
-                        host_is_in(reason), is_launching ? kernel_sizes() : ""),
+            fmt::format("A host that kept the device busy {}{}.{}{}", would_gain(bound.gain),
+                        if_alike(bound), host_is_in(reason), is_launching ? kernel_sizes() : ""),
             std::move(advice)};
   }
 
   Statement communication_bound(const Finding& bound) const {
     const Nanos transfer = outline_->communication - outline_->wait;
     if (bound.is_ambiguous) {
-      return {fmt::format("{} for {} of {} with nothing to compute, which includes waiting for "
-                          "other ranks.",
-                          communicates(), brief(outline_->communication), whole()),
-              fmt::format("Hiding all that is not known to be waiting {}, at most.",
-                          would_gain(bound.gain)),
-              "The input cannot tell slow transfers from a rank that comes late. Capture all "
-              "ranks before you suspect the network."};
+      return {
+          fmt::format("{} for {} of {} with nothing to compute, which includes waiting for "
+                      "other ranks.",
+                      communicates(), brief(outline_->communication), whole()),
+          fmt::format("Hiding that time behind compute, except for the known waits, {}, at most.",
+                      would_gain(bound.gain)),
+          "The input cannot tell slow transfers from a rank that comes late. Capture all "
+          "ranks before you suspect the network."};
     }
     return {fmt::format("{} for {} of {} with nothing to compute, {} of it in transfers.",
                         communicates(), brief(outline_->communication), whole(), brief(transfer)),
-            fmt::format("Hiding the transfers {}, if the hosts keep up.", would_gain(bound.gain)),
+            fmt::format("Hiding the transfers behind compute {}, if the hosts keep up.",
+                        would_gain(bound.gain)),
             "Overlap the collectives with compute, send less or less often, or keep the busiest "
             "group within a host. The table `collectives` has their bandwidth."};
   }
@@ -146,7 +150,9 @@ class OutlineWords {
 
   std::string host_is_in(IdleReason reason) const {
     const std::string range = outline_->main_place(reason, &IdlePlace::range);
-    return range.empty() ? "" : fmt::format(" The host is then mostly in {}.", in_backticks(range));
+    return range.empty()
+               ? ""
+               : fmt::format(" The host spends most of the lost time in {}.", in_backticks(range));
   }
 
   /// And gaps between them that a launch can explain.
@@ -178,7 +184,7 @@ class OutlineWords {
     if (outline_->has_only_sums)
       return "Add the profiler's database, to see which kernels they are.";
     return fmt::format(
-        "Only quicker or fewer kernels gain much. Start at the top of the table `{}`.",
+        "Only quicker or fewer kernels would save much time. Start at the top of the table `{}`.",
         outline_->top_operator.empty() ? "kernels" : "operators");
   }
 
@@ -205,18 +211,20 @@ class OutlineWords {
   Statement mostly_communication() const {
     const Nanos time = outline_->communication;
     if (outline_->wait > time / 2) {
-      return {.claim = fmt::format("waits for other ranks for {}", brief(outline_->wait)),
-              .advice = "The table `collectives` has those waits, and who comes last."};
+      return {
+          .claim = fmt::format("waits for other ranks for {}", brief(outline_->wait)),
+          .advice = "The table `collectives` lists those waits, and the ranks that arrive last."};
     }
     return {.claim = fmt::format("communicates for {} with nothing to compute", brief(time)),
             .advice = "Overlap the collectives with compute, or make the kernels quicker."};
   }
 
   Statement mostly_unowned() const {
-    return {
-        .claim = fmt::format("runs tasks for {} that no step of the capture launched",
-                             brief(outline_->other_tasks)),
-        .advice = "The table `kernels` has them. Capture more steps, and all threads that launch."};
+    return {.claim = fmt::format("runs tasks for {} that no step of the capture launched",
+                                 brief(outline_->other_tasks)),
+            .advice =
+                "The table `kernels` lists those tasks. Capture more steps, and all threads that "
+                "launch kernels."};
   }
 
   Statement mostly_copies() const {
@@ -234,14 +242,15 @@ class OutlineWords {
     }
     if (const std::string call = outline_->main_place(IdleReason::kOther, &IdlePlace::call);
         !call.empty()) {
-      return {.claim = fmt::format("shows nothing for {}, mostly while its host waits for it in {}",
-                                   time, in_backticks(call)),
-              .advice =
-                  "It probably runs something that the profiler missed: part of a graph, work "
-                  "from before the capture, or another process. Capture more steps, and without "
-                  "graphs."};
+      return {
+          .claim = fmt::format("shows no activity for {}, mostly while its host waits for it in {}",
+                               time, in_backticks(call)),
+          .advice =
+              "It probably runs something that the profiler missed: part of a graph, work "
+              "from before the capture, or another process. Capture more steps, and without "
+              "graphs."};
     }
-    return {.claim = fmt::format("idles for {} that no late launch explains", time),
+    return {.claim = fmt::format("idles for {}, which late launches do not explain", time),
             .advice =
                 "It may pause between tiny kernels, or wait for another stream, rank or "
                 "process. `stepwatch export` shows the gaps on a timeline."};
@@ -255,7 +264,7 @@ class OutlineWords {
           .advice = "Share the work evenly among them, and let them run at the same time."};
     }
     return {.claim = fmt::format("idles for {} because its host is late", brief(time)),
-            .advice = "The table `idle` says what the host does then."};
+            .advice = "The table `idle` says what the host does during that time."};
   }
 
   const StepOutline* outline_;
@@ -277,9 +286,10 @@ IdleReason main_host_reason(const StepOutline& outline) {
 Statement describe_bound(const Finding& bound, const StepOutline& outline) {
   Statement statement = OutlineWords(outline).of_bound(bound);
   if (bound.pattern == Finding::Pattern::kAlways) return statement;
-  statement.claim += fmt::format(" That is a mean: most of it is in step {}.", bound.steps.front());
+  statement.claim += fmt::format(" That is a mean over the steps, and most of it is in step {}.",
+                                 bound.steps.front());
   statement.advice.insert(
-      0, "It may be rare, as a checkpoint or a new epoch is, so capture more steps. ");
+      0, "The cause may be rare, such as a checkpoint or a new epoch, so capture more steps. ");
   return statement;
 }
 

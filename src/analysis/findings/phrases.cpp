@@ -9,7 +9,7 @@ namespace stepwatch::phrases {
 namespace {
 
 std::string_view proviso(const Gain& gain) {
-  return gain.is_hidden ? " once the rest is mended" : "";
+  return gain.is_hidden ? " once the other findings are fixed" : "";
 }
 
 }  // namespace

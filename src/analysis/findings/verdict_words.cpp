@@ -72,27 +72,25 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
     case Blindness::kHostOnly:
       return {fmt::format("the collectives of {} ran on devices, and only the hosts were captured.",
                           ranks),
-              "There a rank that waits looks like one that works. Capture the devices too, as with "
-              "ProfilerActivity.CUDA."};
+              "On the host, a rank that waits looks like one that works. Capture the devices too, "
+              "as with ProfilerActivity.CUDA."};
     case Blindness::kLostTasks:
       return {fmt::format("the profiler lost too many kernels or launches of {}.", ranks),
               "Capture again with fewer steps, or with a larger buffer for the profiler."};
     case Blindness::kPartialSteps:
       return {fmt::format("the steps of {} leave out collectives.", ranks),
-              "A wait in those would pass for work. Let a step, or the range of --step-range, "
-              "cover the whole "
-              "iteration."};
+              "A wait in those collectives would look like work. Let a step, or the range of "
+              "--step-range, cover the whole iteration."};
     case Blindness::kUnrelated:
-      return {
-          fmt::format("nothing shows that {} are of one job.", ranks),
-          "Their files give no rank and have no collective. If they are, name them rank0, rank1 "
-          "and so on. For two runs, use `stepwatch compare`."};
+      return {fmt::format("nothing shows that {} belong to one job.", ranks),
+              "Their files give no rank and have no collective. If they do belong to one job, name "
+              "the files rank0, rank1 and so on. For two runs, use `stepwatch compare`."};
     case Blindness::kUntimedWaits:
       return {
           fmt::format("the recording of {} does not time all their waits.", ranks),
           "Some collectives run in a graph, or are waited for where the recorder cannot see it. Or "
-          "the recording is of an earlier release, or was made without --torch. Capture "
-          "five steps or more with torch.profiler, on all ranks and with their devices."};
+          "the recording comes from an earlier release of stepwatch, or was made without --torch. "
+          "Capture five steps or more with torch.profiler, on all ranks and with their devices."};
     case Blindness::kUnknownPeers:
       return {fmt::format("the sends and receives of {} could not be paired.", ranks),
               "The files do not name their peers, and the times do not show them. Capture all "
@@ -104,8 +102,8 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
               "on all ranks."};
     case Blindness::kAbsentMembers:
       return {fmt::format("{} may be waiting for ranks that are not in the input.", ranks),
-              "A tenth or more of the time is in collectives that lack members. Add the profiles "
-              "of the other ranks."};
+              "A tenth or more of the time is in collectives of which some members have no "
+              "profile. Add the profiles of the other ranks."};
     case Blindness::kUnmatched:
       return {fmt::format("too many collectives of {} could not be matched.", ranks),
               "The warnings say why. Capture the same steps on all ranks, and without CUDA graphs, "
@@ -126,9 +124,10 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
           "process "
           "on the device. Put ranges around the host's work, and capture again."};
     case Blindness::kNoPeers:
-      return {fmt::format("others wait for {}, whose work is of another kind.", ranks),
-              "Nothing shows how long that should take. For a pipeline, capture the sends and "
-              "receives too. Otherwise `stepwatch compare` can hold it against a good run."};
+      return {
+          fmt::format("others wait for {}, whose work is of a different kind than theirs.", ranks),
+          "Nothing shows how long that work should take. For a pipeline, capture the sends and "
+          "receives too. Otherwise `stepwatch compare` can compare this run with a good one."};
     case Blindness::kRing:
       return {
           fmt::format("the waits of {} are in sends and receives that go around a ring.", ranks),
@@ -141,14 +140,15 @@ Statement describe_blind_spot(Blindness blindness, const std::string& ranks) {
           "out in zigzag. Check that before you suspect a device."};
     case Blindness::kCrowded:
       return {
-          fmt::format("the little extra time of {} may come from sharing CPUs.", ranks),
+          fmt::format("the small delay of {} may come from sharing CPUs.", ranks),
           "The other ranks wait for a CPU for about as long in each step, so the scheduler alone "
           "can cause it. Give each rank cores of its own, and record again."};
     case Blindness::kUnevenLinks:
-      return {
-          fmt::format("the transfers of {} take much longer than the quickest like them.", ranks),
-          "Their links may be slow, or of a slower kind, or carry more. The table `collectives` "
-          "has the times. Test the links with nccl-tests or hccl_test."};
+      return {fmt::format(
+                  "the transfers of {} take much longer than the quickest comparable transfers.",
+                  ranks),
+              "Their links may be slow, or of a slower kind, or carry more traffic. The table "
+              "`collectives` has the times. Test the links with nccl-tests or hccl_test."};
   }
   std::abort();
 }
@@ -178,13 +178,14 @@ std::string caveats(const Verdict& verdict) {
                                 verdict.peer_groups.size()));
   }
   if (!verdict.without_peers.empty()) {
-    notes.push_back(
-        fmt::format("Not compared with a replica, for lack of one or of whole steps: {}.",
-                    numbered("rank", verdict.without_peers)));
+    notes.push_back(fmt::format(
+        "No comparison was possible for {}, for lack of a replica or of complete steps.",
+        numbered("rank", verdict.without_peers)));
   }
   if (!verdict.wait_untraced.empty()) {
     notes.push_back(
-        fmt::format("Idle time that no step would be shorter without was taken for waiting, on {}.",
+        fmt::format("Some idle time of {} was counted as waiting, because removing it would not "
+                    "shorten a step.",
                     numbered("rank", verdict.wait_untraced)));
   }
   return fmt::format("{}", fmt::join(notes, " "));
@@ -197,8 +198,8 @@ std::vector<Statement> describe_comparison(const Verdict& verdict) {
   if (verdict.reach == Reach::kNoSteps) {
     return {
         {"Too little data for a verdict: it needs steps that two ranks share, or six collectives.",
-         "--step-range makes steps of any range. A recording gets them from an optimizer under "
-         "--torch, or from calls of stepwatch.step()."}};
+         "--step-range can treat any range as a step. A recording gets its steps from an optimizer "
+         "under --torch, or from calls of stepwatch.step()."}};
   }
   add_blind_spots(verdict, words);
   if (verdict.reach == Reach::kFewSteps && words.empty()) {
@@ -218,11 +219,11 @@ std::vector<Statement> describe_comparison(const Verdict& verdict) {
 
 Statement describe_lack_of_kernels(const Verdict& verdict) {
   if (verdict.has_kernels) {
-    return {"Cannot tell what bounds the step: the profiler lost too many kernels or launches.", "",
+    return {"Cannot tell what limits the step: the profiler lost too many kernels or launches.", "",
             "Capture again with fewer steps, or with a larger buffer for the profiler."};
   }
   return {"Too little data for a verdict: there is only one rank.", "No kernel was captured.",
-          "To see what bounds the step, profile the device too, as with ProfilerActivity.CUDA."};
+          "To see what limits the step, profile the device too, as with ProfilerActivity.CUDA."};
 }
 
 }  // namespace

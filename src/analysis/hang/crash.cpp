@@ -57,7 +57,8 @@ std::string describe_victims(std::span<const Standing> ranks, const std::vector<
       text += fmt::format(" {} {}.", ranks_as_subject(found),
                           found.size() == 1 ? one_does : several_do);
   };
-  add(has_lost_peer, "then failed in a wait", "then failed in a wait");
+  add(has_lost_peer, "then failed while waiting for another rank",
+      "then failed while waiting for another rank");
   add(has_failed_itself, "failed later, in another way", "failed later, in other ways");
   add(has_died, "was then killed", "were then killed");
   add(
@@ -107,7 +108,7 @@ Stop blame_death(std::span<const Standing> ranks, const Standings& first, Nanos 
   Stop stop{
       .kind = Stop::Kind::kCrash,
       .advice =
-          "The launcher's log says which signal it was. For SIGKILL, look for the OOM "
+          "The launcher's log says which signal ended the process. For SIGKILL, look for the OOM "
           "killer in the host's dmesg. A rank that froze, and was killed later, looks the same."};
   if (std::ranges::any_of(first, &Standing::was_cancelled)) {
     stop.message =
@@ -116,7 +117,7 @@ Stop blame_death(std::span<const Standing> ranks, const Standings& first, Nanos 
   } else if (had_waited && first.size() < ranks.size()) {
     stop.message = fmt::format("{} died in a long wait, as when NCCL times out.", who);
     if (const std::optional<Stop> hang = explain_hang(ranks, std::nullopt))
-      stop.message += " If that was it, the job hung. " + hang->message;
+      stop.message += " If it was a time-out, the job had hung. " + hang->message;
   } else if (is_outlived || is_alone) {
     stop.ranks = numbers;
     stop.message = fmt::format("{} died first{}, with no exception.{}", who, whereabouts(first),
@@ -145,15 +146,15 @@ Stop explain_lost_peers(std::span<const Standing> ranks, const Standings& victim
   return {.kind = Stop::Kind::kCrash,
           .exception = first.exception,
           .message = fmt::format(
-              "Cannot tell which rank is at fault: {} failed in a wait, and no rank here failed "
-              "before.{}",
+              "Cannot tell which rank is at fault: {} failed while waiting for another rank, and "
+              "no recorded rank failed earlier.{}",
               name_ranks(ranks_among(victims)),
               first.exception.empty()
                   ? ""
                   : fmt::format(" The first was rank {}: {}", first.rank, first.exception)),
           .advice = std::ssize(ranks) < first.world_size
                         ? "Look at the ranks that have no recording here, and at the network."
-                        : "Look at the first one's log, and at the network."};
+                        : "Look at the log of the rank that failed first, and at the network."};
 }
 
 /// A handler of a signal that all ranks were sent ends those that wait in the same way.
@@ -187,9 +188,10 @@ std::optional<Stop> explain_crash(std::span<const Standing> ranks) {
   Stop stop = blame_failure(ranks, failed);
   if (has_exited_with_others(*failed.front(), victims)) {
     stop.ranks.clear();
-    stop.message =
-        fmt::format("The ranks exited with status {} wherever they were, as on a signal.",
-                    failed.front()->exit_status);
+    stop.message = fmt::format(
+        "The ranks exited with status {} wherever they were, which suggests that all were sent a "
+        "signal.",
+        failed.front()->exit_status);
   }
   return stop;
 }

@@ -204,10 +204,11 @@ class HangExplainer {
     const auto all = [&](auto has) {
       return std::ranges::all_of(idle, [&](Place rank) { return has(at(rank)); });
     };
-    std::string what = is_one ? "is in no collective" : "are in no collective";
+    std::string what =
+        is_one ? "is stuck outside any collective" : "are stuck outside any collective";
     if (all([](const Standing& rank) { return rank.is_device_stuck; }))
-      what = is_one ? "has a device that is stuck, though its host has run on"
-                    : "have devices that are stuck, though their hosts have run on";
+      what = is_one ? "has a device that is stuck, though its host has run ahead"
+                    : "have devices that are stuck, though their hosts have run ahead";
     if (all([](const Standing& rank) {
           return rank.state == ProcessState::kExited && !rank.failed_at;
         }))
@@ -241,10 +242,9 @@ class HangExplainer {
       stop.call = next_for(idle.front()).call;
       stop.message = describe_idle(idle);
       const Standing& first = at(idle.front());
-      stop.advice =
-          first.stack.empty()
-              ? "Take the stack there, as with `py-spy dump`, and look at the end of the log."
-              : "Its stack in `stepwatch status` shows what it is doing instead.";
+      stop.advice = first.stack.empty() ? "Take that rank's stack, for example with `py-spy dump`, "
+                                          "and look at the end of its log."
+                                        : "That rank's stack shows what it is doing instead.";
       if (first.is_device_stuck) stop.advice = kDeviceAdvice;
     }
     if (!behind.empty()) {
@@ -283,7 +283,7 @@ class HangExplainer {
     }
     stop.call = wait_of(cycle.front()).call;
     stop.message = ranks_as_subject(numbers(cycle)) +
-                   " wait for each other, and nothing shows which has gone astray.";
+                   " wait for each other, and nothing shows which of them issued the wrong call.";
     std::set<const Pending*> listed;
     for (const Place rank : cycle) {
       if (listed.size() < kMostListed && listed.insert(&wait_of(rank)).second)
@@ -307,8 +307,8 @@ class HangExplainer {
           "Cannot tell which rank hangs: the waits lead to {}, of which nothing is known.",
           name_ranks(unknown));
       stop.advice =
-          "Add the recordings or dumps of all ranks. One that has left none may be stuck "
-          "or dead, or only have been killed before it could write.";
+          "Add the recordings or dumps of all ranks. A rank without a file may be stuck or dead, "
+          "or may only have been killed before it could write one.";
     } else if (front.knows_members && front.absent.empty()) {
       stop.message =
           fmt::format("No rank is absent: {} have all entered {}, and it does not finish.",
@@ -319,14 +319,14 @@ class HangExplainer {
           fmt::format("Cannot tell which rank hangs: nothing shows whom {} wait{} for in {}.",
                       waiters, front.waiters.size() == 1 ? "s" : "", name_operation(front));
       stop.advice =
-          "The input does not give its members, so one of them may have no file here. A recording "
-          "of `run --torch` has them.";
+          "The input does not list the ranks that take part, so one of them may have no file here. "
+          "A recording made with `run --torch` lists them.";
     }
     return stop;
   }
 
   static constexpr const char* kBranchAdvice =
-      "Look for a branch that depends on the rank or on its data. This is seldom the machine.";
+      "Look for a branch that depends on the rank or on its data. The machine is seldom the cause.";
   static constexpr const char* kDeviceAdvice =
       "Look in the host's dmesg for errors of the device, and check its links.";
 

@@ -124,9 +124,11 @@ std::optional<Stop> find_stop(std::span<const Standing> ranks, std::optional<Nan
   if (!is_surely_long || (ranks.size() == 1 && !hang_after) ||
       !std::ranges::all_of(ranks, is_training))
     return explain_crash(ranks);
-  return Stop{.message = fmt::format("The job stood still for {}, with no rank in a collective.",
-                                     format_age(still_for)),
-              .advice = "Look at the stacks for what they all depend on, such as a file system."};
+  return Stop{
+      .message = fmt::format("The job stood still for {}, with no rank in a collective.",
+                             format_age(still_for)),
+      .advice =
+          "Look at the stacks for something that all ranks depend on, such as a file system."};
 }
 
 std::vector<Table> stop_tables(const std::optional<Stop>& stop) {

@@ -48,11 +48,11 @@ void add_findings(const MemoryReport& report, TextDocument& document) {
   const RankMemory& growing = *std::ranges::max_element(
       ranks, {}, [](const RankMemory& one) { return one.use.growth_per_step; });
   if (const auto growth = growing.use.growth_per_step; growth > 0) {
-    document.add_paragraph(
-        fmt::format("Rank {} grows by {} a step.", growing.rank, format_bytes(growth.value_or(0))),
-        Emphasis::kWarning);
+    document.add_paragraph(fmt::format("The memory of rank {} grows by {} a step.", growing.rank,
+                                       format_bytes(growth.value_or(0))),
+                           Emphasis::kWarning);
   } else if (growth) {
-    document.add_paragraph("No rank grows from step to step.");
+    document.add_paragraph("No rank's memory grows from step to step.");
   }
   const auto add_count = [&](std::int64_t RankMemory::* count, std::string_view what) {
     std::int64_t total = 0;

@@ -109,13 +109,17 @@ std::string describe_group(const RankGroup& group) {
     case ProcessState::kRunning:
       if (range) return fmt::format("{} {} been{} for {}{}.", who, has, in_range, time, at_step);
       if (step && group.times.empty()) {
-        return fmt::format("{} {} past step {}, in no range.", who, is_one ? "is" : "are", *step);
+        return fmt::format("{} {} past step {}, outside any range.", who, is_one ? "is" : "are",
+                           *step);
       }
-      if (step) return fmt::format("{} {} been{} for {}, in no range.", who, has, at_step, time);
-      return fmt::format("{} {} in no step or range.", who, is_one ? "is" : "are");
+      if (step)
+        return fmt::format("{} {} been{} for {}, outside any range.", who, has, at_step, time);
+      return fmt::format("{} {} outside any step or range.", who, is_one ? "is" : "are");
     case ProcessState::kDead:
       return fmt::format("{} died {} ago{}{}.", who, silence, where,
-                         range ? fmt::format(", after {} there", time) : "");
+                         range && middle(group.times).value_or(0) > 0
+                             ? fmt::format(", {} after that range began", time)
+                             : "");
     case ProcessState::kSuspended:
       return fmt::format("{} {} been suspended for {}{}.", who, has, silence, where);
     case ProcessState::kFailed:

@@ -113,7 +113,7 @@ std::string render_status(const JobStatus& status, const Terminal& terminal, std
   }
   if (groups.size() > top) {
     document.add_paragraph(
-        fmt::format("The rest are in {}.", counted(groups.size() - top, "place")));
+        fmt::format("The remaining ranks are in {}.", counted(groups.size() - top, "other place")));
   }
   add_stacks(document, status, top);
   // Dumps have no ranges or processes.

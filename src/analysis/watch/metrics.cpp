@@ -85,7 +85,8 @@ std::string render_metrics(const Outlook& outlook) {
   };
   metrics.begin("alerts", "How many alerts of a kind are raised.");
   add_by_kind([&](auto kind) { return std::ranges::count(outlook.raised, kind, &Finding::kind); });
-  metrics.begin("alerts_raised_total", "How many have been, also in earlier attempts.");
+  metrics.begin("alerts_raised_total",
+                "How many alerts of a kind have been raised, including in earlier attempts.");
   add_by_kind([&](auto kind) {
     return outlook.ever_raised.contains(kind) ? outlook.ever_raised.at(kind) : 0;
   });
@@ -97,7 +98,8 @@ std::string render_metrics(const Outlook& outlook) {
   }
   metrics.begin("alert", "1 for each of the worst alerts that are raised.");
   for (const auto& [labels, finding] : worst) metrics.add(1, labels);
-  metrics.begin("alert_cost_ratio", "The share of a step that mending it would gain.");
+  metrics.begin("alert_cost_ratio",
+                "The share of a step that fixing the alert's cause would save.");
   for (const auto& [labels, finding] : worst) {
     if (!finding->is_stop()) metrics.add(finding->gain.share, labels);
   }

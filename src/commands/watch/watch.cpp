@@ -23,31 +23,34 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Option kWatchedFolder{.flags = "DIR",
-                                .kind = Kind::kPath,
-                                .help = "The folder that the job records into, or will",
-                                .is_required = true};
+constexpr Option kWatchedFolder{
+    .flags = "DIR",
+    .kind = Kind::kPath,
+    .help = "The folder that the job records into; it need not exist yet",
+    .is_required = true};
 constexpr Option kAlertFormat{.flags = "--format",
-                              .help = "json prints a line for each alert",
+                              .help = "The format of the output; json prints a line for each alert",
                               .fallback = "text",
                               .choices = "text|json"};
-constexpr Option kAlertAfter{
-    .flags = "--hang-after",
-    .placeholder = "TIME",
-    .help =
-        "Time without progress that is a hang [default: twice the longest step, and at least 30s]"};
+constexpr Option kAlertAfter{.flags = "--hang-after",
+                             .placeholder = "TIME",
+                             .help =
+                                 "How long without progress counts as a hang [default: twice the "
+                                 "longest step, and at least 30s]"};
 constexpr Option kWait{.flags = "--wait",
                        .placeholder = "TIME",
                        .help =
                            "How long to wait for the next job or restart when one has ended "
-                           "[default: 1m after a failure, and else not at all]"};
-constexpr Option kPrometheus{.flags = "--prometheus",
-                             .kind = Kind::kPath,
-                             .placeholder = "FILE",
-                             .help = "Keep metrics in this file, for the textfile collector"};
-constexpr Option kOnAlert{.flags = "--on-alert",
-                          .placeholder = "PROGRAM",
-                          .help = "Run this for each alert, which it gets as JSON on its input"};
+                           "[default: 1m after a failure, otherwise no wait]"};
+constexpr Option kPrometheus{
+    .flags = "--prometheus",
+    .kind = Kind::kPath,
+    .placeholder = "FILE",
+    .help = "Keep metrics in this file, for node_exporter's textfile collector"};
+constexpr Option kOnAlert{
+    .flags = "--on-alert",
+    .placeholder = "PROGRAM",
+    .help = "Run this program for each alert, with the alert as JSON on its standard input"};
 
 constexpr auto kUsualWait = 1min;
 constexpr auto kTick = 50ms;
@@ -122,7 +125,7 @@ class Watcher {
   bool pass_over_job() {
     old_job_ = std::exchange(job_, std::nullopt);
     leaves_at_ = SteadyClock::now() + std::chrono::nanoseconds(wait_.value_or(0));
-    display_.note(fmt::format("That had ended already. Waiting {} for the next job.",
+    display_.note(fmt::format("That job had ended already. Waiting {} for the next job.",
                               format_age(wait_.value_or(0))));
     return true;
   }

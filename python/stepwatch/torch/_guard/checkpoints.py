@@ -129,7 +129,9 @@ class Checkpoints:
         # Another rank of this job may be writing, and has then made the mark before.
         taken = _named(path, _MARK) + _named(path, _WRITTEN)
         if taken and not mark.exists():
-            raise FileExistsError(f"{taken[0]}: this run has not written it, and leaves it alone")
+            raise FileExistsError(
+                f"{taken[0]}: this run has not written that file, and will not overwrite it"
+            )
         mark.touch()
 
     def is_whole(self, step: int) -> bool:

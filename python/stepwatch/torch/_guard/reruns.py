@@ -119,7 +119,7 @@ class Reruns:
             place = "" if source is None else f" of rank {source}"
             return (
                 None,
-                f"{what} is not finite twice alike, so the batch{place} or the weights cause it",
+                f"{what} was not finite in both runs, so the batch{place} or the weights cause it",
             )
         is_other_batch = (
             first is not None

@@ -178,7 +178,7 @@ class Stepper:
         changed = comm.gather(mirror.differs_from(step), self.recoverer.timeout)
         # A forward pass that changes the weights does so on many ranks.
         if sum(changed) == 1 and changed[comm.rank]:
-            text = "its weights have changed during the passes"
+            text = "its weights have changed during the forward or backward pass"
             self.faults.add(Fault(Cause.corrupted, text=text, stage="passes"))
         return self.recoverer.vote(self.recoverer.timeout)
 

@@ -185,7 +185,9 @@ class Watchdog:
         self._comm.abort()
         grace = max(self._timeout, _LEAST_GRACE_SECONDS)
         if not closed.wait(grace):
-            _log.error("stepwatch: rank %d is still %s, and ends", self._comm.rank, self._where())
+            _log.error(
+                "stepwatch: rank %d is still stuck %s, and exits", self._comm.rank, self._where()
+            )
             os._exit(1)
 
     def _take_stack(self) -> list[tuple[str, int, str]]:

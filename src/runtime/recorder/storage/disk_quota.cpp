@@ -92,7 +92,8 @@ void DiskQuota::refuse(Limit limit) {
   }
   if (oldest != nullptr) oldest->dropped += inherited + 1;
   if (limit == Limit::kDisk && is_first) {
-    throw std::system_error(ENOSPC, std::generic_category(), "what is free is left to the job");
+    throw std::system_error(ENOSPC, std::generic_category(),
+                            "the little free disk space is left to the job");
   }
   throw QuotaExceeded(is_first);
 }
@@ -132,7 +133,7 @@ bool DiskQuota::note_original(const std::string& path) {
 bool DiskQuota::grow(const Disks& disks) {
   const Limit limit = is_live() ? take(1, room_on(disks)) : Limit::kSize;
   if (limit == Limit::kDisk && !is_helper(*entry_) && !has_warned_.exchange(true)) {
-    warn("the recording in " + folder_ + " drops its oldest data early, to leave the disk room");
+    warn("the recording in " + folder_ + " drops its oldest data early, to leave room on the disk");
   }
   return limit == Limit::kNone;
 }

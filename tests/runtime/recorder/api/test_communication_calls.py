@@ -87,7 +87,7 @@ def test_the_plugin_is_off_by_default_and_leaves_a_users_own_alone(tmp_path):
     script = "print(os.environ.get('NCCL_PROFILER_PLUGIN'))"
     assert record(tmp_path, script).stdout == "None\n"
     named = record(tmp_path, script, "--nccl", env={"NCCL_PROFILER_PLUGIN": "mine"})
-    assert (named.stdout, "stays with mine" in named.stderr) == ("mine\n", True)
+    assert (named.stdout, "is left to mine" in named.stderr) == ("mine\n", True)
     (tmp_path / "libnccl-profiler.so").touch()
     assert record(tmp_path, script, "--nccl", env={"LD_LIBRARY_PATH": tmp_path}).stdout == "None\n"
 

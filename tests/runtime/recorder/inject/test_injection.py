@@ -143,7 +143,7 @@ def test_another_tool_hears_all_whether_or_not_we_record(tmp_path, variable, exp
     assert heard(python(ANNOTATED, env={variable: TOOL})) == expected
     result = record(tmp_path, ANNOTATED, "--domain-exclude", "d", env={variable: TOOL})
     assert heard(result) == expected
-    assert f"{variable} stays with" in result.stderr
+    assert f"{variable} is left to" in result.stderr
     assert counts(summary(tmp_path)["ranges"]) == {"a": 1, "b": 1}
 
 
