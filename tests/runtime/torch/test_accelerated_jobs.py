@@ -51,6 +51,7 @@ def test_the_slow_rank_is_found_with_its_cost(tmp_path, library, layout, fault, 
         cause,
     ]
     assert finding["gain_ns_per_step"] == pytest.approx(cost * 1e6, rel=0.2)
+    assert fault != "module" or "module `2` takes" in finding["message"]
     # The stand-in's kernels are sleeps, and a late wake-up adds the same to the slow and the quick.
     factors = re.findall(r"([\d.]+)x as long as its peers' in all phases", finding["message"])
     assert [*map(float, factors)] == [pytest.approx(1.4, abs=0.21)] * (fault == "device")
