@@ -53,6 +53,12 @@ std::optional<Interval> IntervalSet::piece_at(Nanos time) const {
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
+Interval IntervalSet::gap_around(Nanos time) const {
+  const auto next = std::ranges::upper_bound(pieces_, time, {}, &Interval::end);
+  const Nanos start = next != pieces_.begin() ? next[-1].end : -kMaxTime;
+  return {start, next != pieces_.end() ? next->start : kMaxTime};
+}
+
 std::vector<Interval> IntervalSet::gaps_in(Interval other) const {
   std::vector<Interval> gaps;
   for (const Interval piece : pieces_in(other)) {

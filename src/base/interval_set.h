@@ -28,6 +28,8 @@ class IntervalSet {
   /// Those that have some time in common with `other`.
   std::span<const Interval> pieces_in(Interval other) const;
   std::optional<Interval> piece_at(Nanos time) const;
+  /// The gap that has `time`, or else the one before it.
+  Interval gap_around(Nanos time) const;
   /// The parts of `other` that the union leaves uncovered.
   std::vector<Interval> gaps_in(Interval other) const;
 

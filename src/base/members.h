@@ -40,7 +40,7 @@ constexpr std::size_t kMemberCount = detail::count_members<T>();
 template <PlainStruct T>
 auto tie_members(T& value) {
   constexpr std::size_t kCount = kMemberCount<std::remove_const_t<T>>;
-  static_assert(kCount <= 24, "group some of these members in a struct of their own");
+  static_assert(kCount <= 26, "group some of these members in a struct of their own");
   if constexpr (kCount == 0) return std::tie();
   // A binding cannot be a pack before C++26.
 #define STEPWATCH_TIE(count, ...)    \
@@ -72,6 +72,8 @@ auto tie_members(T& value) {
   STEPWATCH_TIE(22, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v)
   STEPWATCH_TIE(23, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w)
   STEPWATCH_TIE(24, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x)
+  STEPWATCH_TIE(25, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y)
+  STEPWATCH_TIE(26, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z)
 #undef STEPWATCH_TIE
 }
 

@@ -48,6 +48,12 @@ Error nothing_to_show(const std::string& where) {
           "there are no steps, ranges or kernels; --as-range REGEX counts operators as ranges"};
 }
 
+void warn_of_absent_steps(const Selection& selection, std::vector<StepId> selected,
+                          Warnings& warnings) {
+  if (const std::string absent = selection.absent_from(std::move(selected)); !absent.empty())
+    warnings.add(Problem::kNothingSelected, "step " + absent);
+}
+
 void check_steps(const Selection& selection, const std::set<StepId>& selected,
                  std::span<Capture* const> captures, const std::string& where, Warnings& warnings) {
   if (selection.is_everything()) return;
@@ -59,13 +65,10 @@ void check_steps(const Selection& selection, const std::set<StepId>& selected,
   if (selected.empty()) {
     throw Error(
         where,
-        fmt::format("none of the steps asked for is there and finished; they run from {} to {}",
+        fmt::format("the input has no finished step among those that you asked for; its steps run from {} to {}",
                     known->start, known->end));
   }
-  if (const std::string absent = selection.absent_from({selected.begin(), selected.end()});
-      !absent.empty()) {
-    warnings.add(Problem::kNothingSelected, "step " + absent);
-  }
+  warn_of_absent_steps(selection, {selected.begin(), selected.end()}, warnings);
 }
 
 }  // namespace stepwatch::commands

@@ -79,4 +79,7 @@ Error nothing_to_show(const std::string& where);
 void check_steps(const Selection& selection, const std::set<StepId>& selected,
                  std::span<Capture* const> captures, const std::string& where, Warnings& warnings);
 
+void warn_of_absent_steps(const Selection& selection, std::vector<StepId> selected,
+                          Warnings& warnings);
+
 }  // namespace stepwatch::commands

@@ -19,6 +19,15 @@ ReadOptions reading_for(const Request& request, bool with_standings) {
   return options;
 }
 
+std::set<StepId> list_steps(std::span<const Digested<Digest>> captures) {
+  std::set<StepId> steps;
+  for (const auto& [capture, digest] : captures) {
+    for (const StepFigures& figures : digest.by_step.steps)
+      steps.insert(steps.end(), figures.step.value_or(0));
+  }
+  return steps;
+}
+
 }  // namespace
 
 JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
@@ -26,7 +35,9 @@ JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
     : MapReduce(std::move(inputs), reading_for(request, extras.standings)),
       steps_(std::move(steps)),
       options_{steps_.front(), extras.kernels_by_step, reading().choices.last_steps},
-      names_{request.texts(kDomain), Patterns(request.texts(kName))} {
+      names_{request.texts(kDomain), Patterns(request.texts(kName))},
+      may_split_(extras.stretches),
+      steps_at_once_(request.integer(kStretch)) {
   if (options_.last_steps != 0 && !std::ranges::all_of(steps_, &Selection::is_everything))
     throw UsageError("choose the steps either with --last or by their numbers");
 }
@@ -34,6 +45,11 @@ JobAnalysis::JobAnalysis(const Request& request, std::vector<Input> inputs,
 void JobAnalysis::turn_to(std::size_t input) {
   if (input >= steps_.size()) engine::refuse_damaged_message();
   options_.steps = steps_[input];
+}
+
+std::optional<Stretching> JobAnalysis::stretching() const {
+  if (options_.last_steps != 0 || !reading().choices.step_range.empty()) return std::nullopt;
+  return Stretching{options_.steps, may_split_, steps_at_once_};
 }
 
 std::unique_ptr<EventSink> JobAnalysis::make_digest(Profile& profile, Warnings& warnings,
@@ -55,15 +71,14 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
   const std::string& where = mapped.inventory.where;
   const std::vector<Capture*> captures = captures_of(mapped.captures);
   check_windows(captures, warnings);
-  check_one_run(captures, warnings);
-  if (std::ranges::all_of(captures, &Capture::is_empty)) throw nothing_to_show(where);
-  std::set<StepId> selected;
-  for (const auto& [capture, digest] : mapped.captures) {
-    for (const StepFigures& figures : digest.by_step.steps)
-      selected.insert(figures.step.value_or(0));
+  const StretchNumber stretch = mapped.inventory.stretch;
+  Warnings said_later;
+  check_one_run(captures, stretch.is_last() ? warnings : said_later);
+  if (stretch.count == 1) {
+    if (std::ranges::all_of(captures, &Capture::is_empty)) throw nothing_to_show(where);
+    check_steps(options_.last_steps != 0 ? Selection::parse("0-") : options_.steps,
+                list_steps(mapped.captures), captures, where, warnings);
   }
-  check_steps(options_.last_steps != 0 ? Selection::parse("0-") : options_.steps, selected,
-              captures, where, warnings);
 
   sort_rows(mapped.captures, {}, [](const Digested<Digest>& one) {
     return std::pair(one.capture.steps, one.capture.time);
@@ -77,6 +92,8 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
   }
   Job job = assemble_job(std::move(mapped.totals), std::move(windows), warnings);
   job.run = std::move(run);
+  job.has_earlier_steps = !stretch.is_first();
+  job.has_later_steps = !stretch.is_last();
   measure_waits(job, mapped.inventory.left_ranks_out, about_waits);
   return job;
 }

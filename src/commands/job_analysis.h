@@ -16,6 +16,13 @@ constexpr Option kName{.flags = "--name",
                        .kind = Kind::kTexts,
                        .placeholder = "REGEX",
                        .help = "Only names that contain a match"};
+constexpr Option kStretch{
+    .flags = "--stretch",
+    .kind = Kind::kInteger,
+    .placeholder = "N",
+    .help = "Hold only N steps of a recording in memory at a time (default: chosen by its size)",
+    .least = 10,
+    .most = 1'000'000'000};
 
 /// What `summary` and `compare` share: both reduce a run to a Job, and ask their questions of that.
 class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
@@ -24,6 +31,8 @@ class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
   struct Extras {
     bool kernels_by_step = false;
     bool standings = false;
+    /// It can take a long run in several stretches.
+    bool stretches = false;
   };
 
   /// `steps` has one for each input.
@@ -31,9 +40,11 @@ class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
               Extras extras);
 
   void turn_to(std::size_t input) final;
+  std::optional<Stretching> stretching() const final;
 
  protected:
   const NameFilter& names() const { return names_; }
+  const Selection& steps() const { return options_.steps; }
 
   /// Throws Error if the files are of several runs, or hold nothing that was asked for. Why a wait
   /// is unknown goes into `about_waits`.
@@ -50,6 +61,8 @@ class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
   /// For the input at hand.
   DigestOptions options_;
   NameFilter names_;
+  bool may_split_;
+  std::size_t steps_at_once_;
 };
 
 }  // namespace stepwatch::commands

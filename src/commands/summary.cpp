@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "analysis/charts/make_charts.h"
 #include "analysis/charts/pages.h"
@@ -47,14 +48,25 @@ void check_names(const NameFilter& filter, const Report& report, Warnings& warni
   }
 }
 
-/// A job that was ended from outside, as many are, has not crashed of itself.
-std::optional<Finding> find_stop_of(std::vector<Digested<Digest>>& captures) {
+std::vector<Standing> take_standings(std::vector<Digested<Digest>>& captures) {
   std::vector<Standing> ranks;
   for (auto& [capture, digest] : captures) {
     if (!digest.standing) continue;
     digest.standing->rank = capture.rank.value_or(0);
     ranks.push_back(std::move(*digest.standing));
   }
+  return ranks;
+}
+
+KeptRows rows_for(const Request& request) {
+  const std::string format = engine::chosen_format(request);
+  if (request.keeps_result) return KeptRows::kAll;
+  if (format == "text") return KeptRows::kNone;
+  return format == "json" ? KeptRows::kOfSteps : KeptRows::kAll;
+}
+
+/// A job that was ended from outside, as many are, has not crashed of itself.
+std::optional<Finding> find_stop_of(std::vector<Standing> ranks) {
   std::ranges::sort(ranks, {}, &Standing::rank);
   const std::optional<Stop> stop = find_stop(ranks);
   if (!stop || (stop->is_crash() && stop->ranks.empty() && stop->exception.empty()))
@@ -76,25 +88,62 @@ class SummaryAnalysis final : public JobAnalysis {
  public:
   explicit SummaryAnalysis(const Request& request)
       : JobAnalysis(request, single_input(request), {Selection::parse(request.text(kSteps))},
-                    {.standings = !request.has(kSteps) && !request.has(kRanks)}),
+                    {.standings = !request.has(kSteps) && !request.has(kRanks), .stretches = true}),
         may_need_page_(engine::may_need_page(request)),
+        rows_(rows_for(request)),
         peak_flops_(parse_peak(request)) {}
 
+  bool join(std::string_view reduced) override {
+    auto stretch = wire::decode<Reduced>(reduced, wire::Integers::kShort);
+    if (!stretch || !is_sound_part(stretch->part) ||
+        !std::ranges::all_of(stretch->standings, is_sound_standing))
+      return false;
+    add(std::move(*stretch));
+    return true;
+  }
+
  private:
-  std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
-    const std::optional<Finding> stop = find_stop_of(mapped.captures);
+  struct Reduced {
+    SummaryPart part;
+    std::vector<Standing> standings;
+  };
+
+  Reduced reduce_to_part(Mapped mapped, Warnings& warnings) const {
+    if (mapped.captures.empty() && !mapped.inventory.stretch.is_last()) return {};
+    std::vector<Standing> standings = take_standings(mapped.captures);
     Job job = make_job(std::move(mapped), warnings, warnings);
     Verdict verdict = judge(job, may_need_page_);
-    verdict.stop = stop;
-    Report report = summarise(std::move(job), std::move(verdict), names());
+    return {make_part(std::move(job), std::move(verdict), rows_), std::move(standings)};
+  }
+
+  void add(Reduced stretch) {
+    summariser_.add(std::move(stretch.part));
+    std::ranges::move(stretch.standings, std::back_inserter(standings_));
+  }
+
+  std::string reduce_apart(Mapped mapped, Warnings& warnings) const override {
+    Reduced stretch = reduce_to_part(std::move(mapped), warnings);
+    pack_rows(stretch.part);
+    return wire::encode(stretch, wire::Integers::kShort);
+  }
+
+  std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
+    const bool is_whole = mapped.inventory.stretch.count == 1;
+    add(reduce_to_part(std::move(mapped), warnings));
+    Report report = std::move(summariser_).finish(names());
+    report.verdict.stop = find_stop_of(std::move(standings_));
     report.peak_flops = peak_flops_;
+    if (!is_whole && !steps().is_everything()) warn_of_absent_steps(steps(), report.step_ids(), warnings);
     check_names(names(), report, warnings);
     report.warnings = warnings.list();
     return std::make_unique<SummaryResult>(std::move(report));
   }
 
   bool may_need_page_;
+  KeptRows rows_;
   std::optional<double> peak_flops_;
+  Summariser summariser_;
+  std::vector<Standing> standings_;
 };
 
 }  // namespace
@@ -103,7 +152,7 @@ Command summary_command() {
   return {{"summary",
            "Say why the job is slow, and show what each step, range and kernel cost",
            {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
-            kSteps, kLast, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
+            kSteps, kLast, kStretch, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
            "stepwatch summary runs/today --steps 10-20 --format json\n"
            "stepwatch summary runs/today -o report.html"},
           engine::make_analysis<SummaryAnalysis>,

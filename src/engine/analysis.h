@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,6 +19,10 @@
 /// together, and gives the same bytes in any order and grouping. **Finish** sees all of them on one
 /// thread, and makes the Result. So a job's events are never in memory at once, and where the work
 /// runs cannot change what comes out.
+///
+/// A long recording is more than even its digests can hold. An analysis may take that in stretches
+/// of steps (stretch_plan.h). Each stretch but the last is then mapped and reduced apart, on any
+/// machine, and only what is left of it is joined to the analysis that finishes.
 ///
 /// A Command (command.h) declares the options, and makes the analysis from a Request. The Runner
 /// finds the files and takes the analysis through its steps. To spread the map step, a Coordinator
@@ -54,8 +59,10 @@ class Analysis {
   /// Leaves the sources that are to be read. By default, those of the run that was asked for.
   virtual void choose(std::vector<Source>& sources, const Input& input, Warnings& warnings) const;
 
-  /// Says which input the calls of `map` that follow are for.
+  /// Says which input the calls that follow are for.
   virtual void turn_to(std::size_t /*input*/) {}
+  /// Empty if that input has to be read whole.
+  virtual std::optional<Stretching> stretching() const { return std::nullopt; }
   /// May be called on several threads at once.
   virtual std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
                                          Warnings& warnings) = 0;
@@ -67,6 +74,13 @@ class Analysis {
   virtual void forget() = 0;
   /// Uses up the digests of one input. Returns the result after the last input, and null before.
   virtual std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) = 0;
+
+  // These two are for an analysis that may split its input.
+
+  /// Uses up the digests of a stretch that is not the last, and returns what is left of them.
+  virtual std::string finish_apart(Inventory inventory, Warnings& warnings) = 0;
+  /// Takes that, from any instance, in the order of the stretches. False if the bytes are damaged.
+  virtual bool join(std::string_view /*reduced*/) { return false; }
 
  private:
   std::vector<Input> inputs_;
@@ -135,11 +149,11 @@ class MapReduce : public Analysis {
   void forget() final { state_ = {}; }
 
   std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) final {
-    Mapped mapped{.captures = with_digests(std::move(inventory.captures)),
-                  .supplements = with_digests(std::move(inventory.supplements))};
-    mapped.inventory = std::move(inventory);
-    mapped.totals = std::exchange(state_, {}).totals;
-    return reduce(std::move(mapped), warnings);
+    return reduce(take_mapped(std::move(inventory)), warnings);
+  }
+
+  std::string finish_apart(Inventory inventory, Warnings& warnings) final {
+    return reduce_apart(take_mapped(std::move(inventory)), warnings);
   }
 
  private:
@@ -153,12 +167,24 @@ class MapReduce : public Analysis {
                                                  ResultSink<Digest> on_digest) const = 0;
   /// As `finish`.
   virtual std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) = 0;
+  /// As `finish_apart`.
+  virtual std::string reduce_apart(Mapped /*mapped*/, Warnings& /*warnings*/) const {
+    refuse_damaged_message();
+  }
 
   /// Moves out of a digest what can be added up over ranks. A second call gives nothing.
   virtual Totals take_totals(Digest& /*digest*/, Rank /*rank*/) const { return {}; }
   // Whether what came from another machine keeps the rules that `reduce` relies on.
   virtual bool is_sound(const Digest& /*digest*/) const { return true; }
   virtual bool is_sound(const Totals& /*totals*/) const { return true; }
+
+  Mapped take_mapped(Inventory inventory) {
+    Mapped mapped{.captures = with_digests(std::move(inventory.captures)),
+                  .supplements = with_digests(std::move(inventory.supplements))};
+    mapped.inventory = std::move(inventory);
+    mapped.totals = std::exchange(state_, {}).totals;
+    return mapped;
+  }
 
   std::vector<Digested<Digest>> with_digests(std::vector<Capture> captures) {
     std::vector<Digested<Digest>> all;

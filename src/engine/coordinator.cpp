@@ -83,6 +83,15 @@ void Coordinator::take_listings(std::span<const std::string_view> listings) {
 }
 
 std::vector<Coordinator::PlacedTask> Coordinator::next_tasks(std::size_t count) {
+  std::vector<PlacedTask> tasks;
+  attempt([&] {
+    for (Wave& stretch : runner_->hand_over(count)) {
+      const std::uint32_t place = stretch.files.front().source.place;
+      tasks.push_back({place, encode(Task{request_, std::move(stretch)})});
+    }
+  });
+  if (!tasks.empty()) return tasks;
+
   Task task{request_};
   attempt([&] { task.wave = runner_->next_wave(); });
   std::vector<Wave::File> files = std::exchange(task.wave.files, {});
@@ -91,7 +100,6 @@ std::vector<Coordinator::PlacedTask> Coordinator::next_tasks(std::size_t count) 
   for (const Wave::File& file : files)
     budget += cost_of(file) / static_cast<double>(std::max<std::size_t>(count, 1));
 
-  std::vector<PlacedTask> tasks;
   for (auto next = files.begin(); next != files.end(); task.wave.files.clear()) {
     const std::uint32_t place = next->source.place;
     for (double cost = 0; next != files.end() && next->source.place == place && cost < budget;
@@ -108,7 +116,8 @@ void Coordinator::take(std::string_view partial_result) {
   attempt([&] {
     PartialResult result = decode_partial_result(partial_result);
     if (!runner_->analysis().merge(result.digests)) refuse_damaged_message();
-    for (auto& [index, outcome] : result.files) runner_->sources().take(index, std::move(outcome));
+    for (FileReport& report : result.files) runner_->take(std::move(report));
+    for (auto& [number, stretch] : result.stretches) runner_->join(number, std::move(stretch));
   });
 }
 

@@ -10,7 +10,7 @@ namespace stepwatch::engine {
 namespace {
 
 /// The release is part of it, since one that reads a file differently makes other digests.
-constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 6";
+constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 7";
 
 std::string checksum_of(std::string_view body) {
   return wire::encode(static_cast<std::uint32_t>(
@@ -75,7 +75,10 @@ Listing decode_listing(std::string_view bytes) {
 
 PartialResult decode_partial_result(std::string_view bytes) {
   return unpack<PartialResult>(bytes, [](const PartialResult& result) {
-    return std::ranges::all_of(result.files, is_sound_report);
+    return std::ranges::all_of(result.files, is_sound_report) &&
+           std::ranges::all_of(result.stretches, [](const auto& stretch) {
+             return stretch.second.noted.warnings.is_sound();
+           });
   });
 }
 

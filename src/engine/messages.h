@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +29,8 @@ struct PartialResult {
   std::vector<FileReport> files;
   /// From Analysis::encode.
   std::string digests;
+  /// By their numbers.
+  std::map<std::uint64_t, ReducedStretch> stretches;
 };
 
 std::string encode(const Request& request);

@@ -4,15 +4,12 @@
 #include "engine/destination.h"
 
 namespace stepwatch::engine {
-namespace {
 
 std::string chosen_format(const Request& request) {
   if (request.has(kFormat)) return request.text(kFormat);
   const std::string_view named = format_named_by(request.path(kOutput));
   return named.empty() ? "text" : std::string(named);
 }
-
-}  // namespace
 
 Presentation::Presentation(const Request& request)
     : format(chosen_format(request)), output(request.path(kOutput)), top(request.integer(kTop)) {

@@ -36,6 +36,9 @@ struct Presentation {
   std::size_t top;
 };
 
+/// One of kFormat's choices.
+std::string chosen_format(const Request& request);
+
 /// Whether a page may be asked for, which needs more than the other formats do.
 bool may_need_page(const Request& request);
 

@@ -21,8 +21,14 @@ std::string run_task(std::string_view message, const Path& base, CommandFinder f
   const auto analysis = find_command(task.request.command).make_analysis(task.request);
   // The executor already runs as many tasks as a worker has room for.
   const auto jobs = static_cast<unsigned>(std::max<std::int64_t>(task.request.integer(kJobs), 1));
-  std::vector<FileReport> files = map_wave(*analysis, task.wave, jobs, [](std::uintmax_t) {});
-  return encode(PartialResult{std::move(task.request), std::move(files), analysis->encode()});
+  PartialResult result{std::move(task.request)};
+  if (const auto stretch = task.wave.stretch) {
+    result.stretches[stretch->index] = reduce_stretch(*analysis, std::move(task.wave), jobs);
+  } else {
+    result.files = map_wave(*analysis, task.wave, jobs, [](std::uintmax_t) {});
+  }
+  result.digests = analysis->encode();
+  return encode(result);
 }
 
 std::string merge_partial_results(std::span<const std::string_view> messages,
@@ -35,6 +41,7 @@ std::string merge_partial_results(std::span<const std::string_view> messages,
       analysis = find_command(part.request.command).make_analysis(part.request);
     if (!analysis->merge(part.digests)) refuse_damaged_message();
     std::ranges::move(part.files, std::back_inserter(sum.files));
+    sum.stretches.merge(part.stretches);
     sum.request = std::move(part.request);
   }
   if (analysis == nullptr) throw Error("there is nothing to merge");

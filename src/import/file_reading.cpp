@@ -69,7 +69,7 @@ class FileReader {
     if (better != superseding_->of_rank.end() && !is_supplement()) {
       outcome_.warnings.add(
           Problem::kSupersededFile,
-          fmt::format("{} gives way to {}", source_->path.string(), better->second));
+          fmt::format("{} is not used, because {} has the same rank", source_->path.string(), better->second));
     } else if (options_->ranks.contains(rank)) {
       return true;
     }
@@ -125,6 +125,14 @@ class FileReader {
 };
 
 }  // namespace
+
+FileOutcome cut_file(const Importer& importer, const Source& source, std::span<const StepId> cuts) {
+  try {
+    return {.cutting = importer.cut(source, cuts)};
+  } catch (const Error&) {
+    return {};
+  }
+}
 
 FileOutcome read_file(const Importer& importer, const Source& source, const ReadOptions& options,
                       const Superseding& superseding, const ProgressSink& on_progress,

@@ -14,6 +14,16 @@
 
 namespace stepwatch {
 
+/// What an analysis allows of a long run, which is more than memory holds.
+struct Stretching {
+  /// What lies far from these steps need not be read.
+  Selection steps;
+  /// It can take those one stretch after another.
+  bool may_split = false;
+  /// How many steps a stretch has. With 0, that depends on their size.
+  std::size_t length = 0;
+};
+
 /// What to read of every file.
 struct ReadOptions {
   Parts parts;
@@ -42,11 +52,16 @@ struct FileOutcome {
   /// The expressions of `choices` that have matched.
   std::set<std::string> matched;
   bool is_profile = true;
+  /// In the place of all else, if the file was only to be cut.
+  std::optional<Cutting> cutting;
   Warnings warnings;
 };
 
 /// As a ProfileSink. The capture's id counts only within the file, and its rank may be unknown.
 using CaptureSink = std::function<std::unique_ptr<EventSink>(Profile&, const Capture&, Warnings&)>;
+
+/// As Importer::cut. What is wrong with a file that cannot be cut shows when it is read.
+FileOutcome cut_file(const Importer& importer, const Source& source, std::span<const StepId> cuts);
 
 /// Pushes each profile of a selected rank, or of an unknown one. A file that cannot be read is a
 /// warning of the outcome. `on_progress` hears of the whole of the file's size in the end.

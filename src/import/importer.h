@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +67,17 @@ struct RunChoice {
   bool keeps_silent = false;
 };
 
+/// How a long source can be read a stretch of steps at a time.
+struct Cutting {
+  /// If no cut was asked for: the numbers of its steps, in order.
+  std::vector<Interval> steps;
+  /// Those of the cuts asked for that it can make.
+  std::vector<StepId> cuts;
+  /// If that is all of them: the Stretch::place of what lies before, between and after them. It is
+  /// empty where the source has no step.
+  std::vector<std::string> stretches;
+};
+
 class Importer {
  public:
   struct Traits {
@@ -78,6 +91,8 @@ class Importer {
     bool is_database = false;
     /// Set for a format of supplements. They are read only when one of these is asked for.
     Parts supplements;
+    /// It implements `cut`.
+    bool can_be_cut = false;
   };
 
   explicit Importer(Traits traits) : traits_(traits) {}
@@ -95,6 +110,12 @@ class Importer {
 
   // The rest is for formats that need it.
 
+  /// `cuts` are the numbers of the steps with which stretches are to begin, in order. Empty if the
+  /// source can only be read whole. Throws Error.
+  virtual std::optional<Cutting> cut(const Source& /*source*/,
+                                     std::span<const StepId> /*cuts*/) const {
+    return std::nullopt;
+  }
   /// Whether files of this format have such a name.
   virtual bool claims_name(std::string_view /*file_name*/) const { return false; }
   /// Whether a file that is no source is part of a profile, and so must never be overwritten.

@@ -41,6 +41,14 @@ struct Placement {
   std::map<std::uint32_t, StepId> step_shifts;
 };
 
+/// The part of a long source that is to be read.
+struct Stretch {
+  /// In a form of the importer's own. Empty for the whole source.
+  std::string place;
+  /// No later part is read.
+  bool is_final = true;
+};
+
 /// A file that an importer has claimed. It can be sent to another machine, and read there.
 struct Source {
   Path path;
@@ -55,6 +63,7 @@ struct Source {
   bool is_alone = false;
   Packing packing;
   Placement placement;
+  Stretch stretch;
 
   /// From a metadata file nearby, or the file's header.
   std::optional<Rank> stated_rank;

@@ -26,6 +26,12 @@ std::string list_formats(Importers importers) {
 
 }  // namespace
 
+void EarlierStretches::merge(EarlierStretches other) {
+  warnings.merge(other.warnings);
+  matched.merge(other.matched);
+  ranks.merge(other.ranks);
+}
+
 SourceSet::SourceSet(std::vector<Source> sources, std::string where, ReadOptions options,
                      Importers importers)
     : sources_(std::make_shared<std::vector<Source>>(std::move(sources))),
@@ -63,12 +69,6 @@ const Importer::Traits& SourceSet::traits_of(std::size_t index) const {
   return importer_of((*sources_)[index], importers_).traits();
 }
 
-std::uintmax_t SourceSet::total_bytes() const {
-  std::uintmax_t total = 0;
-  for (const Source& source : *sources_) total += source.size;
-  return total;
-}
-
 Superseding SourceSet::find_superseding() const {
   Superseding found;
   for (const FileOutcome& outcome : outcomes_) {
@@ -102,13 +102,31 @@ void SourceSet::take(std::uint64_t index, FileOutcome outcome) {
   outcomes_[index] = std::move(outcome);
 }
 
-Inventory SourceSet::finish(Warnings& warnings) {
+Inventory SourceSet::finish(Warnings& warnings, const EarlierStretches& earlier) {
+  EarlierStretches seen = earlier;
+  Warnings about_ranks;
+  Inventory found = take_stock(seen, about_ranks);
+  warnings.merge(seen.warnings);
+  warnings.merge(about_ranks);
+  found.left_ranks_out |= warnings.lost_input();
+  check_ranks(found, {seen.ranks.begin(), seen.ranks.end()}, warnings);
+  check_expressions(seen.matched, warnings);
+  return found;
+}
+
+Inventory SourceSet::finish_stretch(EarlierStretches& noted) {
+  Warnings said_later;
+  return take_stock(noted, said_later);
+}
+
+Inventory SourceSet::take_stock(EarlierStretches& seen, Warnings& about_ranks) {
   Inventory found{.where = where_, .sources = sources_};
   std::vector<Capture*> mains;
   std::set<Rank> unread;
   for (std::size_t i = 0; i < outcomes_.size(); ++i) {
     FileOutcome& outcome = outcomes_[i];
-    warnings.merge(outcome.warnings);
+    seen.warnings.merge(outcome.warnings);
+    seen.matched.merge(outcome.matched);
     const Source& source = (*sources_)[i];
     if (outcome.is_profile && source.size > 0)
       found.files.push_back(std::filesystem::absolute(source.path));
@@ -119,9 +137,9 @@ Inventory SourceSet::finish(Warnings& warnings) {
       std::ranges::move(outcome.captures, std::back_inserter(found.supplements));
     }
   }
-  warnings.merge(notes_);
-  drop_bystanders(mains, unread, warnings);
-  number_unranked(mains, unread, warnings);
+  about_ranks.merge(notes_);
+  drop_bystanders(mains, unread, about_ranks);
+  number_unranked(mains, unread, about_ranks);
 
   std::vector<Rank> present(unread.begin(), unread.end());
   for (const Capture& capture : found.supplements) present.push_back(capture.rank.value_or(0));
@@ -129,11 +147,10 @@ Inventory SourceSet::finish(Warnings& warnings) {
     present.push_back(capture->rank.value_or(0));
     if (options_.ranks.contains(capture->rank)) found.captures.push_back(std::move(*capture));
   }
-  found.left_ranks_out = warnings.lost_input() || std::ranges::any_of(present, [&](Rank rank) {
+  found.left_ranks_out = std::ranges::any_of(present, [&](Rank rank) {
                            return !options_.ranks.contains(rank);
                          });
-  check_ranks(found, present, warnings);
-  check_expressions(warnings);
+  seen.ranks.insert(present.begin(), present.end());
   return found;
 }
 
@@ -144,21 +161,18 @@ void SourceSet::check_ranks(const Inventory& found, const std::vector<Rank>& ran
     if (ranks.empty())
       throw Error(where_, fmt::format("no profile found ({})", list_formats(importers_)));
     throw Error(where_,
-                fmt::format("none of the ranks asked for is there, only {}", format_ids(ranks)));
+                fmt::format("none of the ranks that you asked for is in the input, which has only {}", format_ids(ranks)));
   }
   if (const std::string absent = options_.ranks.absent_from(ranks); !absent.empty()) {
     warnings.add(Problem::kNothingSelected, "rank " + absent);
   }
 }
 
-void SourceSet::check_expressions(Warnings& warnings) const {
+void SourceSet::check_expressions(const std::set<std::string>& matched, Warnings& warnings) const {
   const auto check = [&](const Patterns& patterns, std::string_view things,
                          std::string_view option) {
     for (const std::string& expression : patterns.expressions()) {
-      const auto has_match = [&](const FileOutcome& one) {
-        return one.matched.contains(expression);
-      };
-      if (std::ranges::none_of(outcomes_, has_match)) {
+      if (!matched.contains(expression)) {
         warnings.add(Problem::kNothingSelected,
                      fmt::format("{} like {}, for {}", things, expression, option));
       }

@@ -350,6 +350,9 @@ struct Profile {
   /// Tells the process where no step does.
   std::optional<ThreadIndex> first_thread;
   std::vector<Step> steps;
+  /// Set if this is a stretch of a long recording. Steps with other numbers, and their collectives,
+  /// are there only as the neighbours of these. All other events are the stretch's own.
+  std::optional<Interval> own_steps;
   /// The steps are known only by `stated_breakdowns`, and their times only span their collectives.
   bool has_only_sums = false;
   /// The names that an expression of the user's has chosen, as ranges, steps or communication.
@@ -374,6 +377,7 @@ struct Profile {
   StatedCommunication stated_communication;
   std::vector<ProcessStatus> processes;
 
+  bool owns(StepId step) const { return !own_steps || own_steps->contains(step); }
   bool empty() const {
     return !has_annotations && !is_extent_stated && steps.empty() && open_ranges.empty() &&
            tasks.empty() && operators.empty() && stated_breakdowns.empty() && processes.empty();

@@ -19,6 +19,12 @@ void Distribution::add(Nanos duration) {
   add_to_bucket(bucket_of(duration), 1);
 }
 
+void Distribution::add(Nanos duration, Rank rank) {
+  if (count_ == 0 || std::pair(duration, rank) < std::pair(min_, min_rank_)) min_rank_ = rank;
+  if (count_ == 0 || std::pair(-duration, rank) < std::pair(-max_, max_rank_)) max_rank_ = rank;
+  add(duration);
+}
+
 void Distribution::merge(const Distribution& other) {
   if (other.count_ == 0) return;
   if (count_ == 0) {

@@ -18,6 +18,9 @@ class Distribution {
  public:
   void add(Nanos duration);
 
+  /// The same as merging one of that rank.
+  void add(Nanos duration, Rank rank);
+
   /// Says which rank every duration so far came from.
   void attribute_to(Rank rank) { min_rank_ = max_rank_ = rank; }
 

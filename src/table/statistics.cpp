@@ -7,7 +7,10 @@
 namespace stepwatch {
 
 double median(std::vector<double> values) {
-  std::ranges::sort(values);
+  // Only the two in the middle need to be in their places.
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  if (middle != values.begin()) std::iter_swap(std::max_element(values.begin(), middle), middle - 1);
   return quantile<double>(values, 0.5);
 }
 

@@ -17,6 +17,9 @@ target_link_libraries(writer PRIVATE stepwatch::stepwatch Threads::Threads ${CMA
 add_executable(paced_rank paced_rank.cpp)
 target_link_libraries(paced_rank PRIVATE stepwatch::stepwatch)
 
+add_executable(long_job long_job.cpp)
+target_include_directories(long_job PRIVATE ../../src)
+
 add_library(ascend_declarations OBJECT ascend_declarations.cpp)
 
 add_executable(example ../../examples/cpp/train.cpp)

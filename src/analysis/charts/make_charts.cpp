@@ -32,11 +32,18 @@ Spread spread_of(RankTimes& times) {
           times.front().second, times[highest].second};
 }
 
-std::vector<StepTimes> chart_steps(std::map<StepId, RankTimes>& by_step) {
-  const std::size_t per_point = (by_step.size() + kMostStepPoints - 1) / kMostStepPoints;
+std::vector<StepTimes> chart_steps(const Report& report, std::span<const StepId> steps) {
+  const std::size_t per_point = (steps.size() + kMostStepPoints - 1) / kMostStepPoints;
+  std::vector<StepRows<StepRow>::Cursor> cursors;
+  for (const RankReport& rank : report.ranks) cursors.emplace_back(rank.steps);
   std::vector<StepTimes> points;
   std::vector<double> medians;
-  for (auto& [step, times] : by_step) {
+  for (const StepId step : steps) {
+    RankTimes times;
+    for (std::size_t i = 0; i < cursors.size(); ++i) {
+      for (const StepRow& row : cursors[i].at(step))
+        times.emplace_back(row.times.length, report.ranks[i].rank);
+    }
     const Spread one = spread_of(times);
     if (medians.size() == per_point) medians.clear();
     if (medians.empty()) points.push_back({step, one.min, one.median, one.max, one.max_rank});
@@ -44,7 +51,7 @@ std::vector<StepTimes> chart_steps(std::map<StepId, RankTimes>& by_step) {
     StepTimes& point = points.back();
     if (one.max > point.max) point = {step, point.min, point.median, one.max, one.max_rank};
     point.min = std::min(point.min, one.min);
-    if (medians.size() == per_point || step == by_step.rbegin()->first) {
+    if (medians.size() == per_point || step == steps.back()) {
       point.median = to_nanos(median(medians));
     }
   }
@@ -81,12 +88,12 @@ std::vector<ListedRange> spread_ranges(const Report& report,
       if (times.empty() || times.back().second != rank.rank) times.emplace_back(0, rank.rank);
       times.back().first = saturating_add(times.back().first, *time);
     };
-    for (const StepRangeRow& row : rank.step_ranges) {
+    rank.step_ranges.for_each([&](const StepRangeRow& row) {
       const auto place = places[row.range];
-      if (!place) continue;
+      if (!place) return;
       add(host[*place], row.times.host);
       add(device[*place], on_device(row.times, report.ranges[row.range]));
-    }
+    });
   }
   std::vector<ListedRange> listed;
   for (std::size_t place = 0; place < chosen.size(); ++place) {
@@ -151,16 +158,10 @@ std::vector<MemoryLine> chart_memory(const Report& report) {
 }  // namespace
 
 Charts make_charts(const Report& report, std::size_t runs_on_page) {
-  std::map<StepId, RankTimes> by_step;
-  for (const RankReport& rank : report.ranks) {
-    for (const StepRow& row : rank.steps)
-      by_step[row.step].emplace_back(row.times.length, rank.rank);
-  }
-  std::vector<StepId> steps;
-  for (const auto& [step, times] : by_step) steps.push_back(step);
+  const std::vector<StepId> steps = report.step_ids();
   const std::vector<std::uint32_t> ranges = choose_ranges(report);
   return {.step_count = std::ssize(steps),
-          .step_times = chart_steps(by_step),
+          .step_times = chart_steps(report, steps),
           .ranges = spread_ranges(report, ranges),
           .heat_map = make_heat_map(report, steps, ranges, kHeatMapValues / runs_on_page),
           .memory = chart_memory(report)};

@@ -41,6 +41,10 @@ StepSlice::StepSlice(const Report& report, std::span<const HeatMap::Layer> layer
       values_(report.ranks.size() * width_),
       medians_((report.verdict.peer_groups.size() + 1) * width_),
       median_peers_(report.verdict.peer_groups.size() + 1) {
+  for (const RankReport& rank : report.ranks) {
+    steps_.emplace_back(rank.steps);
+    ranges_.emplace_back(rank.step_ranges);
+  }
   for (std::size_t layer = 0; layer < width_; ++layer) {
     if (const auto range = layers[layer].range) {
       RangeLayers& own = layers_of_range_[*range];
@@ -71,18 +75,17 @@ bool StepSlice::load_rank(std::uint32_t index, std::optional<StepId> step) {
       std::max<Nanos>(0, times.length - times.wait.value_or(times.communication.value_or(0)));
   if (!times.communication) work.reset();
   if (step) {
-    const auto found = std::ranges::lower_bound(rank.steps, *step, {}, &StepRow::step);
-    if (found == rank.steps.end() || found->step != step) return false;
-    times = found->times;
-    work = found->work;
+    const std::span<const StepRow> found = steps_[index].at(step);
+    if (found.empty()) return false;
+    times = found.front().times;
+    work = found.front().work;
   }
   const std::span out = std::span(values_).subspan(index * width_, width_);
   std::ranges::copy(when_absent_, out.begin());
   for_each_figure(work, times, [next = out.begin()](std::string_view, auto time) mutable {
     *next++ = to_value(time);
   });
-  for (const StepRangeRow& row :
-       std::ranges::equal_range(rank.step_ranges, step, {}, &StepRangeRow::step)) {
+  for (const StepRangeRow& row : ranges_[index].at(step)) {
     const auto [host, device] = layers_of_range_[row.range];
     if (host) out[*host] = to_value(row.times.host);
     if (device) out[*device] = to_value(on_device(row.times, report_->ranges[row.range]));

@@ -50,6 +50,9 @@ class StepSlice {
   std::vector<float> when_absent_;
   std::vector<RangeLayers> layers_of_range_;
   std::vector<std::size_t> group_of_;
+  // By rank.
+  std::vector<StepRows<StepRow>::Cursor> steps_;
+  std::vector<StepRows<StepRangeRow>::Cursor> ranges_;
   std::vector<std::uint32_t> present_;
   std::vector<float> values_;
   std::vector<float> medians_;

@@ -4,121 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <map>
-#include <set>
-#include <tuple>
 
-#include "analysis/comm/roles.h"
-#include "base/interruption.h"
-#include "base/sort_rows.h"
 #include "table/make_table.h"
 
 namespace stepwatch {
-namespace {
-
-/// Beyond so many sizes of one operation in a group, those within a factor of two share a row.
-constexpr std::size_t kMostSizes = 32;
-
-/// What nccl-tests multiplies by, so that the figure is that of a link whatever the group's size.
-double bus_factor(Operation operation, double members) {
-  if (operation == Operation::kAllReduce) return 2 * (members - 1) / members;
-  const bool has_shares = operation == Operation::kAllGather ||
-                          operation == Operation::kReduceScatter ||
-                          operation == Operation::kAllToAll || operation == Operation::kGather ||
-                          operation == Operation::kScatter;
-  return has_shares ? (members - 1) / members : 1;
-}
-
-class RowTally {
- public:
-  void add(const Communication& communication, const Matching& matching, const Match& match,
-           std::optional<std::int64_t> bytes) {
-    const std::span<const Member> members = matching.members_of(match);
-    Distribution transfer;
-    transfer.add(match.transfer);
-    transfer.attribute_to(communication.ranks[match.last.value_or(members.front().rank)].rank);
-    if (match.is_timed) row_.transfer.merge(transfer);
-    for (const Member member : members) {
-      const Nanos wait = matching.outcomes[member.rank][member.index].wait;
-      waits_[communication.ranks[member.rank].rank].add(wait);
-    }
-    if (match.last) ++lasts_[communication.ranks[*match.last].rank];
-    ++row_.count;
-    bytes_ += static_cast<double>(bytes.value_or(0));
-    if (match.is_timed) timed_bytes_ += static_cast<double>(bytes.value_or(0));
-    // Otherwise the transfer holds the wait for whoever is absent.
-    is_transfer_known_ &= !match.lacks_members && bytes;
-    members_ = match.count;
-  }
-
-  CollectiveRow finish(std::string group, Operation operation, bool has_size) && {
-    row_.group = std::move(group);
-    row_.operation = operation;
-    if (has_size) row_.bytes = to_nanos(bytes_ / static_cast<double>(row_.count));
-    for (auto& [rank, waits] : waits_) {
-      waits.attribute_to(rank);
-      row_.wait.merge(waits);
-    }
-    if (is_transfer_known_ && row_.transfer.sum() > 0 && members_ > 1)
-      row_.bus_bytes_per_s = 1e9 * timed_bytes_ / static_cast<double>(row_.transfer.sum()) *
-                             bus_factor(operation, members_);
-    name_the_last();
-    return std::move(row_);
-  }
-
- private:
-  void name_the_last() {
-    if (lasts_.empty()) return;
-    const auto [rank, hits] =
-        *std::ranges::max_element(lasts_, {}, [](const auto& one) { return one.second; });
-    const std::int64_t tries = waits_[rank].count();
-    if (!is_beyond_chance(hits, tries, static_cast<double>(tries) / members_, waits_.size()))
-      return;
-    row_.last_rank = rank;
-    row_.last_share = static_cast<double>(hits) / static_cast<double>(row_.count);
-  }
-
-  CollectiveRow row_;
-  std::map<Rank, Distribution> waits_;
-  std::map<Rank, std::int64_t> lasts_;
-  double bytes_ = 0;
-  double timed_bytes_ = 0;
-  std::uint32_t members_ = 0;
-  bool is_transfer_known_ = true;
-};
-
-std::vector<CollectiveRow> tally_collectives(const Communication& communication,
-                                             const Matching& matching,
-                                             std::span<const Group> groups) {
-  std::map<std::pair<std::uint32_t, Operation>, std::set<std::optional<std::int64_t>>> sizes;
-  for (const Match& match : matching.matches) {
-    auto& seen = sizes[{match.group, match.operation}];
-    if (seen.size() <= kMostSizes) seen.insert(bytes_of(communication, matching.members_of(match)));
-  }
-  std::map<std::tuple<std::uint32_t, Operation, std::optional<std::int64_t>>, RowTally> tallies;
-  for (const Match& match : matching.matches) {
-    check_interruption();
-    const auto bytes = bytes_of(communication, matching.members_of(match));
-    const bool is_rounded = bytes && sizes[{match.group, match.operation}].size() > kMostSizes;
-    const auto size =
-        is_rounded ? std::optional<std::int64_t>(std::bit_floor<std::uint64_t>(*bytes)) : bytes;
-    tallies[{match.group, match.operation, size}].add(communication, matching, match, bytes);
-  }
-  std::vector<CollectiveRow> rows;
-  for (auto& [key, tally] : tallies) {
-    const auto [group, operation, size] = key;
-    rows.push_back(std::move(tally).finish(groups[group].name, operation, size.has_value()));
-  }
-  sort_rows(rows, std::greater{}, [](const CollectiveRow& row) {
-    return row.transfer.mean() * static_cast<double>(row.wait.count()) +
-           static_cast<double>(row.wait.sum());
-  });
-  return rows;
-}
-
-}  // namespace
 
 std::string_view name_of(GroupRole role) {
   constexpr std::array kNames = {"data", "tensor", "pipeline", "expert"};
@@ -161,22 +52,6 @@ bool is_beyond_chance(std::int64_t hits, std::int64_t tries, double expected, st
   const double surprise =
       k * std::log(k / expected) + (k < n ? (n - k) * std::log((n - k) / (n - expected)) : 0);
   return surprise > std::log(static_cast<double>(rivals) / kFalseAlarms);
-}
-
-CommunicationReport report_communication(const Communication& communication,
-                                         const Matching& matching,
-                                         std::span<const std::optional<std::int64_t>> stages) {
-  CommunicationReport report{matching.groups};
-  const std::vector<std::string> names = name_groups(matching);
-  const auto roles = find_roles(communication, matching, stages);
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    report.groups[i].name = names[i];
-    report.groups[i].role = roles[i];
-  }
-  report.collectives = tally_collectives(communication, matching, report.groups);
-  sort_rows(report.groups, {},
-            [](const Group& group) { return std::tie(group.ranks, group.name); });
-  return report;
 }
 
 std::vector<Table> communication_tables(const CommunicationReport& report) {

@@ -43,11 +43,6 @@ std::optional<std::int64_t> bytes_of(const Communication& communication,
 /// would be `expected` to have so many.
 bool is_beyond_chance(std::int64_t hits, std::int64_t tries, double expected, std::size_t rivals);
 
-/// `stages` has one for each rank.
-CommunicationReport report_communication(const Communication& communication,
-                                         const Matching& matching,
-                                         std::span<const std::optional<std::int64_t>> stages);
-
 /// `groups` and `collectives`.
 std::vector<Table> communication_tables(const CommunicationReport& report);
 

@@ -116,6 +116,7 @@ class Diagnoser {
     confirm_unevenness();
     for (Finding& trend : find_trends(*scene_, questions_.series(calm_), questions_.real_series()))
       confirm_trend(std::move(trend));
+    note_pace();
     // Then it was hidden only by transfers that may be no transfers.
     if (reported_leads_ == 1) {
       for (Finding& finding : diagnosis_->findings) finding.gain.is_hidden = false;
@@ -218,6 +219,14 @@ class Diagnoser {
     imbalance.gain = has_stalls ? rest : questions_.gain(mended_, evened_);
     imbalance.steps = scene_->steps_of(scene_->all_rounds());
     if (is_uneven) diagnosis_->findings.push_back(std::move(imbalance));
+  }
+
+  void note_pace() {
+    for (const std::size_t round : scene_->all_rounds()) {
+      const double calm = questions_.series(calm_)[round];
+      if (const auto step = scene_->timeline.steps()[round]; step && !std::isnan(calm))
+        diagnosis_->pace.push_back({*step, questions_.real_series()[round], calm});
+    }
   }
 
   bool is_explained(const Finding& trend) const {

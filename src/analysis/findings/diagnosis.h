@@ -16,6 +16,7 @@ struct Diagnosis {
   std::vector<Rank> wait_untraced;
   std::optional<double> slowdown;
   std::optional<double> replay_error;
+  std::vector<StepPace> pace;
 };
 
 /// Gathers the leads, and keeps those that a replay confirms. All what-ifs are replayed in one pass

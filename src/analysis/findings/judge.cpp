@@ -194,6 +194,8 @@ class Judge {
       note(spot);
       if (spot.blindness == Blindness::kRing && !steps_.empty()) guess(scene);
     }
+    if (verdict_.pace.empty() || scene.timeline.lanes() > verdict_.judged_ranks)
+      verdict_.pace = std::move(diagnosis.pace);
     verdict_.judged_ranks += scene.timeline.lanes();
     verdict_.wait_untraced.insert(verdict_.wait_untraced.end(), diagnosis.wait_untraced.begin(),
                                   diagnosis.wait_untraced.end());

@@ -164,13 +164,15 @@ std::optional<StepOutline> draw_outline(const Job& job) {
   Sums sums;
   for (const JobRank& rank : job.ranks) sums.add_rank(rank, loaders, counts);
   if (sums.length == 0) return std::nullopt;
+  std::map<IdlePlace, Nanos> idle;
+  for (const auto& [place, time] : sums.idle) idle.emplace(job.name_table.idle_places[place], time);
   StepOutline outline{
       .steps = {sums.steps.begin(), sums.steps.end()},
       .ranks = sums.ranks,
       .length = sums.mean(sums.length),
       .communication = sums.mean(sums.communication),
       .wait = sums.mean(sums.wait),
-      .idle = mean_parts(sums.idle, job.name_table.idle_places, to_nanos(sums.count)),
+      .idle = mean_parts(idle, to_nanos(sums.count)),
       .idle_on_all = sums.mean(sums.idle_on_all),
       .fetching = sums.mean(std::min(sums.fetching, sums.length)),
       .kernels = sums.mean(sums.kernels),

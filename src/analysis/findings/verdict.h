@@ -22,6 +22,13 @@ struct Stall {
   Nanos excess = 0;
 };
 
+/// How long a step took, and what it would take with the findings of ranks and links mended.
+struct StepPace {
+  StepId step = 0;
+  double real = 0;
+  double calm = 0;
+};
+
 /// Why a cause could be there and not be seen.
 enum class Blindness : std::uint8_t {
   /// Their collectives ran on devices that were not captured.
@@ -87,6 +94,8 @@ struct Verdict {
   std::vector<Stall> stalls;
   std::optional<double> slowdown;
   std::optional<double> replay_error;
+  /// Of the steps that were replayed, for the trends of a run that is judged in stretches.
+  std::vector<StepPace> pace;
   /// Only on request.
   std::vector<StepPicture> pictures;
 

@@ -14,12 +14,10 @@ std::string_view name_of(IdleReason reason) {
   return kNames.at(static_cast<std::size_t>(reason));
 }
 
-std::vector<IdlePart> mean_parts(const std::map<std::uint32_t, Nanos>& totals,
-                                 std::span<const IdlePlace> places, std::int64_t count) {
+std::vector<IdlePart> mean_parts(const std::map<IdlePlace, Nanos>& totals, std::int64_t count) {
   std::vector<IdlePart> parts;
   if (count == 0) return parts;
-  for (const auto& [place, time] : totals) parts.push_back({places[place], time});
-  sort_rows(parts, {}, &IdlePart::place);
+  for (const auto& [place, time] : totals) parts.push_back({place, time});
   Nanos total = 0;
   for (IdlePart& part : parts) {
     const Nanos before = std::exchange(total, saturating_add(total, part.time));

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -76,8 +75,7 @@ struct IdlePart {
 
 /// Divides the time of each place by `count`, so that the parts add up to the mean of the whole.
 /// The longest comes first.
-std::vector<IdlePart> mean_parts(const std::map<std::uint32_t, Nanos>& totals,
-                                 std::span<const IdlePlace> places, std::int64_t count);
+std::vector<IdlePart> mean_parts(const std::map<IdlePlace, Nanos>& totals, std::int64_t count);
 
 struct IdleRow {
   Rank rank = 0;

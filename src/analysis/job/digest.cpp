@@ -37,12 +37,14 @@ void merge_maps(Map& totals, Map& parts, Add add) {
 
 /// A number comes again after a rollback, or in a loop that counts each epoch from 0. It goes to
 /// the last step that finished, and what the others held then lies outside every step.
-void keep_latest_of_each_step(std::vector<Step>& steps, Warnings& warnings) {
+void keep_latest_of_each_step(Profile& profile, Warnings& warnings) {
+  std::vector<Step>& steps = profile.steps;
+  if (std::ranges::adjacent_find(steps, std::greater_equal(), &Step::id) == steps.end()) return;
   sort_rows(steps, {}, [](const Step& step) {
     return std::tuple(step.id, !step.is_finished, -step.host.start);
   });
   for (std::size_t i = 1; i < steps.size(); ++i) {
-    if (steps[i].id == steps[i - 1].id && steps[i].is_finished) {
+    if (steps[i].id == steps[i - 1].id && steps[i].is_finished && profile.owns(steps[i].id)) {
       warnings.add(Problem::kRepeatedStep, fmt::format("step {}", steps[i].id));
     }
   }
@@ -63,12 +65,20 @@ Selection select_steps(std::span<const Step> steps, const DigestOptions& options
   return Selection::of(std::move(ids));
 }
 
+std::vector<Step> own_steps_of(const Profile& profile) {
+  std::vector<Step> steps;
+  std::ranges::copy_if(profile.steps, std::back_inserter(steps),
+                       [&](const Step& step) { return profile.owns(step.id); });
+  return steps;
+}
+
 class Digester final : public EventSink {
  public:
   Digester(const Profile& profile, const DigestOptions& options, Warnings& warnings,
            ResultSink<Digest> on_digest)
       : profile_(&profile),
-        filter_(profile.steps, select_steps(profile.steps, options)),
+        filter_(own_steps_of(profile), select_steps(profile.steps, options)),
+        with_neighbours_(profile.steps),
         with_kernels_by_step_(options.with_kernels_by_step),
         warnings_(&warnings),
         on_digest_(std::move(on_digest)),
@@ -86,7 +96,7 @@ class Digester final : public EventSink {
     }
     std::ranges::copy_if(
         profile.recoveries, std::back_inserter(digest_.by_step.recoveries),
-        [&](const Recovery& one) { return filter_.selection().contains(one.step); });
+        [&](const Recovery& one) { return counts(one.step); });
     if (!profile.tasks.empty()) launched_.emplace(profile, filter_.steps());
     if (std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
       launched_work_.emplace(profile, filter_.steps(), TaskKind::kCommunication);
@@ -122,6 +132,10 @@ class Digester final : public EventSink {
   }
 
  private:
+  bool counts(std::optional<StepId> step) const {
+    return filter_.selection().contains(step) && (!step || profile_->owns(*step));
+  }
+
   QualifiedName name_of(const Label& label) const {
     return {std::string(profile_->names[label.domain]), std::string(profile_->names[label.name])};
   }
@@ -129,13 +143,12 @@ class Digester final : public EventSink {
   Communicating add_collectives() {
     RankSteps& by_step = digest_.by_step;
     by_step.collectives =
-        list_collectives(*profile_, filter_.steps(), digest_.name_table.collectives);
+        list_collectives(*profile_, with_neighbours_, digest_.name_table.collectives);
     find_dependencies(*profile_, digest_.name_table.collectives, by_step.collectives);
-    count_kernels_before_messages(*profile_, filter_.steps(), digest_.name_table.collectives,
+    count_kernels_before_messages(*profile_, with_neighbours_, digest_.name_table.collectives,
                                   by_step.collectives);
     std::erase_if(by_step.collectives, [&](const Collective& collective) {
-      return collective.step ? !filter_.selection().contains(collective.step)
-                             : !profile_->steps.empty();
+      return collective.step ? !counts(collective.step) : !profile_->steps.empty();
     });
     return {*profile_, by_step.collectives, digest_.name_table.collectives};
   }
@@ -143,11 +156,11 @@ class Digester final : public EventSink {
   void add_steps() {
     RankSteps& by_step = digest_.by_step;
     by_step.steps =
-        break_down(*profile_, filter_.steps(), by_step.collectives, digest_.name_table.collectives);
+        break_down(*profile_, with_neighbours_, by_step.collectives, digest_.name_table.collectives);
     std::erase_if(by_step.steps,
-                  [&](const StepFigures& one) { return !filter_.selection().contains(one.step); });
+                  [&](const StepFigures& one) { return !counts(one.step); });
     for (const Step& step : profile_->steps) {
-      if (step.is_finished && step.vitals != Vitals{} && filter_.selection().contains(step.id))
+      if (step.is_finished && step.vitals != Vitals{} && counts(step.id))
         by_step.vitals.push_back({step.id, step.vitals});
     }
     std::set<std::optional<StepId>> incomplete;
@@ -277,6 +290,7 @@ class Digester final : public EventSink {
 
   const Profile* profile_;
   StepFilter filter_;
+  StepIndex with_neighbours_;
   bool with_kernels_by_step_;
   Warnings* warnings_;
   ResultSink<Digest> on_digest_;
@@ -323,7 +337,7 @@ void NameTotals::merge(NameTotals other) {
 
 std::unique_ptr<EventSink> make_digest(Profile& profile, const DigestOptions& options,
                                        Warnings& warnings, ResultSink<Digest> on_digest) {
-  keep_latest_of_each_step(profile.steps, warnings);
+  keep_latest_of_each_step(profile, warnings);
   return std::make_unique<Digester>(profile, options, warnings, std::move(on_digest));
 }
 

@@ -199,8 +199,8 @@ StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
   StepChoice choice;
   std::optional<std::size_t> leading;  // Warm-up steps so far, until a window's first regular one.
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    const bool opens_window = i == 0 || ids[i] - 1 != ids[i - 1];
-    const bool closes_window = i + 1 == ids.size() || ids[i + 1] - 1 != ids[i];
+    const bool opens_window = i == 0 ? !job.has_earlier_steps : ids[i] - 1 != ids[i - 1];
+    const bool closes_window = i + 1 == ids.size() ? !job.has_later_steps : ids[i + 1] - 1 != ids[i];
     if (opens_window) leading = 0;
     const bool may_warm_up =
         leading && !closes_window && 3 * (choice.warm_up.size() + 1) <= ids.size() &&

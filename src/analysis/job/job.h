@@ -58,6 +58,9 @@ struct Job {
   /// Ranges are in name order.
   NameTable name_table;
   std::vector<JobRank> ranks;
+  // Of a stretch of a long run, whose first step is then no warm-up, and whose last no stub.
+  bool has_earlier_steps = false;
+  bool has_later_steps = false;
   // These are known once the waits have been measured.
   Matching matching;
   /// The most awaited first.

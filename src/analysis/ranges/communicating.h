@@ -16,6 +16,8 @@ class Communicating {
 
   bool is_empty() const { return on_host_.length() == 0 && calls_.empty(); }
   Nanos on_host(Interval range) const { return on_host_.overlap(range); }
+  /// The times around `time` in which the host is in no collective.
+  Interval quiet_around(Nanos time) const { return on_host_.gap_around(time); }
   /// How long the stream stood still in the waits that the host queued during the range.
   Nanos on_stream(Interval range) const;
 

@@ -75,8 +75,9 @@ void RangeTally::open_cell(std::uint32_t index) {
     add_time(totals.device, sums.device, *range.marker_ns);
     cell.stream_waiting = saturating_add(cell.stream_waiting, communicating_.on_stream(range.host));
   }
-  if (!communicating_.is_empty()) {
+  if (!quiet_.contains(range.host)) {
     cell.communicating = saturating_add(cell.communicating, communicating_.on_host(range.host));
+    quiet_ = communicating_.quiet_around(range.host.end);
   }
   if (step_ != nullptr) cell.finish = std::max(cell.finish, range.host.end - step_->host.start);
 }

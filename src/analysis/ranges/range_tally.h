@@ -66,6 +66,8 @@ class RangeTally {
   const StepIndex* steps_;
   const Selection* selection_;
   Communicating communicating_;
+  /// Most ranges lie between the same two collectives as the one before.
+  Interval quiet_;
 
   // The step of the latest range, and the times of which the same is true.
   Interval stretch_;

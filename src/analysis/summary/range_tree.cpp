@@ -25,16 +25,15 @@ struct Node {
   int depth = 0;
 };
 
-std::vector<Node> link_names(const Job& job) {
-  const std::vector<QualifiedName>& names = job.name_table.ranges;
+std::vector<Node> link_names(const NameTotals& totals, std::span<const QualifiedName> names) {
   std::vector<Node> nodes(names.size());
-  auto edge = job.totals.nesting.begin();
+  auto edge = totals.nesting.begin();
   for (std::uint32_t index = 0; index < names.size(); ++index) {
     Node& node = nodes[index];
-    node.time = job.totals.ranges.at(names[index]).host.sum();
+    node.time = totals.ranges.at(names[index]).host.sum();
     std::vector<std::pair<Nanos, Parent>> places;
     Nanos at_top = node.time;
-    for (; edge != job.totals.nesting.end() && edge->first.first == names[index]; ++edge) {
+    for (; edge != totals.nesting.end() && edge->first.first == names[index]; ++edge) {
       const auto outer = std::ranges::lower_bound(names, edge->first.second);
       if (outer == names.end() || *outer != edge->first.second) continue;
       at_top = std::max<Nanos>(0, at_top - edge->second);
@@ -73,8 +72,8 @@ void place(Node& node, const std::vector<Node>& nodes) {
 
 }  // namespace
 
-std::vector<std::optional<std::uint32_t>> find_parents(const Job& job) {
-  std::vector<Node> nodes = link_names(job);
+std::vector<std::optional<std::uint32_t>> find_parents(const NameTotals& totals, std::span<const QualifiedName> names) {
+  std::vector<Node> nodes = link_names(totals, names);
   // Outer names go first. Of names that lie in each other, the costliest counts as the outer.
   std::vector<std::uint32_t> starts(nodes.size());
   std::iota(starts.begin(), starts.end(), 0);

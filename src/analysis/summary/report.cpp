@@ -8,6 +8,19 @@
 namespace stepwatch {
 namespace {
 
+/// As per_rank_table.
+template <class Item>
+Table per_step_table(std::string name, std::string_view doc, const Report& report,
+                     StepRows<Item> RankReport::* items, auto... declarations) {
+  using Row = std::pair<Rank, const Item*>;
+  const auto generate = [&report, items](const auto& emit) {
+    for (const RankReport& rank : report.ranks)
+      (rank.*items).for_each([&](const Item& item) { emit(Row(rank.rank, &item)); });
+  };
+  return generated_table<Row>(std::move(name), doc, generate, rank_column(&Row::first),
+                              columns_of(&Row::second, declarations...));
+}
+
 Table ranks_table(const Report& report) {
   return make_table("ranks", "A rank that was read.", report.ranks, rank_column(&RankReport::rank),
                     column(
@@ -25,8 +38,8 @@ Table ranks_table(const Report& report) {
 }
 
 Table steps_table(const Report& report) {
-  return per_rank_table(
-      "steps", "A step of a rank.", report.ranks, &RankReport::steps,
+  return per_step_table(
+      "steps", "A step of a rank.", report, &RankReport::steps,
       column("step", &StepRow::step, "The step's number."),
       column("start_ns", &StepRow::start, Unit::kTimestamp, "When it began, by its host's clock."),
       columns_of(&StepRow::times),
@@ -43,9 +56,9 @@ Table vitals_table(const Report& report) {
     return row.vitals.throttles ? std::optional(name_throttles(*row.vitals.throttles))
                                 : std::nullopt;
   };
-  return per_rank_table(
+  return per_step_table(
       "vitals", "A step of a recording, with [what can make it slow](recording.md#vitals).",
-      report.ranks, &RankReport::vitals, column("step", &StepVitals::step, "The step's number."),
+      report, &RankReport::vitals, column("step", &StepVitals::step, "The step's number."),
       column("cpu_ns", of(&Vitals::cpu), kDuration, "How long the thread that runs the step ran."),
       column("run_queue_ns", of(&Vitals::run_queue), kDuration,
              "How long that thread was ready to run, but had no CPU."),
@@ -60,7 +73,7 @@ Table totals_table(const Report& report) {
   return make_table(
       "totals", "A rank, with the sums over its steps, or the times of a profile without steps.",
       report.ranks, rank_column(&RankReport::rank),
-      column("steps", size_of(&RankReport::steps), Unit::kCount, "How many steps it has."),
+      column("steps", &RankReport::step_count, Unit::kCount, "How many steps it has."),
       columns_of(&RankReport::total));
 }
 
@@ -85,7 +98,7 @@ Table marks_table(const Report& report) {
 Table step_ranges_table(const Report& report) {
   const auto name = [&report](const StepRangeRow& row) { return &report.ranges[row.range].name; };
   Table table =
-      per_rank_table("step_ranges", "The ranges of one name in a step of a rank.", report.ranks,
+      per_step_table("step_ranges", "The ranges of one name in a step of a rank.", report,
                      &RankReport::step_ranges, step_column(&StepRangeRow::step), columns_of(name),
                      StepRangeRow::count_column(), columns_of(&StepRangeRow::times));
   table.is_in_json = false;
@@ -93,6 +106,24 @@ Table step_ranges_table(const Report& report) {
 }
 
 }  // namespace
+
+void LengthsOfStep::merge(const LengthsOfStep& other) {
+  if (count == 0 || std::pair(-other.max, other.max_rank) < std::pair(-max, max_rank)) {
+    max = other.max;
+    max_rank = other.max_rank;
+  }
+  min = count == 0 ? other.min : std::min(min, other.min);
+  count += other.count;
+  sum = saturating_add(sum, other.sum);
+  captures_graph |= other.captures_graph;
+}
+
+std::vector<StepId> Report::step_ids() const {
+  std::vector<StepId> ids;
+  ids.reserve(steps.size());
+  for (const LengthsOfStep& one : steps) ids.push_back(one.step);
+  return ids;
+}
 
 std::vector<Table> summary_tables(const Report& report) {
   std::vector<Table> tables = verdict_tables(report.verdict);
@@ -103,7 +134,7 @@ std::vector<Table> summary_tables(const Report& report) {
                                operators_table(report.operators, report.peak_flops),
                                kernels_table(report.kernels), launches_table(report.launches),
                                launch_shapes_table(report.launch_shapes),
-                               per_rank_table("open_ranges", "A range that never ended.",
+                               per_rank_table<RankReport, OpenRangeRow>("open_ranges", "A range that never ended.",
                                               report.ranks, &RankReport::open_ranges),
                                recoveries_table(report.recoveries), warnings_table(report.warnings),
                                step_ranges_table(report)});

@@ -15,6 +15,7 @@
 #include "analysis/ranges/range_figures.h"
 #include "analysis/recoveries/recoveries.h"
 #include "analysis/steps/step_figures.h"
+#include "analysis/summary/step_rows.h"
 #include "base/run_label.h"
 #include "base/warnings.h"
 #include "table/distribution.h"
@@ -27,10 +28,23 @@ struct StepRow {
   std::optional<Nanos> start;
   Breakdown times;
   std::optional<Nanos> work;
-  bool captures_graph = false;
 };
 
-struct RankReport {
+/// How long a step, or several, took on the ranks that have it.
+struct LengthsOfStep {
+  StepId step = 0;
+  std::int64_t count = 0;
+  Nanos sum = 0;
+  Nanos min = 0;
+  Nanos max = 0;
+  /// The lowest rank that has the longest.
+  Rank max_rank = 0;
+  bool captures_graph = false;
+
+  void merge(const LengthsOfStep& other);
+};
+
+struct RankFacts {
   Rank rank = 0;
   /// One file for each capture window, earliest first.
   std::vector<std::string> sources;
@@ -39,17 +53,22 @@ struct RankReport {
   std::string host;
   std::optional<std::int64_t> stage;
   std::int64_t devices = 0;
-  std::vector<StepRow> steps;
+  std::int64_t step_count = 0;
   /// Over those steps or, without steps, over the whole profile.
   Breakdown total{.host = 0, .communication = 0, .wait = 0, .exposed_wait = 0};
-  /// Of each figure, over the steps in which it is known and no graph is captured. Without steps it
-  /// is the total, unless other ranks have steps.
-  std::optional<Breakdown> mean;
-  std::vector<StepVitals> vitals;
-  std::vector<StepRangeRow> step_ranges;
   std::vector<OpenRangeRow> open_ranges;
   /// Only on request.
   std::vector<MemoryCurve> memory;
+};
+
+struct RankReport : RankFacts {
+  /// Of each figure, over the steps in which it is known and no graph is captured. Without steps it
+  /// is the total, unless other ranks have steps.
+  std::optional<Breakdown> mean;
+  // These three only on request.
+  StepRows<StepRow> steps;
+  StepRows<StepVitals> vitals;
+  StepRows<StepRangeRow> step_ranges;
 };
 
 struct RangeRow {
@@ -71,6 +90,8 @@ struct Report {
   std::optional<std::int64_t> world_size;
   Verdict verdict;
   std::vector<RankReport> ranks;
+  /// In order.
+  std::vector<LengthsOfStep> steps;
   CommunicationReport communication;
   std::vector<RangeRow> ranges;
   std::vector<MarkRow> marks;
@@ -83,6 +104,8 @@ struct Report {
   std::vector<LaunchShapeRow> launch_shapes;
   std::vector<Recovery> recoveries;
   std::vector<Warning> warnings;
+
+  std::vector<StepId> step_ids() const;
 };
 
 std::vector<Table> summary_tables(const Report& report);

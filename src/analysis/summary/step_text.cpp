@@ -30,10 +30,10 @@ std::string_view title_of(const StepShare& share) {
       {"wait", "waiting for other ranks"},
       {"copies", "copies, not hidden"},
       {"other_tasks", "tasks of other steps"},
-      {"idle_input", "idle for input"},
-      {"idle_host", "idle for the host"},
+      {"idle_input", "idle, waiting for input"},
+      {"idle_host", "idle, waiting for the host"},
       {"idle_synchronization", "idle after a blocking call"},
-      {"idle_memory", "idle for the allocator"},
+      {"idle_memory", "idle, waiting for the allocator"},
       {"idle_other", "idle otherwise"}};
   const auto found = titles.find(share.part);
   return found != titles.end() ? found->second : share.part;

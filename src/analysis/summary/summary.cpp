@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <iterator>
 #include <ranges>
 
-#include "analysis/findings/work.h"
-#include "analysis/idle/idle_tally.h"
 #include "analysis/summary/range_tree.h"
+#include "base/error.h"
 #include "base/sort_rows.h"
+#include "base/wire.h"
 
 namespace stepwatch {
 namespace {
@@ -58,69 +59,18 @@ void add_names(NameTotals totals, const NameFilter& filter, Report& report) {
   sort_costliest_first(report.launches, [](const LaunchRow& row) { return row.host.sum(); });
 }
 
-Breakdown mean_of(std::span<const StepFigures> steps) {
-  const bool has_others = !std::ranges::all_of(steps, &StepFigures::captures_graph);
-  Breakdown mean;
-  for_each_column(Breakdown::columns(), [&](const auto& figure) {
-    std::optional<Nanos> sum;
-    std::int64_t count = 0;
-    for (const StepFigures& step : steps) {
-      if (step.captures_graph && has_others) continue;
-      const std::optional<Nanos> time = step.times.*figure.get;
-      add_known(sum, time);
-      count += time ? 1 : 0;
-    }
-    if (sum) mean.*figure.get = *sum / count;
-  });
-  return mean;
-}
-
-void add_idle_rows(const JobRank& rank, const NameTable& names, std::vector<IdleRow>& rows) {
-  std::map<std::uint32_t, Nanos> totals;
-  for (const auto& [step, place, time] : rank.by_step.idleness.cells) {
-    const StepFigures* figures = rank.find_step(step);
-    if (figures != nullptr && has_usual_idle(*figures))
-      totals[place] = saturating_add(totals[place], time);
+/// Gives each row the index that `place_of` has for its range, and drops those without one.
+void renumber(std::vector<StepRangeRow>& rows, auto place_of) {
+  std::size_t kept = 0;
+  for (const StepRangeRow& row : rows) {
+    if (const std::optional<std::uint32_t> place = place_of(row.range))
+      (rows[kept++] = row).range = *place;
   }
-  const auto steps = std::ranges::count_if(rank.by_step.steps, has_usual_idle);
-  for (IdlePart& part : mean_parts(totals, names.idle_places, steps))
-    rows.push_back({rank.rank, std::move(part)});
-}
-
-/// `places` says where in the report each of the job's ranges is listed, if it is.
-RankReport report_rank(JobRank rank, std::span<const std::optional<Nanos>> work,
-                       const std::vector<std::optional<std::uint32_t>>& places,
-                       const NameFilter& filter) {
-  RankReport report{.rank = rank.rank,
-                    .sources = std::move(rank.sources),
-                    .format = rank.origin.format,
-                    .host = rank.origin.host,
-                    .stage = rank.stage,
-                    .vitals = std::move(rank.by_step.vitals),
-                    .memory = std::move(rank.by_step.memory)};
-  for (const StepFigures& figures : rank.by_step.steps) {
-    if (const auto step = figures.step)
-      report.steps.push_back(
-          {*step, figures.start, figures.times, work[report.steps.size()], figures.captures_graph});
-    report.devices = std::max(report.devices, figures.devices);
-    if (&figures == rank.by_step.steps.data()) {
-      report.total = figures.times;
-    } else {
-      merge_row(report.total, figures.times);
-    }
-  }
-  if (!rank.by_step.steps.empty()) report.mean = mean_of(rank.by_step.steps);
-  std::vector<StepRangeRow>& rows = report.step_ranges;
-  rows.reserve(rank.by_step.cells.size());
-  for (const RangeCell& cell : rank.by_step.cells) {
-    if (const auto place = places[cell.row.range]) rows.emplace_back(cell.row).range = *place;
-  }
+  rows.resize(kept);
   sort_within_steps(rows, std::identity());
-  for (OpenRangeRow& row : rank.by_step.open_ranges) {
-    if (filter.admits(row.name)) report.open_ranges.push_back(std::move(row));
-  }
-  return report;
 }
+
+[[noreturn]] void refuse_damaged_rows() { throw Error("the rows of a long run are damaged"); }
 
 }  // namespace
 
@@ -128,36 +78,127 @@ bool NameFilter::admits(const QualifiedName& name) const {
   return (domains.empty() || std::ranges::count(domains, name.domain) > 0) && admits(name.name);
 }
 
-Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
-  Report report{.run = job.run, .world_size = job.world_size, .verdict = std::move(verdict)};
-  const auto work = measure_work(job, report.verdict);
-  std::vector<std::optional<std::int64_t>> stages;
-  for (const JobRank& rank : job.ranks) stages.push_back(rank.stage);
-  report.communication = report_communication(job.communication(), job.matching, stages);
-  const std::vector<std::optional<std::uint32_t>> parents = find_parents(job);
-  add_names(std::move(job.totals), filter, report);
-  const std::vector<QualifiedName>& names = job.name_table.ranges;
-  std::vector<std::optional<std::uint32_t>> places(names.size());
+void Summariser::add(SummaryPart part) {
+  if (part.ranks.empty()) return;
+  if (!report_.run) report_.run = std::move(part.run);
+  if (part.world_size) report_.world_size = part.world_size;
+  const auto numbers = std::make_shared<const std::vector<std::uint32_t>>(number_ranges(part.totals));
+  for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers);
+  verdict_.add(std::move(part.verdict));
+  totals_.merge(std::move(part.totals));
+  communication_.merge(std::move(part.communication));
+  report_.steps.insert(report_.steps.end(), part.steps.begin(), part.steps.end());
+  std::ranges::move(part.recoveries, std::back_inserter(report_.recoveries));
+}
+
+std::vector<std::uint32_t> Summariser::number_ranges(const NameTotals& totals) {
+  std::vector<std::uint32_t> numbers;
+  for (const auto& [name, times] : totals.ranges)
+    numbers.push_back(range_numbers_.try_emplace(name, range_numbers_.size()).first->second);
+  return numbers;
+}
+
+template <class Row>
+void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, auto after_loading) {
+  if (part.packed.empty()) return;
+  if (disk_ == nullptr) disk_ = std::make_shared<SpillFile>();
+  rows.add(part.first_step, [disk = disk_, place = disk_->append(part.packed), after_loading] {
+    auto block = wire::decode<std::vector<Row>>(disk->read(place), wire::Integers::kShort);
+    if (!block) refuse_damaged_rows();
+    after_loading(*block);
+    return std::make_shared<const std::vector<Row>>(std::move(*block));
+  });
+}
+
+void Summariser::add_rank(RankPart part,
+                          const std::shared_ptr<const std::vector<std::uint32_t>>& numbers) {
+  const auto [entry, is_new] = ranks_.try_emplace(part.sums.facts.rank);
+  RankSoFar& rank = entry->second;
+  if (is_new) {
+    rank.sums = std::move(part.sums);
+  } else {
+    rank.sums.merge(std::move(part.sums));
+  }
+  for (StepRangeRow row : part.outside_steps) {
+    row.range = (*numbers)[row.range];
+    const auto [sum, is_first] = rank.outside_steps.try_emplace(row.range, row);
+    if (!is_first) merge_row(sum->second, row);
+  }
+  rank.step_ranges = std::move(part.step_ranges.rows);
+  for (StepRangeRow& row : rank.step_ranges) row.range = (*numbers)[row.range];
+  RankReport& report = rank.report;
+  report.steps.add(std::move(part.steps.rows));
+  report.vitals.add(std::move(part.vitals.rows));
+  spill(std::move(part.steps), report.steps, [](auto&) {});
+  spill(std::move(part.vitals), report.vitals, [](auto&) {});
+  spill(std::move(part.step_ranges), report.step_ranges,
+        [numbers, places = places_](std::vector<StepRangeRow>& rows) {
+          renumber(rows, [&](std::uint32_t range) {
+            if (range >= numbers->size()) refuse_damaged_rows();
+            return (*places)[(*numbers)[range]];
+          });
+        });
+}
+
+void Summariser::list_ranges(const NameFilter& filter, Report& report) {
+  std::vector<QualifiedName> names;
+  std::vector<std::uint32_t> numbers;
+  while (!range_numbers_.empty()) {
+    auto entry = range_numbers_.extract(range_numbers_.begin());
+    names.push_back(std::move(entry.key()));
+    numbers.push_back(entry.mapped());
+  }
+  const std::vector<std::optional<std::uint32_t>> parents = find_parents(totals_, names);
+  add_names(std::move(totals_), filter, report);
+  Places places(names.size());
   for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
     places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
   }
+  places_->resize(names.size());
   for (std::size_t range = 0; range < names.size(); ++range) {
+    (*places_)[numbers[range]] = places[range];
     std::optional<std::uint32_t> parent = parents[range];
     while (parent && !places[*parent]) parent = parents[*parent];
     if (const auto place = places[range]; place && parent)
       report.ranges[*place].parent = places[*parent];
   }
-  for (JobRank& rank : job.ranks) {
-    std::ranges::move(rank.by_step.recoveries, std::back_inserter(report.recoveries));
-    add_idle_rows(rank, job.name_table, report.idle);
-    report.ranks.push_back(report_rank(std::move(rank), work[report.ranks.size()], places, filter));
-  }
-  const auto lacks_steps = [](const RankReport& rank) { return rank.steps.empty(); };
-  if (!std::ranges::all_of(report.ranks, lacks_steps)) {
-    for (RankReport& rank : report.ranks | std::views::filter(lacks_steps)) rank.mean.reset();
+}
+
+RankReport Summariser::finish_rank(RankSoFar rank, const NameFilter& filter) const {
+  RankReport report = std::move(rank.report);
+  static_cast<RankFacts&>(report) = std::move(rank.sums.facts);
+  const BreakdownSums& sums = rank.sums.usual.steps > 0 ? rank.sums.usual : rank.sums.capturing;
+  if (sums.steps > 0) report.mean = sums.mean();
+  std::erase_if(report.open_ranges, [&](const OpenRangeRow& row) { return !filter.admits(row.name); });
+  std::vector<StepRangeRow> outside;
+  for (const auto& [range, row] : rank.outside_steps) outside.push_back(row);
+  for (std::vector<StepRangeRow>* rows : {&outside, &rank.step_ranges})
+    renumber(*rows, [&](std::uint32_t range) { return (*places_)[range]; });
+  report.step_ranges.add(std::move(outside));
+  report.step_ranges.add(std::move(rank.step_ranges));
+  return report;
+}
+
+Report Summariser::finish(const NameFilter& filter) && {
+  Report report = std::move(report_);
+  report.verdict = std::move(verdict_).finish();
+  report.communication = std::move(communication_).finish();
+  list_ranges(filter, report);
+  report.ranks.reserve(ranks_.size());
+  for (auto& [number, rank] : ranks_) {
+    for (IdlePart& part : mean_parts(rank.sums.idle, rank.sums.idle_steps))
+      report.idle.push_back({number, std::move(part)});
+    report.ranks.push_back(finish_rank(std::move(rank), filter));
+    if (report.ranks.back().step_count == 0 && !report.steps.empty()) report.ranks.back().mean.reset();
   }
   keep_each_once(report.recoveries);
   return report;
+}
+
+Report summarise(Job job, Verdict verdict, const NameFilter& filter) {
+  Summariser summariser;
+  summariser.add(make_part(std::move(job), std::move(verdict), KeptRows::kAll));
+  return std::move(summariser).finish(filter);
 }
 
 }  // namespace stepwatch

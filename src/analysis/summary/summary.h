@@ -1,12 +1,15 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "analysis/job/job.h"
-#include "analysis/summary/report.h"
+#include "analysis/findings/joined_verdict.h"
+#include "analysis/summary/summary_part.h"
 #include "base/pattern.h"
+#include "base/spill_file.h"
 
 namespace stepwatch {
 
@@ -19,7 +22,45 @@ struct NameFilter {
   bool admits(const QualifiedName& name) const;
 };
 
-/// `verdict` is that of the job. The report's warnings are left to the caller.
+/// Puts the parts of a run together. Rows that come packed are kept on disk.
+class Summariser {
+ public:
+  /// In the order of their steps. Throws Error if the disk is full.
+  void add(SummaryPart part);
+  /// The report's warnings are left to the caller.
+  Report finish(const NameFilter& filter) &&;
+
+ private:
+  /// Where in the report each range is listed, if it is. That is known only in the end.
+  using Places = std::vector<std::optional<std::uint32_t>>;
+
+  struct RankSoFar {
+    RankSums sums;
+    RankReport report;
+    std::map<std::uint32_t, StepRangeRow> outside_steps;
+    /// Those of a part that was not packed.
+    std::vector<StepRangeRow> step_ranges;
+  };
+
+  std::vector<std::uint32_t> number_ranges(const NameTotals& totals);
+  void add_rank(RankPart part, const std::shared_ptr<const std::vector<std::uint32_t>>& numbers);
+  template <class Row>
+  void spill(PartRows<Row> part, StepRows<Row>& rows, auto after_loading);
+  void list_ranges(const NameFilter& filter, Report& report);
+  RankReport finish_rank(RankSoFar rank, const NameFilter& filter) const;
+
+  Report report_;
+  JoinedVerdict verdict_;
+  NameTotals totals_;
+  CommunicationTally communication_;
+  std::map<Rank, RankSoFar> ranks_;
+  /// Ranges are numbered in the order in which they come.
+  std::map<QualifiedName, std::uint32_t> range_numbers_;
+  std::shared_ptr<Places> places_ = std::make_shared<Places>();
+  std::shared_ptr<SpillFile> disk_;
+};
+
+/// All rows of a job that is whole. `verdict` is its own.
 Report summarise(Job job, Verdict verdict, const NameFilter& filter);
 
 }  // namespace stepwatch

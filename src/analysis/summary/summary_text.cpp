@@ -49,17 +49,7 @@ std::vector<GridColumn> breakdown_columns() {
 class SummaryText {
  public:
   SummaryText(const Report& report, const Terminal& terminal, std::size_t top)
-      : report_(&report), document_(terminal), top_(top) {
-    for (const RankReport& rank : report.ranks) {
-      for (const StepRow& step : rank.steps) {
-        Distribution one;
-        one.add(step.times.length);
-        one.attribute_to(rank.rank);
-        steps_[step.step].merge(one);
-        if (step.captures_graph) graph_captures_.insert(step.step);
-      }
-    }
-  }
+      : report_(&report), document_(terminal), top_(top) {}
 
   std::string render() {
     add_verdict();
@@ -133,9 +123,9 @@ class SummaryText {
     const bool shows_exposed_wait = std::ranges::any_of(ranks, [&](const RankReport* rank) {
       return duration_cell(mean_of(rank).exposed_wait) != duration_cell(mean_of(rank).wait);
     });
-    std::string remark = steps_.empty() ? "whole profile" : "mean per step";
+    std::string remark = report_->steps.empty() ? "whole profile" : "mean per step";
     if (std::ranges::any_of(ranks, [](const RankReport* rank) { return rank->devices > 1; }))
-      remark += steps_.empty() ? ", mean per device" : " and device";
+      remark += report_->steps.empty() ? ", mean per device" : " and device";
     if (ranks.size() > top_) {
       remark =
           fmt::format("the {} of {} ranks that communicate least, {}", top_, ranks.size(), remark);
@@ -159,32 +149,36 @@ class SummaryText {
   }
 
   void add_steps() {
-    if (steps_.empty()) return;
-    std::vector<std::pair<StepId, const Distribution*>> rows;
-    Distribution all;
-    for (const auto& [id, times] : steps_) {
-      rows.emplace_back(id, &times);
-      if (!graph_captures_.contains(id) || graph_captures_.size() == steps_.size())
-        all.merge(times);
+    const std::vector<LengthsOfStep>& steps = report_->steps;
+    if (steps.empty()) return;
+    const bool has_usual = !std::ranges::all_of(steps, &LengthsOfStep::captures_graph);
+    // By their length, longest first, and then by their place.
+    std::vector<std::pair<Nanos, std::size_t>> rows;
+    LengthsOfStep all;
+    for (const LengthsOfStep& step : steps) {
+      rows.emplace_back(-step.max, rows.size());
+      if (!step.captures_graph || !has_usual) all.merge(step);
     }
-    sort_rows(rows, {}, [](const auto& row) { return -row.second->max(); });
-    rows.resize(std::min(top_, rows.size()));
     std::ranges::sort(rows);
+    rows.resize(std::min(top_, rows.size()));
+    sort_rows(rows, {}, [](const auto& row) { return row.second; });
 
     const bool has_peers = report_->ranks.size() > 1;
     Grid grid({{"step"}, {has_peers ? "mean" : "time"}, {"min", 2}, {"max", 1}, {"on rank", 1}});
-    const auto add = [&](std::string name, const Distribution& times) {
-      grid.add_row({std::move(name), duration_cell(times.mean()),
-                    has_peers ? duration_cell(times.min()) : "",
-                    has_peers ? duration_cell(times.max()) : "", rank_cell(times.max_rank())});
+    const auto add = [&](std::string name, const LengthsOfStep& times) {
+      grid.add_row({std::move(name),
+                    duration_cell(static_cast<double>(times.sum) / static_cast<double>(times.count)),
+                    has_peers ? duration_cell(times.min) : "",
+                    has_peers ? duration_cell(times.max) : "", rank_cell(times.max_rank)});
     };
-    for (const auto& [id, times] : rows)
-      add(fmt::format("{}{}", id, graph_captures_.contains(id) ? " (captures a graph)" : ""),
-          *times);
-    if (steps_.size() > 1) add(has_peers ? "all" : "mean", all);
+    for (const auto& [length, place] : rows) {
+      const LengthsOfStep& step = steps[place];
+      add(fmt::format("{}{}", step.step, step.captures_graph ? " (captures a graph)" : ""), step);
+    }
+    if (steps.size() > 1) add(has_peers ? "all" : "mean", all);
     document_.add_section("Steps",
-                          rows.size() < steps_.size()
-                              ? fmt::format("the {} longest of {}", top_, steps_.size())
+                          rows.size() < steps.size()
+                              ? fmt::format("the {} longest of {}", top_, steps.size())
                               : "length",
                           grid);
   }
@@ -312,8 +306,6 @@ class SummaryText {
   const Report* report_;
   TextDocument document_;
   std::size_t top_;
-  std::map<StepId, Distribution> steps_;
-  std::set<StepId> graph_captures_;
 };
 
 }  // namespace
@@ -322,15 +314,13 @@ std::string describe_sources(const Report& report) {
   std::vector<Rank> ranks;
   std::vector<std::string_view> files;
   std::set<std::string_view> formats;
-  std::set<StepId> ids;
   for (const RankReport& rank : report.ranks) {
     ranks.push_back(rank.rank);
     files.insert(files.end(), rank.sources.begin(), rank.sources.end());
     formats.insert(rank.format);
-    for (const StepRow& step : rank.steps) ids.insert(step.step);
   }
   files.erase(std::ranges::unique(files).begin(), files.end());
-  const std::vector<StepId> steps(ids.begin(), ids.end());
+  const std::vector<StepId> steps = report.step_ids();
   const bool is_part = report.world_size > std::ssize(ranks);
   return fmt::format(
       "Read {} ({}{}) and {} from {} ({}){}", counted(ranks.size(), "rank"), format_ids(ranks),

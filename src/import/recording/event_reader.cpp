@@ -18,7 +18,7 @@ class AnnotationReader final : public Listener {
 
   void on_range(const BegunRange& begun, ThreadIndex thread, Moment end,
                 const OpenRanges& open) override {
-    if (end.time < index_->horizon) return;
+    if (!index_->bounds.owns({begun.start, end.time})) return;
     Range& range = batch_.ranges.emplace_back();
     range.label = begun.label(thread);
     range.host = {begun.start, end.time};
@@ -31,13 +31,13 @@ class AnnotationReader final : public Listener {
   }
 
   void on_launch(const Launch& launch) override {
-    if (launch.host.end < index_->horizon) return;
+    if (!index_->bounds.owns(launch.host)) return;
     batch_.launches.push_back(launch);
     if (batch_.launches.size() == kBatchSize) flush();
   }
 
   void on_mark(const DecodedLabel& decoded, ThreadIndex thread, Moment when) override {
-    if (when.time < index_->horizon || decoded.role == LabelRole::kPairStop) return;
+    if (!index_->bounds.owns({when.time, when.time}) || decoded.role == LabelRole::kPairStop) return;
     batch_.marks.push_back({.label = {decoded.domain, decoded.name, thread}, .host = when.time});
     if (batch_.marks.size() == kBatchSize) flush();
   }
@@ -57,7 +57,7 @@ class AnnotationReader final : public Listener {
     const ThreadIndex thread = range.label.thread;
     auto& [self, launching, parent] = batch_.nesting.emplace_back();
     if (const BegunRange* outer = open.parent_of(begun)) parent = outer->label(thread);
-    if (begun.start >= index_->horizon)
+    if (begun.start >= index_->bounds.horizon)
       self = std::max<Nanos>(0, range.host.length() - begun.in_children);
     Nanos on_thread =
         begun.way == BegunRange::Way::kLaunch ? range.host.length() : open.launching_in(begun);
@@ -89,7 +89,7 @@ class MemoryCursor final : public Listener {
 
   void on_memory(const MemoryRecord& record, const DecodedLabel& decoded, Nanos time,
                  std::span<const BegunRange> open) override {
-    if (time < index_->horizon || record.action > MemoryAction::kUsage) return;
+    if (time < index_->bounds.horizon || record.action > MemoryAction::kUsage) return;
     const bool is_heap = record.action <= MemoryAction::kUnregisterHeap;
     const bool is_release = record.action == MemoryAction::kUnregisterHeap ||
                             record.action == MemoryAction::kUnregisterRegion;
@@ -158,7 +158,9 @@ void read_annotations(const RecordingIndex& index, LabelInterner& labels,
   if (was_overtaken && !warnings.lost_input()) {
     warnings.add(Problem::kCutShort, "the process overwrote some of it meanwhile");
   }
-  const auto lost = static_cast<std::int64_t>(index.file.progress().lost_markers & INT32_MAX);
+  const bool is_whole = index.bounds.own == Bounds().own;
+  const auto lost =
+      is_whole ? static_cast<std::int64_t>(index.file.progress().lost_markers & INT32_MAX) : 0;
   warnings.add(Problem::kNoDeviceTime, {}, std::max(lost, reader.without_device_time()));
 }
 

@@ -32,9 +32,9 @@ void warn_about_writer(const ProcessFile& file, Warnings& warnings) {
 }
 
 /// A child that runs steps beside its parent would cut up the parent's. The steps of the process
-/// that has most are the rank's.
+/// that has most are the rank's, unless the `leader` is known already.
 void keep_one_process_of_steps(Profile& profile, std::span<RecordingIndex> indices,
-                               Warnings& warnings) {
+                               std::optional<std::int64_t> leader, Warnings& warnings) {
   const auto process_of = [&](std::optional<ThreadIndex> thread) {
     return profile.threads[thread.value_or(0)].process.value_or(0);
   };
@@ -46,13 +46,13 @@ void keep_one_process_of_steps(Profile& profile, std::span<RecordingIndex> indic
     greatest = std::max(greatest, step.id);
   }
   if (counts.size() < 2) return;
-  const std::int64_t leader =
-      std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
+  if (!leader)
+    leader = std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
   std::erase_if(profile.steps, [&](const Step& step) { return process_of(step.thread) != leader; });
   for (RecordingIndex& index : indices) {
     if (process_of(index.step_thread) != leader) index.step_thread.reset();
   }
-  warnings.add(Problem::kSeveralProcesses, fmt::format("process {}", leader),
+  warnings.add(Problem::kSeveralProcesses, fmt::format("process {}", *leader),
                std::ssize(counts) - 1);
 }
 
@@ -66,12 +66,37 @@ void warn_about_life(std::span<const RecordingIndex> indices, Warnings& warnings
   if (leader->file.progress().state == State::kRecording) warnings.add(Problem::kUnfinished);
 }
 
+/// Which part of a source is read.
+struct Scope {
+  std::size_t last_steps = 0;
+  std::optional<StretchPlace> place;
+  Bounds bounds;
+  std::optional<std::int64_t> leader;
+  /// What concerns the files as a whole is said only once, with the last stretch that is read.
+  bool is_final = true;
+};
+
+Scope scope_of(const Source& source, const Choices& choices) {
+  if (source.stretch.place.empty())
+    return {.last_steps = choices.step_range.empty() ? choices.last_steps : 0};
+  StretchPlace place = place_of(source);
+  const ProcessFile leader(source.all_files()[place.leader]);
+  const Bounds bounds = place.bounds(leader.clock());
+  return {0, std::move(place), bounds, leader.identity().process, source.stretch.is_final};
+}
+
 /// Empty if a helper's file has given way to another's since the folder was listed.
-std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_vanish,
-                                             std::size_t last_steps, LabelInterner& labels,
-                                             Profile& profile, Warnings& warnings) {
+std::optional<RecordingIndex> index_if_there(const InputPath& path, std::size_t number,
+                                             bool may_vanish, const Scope& scope,
+                                             LabelInterner& labels, Profile& profile,
+                                             Warnings& warnings) {
   try {
-    return index_recording(ProcessFile(on_disk(path)), last_steps, labels, profile, warnings);
+    ProcessFile file(on_disk(path));
+    Excerpt excerpt = scope.place && !scope.is_final
+                          ? Excerpt{std::move(file), scope.place->chunks_of(number),
+                                    scope.place->horizons[number], scope.bounds}
+                          : make_excerpt(std::move(file), scope.last_steps, scope.bounds, warnings);
+    return index_recording(std::move(excerpt), labels, profile, warnings);
   } catch (const Error&) {
     if (may_vanish && has_vanished(path)) return std::nullopt;
     throw;
@@ -79,26 +104,38 @@ std::optional<RecordingIndex> index_if_there(const InputPath& path, bool may_van
 }
 
 /// The first pass. It leaves out the files that hold no event.
-std::vector<RecordingIndex> index_files(const Source& source, std::size_t last_steps,
+std::vector<RecordingIndex> index_files(const Source& source, const Scope& scope,
                                         LabelInterner& labels, Profile& profile,
                                         Warnings& warnings) {
   std::vector<RecordingIndex> indices;
   std::uint64_t dropped = 0;
-  for (const InputPath& file : source.all_files()) {
+  const std::vector<InputPath> files = source.all_files();
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (scope.place && !scope.is_final && scope.place->files[i].empty()) continue;
     Warnings found;
     std::optional<RecordingIndex> index =
-        index_if_there(file, !source.more_paths.empty(), last_steps, labels, profile, found);
+        index_if_there(files[i], i, files.size() > 1, scope, labels, profile, found);
     dropped += index ? index->file.lineage().dropped_processes & INT32_MAX : 1;
     if (!index) continue;
-    warn_about_writer(index->file, found);
+    if (scope.is_final) warn_about_writer(index->file, found);
     std::ranges::copy(index->file.recoveries(), std::back_inserter(profile.recoveries));
-    add_about(file.name, source, found, warnings);
+    add_about(files[i].name, source, found, warnings);
     if (!index->extent) continue;
     profile.extent = hull(profile.extent, *index->extent);
     indices.push_back(std::move(*index));
   }
-  if (dropped > 0) warnings.add(Problem::kDroppedData, "all of " + counted(dropped, "helper"));
+  if (dropped > 0 && scope.is_final)
+    warnings.add(Problem::kDroppedData, "all of " + counted(dropped, "helper"));
   return indices;
+}
+
+/// A level of memory depends on all that came before.
+void read_all_memory(std::span<const RecordingIndex> indices, const Scope& scope,
+                     LabelInterner& labels, EventSink& sink) {
+  if (!scope.place && scope.last_steps == 0) return read_memory(indices, labels, sink);
+  std::vector<RecordingIndex> whole;
+  for (const RecordingIndex& index : indices) whole.push_back(index_for_memory(index.file));
+  read_memory(whole, labels, sink);
 }
 
 /// Steps must be known before any range is pushed, so finding them among the ranges takes a pass.
@@ -135,17 +172,18 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
                  Warnings& warnings) {
   Profile profile{.is_extent_stated = true};
   LabelInterner labels(profile, request.choices.as_range);
-  // A level of memory depends on all that came before.
-  const bool needs_all = request.parts.has(Part::kMemory) || !request.choices.step_range.empty();
-  std::vector<RecordingIndex> indices =
-      index_files(source, needs_all ? 0 : request.choices.last_steps, labels, profile, warnings);
+  const Scope scope = scope_of(source, request.choices);
+  std::vector<RecordingIndex> indices = index_files(source, scope, labels, profile, warnings);
   if (indices.empty()) return;
-  keep_one_process_of_steps(profile, indices, warnings);
-  warn_about_life(indices, warnings);
+  if (scope.place) profile.own_steps = scope.place->steps();
+  Warnings about_files;
+  keep_one_process_of_steps(profile, indices, scope.leader, about_files);
+  warn_about_life(indices, about_files);
+  if (scope.is_final) warnings.merge(about_files);
   if (!request.choices.step_range.empty()) choose_steps(indices, labels, request, profile);
   profile.origin = origin_of(indices.front().file, source.stated_rank, profile);
   // The pass over the events has told of any damage.
-  if (request.parts.has(Part::kProcessStatus)) add_processes(source, {}, profile);
+  if (request.parts.has(Part::kProcessStatus) && scope.is_final) add_processes(source, {}, profile);
 
   const std::unique_ptr<EventSink> events = sink(profile);
   if (events == nullptr) return;
@@ -154,7 +192,8 @@ void read_events(const Source& source, const ReadRequest& request, const Profile
     std::ranges::copy(index.lone_marks, std::back_inserter(lone_marks.marks));
   complete_batch(lone_marks, profile, request.parts, warnings);
   events->add(lone_marks);
-  if (request.parts.has(Part::kMemory)) read_memory(indices, labels, *events);
+  if (request.parts.has(Part::kMemory) && scope.is_final)
+    read_all_memory(indices, scope, labels, *events);
   if (request.parts.has(Part::kAnnotations)) {
     for (const RecordingIndex& index : indices) {
       Warnings found;
@@ -177,7 +216,7 @@ void read_processes(const Source& source, const ReadRequest& request, const Prof
 
 class RecordingImporter final : public Importer {
  public:
-  RecordingImporter() : Importer({"recording", "a recording with events in it"}) {}
+  RecordingImporter() : Importer({.name = "recording", .description = "a recording with events in it", .can_be_cut = true}) {}
 
   /// A cut or damage can have left none of its signature.
   bool probe(const FileHead& head) const override {
@@ -191,6 +230,10 @@ class RecordingImporter final : public Importer {
     if (request.parts.has(Part::kProcessStatus) && !request.parts.has(Part::kAnnotations))
       return read_processes(source, request, sink);
     read_events(source, request, sink, warnings);
+  }
+
+  std::optional<Cutting> cut(const Source& source, std::span<const StepId> cuts) const override {
+    return cut_recording(source, cuts);
   }
 
   bool claims_name(std::string_view file_name) const override {

@@ -15,12 +15,6 @@
 namespace stepwatch::recording {
 namespace {
 
-/// Of a live recording that is full, this share of the chunks is taken as overwritten already,
-/// since it may be by the time of the second pass.
-constexpr std::size_t kHeadStart = 16;
-/// The last step may be unfinished, and a step's figures depend on the end of the one before.
-constexpr std::size_t kSpareSteps = 3;
-
 class Indexer final : public Listener {
  public:
   Indexer(RecordingIndex& index, bool lists_open_ranges, LabelInterner& labels, Profile& profile,
@@ -33,6 +27,7 @@ class Indexer final : public Listener {
 
   void begin_lane(std::size_t lane) {
     lane_ = lane;
+    latest_ = 0;
     vitals_ = {};
   }
 
@@ -50,13 +45,21 @@ class Indexer final : public Listener {
   }
 
   void on_left_open(const BegunRange& range, ThreadIndex thread,
-                    bool /*has_thread_ended*/) override {
-    left_open_.push_back({range, thread, lane_});
+                    bool has_thread_ended) override {
+    // Another thread may still end a range that has an id.
+    const bool is_over = has_thread_ended && range.way != BegunRange::Way::kStart;
+    const Bounds& bounds = index_->bounds;
+    const Nanos seen = range.way == BegunRange::Way::kMark ? range.start : latest_;
+    const bool is_own = is_over || range.way == BegunRange::Way::kMark
+                            ? bounds.owns({range.start, std::max({range.start, seen, bounds.horizon})})
+                            : bounds.reaches_end();
+    left_open_.push_back({range, thread, lane_, is_own});
   }
 
   void on_interrupted(const BegunRange& range) override {
     index_->lanes[lane_].range_ends.push_back({range.position});
-    warnings_->add(Problem::kInterruptedRange, profile_->names[range.decoded.name]);
+    if (index_->bounds.owns({range.start, std::max({range.start, latest_, index_->bounds.horizon})}))
+      warnings_->add(Problem::kInterruptedRange, profile_->names[range.decoded.name]);
   }
 
   void on_foreign_end(RangeId id, Moment end) override {
@@ -65,14 +68,15 @@ class Indexer final : public Listener {
   }
 
   void on_mark(const DecodedLabel& decoded, ThreadIndex thread, Moment when) override {
-    if (note({when.time, when.time}) && decoded.role == LabelRole::kPairStop) {
+    if (note({when.time, when.time}) && decoded.role == LabelRole::kPairStop &&
+        index_->bounds.own.contains(when.time)) {
       index_->lone_marks.push_back(
           {.label = {decoded.domain, decoded.name, thread}, .host = when.time});
     }
   }
 
   void on_step(const StepRecord& record, ThreadIndex thread, Nanos time) override {
-    if (time < index_->horizon) return;
+    if (time < index_->bounds.horizon) return;
     if (record.number >= 0) note({time, time});
     boundaries_.push_back({time, record.number, record.end, thread, std::exchange(vitals_, {})});
   }
@@ -95,7 +99,7 @@ class Indexer final : public Listener {
   }
 
   void on_finish(const FinishRecord& record, Nanos time) override {
-    if (time >= index_->horizon) operations_.finishes.push_back({record, time});
+    if (time >= index_->bounds.horizon) operations_.finishes.push_back({record, time});
   }
 
   void on_await(const AwaitRecord& record) override { operations_.awaits.push_back(record); }
@@ -128,7 +132,7 @@ class Indexer final : public Listener {
     add_collectives();
     index_->autograd_launches = IntervalSet(std::move(autograd_launches_));
     if (extent_.start > extent_.end) return;
-    index_->extent = {std::max(extent_.start, index_->horizon), extent_.end};
+    index_->extent = {std::max(extent_.start, index_->bounds.horizon), extent_.end};
     const std::size_t earlier = profile_->steps.size();
     add_steps();
     add_operations(std::move(operations_), index_->streams,
@@ -140,6 +144,8 @@ class Indexer final : public Listener {
     BegunRange range;
     ThreadIndex thread;
     std::size_t lane;
+    /// Otherwise the reading has only stopped short of its end, or another stretch lists it.
+    bool is_own;
   };
 
   struct MarkedCollective {
@@ -158,7 +164,8 @@ class Indexer final : public Listener {
 
   /// Returns whether the event counts.
   bool note(Interval time) {
-    if (time.end < index_->horizon) return false;
+    latest_ = time.end;
+    if (time.end < index_->bounds.horizon) return false;
     extent_ = {std::min(extent_.start, time.start), std::max(extent_.end, time.end)};
     return true;
   }
@@ -191,6 +198,7 @@ class Indexer final : public Listener {
       range_end.end = {std::max(range.start, end->second.time), end->second.marker};
       return note_range(range, left.thread, *range_end.end);
     }
+    if (!left.is_own) return;
     const Label label{range.decoded.domain, range.decoded.name, left.thread};
     if (range.way == BegunRange::Way::kMark) {
       if (note({range.start, range.start}))
@@ -198,7 +206,7 @@ class Indexer final : public Listener {
     } else if (range.start < paused_at_) {
       warnings_->add(Problem::kInterruptedRange, profile_->names[range.decoded.name]);
     } else if (lists_open_ranges_ && may_be_open(range)) {
-      const Nanos seen = std::max(range.start, index_->horizon);
+      const Nanos seen = std::max(range.start, index_->bounds.horizon);
       note({seen, seen});
       profile_->open_ranges.push_back({label, range.start});
     }
@@ -206,7 +214,7 @@ class Indexer final : public Listener {
 
   /// Another thread's end of an old range may have been overwritten.
   bool may_be_open(const BegunRange& range) {
-    if (range.way != BegunRange::Way::kStart || range.start >= index_->horizon) return true;
+    if (range.way != BegunRange::Way::kStart || range.start >= index_->bounds.horizon) return true;
     if (header_ == nullptr) header_ = read_header(index_->file.file());
     return is_open(*header_, range.id);
   }
@@ -259,6 +267,8 @@ class Indexer final : public Listener {
   Profile* profile_;
   Warnings* warnings_;
   std::size_t lane_ = 0;
+  /// The end of the lane's latest event.
+  Nanos latest_ = 0;
   Interval extent_{kMaxTime, -kMaxTime};
   std::vector<LeftOpen> left_open_;
   std::unordered_map<RangeId, Moment> foreign_ends_;
@@ -270,19 +280,6 @@ class Indexer final : public Listener {
   Nanos paused_at_ = 0;
   std::unique_ptr<Header> header_;
 };
-
-/// The time up to which chunks are, or are about to be, overwritten.
-Ticks find_horizon(const ProcessFile& file, const ChunkIndex& chunk_index) {
-  const Ticks dropped_until = file.progress().dropped_until;
-  if (dropped_until == 0 || !file.is_locked()) return dropped_until;
-  std::vector<Ticks> filled;
-  for (const std::vector<ChunkEntry>& lane : chunk_index.lanes) {
-    for (const ChunkEntry& next : std::span(lane).subspan(1)) filled.push_back(next.header.base);
-  }
-  if (filled.empty()) return dropped_until;
-  std::ranges::sort(filled);
-  return std::max(dropped_until, filled[filled.size() / kHeadStart]);
-}
 
 /// A time from which on there are so many finished steps, or 0.
 Ticks find_last_steps(const ProcessFile& file, const ChunkIndex& chunk_index, std::size_t count) {
@@ -304,9 +301,11 @@ Ticks find_last_steps(const ProcessFile& file, const ChunkIndex& chunk_index, st
 RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelInterner& labels,
                             Profile& profile, Warnings& warnings) {
   ChunkIndex& chunk_index = excerpt.chunks;
-  RecordingIndex result{.file = std::move(excerpt.file)};
+  RecordingIndex result{.file = std::move(excerpt.file), .bounds = excerpt.bounds};
   const Clock& clock = result.file.clock();
-  if (excerpt.since != 0) result.horizon = clock.at(excerpt.since);
+  Bounds& bounds = result.bounds;
+  if (excerpt.since != 0) bounds.horizon = std::max(bounds.horizon, clock.at(excerpt.since));
+  keep_chunks_in(chunk_index, clock, {bounds.horizon, saturating_add(bounds.read_until, 1)});
   for (std::vector<ChunkEntry>& chunks : chunk_index.lanes)
     result.lanes.push_back({std::move(chunks)});
 
@@ -315,13 +314,7 @@ RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelIntern
   for (std::size_t lane = 0; lane < result.lanes.size(); ++lane) {
     indexer.begin_lane(lane);
     ChunkDecoder decoder(result.file, labels, indexer);
-    std::vector<ChunkEntry>& chunks = result.lanes[lane].chunks;
-    std::size_t first = 0;
-    while (first + 1 < chunks.size() && clock.at(chunks[first + 1].header.base) < result.horizon) {
-      ++first;
-    }
-    chunks.erase(chunks.begin(), chunks.begin() + static_cast<std::ptrdiff_t>(first));
-    for (const ChunkEntry& chunk : chunks) {
+    for (const ChunkEntry& chunk : result.lanes[lane].chunks) {
       const std::span<const Word> words = result.file.read(chunk, *buffer);
       if (decoder.decode(chunk.header, words) || !chunk_index.loss.empty()) continue;
       chunk_index.loss = words.empty()
@@ -337,8 +330,8 @@ RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelIntern
 
 }  // namespace
 
-RecordingIndex index_recording(ProcessFile file, std::size_t last_steps, LabelInterner& labels,
-                               Profile& profile, Warnings& warnings) {
+Excerpt make_excerpt(ProcessFile file, std::size_t last_steps, const Bounds& bounds,
+                     Warnings& warnings) {
   ChunkIndex chunks = file.index_chunks();
   const Ticks horizon = find_horizon(file, chunks);
   const Ticks wanted = last_steps != 0 ? find_last_steps(file, chunks, last_steps) : 0;
@@ -346,8 +339,23 @@ RecordingIndex index_recording(ProcessFile file, std::size_t last_steps, LabelIn
     const Nanos lost = file.clock().at(horizon) - file.clock().lifetime().start;
     warnings.add(Problem::kDroppedData, "its first " + format_duration(static_cast<double>(lost)));
   }
-  return index_chunks({std::move(file), std::move(chunks), std::max(horizon, wanted)}, true, labels,
-                      profile, warnings);
+  return {std::move(file), std::move(chunks), std::max(horizon, wanted), bounds};
+}
+
+RecordingIndex index_recording(Excerpt excerpt, LabelInterner& labels, Profile& profile,
+                               Warnings& warnings) {
+  return index_chunks(std::move(excerpt), true, labels, profile, warnings);
+}
+
+RecordingIndex index_for_memory(const ProcessFile& file) {
+  RecordingIndex index{.file = file};
+  ChunkIndex chunks = file.index_chunks();
+  if (const Ticks horizon = find_horizon(file, chunks); horizon != 0)
+    index.bounds.horizon = file.clock().at(horizon);
+  keep_chunks_in(chunks, file.clock(), {index.bounds.horizon, INT64_MAX});
+  for (std::vector<ChunkEntry>& lane : chunks.lanes)
+    index.lanes.push_back({.chunks = std::move(lane), .has_memory = true});
+  return index;
 }
 
 RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile) {

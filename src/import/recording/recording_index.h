@@ -7,6 +7,7 @@
 #include "base/warnings.h"
 #include "import/recording/chunk_decoder.h"
 #include "import/recording/stream_times.h"
+#include "import/recording/stretch.h"
 
 namespace stepwatch::recording {
 
@@ -25,8 +26,7 @@ struct RecordingIndex {
   /// The halves of pairs that have no partner.
   std::vector<Mark> lone_marks;
   StreamTimes streams;
-  /// What ended before this has partly been overwritten, so all of it is left out.
-  Nanos horizon = 0;
+  Bounds bounds;
   /// Empty if nothing was recorded.
   std::optional<Interval> extent;
   /// Empty without steps.
@@ -50,13 +50,20 @@ struct Excerpt {
   ChunkIndex chunks;
   /// 0 for all of it.
   Ticks since = 0;
+  Bounds bounds;
 };
 
+/// All that is left of a file within `bounds`, and in `warnings` what is not. Unless `last_steps` is
+/// 0, it passes over most of what came before so many.
+Excerpt make_excerpt(ProcessFile file, std::size_t last_steps, const Bounds& bounds,
+                     Warnings& warnings);
+
 /// Adds to `profile` what is sparse in the file: steps, collectives, and ranges that never ended.
-/// Unless `last_steps` is 0, it passes over most of what came before so many.
-RecordingIndex index_recording(ProcessFile file, std::size_t last_steps, LabelInterner& labels,
-                               Profile& profile, Warnings& warnings);
+RecordingIndex index_recording(Excerpt excerpt, LabelInterner& labels, Profile& profile,
+                               Warnings& warnings);
 /// The same, but without the ranges that never ended.
 RecordingIndex index_excerpt(Excerpt excerpt, LabelInterner& labels, Profile& profile);
+/// Enough to follow the levels of memory through the whole file, with no pass over its events.
+RecordingIndex index_for_memory(const ProcessFile& file);
 
 }  // namespace stepwatch::recording

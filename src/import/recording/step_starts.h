@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <set>
 #include <span>
 
@@ -8,7 +9,21 @@
 
 namespace stepwatch::recording {
 
-/// When the latest steps began, found without decoding any other event.
+/// Decodes no other event. `words` begin with a record.
+void for_each_step_record(std::span<const Word> words, auto use) {
+  for (std::size_t at = 0; at < words.size(); ++at) {
+    if (kind_of(words[at]) != Kind::kLong) continue;
+    const auto body = std::as_bytes(words.subspan(at + 1));
+    if (StepRecord step{};
+        operand_of(words[at]) == static_cast<Word>(Type::kStep) && body.size() >= sizeof step) {
+      std::memcpy(&step, body.data(), sizeof step);
+      use(step);
+    }
+    at += delta_of(words[at]);
+  }
+}
+
+/// When the latest steps began.
 class StepStarts {
  public:
   void keep(std::size_t count) { count_ = count; }
