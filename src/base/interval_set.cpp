@@ -3,11 +3,24 @@
 #include <algorithm>
 
 namespace stepwatch {
+namespace {
+
+/// Long lists are mostly a few that are in order, one after another, at which quicksort is slow.
+void sort_by_start(std::span<Interval> intervals) {
+  constexpr std::size_t kLongList = 256;
+  const auto is_earlier = [](Interval a, Interval b) { return a.start < b.start; };
+  if (std::ranges::is_sorted(intervals, is_earlier)) return;
+  if (intervals.size() < kLongList) {
+    std::ranges::sort(intervals, is_earlier);
+  } else {
+    std::ranges::stable_sort(intervals, is_earlier);
+  }
+}
+
+}  // namespace
 
 Nanos union_length(std::span<Interval> intervals) {
-  if (!std::ranges::is_sorted(intervals, {}, &Interval::start)) {
-    std::ranges::sort(intervals, {}, &Interval::start);
-  }
+  sort_by_start(intervals);
   Nanos length = 0;
   Nanos covered_until = -kMaxTime;
   for (const Interval& interval : intervals) {
@@ -19,7 +32,7 @@ Nanos union_length(std::span<Interval> intervals) {
 }
 
 IntervalSet::IntervalSet(std::vector<Interval> intervals) : covered_before_{0} {
-  std::ranges::sort(intervals);
+  sort_by_start(intervals);
   for (const Interval& interval : intervals) {
     if (!pieces_.empty() && interval.start <= pieces_.back().end) {
       pieces_.back() = hull(pieces_.back(), interval);
@@ -27,6 +40,7 @@ IntervalSet::IntervalSet(std::vector<Interval> intervals) : covered_before_{0} {
       pieces_.push_back(interval);
     }
   }
+  covered_before_.reserve(pieces_.size() + 1);
   for (const Interval& piece : pieces_) covered_before_.push_back(length() + piece.length());
 }
 

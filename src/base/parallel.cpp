@@ -12,15 +12,13 @@
 #include "base/interruption.h"
 
 namespace stepwatch {
-namespace {
 
-unsigned usable_processors() {
+unsigned count_threads(unsigned jobs) {
+  if (jobs != 0) return jobs;
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return std::max(1U, std::thread::hardware_concurrency());
 }
-
-}  // namespace
 
 void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std::size_t)>& work) {
   std::atomic<std::size_t> next = 0;
@@ -38,7 +36,7 @@ void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std
     }
   };
 
-  const std::size_t threads = std::min<std::size_t>(jobs == 0 ? usable_processors() : jobs, count);
+  const std::size_t threads = std::min<std::size_t>(count_threads(jobs), count);
   std::vector<std::jthread> helpers;
   for (std::size_t i = 1; i < threads; ++i) {
     try {

@@ -40,7 +40,7 @@ Nanos to_nanos(double time) {
   return std::llround(std::clamp(time, -kLimit, kLimit));
 }
 
-std::optional<Nanos> parse_microseconds(std::string_view text) {
+[[gnu::flatten]] std::optional<Nanos> parse_microseconds(std::string_view text) {
   const bool negative = take(text, '-');
   const std::string_view whole = take_digits(text);
   const std::string_view fraction = take(text, '.') ? take_digits(text) : std::string_view{};

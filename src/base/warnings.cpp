@@ -86,6 +86,10 @@ Description describe(Problem problem) {
       return {"invalid_event", "events with a missing or impossible time were dropped"};
     case kUnknownName:
       return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
+    case kFoldedNames:
+      return {"folded_names",
+              "a rank has over 100,000 different names of ranges and marks, so those that differ "
+              "only in their numbers are listed as one"};
     case kRepeatedStep:
       return {"repeated_step",
               "a step number occurs more than once in a rank, and only its last step is listed; "

@@ -40,6 +40,7 @@ enum class Problem : std::uint8_t {
   kRepairedEvent,
   kInvalidEvent,
   kUnknownName,
+  kFoldedNames,
   kRepeatedStep,
   kUnmatchedMark,
   kNegativeDuration,

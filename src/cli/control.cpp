@@ -71,7 +71,8 @@ std::vector<Process> find_running(const Path& folder, const Selection& ranks) {
   }
   if (running.empty()) throw Error(folder, "no process is recording here");
   std::erase_if(running, [&](const Process& one) { return !ranks.contains(one.rank()); });
-  if (running.empty()) throw Error(folder, "none of the ranks asked for is recording here");
+  if (running.empty())
+    throw Error(folder, "none of the ranks that you asked for is recording here");
   return running;
 }
 

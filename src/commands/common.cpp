@@ -63,10 +63,9 @@ void check_steps(const Selection& selection, const std::set<StepId>& selected,
   }
   if (!known) throw Error(where, "there are no steps to select from");
   if (selected.empty()) {
-    throw Error(
-        where,
-        fmt::format("the input has no finished step among those that you asked for; its steps run from {} to {}",
-                    known->start, known->end));
+    throw Error(where, fmt::format("the input has no finished step among those that you asked for; "
+                                   "its steps run from {} to {}",
+                                   known->start, known->end));
   }
   warn_of_absent_steps(selection, {selected.begin(), selected.end()}, warnings);
 }

@@ -62,6 +62,14 @@ NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
   return std::exchange(digest.totals, {});
 }
 
+std::uint64_t JobAnalysis::bytes_in(const Digest& digest) const {
+  const RankSteps& by_step = digest.by_step;
+  // A collective also gets its outcome, and a place among the members of its match.
+  constexpr std::size_t kOfCollective = sizeof(Collective) + sizeof(Outcome) + sizeof(Member);
+  return by_step.collectives.size() * kOfCollective + std::span(by_step.steps).size_bytes() +
+         std::span(by_step.cells).size_bytes() + std::span(by_step.idleness.lulls).size_bytes();
+}
+
 bool JobAnalysis::is_sound(const Digest& digest) const {
   return stepwatch::is_sound(digest) && (!digest.standing || is_sound_standing(*digest.standing));
 }

@@ -133,7 +133,8 @@ class SummaryAnalysis final : public JobAnalysis {
     Report report = std::move(summariser_).finish(names());
     report.verdict.stop = find_stop_of(std::move(standings_));
     report.peak_flops = peak_flops_;
-    if (!is_whole && !steps().is_everything()) warn_of_absent_steps(steps(), report.step_ids(), warnings);
+    if (!is_whole && !steps().is_everything())
+      warn_of_absent_steps(steps(), report.step_ids(), warnings);
     check_names(names(), report, warnings);
     report.warnings = warnings.list();
     return std::make_unique<SummaryResult>(std::move(report));
@@ -149,14 +150,15 @@ class SummaryAnalysis final : public JobAnalysis {
 }  // namespace
 
 Command summary_command() {
-  return {{"summary",
-           "Say why the job is slow, and show what each step, range and kernel cost",
-           {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
-            kSteps, kLast, kStretch, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
-           "stepwatch summary runs/today --steps 10-20 --format json\n"
-           "stepwatch summary runs/today -o report.html"},
-          engine::make_analysis<SummaryAnalysis>,
-          engine::tables_of_empty<Report, summary_tables>};
+  return {
+      {"summary",
+       "Say why the job is slow, and show what each step, range and kernel cost",
+       {kPaths, engine::kFormat, engine::kOutput, engine::kTop, kRun, kDomain, kName, kRanks,
+        kSteps, kLast, kStretch, kAsRange, kStepRange, kCommunication, kPeakFlops, engine::kJobs},
+       "stepwatch summary runs/today --steps 10-20 --format json\n"
+       "stepwatch summary runs/today -o report.html"},
+      engine::make_analysis<SummaryAnalysis>,
+      engine::tables_of_empty<Report, summary_tables>};
 }
 
 }  // namespace stepwatch::commands

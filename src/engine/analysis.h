@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -66,6 +68,8 @@ class Analysis {
   /// May be called on several threads at once.
   virtual std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
                                          Warnings& warnings) = 0;
+  /// At least what the digests that have been mapped here take in memory. Any thread may ask.
+  virtual std::uint64_t held_bytes() const = 0;
   /// All that has been mapped and merged here, for another instance's `merge`.
   virtual std::string encode() const = 0;
   /// False if the bytes are damaged.
@@ -129,9 +133,12 @@ class MapReduce : public Analysis {
                        [this, id = capture.id, rank = capture.rank](Digest digest) {
                          const std::scoped_lock lock(mutex_);
                          if (rank) state_.totals.merge(take_totals(digest, *rank));
+                         held_bytes_ += bytes_in(digest);
                          state_.digests.emplace(id, std::move(digest));
                        });
   }
+
+  std::uint64_t held_bytes() const final { return held_bytes_; }
 
   std::string encode() const final { return wire::encode(state_, wire::Integers::kShort); }
 
@@ -146,7 +153,10 @@ class MapReduce : public Analysis {
     return true;
   }
 
-  void forget() final { state_ = {}; }
+  void forget() final {
+    state_ = {};
+    held_bytes_ = 0;
+  }
 
   std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) final {
     return reduce(take_mapped(std::move(inventory)), warnings);
@@ -174,6 +184,8 @@ class MapReduce : public Analysis {
 
   /// Moves out of a digest what can be added up over ranks. A second call gives nothing.
   virtual Totals take_totals(Digest& /*digest*/, Rank /*rank*/) const { return {}; }
+  /// In bytes, for a digest that can be large.
+  virtual std::uint64_t bytes_in(const Digest& /*digest*/) const { return 0; }
   // Whether what came from another machine keeps the rules that `reduce` relies on.
   virtual bool is_sound(const Digest& /*digest*/) const { return true; }
   virtual bool is_sound(const Totals& /*totals*/) const { return true; }
@@ -182,7 +194,8 @@ class MapReduce : public Analysis {
     Mapped mapped{.captures = with_digests(std::move(inventory.captures)),
                   .supplements = with_digests(std::move(inventory.supplements))};
     mapped.inventory = std::move(inventory);
-    mapped.totals = std::exchange(state_, {}).totals;
+    mapped.totals = std::move(state_.totals);
+    forget();
     return mapped;
   }
 
@@ -201,6 +214,7 @@ class MapReduce : public Analysis {
 
   std::mutex mutex_;
   State state_;
+  std::atomic<std::uint64_t> held_bytes_ = 0;
 };
 
 }  // namespace stepwatch::engine

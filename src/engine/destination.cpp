@@ -61,10 +61,9 @@ std::string_view format_named_by(const Path& file) {
   const std::string extension = extension_of(is_compressed(file) ? file.stem() : file);
   if (is_foreign(extension)) {
     check_is_no_profile(file);  // The graver mistake.
-    throw UsageError(file,
-                     fmt::format("stepwatch writes no {} files; the names that it follows end "
-                                 "in .txt, .json, .csv, .html or .db, and then maybe .gz",
-                                 extension));
+    throw UsageError(file, fmt::format("stepwatch writes no {} files; the name must end in .txt, "
+                                       ".json, .csv, .html or .db, optionally with .gz",
+                                       extension));
   }
   if (extension == ".json") return "json";
   if (extension == ".csv") return "csv";

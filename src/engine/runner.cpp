@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/parallel.h"
+#include "engine/memory_forecast.h"
 #include "import/discover.h"
 #include "output/console.h"
 
@@ -26,6 +27,9 @@ std::vector<FileReport> map_wave(Analysis& analysis, const Wave& wave, unsigned 
                                  const ProgressSink& on_progress) {
   std::vector<FileReport> reports(wave.files.size());
   analysis.turn_to(wave.input);
+  ReadOptions options = analysis.reading();
+  options.has_spare_thread = 2 * wave.files.size() <= count_threads(jobs);
+  MemoryForecast forecast(wave, options, analysis.held_bytes());
   parallel_for(wave.files.size(), jobs, [&](std::size_t i) {
     const Wave::File& file = wave.files[i];
     if (wave.cuts) {
@@ -36,8 +40,9 @@ std::vector<FileReport> map_wave(Analysis& analysis, const Wave& wave, unsigned 
       capture.id.first = file.index;
       return analysis.map(profile, capture, warnings);
     };
-    reports[i] = {file.index, read_file(importer_of(file.source), file.source, analysis.reading(),
+    reports[i] = {file.index, read_file(importer_of(file.source), file.source, options,
                                         wave.superseding, on_progress, map)};
+    forecast.note(file.source.size, analysis.held_bytes());
   });
   return reports;
 }

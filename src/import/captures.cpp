@@ -114,7 +114,7 @@ std::string_view why_not_windows(const Capture& a, const Capture& b) {
   if (is_other_process) return "come from different processes";
   if (share_time) return "cover the same time";
   if (a.time && b.time && a.steps && b.steps && (a.steps < b.steps) != (a.time < b.time)) {
-    return "count their steps against the order of time";
+    return "have step numbers that go down as time goes on";
   }
   return {};
 }
@@ -217,7 +217,8 @@ void check_windows(std::span<Capture* const> captures, Warnings& warnings) {
     if (!windows.empty() && windows.back()->source == capture->source) continue;
     for (const Capture* other : windows) {
       if (const auto why = why_not_windows(*other, *capture); !why.empty()) {
-        clash(*other, *capture, fmt::format("are both rank {}, but {}", rank, why));
+        clash(*other, *capture,
+              fmt::format("are both rank {}, but cannot be joined because they {}", rank, why));
       }
     }
     if (!windows.empty()) {

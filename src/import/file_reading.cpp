@@ -20,6 +20,7 @@ class FileReader {
     const ReadRequest request{
         .parts = options_->parts,
         .choices = options_->choices,
+        .has_spare_thread = options_->has_spare_thread,
         .wants_rank = [&](Rank rank) { return wants(number({.rank = rank}).value_or(rank)); },
         .on_progress = on_progress,
         .on_bad_file = [&](Problem problem,
@@ -67,9 +68,9 @@ class FileReader {
   bool wants(Rank rank) {
     const auto better = superseding_->of_rank.find(rank);
     if (better != superseding_->of_rank.end() && !is_supplement()) {
-      outcome_.warnings.add(
-          Problem::kSupersededFile,
-          fmt::format("{} is not used, because {} has the same rank", source_->path.string(), better->second));
+      outcome_.warnings.add(Problem::kSupersededFile,
+                            fmt::format("{} is not used, because {} has the same rank",
+                                        source_->path.string(), better->second));
     } else if (options_->ranks.contains(rank)) {
       return true;
     }

@@ -101,8 +101,8 @@ bool leave_out_copies(Captures& captures, std::span<Source> sources, Warnings& n
     if (!better.contains(one)) return false;
     placement_of(*one, sources).left_out.insert(one->origin.part.value_or(0));
     notes.add(Problem::kSupersededFile,
-              fmt::format("{} gives way to {}", one->source->path.string(),
-                          better[one]->source->path.string()));
+              fmt::format("{} is not used, because {} has the same ranks",
+                          one->source->path.string(), better[one]->source->path.string()));
     return true;
   };
   return std::erase_if(captures, leave_out) > 0;

@@ -147,9 +147,8 @@ Inventory SourceSet::take_stock(EarlierStretches& seen, Warnings& about_ranks) {
     present.push_back(capture->rank.value_or(0));
     if (options_.ranks.contains(capture->rank)) found.captures.push_back(std::move(*capture));
   }
-  found.left_ranks_out = std::ranges::any_of(present, [&](Rank rank) {
-                           return !options_.ranks.contains(rank);
-                         });
+  found.left_ranks_out =
+      std::ranges::any_of(present, [&](Rank rank) { return !options_.ranks.contains(rank); });
   seen.ranks.insert(present.begin(), present.end());
   return found;
 }
@@ -160,8 +159,10 @@ void SourceSet::check_ranks(const Inventory& found, const std::vector<Rank>& ran
     if (warnings.lost_input()) throw Error(where_, "no profile could be read");
     if (ranks.empty())
       throw Error(where_, fmt::format("no profile found ({})", list_formats(importers_)));
-    throw Error(where_,
-                fmt::format("none of the ranks that you asked for is in the input, which has only {}", format_ids(ranks)));
+    throw Error(
+        where_,
+        fmt::format("none of the ranks that you asked for is in the input, which has only {}",
+                    format_ids(ranks)));
   }
   if (const std::string absent = options_.ranks.absent_from(ranks); !absent.empty()) {
     warnings.add(Problem::kNothingSelected, "rank " + absent);

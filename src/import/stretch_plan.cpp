@@ -13,9 +13,16 @@ namespace {
 /// A recording takes up to ten times its size in memory. One verdict on all steps sees a little
 /// more than several do, so it is preferred while it is cheap.
 constexpr double kMostBytesAtOnce = 128 << 20;
-constexpr double kBytesOfStretch = 8 << 20;
-/// For a verdict that tells a slow rank from a few stalls.
-constexpr double kLeastStepsOfStretch = 32;
+
+/// Short stretches stay in the processor's cache, and long ones tell more kinds of faults apart.
+double choose_length(double bytes_of_step) {
+  constexpr double kFewBytes = 4 << 20;
+  constexpr double kManyBytes = 32 << 20;
+  constexpr double kFewSteps = 32;
+  constexpr double kManySteps = 256;
+  return std::max(kFewBytes / bytes_of_step,
+                  std::clamp(kManyBytes / bytes_of_step, kFewSteps, kManySteps));
+}
 
 /// The parts of `runs` that are selected, in order.
 std::vector<Interval> select(const std::vector<Interval>& runs, const Selection& selection) {
@@ -73,7 +80,8 @@ StretchPlan::StretchPlan(std::vector<Source> sources, const ReadOptions& options
                            });
   const bool is_worth_it =
       stretching_.length > 0 || static_cast<double>(long_bytes_) > kMostBytesAtOnce;
-  if (!stretching || long_.empty() || !knows_ranks || !is_worth_it || other_bytes > long_bytes_ / 8 ||
+  if (!stretching || long_.empty() || !knows_ranks || !is_worth_it ||
+      other_bytes > long_bytes_ / 8 ||
       (!stretching_.may_split && stretching_.steps.is_everything()))
     return;
   sort_rows(long_, std::greater(), [&](std::size_t i) { return sources_[i].size; });
@@ -117,16 +125,15 @@ void StretchPlan::take(std::uint64_t index, std::optional<Cutting> cutting) {
 }
 
 void StretchPlan::choose_cuts() {
-  const std::vector<Interval> all = std::exchange(cuttings_[long_.front()], {}).value_or(Cutting()).steps;
+  const std::vector<Interval> all =
+      std::exchange(cuttings_[long_.front()], {}).value_or(Cutting()).steps;
   const std::vector<Interval> selected = select(all, stretching_.steps);
   if (selected.empty()) return;
   const double steps = count_steps(selected);
   const double bytes_of_step = static_cast<double>(long_bytes_) / count_steps(all);
   auto length = static_cast<double>(stretching_.length);
   if (length == 0) {
-    length = steps * bytes_of_step > kMostBytesAtOnce
-                 ? std::max(kBytesOfStretch / bytes_of_step, kLeastStepsOfStretch)
-                 : steps;
+    length = steps * bytes_of_step > kMostBytesAtOnce ? choose_length(bytes_of_step) : steps;
   }
   if (stretching_.may_split) cuts_ = divide(selected, std::llround(std::ceil(steps / length)));
   if (stretching_.steps.is_everything()) return;
@@ -142,7 +149,8 @@ bool StretchPlan::agree() {
   const std::size_t proposed = cuts_.size();
   for (const std::optional<Cutting>& cutting : cuttings_) {
     if (!cutting) continue;
-    std::erase_if(cuts_, [&](StepId cut) { return !std::ranges::binary_search(cutting->cuts, cut); });
+    std::erase_if(cuts_,
+                  [&](StepId cut) { return !std::ranges::binary_search(cutting->cuts, cut); });
   }
   return cuts_.size() == proposed;
 }

@@ -10,7 +10,7 @@ Nanos start_of(const Step& step) { return step.host.start; }
 }  // namespace
 
 StepIndex::StepIndex(std::span<const Step> steps) : steps_(steps.begin(), steps.end()) {
-  std::ranges::stable_sort(steps_, {}, start_of);
+  if (!std::ranges::is_sorted(steps_, {}, start_of)) std::ranges::stable_sort(steps_, {}, start_of);
   Nanos latest = -kMaxTime;
   for (const Step& step : steps_) latest_end_.push_back(latest = std::max(latest, step.host.end));
 }

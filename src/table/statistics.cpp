@@ -10,7 +10,8 @@ double median(std::vector<double> values) {
   // Only the two in the middle need to be in their places.
   const auto middle = values.begin() + std::ssize(values) / 2;
   std::ranges::nth_element(values, middle);
-  if (middle != values.begin()) std::iter_swap(std::max_element(values.begin(), middle), middle - 1);
+  if (middle != values.begin())
+    std::iter_swap(std::max_element(values.begin(), middle), middle - 1);
   return quantile<double>(values, 0.5);
 }
 

@@ -118,14 +118,27 @@ def test_ranges_nested_a_hundred_thousand_deep(tmp_path, writer):
 
 @pytest.mark.release_only
 @pytest.mark.slow
-def test_a_million_distinct_names_are_summarised_or_refused_for_lack_of_memory(tmp_path):
-    record(tmp_path / "run", "for i in range(1_000_000): sw.range_push(f'r{i}'); sw.range_pop()")
-    assert "top 10 of 1,000,000" in capped("summary", tmp_path / "run", memory=3 * GIB).stdout
-    refusal = capped(
-        "summary", tmp_path / "run", "-o", tmp_path / "out", memory=200 * MIB, status=1
-    )
-    assert "out of memory" in refusal.stderr
-    assert names_in(tmp_path) == ["run"]
+def test_a_million_distinct_names_are_folded_by_their_pattern(tmp_path):
+    script = """
+        for i in range(1_000_000):
+            with sw.range(f"batch {i}"), sw.range(f"layer{i % 4}"):
+                pass
+    """
+    record(tmp_path, script)
+    report = json.loads(capped("summary", tmp_path, "--format=json", memory=500 * MIB).stdout)
+    assert counts(report["ranges"]) == {"batch #": 1_000_000} | {
+        f"layer{i}": 250_000 for i in range(4)
+    }
+    assert by_name(report["ranges"])["layer3"]["parent"]["name"] == "batch #"
+    assert codes(report) == {"folded_names"}
+
+
+@pytest.mark.release_only
+def test_a_job_that_cannot_fit_is_refused_after_its_first_files(tmp_path):
+    execute([PROGRAMS / "long_job", tmp_path, 16, 10_000])
+    refusal = capped("compare", tmp_path, tmp_path, "-j1", memory=GIB // 2, status=1)
+    assert "going by its first files, it needs 8" in refusal.stderr
+    assert "may use 512 MiB. Ask for fewer steps" in refusal.stderr
 
 
 @each_writer

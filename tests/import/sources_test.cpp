@@ -117,7 +117,8 @@ TEST_F(Sources, AMainFileGivesWayToABetterOneOfItsRank) {
   write("a", "plain01");
   write("b", "rich1");
   EXPECT_EQ(names_of(read().captures), (Names{"a:0", "b:1"}));
-  EXPECT_TRUE(warnings.list().at(0).message.ends_with("./a gives way to the rich file ./b"));
+  EXPECT_TRUE(warnings.list().at(0).message.ends_with(
+      "./a is not used, because the rich file ./b has the same rank"));
 }
 
 TEST_F(Sources, ASupplementAddsToItsRankAndGivesWayToNothing) {

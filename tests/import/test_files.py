@@ -212,7 +212,7 @@ def test_capture_windows_of_one_rank_are_merged(tmp_path, rank):
         (simple_events(1, start=5000, process=9), 0, 2, "cover the same steps"),
         (simple_events(11, start=50), 0, 2, "cover the same time"),
         (simple_events(11, start=5000, process=9), 0, 2, "different processes"),
-        (simple_events(11, start=-5000, process="unknown"), 0, 2, "against the order of time"),
+        (simple_events(11, start=-5000, process="unknown"), 0, 2, "go down as time goes on"),
         (simple_events(), 1, 8, "jobs of 2 ranks and of 8 ranks"),
     ],
 )

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -39,15 +40,22 @@ class Recorder final : public TraceVisitor {
   Outcome outcome;
 };
 
-Outcome read(std::string_view text, std::size_t chunk_bytes = 4096) {
+Outcome read_with(std::string_view text, std::size_t chunk_bytes, bool has_spare_thread) {
   StringStream stream{std::string(text)};
   Recorder recorder;
   Warnings warnings;
-  recorder.outcome.ending = stream_trace(stream, chunk_bytes, recorder, warnings).ending;
+  recorder.outcome.ending =
+      stream_trace(stream, chunk_bytes, recorder, warnings, has_spare_thread).ending;
   for (const Warning& warning : warnings.list()) {
     recorder.outcome.warnings.push_back(fmt::format("{} x{}", warning.code, warning.count));
   }
   return recorder.outcome;
+}
+
+Outcome read(std::string_view text, std::size_t chunk_bytes = 4096) {
+  Outcome outcome = read_with(text, chunk_bytes, false);
+  EXPECT_EQ(read_with(text, chunk_bytes, true), outcome);
+  return outcome;
 }
 
 /// `name` goes in as it is, without escaping.
@@ -67,6 +75,23 @@ constexpr std::string_view kNested = R"({"list": [{"name": "x"}, {"name": "y"}],
 TEST(TraceStream, ReadsEventsAndLateMetadata) {
   const Outcome outcome = read(trace({event("a", kNested), event(R"(\"b\u524d)"), event("c")}));
   EXPECT_EQ(outcome, (Outcome{{"a", "\"b前", "c"}, {"distributedInfo"}}));
+}
+
+TEST(TraceStream, WhatTheVisitorThrowsOnTheSpareThreadEndsTheReading) {
+  struct Refuser final : TraceVisitor {
+    void on_event(const TraceEvent& /*event*/) override {
+      if (++events == 500) throw std::range_error("enough");
+    }
+    void on_metadata(std::string_view /*key*/, std::string_view /*json*/) override {
+      ADD_FAILURE();
+    }
+    int events = 0;
+  };
+  Refuser visitor;
+  StringStream stream(trace(std::vector(1000, event("a"))));
+  Warnings warnings;
+  EXPECT_THROW(stream_trace(stream, 256, visitor, warnings, true), std::range_error);
+  EXPECT_EQ(visitor.events, 500);
 }
 
 TEST(TraceStream, ABareListNeedNotBeClosed) {

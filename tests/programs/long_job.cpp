@@ -53,7 +53,8 @@ struct Job {
 };
 
 Anchor anchor_at(Ticks ticks) {
-  Anchor anchor{ticks, static_cast<std::int64_t>(ticks), kWallTime + static_cast<std::int64_t>(ticks)};
+  Anchor anchor{ticks, static_cast<std::int64_t>(ticks),
+                kWallTime + static_cast<std::int64_t>(ticks)};
   anchor.check = anchor.checksum();
   return anchor;
 }
@@ -95,8 +96,14 @@ class RankWriter {
     header->identity.process = 100 + rank_;
     std::string_view("long").copy(header->identity.run.data(), 4);
     ("node" + std::to_string(rank_ / 8)).copy(header->identity.host.data(), 16);
-    header->progress = {.rank = rank_, .world_size = ranks_, .state = State::kExited, .ended_at = time,
-                        .chunks = chunks_, .lanes = 1, .step = steps - 1, .step_began = time};
+    header->progress = {.rank = rank_,
+                        .world_size = ranks_,
+                        .state = State::kExited,
+                        .ended_at = time,
+                        .chunks = chunks_,
+                        .lanes = 1,
+                        .step = steps - 1,
+                        .step_began = time};
     header->first_anchor = anchor_at(1);
     header->recent_anchors.front() = anchor_at(time);
     header->lane_chunks.front() = chunks_;
@@ -105,7 +112,9 @@ class RankWriter {
   }
 
  private:
-  void write(const auto& block) { file_.write(reinterpret_cast<const char*>(&block), sizeof block); }
+  void write(const auto& block) {
+    file_.write(reinterpret_cast<const char*>(&block), sizeof block);
+  }
   void put_word(Word word) { chunk_->words.at(chunk_->header.used++) = word; }
 
   void put(Kind kind, std::uint32_t operand, Ticks time) {
@@ -126,7 +135,9 @@ class RankWriter {
   }
 
   void put_label(std::uint32_t slot, std::uint16_t domain, std::string_view name) {
-    put(LabelRecord{static_cast<std::uint16_t>(slot), domain, 0, static_cast<std::uint16_t>(name.size())}, name);
+    put(LabelRecord{static_cast<std::uint16_t>(slot), domain, 0,
+                    static_cast<std::uint16_t>(name.size())},
+        name);
   }
 
   void begin_chunk(Ticks time) {
@@ -160,7 +171,8 @@ Delay parse_delay(std::string text) {
   std::istringstream numbers(text);
   numbers.exceptions(std::ios::failbit);
   Delay delay;
-  numbers >> delay.rank >> delay.layer >> delay.microseconds >> delay.first >> delay.last >> delay.every;
+  numbers >> delay.rank >> delay.layer >> delay.microseconds >> delay.first >> delay.last >>
+      delay.every;
   return delay;
 }
 
@@ -184,7 +196,8 @@ void write_job(const std::filesystem::path& folder, const Job& job) {
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   Job job{std::stoi(arguments.at(1)), std::stoll(arguments.at(2)), {}};
-  for (std::size_t i = 3; i < arguments.size(); ++i) job.delays.push_back(parse_delay(arguments[i]));
+  for (std::size_t i = 3; i < arguments.size(); ++i)
+    job.delays.push_back(parse_delay(arguments[i]));
   write_job(arguments.front(), job);
   return 0;
 } catch (const std::exception& error) {

@@ -28,10 +28,13 @@ std::string kineto_header(const Run& run, const RankTrace& trace) {
   std::vector<std::string> groups;
   for (const int index : trace.groups) {
     const Group& group = run.groups[index];
+    // Some releases of PyTorch list no ranks for the group of all, and a large job needs that.
+    constexpr std::size_t kLongestList = 4096;
+    const bool is_listed = group.axis != Axis::kWorld || group.members.size() <= kLongestList;
     groups.push_back(fmt::format(
         R"({{"pg_name":"{}","pg_desc":"{}","backend_config":"cuda:nccl","pg_size":{},"ranks":[{}]}})",
         index, description_of(group, run.metadata), group.members.size(),
-        fmt::join(group.members, ",")));
+        fmt::join(std::span(group.members).first(is_listed ? group.members.size() : 0), ",")));
   }
   return fmt::format(
       R"("schemaVersion":1,"distributedInfo":{{"backend":"nccl","rank":{},"world_size":{},)"

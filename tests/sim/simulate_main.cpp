@@ -14,16 +14,15 @@ namespace {
 
 constexpr const char* kUsage =
     "usage: simulate --seed S --number N [--most-ranks R] --format kineto|ascend-db|timeline "
-    "--out DIR";
+    "--out DIR\n"
+    "       simulate --replicas R --steps S --microbatches M --layers L --out DIR";
 
 using Options = std::map<std::string_view, std::string_view>;
 
 Options parse_options(std::span<char*> words) {
-  Options options = {{"--seed", "1"},
-                     {"--number", "0"},
-                     {"--most-ranks", "1024"},
-                     {"--format", "kineto"},
-                     {"--out", ""}};
+  Options options = {{"--seed", "1"},    {"--number", "0"},      {"--most-ranks", "1024"},
+                     {"--replicas", ""}, {"--steps", "10"},      {"--microbatches", "2"},
+                     {"--layers", "1"},  {"--format", "kineto"}, {"--out", ""}};
   for (std::size_t i = 0; i < words.size(); i += 2) {
     if (i + 1 == words.size() || !options.contains(words[i])) throw UsageError(kUsage);
     options[words[i]] = words[i + 1];
@@ -57,10 +56,27 @@ void print_truth(const Scenario& job, const Truth& truth) {
       truth.first_step ? std::to_string(*truth.first_step) : "null", truth.step, truth.gain);
 }
 
+/// Each replica is a pipeline of five hosts, with tensor parallelism in each. One device is slow.
+Scenario hybrid_job(const Options& options) {
+  Scenario job{.layout = Layout::kOneFOneB,
+               .replicas = number_at(options, "--replicas", 2),
+               .stages = 5,
+               .tensor = kRanksPerHost,
+               .microbatches = number_at(options, "--microbatches", 1),
+               .layers = number_at(options, "--layers", 1),
+               .steps = number_at(options, "--steps", 1),
+               .noise = {.jitter = 0.01, .device_spread = 0.005, .skew = kMillisecond}};
+  job.fault = {.type = FaultType::kSlowDevice, .ranks = {job.ranks() / 3}, .factor = 2};
+  return job;
+}
+
 void write_job(const Options& options) {
   const auto write = writer_of(options.at("--format"));
-  const Scenario job = draw(number_at(options, "--seed", 0), number_at(options, "--number", 0),
-                            number_at(options, "--most-ranks", 2));
+  const Scenario job =
+      !options.at("--replicas").empty()
+          ? hybrid_job(options)
+          : draw(number_at(options, "--seed", 0), number_at(options, "--number", 0),
+                 number_at(options, "--most-ranks", 2));
   const Run run = simulate(job);
   write(run, options.at("--out"));
   print_truth(job, run.truth);

@@ -46,7 +46,7 @@ void Watching::add(const Scenario& scenario) {
   const StepId seen = steps_ > 0 ? kWindow : 0;
   const StepId shift = steps_ - seen;
   for (StepId last = seen + kBetween; last <= scenario.steps; last += kBetween) {
-    NameTotals names;
+    NameTotals names{.groups = totals.groups};
     for (const auto& [name, times] : totals.ranges) names.ranges.try_emplace(name);
     std::vector<CaptureDigest> parts;
     for (const CaptureDigest& whole : captures)

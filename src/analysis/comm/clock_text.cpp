@@ -44,8 +44,9 @@ std::vector<std::string> describe_clocks(std::span<const ClockOffset> clocks) {
                                 counted(clock->collectives, "collective")));
   }
   if (moved.size() > kMostLines) {
-    lines.push_back(fmt::format("  and {} more by less; the file's first line lists all",
-                                moved.size() - kMostLines));
+    lines.push_back(
+        fmt::format("  and {} more, by smaller offsets; the file's first line lists all",
+                    moved.size() - kMostLines));
   }
   if (agreeing > 0) {
     lines.push_back(

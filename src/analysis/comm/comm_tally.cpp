@@ -83,7 +83,8 @@ void name_the_last(const CollectiveTally& tally, CollectiveRow& row) {
   row.last_share = static_cast<double>(most->came_last) / static_cast<double>(tally.count);
 }
 
-CollectiveRow make_row(std::string group, Operation operation, bool has_size, CollectiveTally tally) {
+CollectiveRow make_row(std::string group, Operation operation, bool has_size,
+                       CollectiveTally tally) {
   CollectiveRow row{.group = std::move(group),
                     .operation = operation,
                     .count = tally.count,
@@ -144,7 +145,8 @@ CommunicationReport CommunicationTally::finish() && {
   for (auto& [group, operations] : groups) {
     for (auto& [operation, sizes] : operations) {
       for (auto& [bytes, tally] : sizes.tallies)
-        report.collectives.push_back(make_row(group.name, operation, bytes.has_value(), std::move(tally)));
+        report.collectives.push_back(
+            make_row(group.name, operation, bytes.has_value(), std::move(tally)));
     }
     report.groups.push_back(std::move(group));
   }
@@ -168,7 +170,8 @@ CommunicationTally tally_communication(const Communication& communication, const
   }
   for (const Match& match : matching.matches) {
     check_interruption();
-    add_match(communication, matching, match, tally.groups[match.group].operations[match.operation]);
+    add_match(communication, matching, match,
+              tally.groups[match.group].operations[match.operation]);
   }
   return tally;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <cstdlib>
+#include <utility>
 
 #include "analysis/findings/finding.h"
 #include "analysis/findings/phrases.h"
@@ -187,25 +188,25 @@ Statement describe_slow_stage(const Finding& finding) {
                         " The stage has no replica on another host, so {} itself may be the cause.",
                         finding.host);
   }
-  return {
-      fmt::format("{} ({}) {} {} the work of the others. Evening out the stages {}.",
-                  capitalised(numbered("stage", finding.stages)), numbered("rank", finding.ranks),
-                  is_one ? "has" : "have", ratio_of(finding), would_gain(finding.gain)),
-      finding.gain.per_step
-          ? fmt::format("{} works for {} a step, against {} for the other stages.{}",
-                        is_one ? "It" : "Each", brief(finding.time), brief(finding.usual),
-                        range_times(finding, "for the other stages"))
-          : "",
-      std::move(advice)};
+  return {fmt::format("{} ({}) {} {} the work of the others{}. Evening out the stages {}.",
+                      capitalised(numbered("stage", finding.stages)),
+                      numbered("rank", finding.ranks), is_one ? "has" : "have", ratio_of(finding),
+                      in_steps(finding), would_gain(finding.gain)),
+          finding.gain.per_step
+              ? fmt::format("{} works for {} a step, against {} for the other stages.{}",
+                            is_one ? "It" : "Each", brief(finding.time), brief(finding.usual),
+                            range_times(finding, "for the other stages"))
+              : "",
+          std::move(advice)};
 }
 
 Statement describe_slow_link(const Finding& finding) {
   const std::string_view operation = name_of(finding.operation.value_or(Operation::kOther));
   const std::string ranks = numbered("rank", finding.ranks);
   return {
-      fmt::format("The link between {} is slow: {} takes {} as long as elsewhere, though no rank "
+      fmt::format("The link between {} is slow{}: {} takes {} as long as elsewhere, though no rank "
                   "arrives late. Fixing the link {}.",
-                  ranks, operation, ratio_of(finding), would_gain(finding.gain)),
+                  ranks, in_steps(finding), operation, ratio_of(finding), would_gain(finding.gain)),
       fmt::format("Once the last rank has arrived, the transfer takes {}, against {} on {}.",
                   brief(finding.time), brief(finding.usual),
                   counted(finding.peer_count, "comparable link")),
@@ -245,8 +246,8 @@ Statement describe_imbalance(const Finding& finding) {
             "Compare the inputs and the devices of the two sets of ranks."};
   }
   Statement words{
-      fmt::format("The work is uneven{}, and no one rank is at fault. Evening it out {}.",
-                  in_range(finding), would_gain(finding.gain)),
+      fmt::format("The work is uneven{}{}, and no one rank is at fault. Evening it out {}.",
+                  in_range(finding), in_steps(finding), would_gain(finding.gain)),
       "The time that the same part of a step takes keeps varying, so the ranks wait for each "
       "other.",
       "Give each rank and microbatch the same load, as by packing or sorting sequences by length."};
@@ -339,14 +340,20 @@ Statement describe_chore(const Finding& finding) {
 }
 
 Statement describe_slowdown(const Finding& finding) {
-  return {fmt::format("The whole job is slower{}{}, which {}.", in_range(finding),
-                      in_steps(finding), costs(finding.gain)),
-          fmt::format("A step took {} before and takes {} since.{}", brief(finding.usual),
-                      brief(finding.time), growth_of(finding)),
-          fmt::format(
-              "Look for what changed then. To see which ranges and kernels grew, give this run to "
-              "`stepwatch compare` as both BASE and NEW, with --base-steps 0-{} --new-steps {}-.",
-              finding.steps.front() - 1, finding.steps.front())};
+  // `compare` holds its steps in memory.
+  constexpr StepId kEnough = 1000;
+  const StepId onset = clamp_time(finding.steps.front());
+  const bool is_long = std::cmp_greater(finding.rounds, 2 * kEnough);
+  return {
+      fmt::format("The whole job is slower{}{}, which {}.", in_range(finding), in_steps(finding),
+                  costs(finding.gain)),
+      fmt::format("A step took {} before and takes {} since.{}", brief(finding.usual),
+                  brief(finding.time), growth_of(finding)),
+      fmt::format(
+          "Look for what changed then. To see which ranges and kernels grew, give this run to "
+          "`stepwatch compare` as both BASE and NEW, with --base-steps {}-{} --new-steps {}-{}.",
+          is_long ? std::max<StepId>(0, onset - kEnough) : 0, onset - 1, onset,
+          is_long ? std::to_string(onset + kEnough - 1) : "")};
 }
 
 }  // namespace

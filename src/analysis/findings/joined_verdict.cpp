@@ -73,7 +73,8 @@ void JoinedVerdict::fold(Verdict verdict) {
   const auto more = static_cast<double>(verdict.pace.size());
   blend(whole_.slowdown, verdict.slowdown, before, more);
   blend(whole_.replay_error, verdict.replay_error, before, more);
-  if (!verdict.pictures.empty() && (whole_.pictures.empty() || verdict.slowdown > pictured_slowdown_)) {
+  if (!verdict.pictures.empty() &&
+      (whole_.pictures.empty() || verdict.slowdown > pictured_slowdown_)) {
     whole_.pictures = std::move(verdict.pictures);
     pictured_slowdown_ = verdict.slowdown;
   }
@@ -91,8 +92,10 @@ void JoinedVerdict::add_outline(const StepOutline& outline) {
   append(sums.steps, outline.steps);
   sums.ranks = std::max(sums.ranks, outline.ranks);
   sums.has_stream_times |= outline.has_stream_times;
-  for (const auto time : kOutlineTimes) sums.*time = saturating_add(sums.*time, over_steps(outline.*time));
-  for (const auto& [place, time] : outline.idle) idle_[place] = saturating_add(idle_[place], over_steps(time));
+  for (const auto time : kOutlineTimes)
+    sums.*time = saturating_add(sums.*time, over_steps(outline.*time));
+  for (const auto& [place, time] : outline.idle)
+    idle_[place] = saturating_add(idle_[place], over_steps(time));
 }
 
 void JoinedVerdict::finish_outline() {

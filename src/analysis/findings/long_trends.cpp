@@ -54,13 +54,16 @@ class TrendFinder {
     const double bar = (1 + kLeastSpell) * median(values_at(calm_, places_));
     Rounds raised;
     for (const History::OfStretch& stretch : history_->stretches) {
-      const std::span<const std::size_t> own(std::ranges::lower_bound(places_, stretch.first),
-                          std::ranges::lower_bound(places_, stretch.first + stretch.count));
+      const std::span<const std::size_t> own(
+          std::ranges::lower_bound(places_, stretch.first),
+          std::ranges::lower_bound(places_, stretch.first + stretch.count));
       const bool holds_onset = std::ranges::any_of(slowdowns_, [&](const Finding& one) {
-        return !own.empty() && step_at(own.front()) <= one.steps.front() && one.steps.front() <= step_at(own.back());
+        return !own.empty() && step_at(own.front()) <= one.steps.front() &&
+               one.steps.front() <= step_at(own.back());
       });
       if (own.empty() || (!holds_onset && median(values_at(calm_, own)) <= bar)) continue;
-      std::ranges::copy_if(own, std::back_inserter(raised), [&](std::size_t place) { return calm_[place] > bar; });
+      std::ranges::copy_if(own, std::back_inserter(raised),
+                           [&](std::size_t place) { return calm_[place] > bar; });
     }
     if (raised.empty()) return std::nullopt;
     Finding finding = describe(Kind::kStall, without(places_, raised), raised);
@@ -85,13 +88,15 @@ class TrendFinder {
     if (slowdowns_.empty()) return std::nullopt;
     const auto last = std::ranges::find_if(history_->stretches.rbegin(), history_->stretches.rend(),
                                            [](const auto& stretch) { return stretch.count > 0; });
-    if (last == history_->stretches.rend() || slowdowns_.back().steps.front() < step_at(last->first))
+    if (last == history_->stretches.rend() ||
+        slowdowns_.back().steps.front() < step_at(last->first))
       return std::nullopt;
     return slowdowns_.back();
   }
 
   /// Where the time went is known only if the stretch in which the rise began has seen it.
-  Finding describe(Kind kind, std::span<const std::size_t> usual, std::span<const std::size_t> raised) const {
+  Finding describe(Kind kind, std::span<const std::size_t> usual,
+                   std::span<const std::size_t> raised) const {
     const StepId onset = step_at(raised.front());
     const auto seen = std::ranges::find_if(slowdowns_, [&](const Finding& one) {
       constexpr StepId kNear = 3;

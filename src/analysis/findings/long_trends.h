@@ -4,8 +4,8 @@
 
 namespace stepwatch {
 
-/// No stretch can tell whether a slowdown of the whole job lasts, or see one that comes slowly. This
-/// takes their slowdowns out of the history, and puts in what the pace of all steps shows: a
+/// No stretch can tell whether a slowdown of the whole job lasts, or see one that comes slowly.
+/// This takes their slowdowns out of the history, and puts in what the pace of all steps shows: a
 /// slowdown, or a slow spell that has passed.
 void replace_trends(History& history);
 

@@ -166,17 +166,16 @@ std::optional<StepOutline> draw_outline(const Job& job) {
   if (sums.length == 0) return std::nullopt;
   std::map<IdlePlace, Nanos> idle;
   for (const auto& [place, time] : sums.idle) idle.emplace(job.name_table.idle_places[place], time);
-  StepOutline outline{
-      .steps = {sums.steps.begin(), sums.steps.end()},
-      .ranks = sums.ranks,
-      .length = sums.mean(sums.length),
-      .communication = sums.mean(sums.communication),
-      .wait = sums.mean(sums.wait),
-      .idle = mean_parts(idle, to_nanos(sums.count)),
-      .idle_on_all = sums.mean(sums.idle_on_all),
-      .fetching = sums.mean(std::min(sums.fetching, sums.length)),
-      .kernels = sums.mean(sums.kernels),
-      .has_only_sums = sums.has_only_sums};
+  StepOutline outline{.steps = {sums.steps.begin(), sums.steps.end()},
+                      .ranks = sums.ranks,
+                      .length = sums.mean(sums.length),
+                      .communication = sums.mean(sums.communication),
+                      .wait = sums.mean(sums.wait),
+                      .idle = mean_parts(idle, to_nanos(sums.count)),
+                      .idle_on_all = sums.mean(sums.idle_on_all),
+                      .fetching = sums.mean(std::min(sums.fetching, sums.length)),
+                      .kernels = sums.mean(sums.kernels),
+                      .has_only_sums = sums.has_only_sums};
   outline.has_stream_times = std::ranges::any_of(
       job.totals.ranges, [](const auto& range) { return !range.second.device.empty(); });
   if (!has_kernels) return outline;

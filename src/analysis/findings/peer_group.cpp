@@ -85,8 +85,7 @@ PeerTimes PeerGroup::compute_times() const {
 }
 
 std::span<const RangeCell> PeerGroup::cells_at(RankStep spot) const {
-  return std::ranges::equal_range(peer(spot.peer).by_step.cells, step_at(spot), {},
-                                  [](const RangeCell& cell) { return cell.row.step; });
+  return peer(spot.peer).cells_in(step_at(spot));
 }
 
 bool PeerGroup::has_modules(RankStep spot) const {

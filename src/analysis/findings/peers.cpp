@@ -106,16 +106,30 @@ std::int64_t count_tasks(const StepFigures& step) {
 /// Whatever has no usual count on this rank is added to `irregular`.
 Routine find_routine(const JobRank& rank, std::span<const StepId> steps,
                      std::set<std::uint32_t>& irregular) {
+  // A step mostly has the counts of the step before, so runs of such steps are added at once.
+  using Counts = std::vector<std::pair<std::uint32_t, std::int64_t>>;
   std::map<std::uint32_t, std::vector<std::int64_t>> counts;
+  Counts latest;
+  Counts own;
+  std::size_t repeats = 0;
+  const auto end_run = [&] {
+    for (const auto& [name, count] : latest)
+      counts[name].insert(counts[name].end(), repeats, count);
+    repeats = 0;
+  };
   for (const StepId step : steps) {
+    own.clear();
     if (const StepFigures* figures = rank.find_step(step))
-      counts[kTasks].push_back(count_tasks(*figures));
+      own.emplace_back(kTasks, count_tasks(*figures));
+    for (const RangeCell& cell : rank.cells_in(step))
+      own.emplace_back(cell.row.range, cell.row.count);
+    if (own != latest) {
+      end_run();
+      latest = own;
+    }
+    ++repeats;
   }
-  for (const RangeCell& cell : rank.by_step.cells) {
-    const auto step = cell.row.step;
-    if (step && std::ranges::binary_search(steps, *step))
-      counts[cell.row.range].push_back(cell.row.count);
-  }
+  end_run();
   const std::size_t step_count = counts[kTasks].size();
   Routine routine;
   for (auto& [name, seen] : counts) {
@@ -124,7 +138,7 @@ Routine find_routine(const JobRank& rank, std::span<const StepId> steps,
         irregular.insert(name);
       continue;
     }
-    std::ranges::sort(seen);
+    if (!std::ranges::is_sorted(seen)) std::ranges::sort(seen);
     const std::int64_t usual = seen[seen.size() / 2];
     if (static_cast<double>(std::ranges::count(seen, usual)) <
         kRoutineShare * static_cast<double>(step_count)) {

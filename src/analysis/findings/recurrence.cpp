@@ -71,8 +71,9 @@ bool are_chores(std::span<const Sighting> sightings) {
 Subject explain_stalls(const Subject& subject, std::span<const Sighting> sightings,
                        const Cases& cases) {
   for (const auto& [other, seen] : cases) {
-    const bool is_alike = other.ranks == subject.ranks ||
-                          (other.kind == Kind::kPeriodic && subject.ranks.empty() && !subject.name.empty());
+    const bool is_alike =
+        other.ranks == subject.ranks ||
+        (other.kind == Kind::kPeriodic && subject.ranks.empty() && !subject.name.empty());
     if ((other.kind == Kind::kPeriodic || other.kind == Kind::kSlowRank) && is_alike &&
         range_of(seen.front().finding) == subject.name)
       return other;
@@ -87,7 +88,8 @@ Cases sort_into_cases(std::vector<Sighting> sightings) {
   Cases cases;
   Cases stalls;
   for (Sighting& one : sightings)
-    (one.finding.kind == Kind::kStall ? stalls : cases)[subject_of(one.finding)].push_back(std::move(one));
+    (one.finding.kind == Kind::kStall ? stalls : cases)[subject_of(one.finding)].push_back(
+        std::move(one));
   for (auto& [subject, seen] : stalls) {
     std::vector<Sighting>& all = cases[explain_stalls(subject, seen, cases)];
     std::ranges::move(seen, std::back_inserter(all));
@@ -131,7 +133,8 @@ class Joiner {
 
  private:
   /// Its words have the figures of one stretch, so it keeps the gain of that one.
-  std::optional<Finding> join_bound(const Subject& subject, std::span<const Sighting> sightings) const {
+  std::optional<Finding> join_bound(const Subject& subject,
+                                    std::span<const Sighting> sightings) const {
     std::size_t all = 0;
     for (const History::OfStretch& stretch : history_->stretches) all += stretch.outlined;
     std::size_t shown = 0;
@@ -148,7 +151,10 @@ class Joiner {
     const Finding& finding = one.finding;
     const bool begins_late = finding.pattern == Pattern::kSinceFirstStep && !finding.steps.empty();
     return history_->stretches[one.stretch].first +
-           (begins_late ? std::ranges::lower_bound(pace, finding.steps.front(), {}, &StepPace::step) - pace.begin() : 0);
+           (begins_late
+                ? std::ranges::lower_bound(pace, finding.steps.front(), {}, &StepPace::step) -
+                      pace.begin()
+                : 0);
   }
 
   std::size_t count_steps(const Sighting& one) const {
@@ -184,14 +190,16 @@ class Joiner {
     return onset;
   }
 
-  void add_up(std::span<const Sighting> sightings, std::span<const StepPace> over, Finding& finding) const {
+  void add_up(std::span<const Sighting> sightings, std::span<const StepPace> over,
+              Finding& finding) const {
     double saved = 0;
     std::set<Rank> ranks;
     finding.high_rounds = 0;
     if (finding.arrivals) finding.arrivals->collectives = finding.arrivals->last_at = 0;
     for (const Sighting& one : sightings) {
       const Finding& part = one.finding;
-      saved += static_cast<double>(part.gain.per_step.value_or(0)) * static_cast<double>(count_steps(one));
+      saved += static_cast<double>(part.gain.per_step.value_or(0)) *
+               static_cast<double>(count_steps(one));
       finding.high_rounds += part.high_rounds;
       ranks.insert(part.ranks.begin(), part.ranks.end());
       if (part.host != finding.host) finding.host.clear();
@@ -213,7 +221,8 @@ class Joiner {
 
 }  // namespace
 
-void History::add(std::vector<Finding> findings, std::span<const StepPace> more, std::size_t outlined) {
+void History::add(std::vector<Finding> findings, std::span<const StepPace> more,
+                  std::size_t outlined) {
   for (Finding& finding : findings) sightings.push_back({stretches.size(), std::move(finding)});
   stretches.push_back({pace.size(), more.size(), outlined});
   pace.insert(pace.end(), more.begin(), more.end());

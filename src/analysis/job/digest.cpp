@@ -17,6 +17,7 @@
 #include "analysis/memory/memory_curves.h"
 #include "analysis/memory/memory_levels.h"
 #include "analysis/ranges/device_time.h"
+#include "analysis/ranges/name_folder.h"
 #include "analysis/ranges/range_tally.h"
 #include "analysis/steps/breakdown.h"
 #include "analysis/steps/gaps.h"
@@ -94,9 +95,8 @@ class Digester final : public EventSink {
     for (const OpenRange& range : profile.open_ranges) {
       add_open_range(range.label, profile.names[range.label.name], range.start);
     }
-    std::ranges::copy_if(
-        profile.recoveries, std::back_inserter(digest_.by_step.recoveries),
-        [&](const Recovery& one) { return counts(one.step); });
+    std::ranges::copy_if(profile.recoveries, std::back_inserter(digest_.by_step.recoveries),
+                         [&](const Recovery& one) { return counts(one.step); });
     if (!profile.tasks.empty()) launched_.emplace(profile, filter_.steps());
     if (std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
       launched_work_.emplace(profile, filter_.steps(), TaskKind::kCommunication);
@@ -104,6 +104,7 @@ class Digester final : public EventSink {
   }
 
   void add(Batch& batch) override {
+    folder_.fold(batch);
     add_ranges(batch);
     if (gaps_) gaps_->explain(batch.ranges);
     add_idle(batch);
@@ -123,7 +124,11 @@ class Digester final : public EventSink {
     }
     finish_input_waits();
     move_to_host_clock(digest_.by_step.collectives, profile_->origin);
-    digest_.name_table.groups = list_groups(*profile_);
+    for (std::uint32_t place = 0; DeclaredGroup& group : list_groups(*profile_))
+      digest_.totals.groups.try_emplace(std::move(group), 0, place++);
+    for (IdlePlace& place : digest_.name_table.idle_places)
+      place.range = folder_.shown(place.range);
+    folder_.warn(*warnings_);
     if (!profile_->processes.empty())
       digest_.standing = find_standing(0, principal_of(profile_->processes));
     finish_ranges();
@@ -137,7 +142,7 @@ class Digester final : public EventSink {
   }
 
   QualifiedName name_of(const Label& label) const {
-    return {std::string(profile_->names[label.domain]), std::string(profile_->names[label.name])};
+    return {std::string(profile_->names[label.domain]), folder_.shown(profile_->names[label.name])};
   }
 
   Communicating add_collectives() {
@@ -155,10 +160,9 @@ class Digester final : public EventSink {
 
   void add_steps() {
     RankSteps& by_step = digest_.by_step;
-    by_step.steps =
-        break_down(*profile_, with_neighbours_, by_step.collectives, digest_.name_table.collectives);
-    std::erase_if(by_step.steps,
-                  [&](const StepFigures& one) { return !counts(one.step); });
+    by_step.steps = break_down(*profile_, with_neighbours_, by_step.collectives,
+                               digest_.name_table.collectives);
+    std::erase_if(by_step.steps, [&](const StepFigures& one) { return !counts(one.step); });
     for (const Step& step : profile_->steps) {
       if (step.is_finished && step.vitals != Vitals{} && counts(step.id))
         by_step.vitals.push_back({step.id, step.vitals});
@@ -221,11 +225,11 @@ class Digester final : public EventSink {
   void finish_ranges() {
     digest_.by_step.cells = tally_.take_cells();
     for (const auto& [inner, outer, time] : tally_.nesting()) {
-      digest_.totals.nesting[{name_of(inner), name_of(outer)}] = time;
+      merge::Sum()(digest_.totals.nesting[{name_of(inner), name_of(outer)}], time);
     }
     for (auto& [label, times] : tally_.take_totals()) {
       digest_.name_table.ranges.push_back(name_of(label));
-      digest_.totals.ranges.emplace(name_of(label), std::move(times));
+      merge_row(digest_.totals.ranges[name_of(label)], times);
     }
   }
 
@@ -295,6 +299,7 @@ class Digester final : public EventSink {
   Warnings* warnings_;
   ResultSink<Digest> on_digest_;
   Digest digest_;
+  NameFolder folder_{profile_->names};
   RangeTally tally_;
   /// Empty without tasks. The second leaves communication out, and is empty where there is none.
   std::optional<LaunchedTasks> launched_;
@@ -317,6 +322,7 @@ void NameTotals::attribute_to(Rank rank) {
   const auto attribute = [rank](Distribution& times) { times.attribute_to(rank); };
   for (auto& [name, times] : ranges)
     for_each_value(times, [&](std::string_view, Distribution& one) { attribute(one); });
+  for (auto& [group, mention] : groups) mention.first = rank;
   for (auto& [name, times] : kernels) attribute(times);
   for (auto& [key, times] : operators.calls) attribute(times);
   for (auto& [name, times] : launches) attribute(times);
@@ -325,6 +331,8 @@ void NameTotals::attribute_to(Rank rank) {
 
 void NameTotals::merge(NameTotals other) {
   merge_maps(ranges, other.ranges, merge_row<RangeTimes<Distribution>>);
+  merge_maps(groups, other.groups,
+             [](FirstMention& first, FirstMention another) { first = std::min(first, another); });
   merge_maps(nesting, other.nesting, merge::Sum());
   merge_maps(marks, other.marks, merge::Sum());
   merge_maps(kernels, other.kernels, merge::Sum());

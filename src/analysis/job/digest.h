@@ -19,6 +19,11 @@ namespace stepwatch {
 
 /// Figures by name, over any number of steps and ranks.
 struct NameTotals {
+  /// A rank, and a place in its list.
+  using FirstMention = std::pair<Rank, std::uint32_t>;
+
+  /// They are kept once for all ranks, since each of a group's members lists all the others.
+  std::map<DeclaredGroup, FirstMention> groups;
   std::map<QualifiedName, RangeTimes<Distribution>> ranges;
   /// The host time that the first name spent directly inside the second.
   std::map<std::pair<QualifiedName, QualifiedName>, Nanos> nesting;

@@ -57,7 +57,8 @@ bool is_sound(const NameTotals& totals) {
   };
   const auto is_duration = [](Nanos time) { return time >= 0; };
   const auto has_kind = [](const auto& kernel) { return kernel.first.second <= TaskKind::kCopy; };
-  return all_of(totals.ranges | values, kIsSound) && all_of(totals.nesting | values, is_duration) &&
+  return all_of(totals.groups | std::views::keys, kIsSound) &&
+         all_of(totals.ranges | values, kIsSound) && all_of(totals.nesting | values, is_duration) &&
          all_of(totals.marks | values, is_count) && all_of(totals.kernels, has_kind) &&
          all_of(totals.kernels | values, is_filled) &&
          all_of(totals.operators.calls | values, is_filled) &&
@@ -83,8 +84,7 @@ bool is_sound(const Digest& digest) {
          all_of(by_step.cells, kIsSound) && all_of(by_step.cells, has_name) &&
          all_of(name_table.idle_places, kIsSound) && all_of(by_step.idleness.cells, has_place) &&
          all_of(by_step.idleness.lulls, kIsSound) && all_of(by_step.gaps, kIsSound) &&
-         all_of(name_table.groups, kIsSound) && all_of(by_step.collectives, has_kind) &&
-         all_of(by_step.memory, kIsSound);
+         all_of(by_step.collectives, has_kind) && all_of(by_step.memory, kIsSound);
 }
 
 }  // namespace stepwatch

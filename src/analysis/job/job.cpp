@@ -57,6 +57,31 @@ void sort_by_step(RankSteps& by_step) {
   if (!std::ranges::is_sorted(lulls, {}, &Lull::time)) sort_rows(lulls, {}, &Lull::time);
 }
 
+void index_cells(JobRank& rank) {
+  const std::vector<RangeCell>& cells = rank.by_step.cells;
+  rank.cells_of_steps.reserve(rank.by_step.steps.size());
+  std::uint32_t next = 0;
+  for (const StepFigures& figures : rank.by_step.steps) {
+    while (next < cells.size() && cells[next].row.step < figures.step) ++next;
+    const std::uint32_t first = next;
+    while (next < cells.size() && cells[next].row.step == figures.step) ++next;
+    rank.cells_of_steps.emplace_back(first, next - first);
+  }
+}
+
+/// In the order in which the ranks declare them.
+std::vector<DeclaredGroup> take_groups(NameTotals& totals) {
+  std::vector<std::pair<NameTotals::FirstMention, DeclaredGroup>> mentions;
+  while (!totals.groups.empty()) {
+    auto entry = totals.groups.extract(totals.groups.begin());
+    mentions.emplace_back(entry.mapped(), std::move(entry.key()));
+  }
+  sort_rows(mentions, {}, [](const auto& mention) { return mention.first; });
+  std::vector<DeclaredGroup> groups;
+  for (auto& [place, group] : mentions) groups.push_back(std::move(group));
+  return groups;
+}
+
 /// For each of `local`, its place in `all`, to which it is added if it is new.
 template <class Name>
 std::vector<std::uint32_t> translate(const std::vector<Name>& local, std::vector<Name>& all,
@@ -124,14 +149,24 @@ std::span<const Lull> JobRank::lulls_in(const StepFigures& step) const {
   return {from(step.window_start), from(saturating_add(step.window_start, step.length()))};
 }
 
+std::span<const RangeCell> JobRank::cells_in(std::optional<StepId> step) const {
+  if (const StepFigures* figures = find_step(step)) {
+    const auto [first, count] = cells_of_steps[figures - by_step.steps.data()];
+    return std::span(by_step.cells).subspan(first, count);
+  }
+  return std::ranges::equal_range(by_step.cells, step, {},
+                                  [](const RangeCell& cell) { return cell.row.step; });
+}
+
 const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
-  const std::pair key(step, range);
-  const auto found = std::ranges::lower_bound(by_step.cells, key, {}, &RangeCell::key);
-  return found != by_step.cells.end() && found->key() == key ? &*found : nullptr;
+  const std::span<const RangeCell> cells = cells_in(step);
+  const auto found = std::ranges::lower_bound(cells, range, {},
+                                              [](const RangeCell& cell) { return cell.row.range; });
+  return found != cells.end() && found->row.range == range ? &*found : nullptr;
 }
 
 Communication Job::communication() const {
-  Communication view{{}, name_table.collectives, name_table.groups, world_size};
+  Communication view{{}, name_table.collectives, groups, world_size};
   for (const JobRank& rank : ranks)
     view.ranks.push_back({rank.rank, rank.origin.host, rank.by_step.collectives});
   return view;
@@ -140,9 +175,9 @@ Communication Job::communication() const {
 Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings) {
   set_apart_captures_without_steps(windows, warnings);
   Job job{.totals = std::move(totals)};
+  job.groups = take_groups(job.totals);
   std::map<QualifiedName, std::uint32_t> range_places;
   std::map<CollectiveKind, std::uint32_t> kind_places;
-  std::map<DeclaredGroup, std::uint32_t> group_places;
   std::map<IdlePlace, std::uint32_t> idle_places;
   for (const auto& [name, times] : job.totals.ranges)
     translate({name}, job.name_table.ranges, range_places);
@@ -153,7 +188,6 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
     const NameTable name_table = std::move(window.name_table);
     const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
     const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
-    translate(name_table.groups, job.name_table.groups, group_places);
     const auto places = translate(name_table.idle_places, job.name_table.idle_places, idle_places);
     for (IdleCell& cell : part.idleness.cells) cell.place = places[cell.place];
     for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
@@ -181,7 +215,10 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
   }
   if (job.name_table.ranges.size() != job.totals.ranges.size())
     throw Error("a digest lacks the totals of its ranges");
-  for (JobRank& rank : job.ranks) sort_by_step(rank.by_step);
+  for (JobRank& rank : job.ranks) {
+    sort_by_step(rank.by_step);
+    index_cells(rank);
+  }
   return job;
 }
 
@@ -200,7 +237,8 @@ StepChoice choose_steps(const Job& job, std::size_t least_ranks) {
   std::optional<std::size_t> leading;  // Warm-up steps so far, until a window's first regular one.
   for (std::size_t i = 0; i < ids.size(); ++i) {
     const bool opens_window = i == 0 ? !job.has_earlier_steps : ids[i] - 1 != ids[i - 1];
-    const bool closes_window = i + 1 == ids.size() ? !job.has_later_steps : ids[i + 1] - 1 != ids[i];
+    const bool closes_window =
+        i + 1 == ids.size() ? !job.has_later_steps : ids[i + 1] - 1 != ids[i];
     if (opens_window) leading = 0;
     const bool may_warm_up =
         leading && !closes_window && 3 * (choice.warm_up.size() + 1) <= ids.size() &&

@@ -42,6 +42,10 @@ struct JobRank {
   /// It stands in for a stage that is unknown.
   std::int64_t depth = 0;
 
+  /// Where the cells of each of its steps lie among all.
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> cells_of_steps;
+
+  std::span<const RangeCell> cells_in(std::optional<StepId> step) const;
   /// Null where the rank has none.
   const StepFigures* find_step(std::optional<StepId> step) const;
   const RangeCell* find_cell(std::optional<StepId> step, std::uint32_t range) const;
@@ -57,6 +61,7 @@ struct Job {
   NameTotals totals;
   /// Ranges are in name order.
   NameTable name_table;
+  std::vector<DeclaredGroup> groups;
   std::vector<JobRank> ranks;
   // Of a stretch of a long run, whose first step is then no warm-up, and whose last no stub.
   bool has_earlier_steps = false;

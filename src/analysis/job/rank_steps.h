@@ -37,7 +37,6 @@ struct RankSteps {
 struct NameTable {
   std::vector<QualifiedName> ranges;
   std::vector<CollectiveKind> collectives;
-  std::vector<DeclaredGroup> groups;
   std::vector<IdlePlace> idle_places;
 };
 

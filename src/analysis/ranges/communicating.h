@@ -14,7 +14,6 @@ class Communicating {
   Communicating(const Profile& profile, std::span<const Collective> collectives,
                 std::span<const CollectiveKind> kinds);
 
-  bool is_empty() const { return on_host_.length() == 0 && calls_.empty(); }
   Nanos on_host(Interval range) const { return on_host_.overlap(range); }
   /// The times around `time` in which the host is in no collective.
   Interval quiet_around(Nanos time) const { return on_host_.gap_around(time); }

@@ -119,24 +119,10 @@ void combine(std::vector<Item>& items, Key key, Add add) {
   items.resize(kept);
 }
 
-/// Sorts each run of items of one step by range. `row_of` gives an item's StepRangeRow.
-template <class Item, class RowOf>
-void sort_within_steps(std::vector<Item>& items, RowOf row_of) {
-  const auto row = [&](const Item& item) -> const StepRangeRow& {
-    return std::invoke(row_of, item);
-  };
-  for (auto first = items.begin(); first != items.end();) {
-    const auto last = std::find_if(
-        first, items.end(), [&](const Item& item) { return row(item).step != row(*first).step; });
-    std::ranges::sort(first, last, {}, [&](const Item& item) { return row(item).range; });
-    first = last;
-  }
-}
+/// Sorts each run of rows of one step by range.
+void sort_within_steps(std::vector<StepRangeRow>& rows);
 
-/// Steps mostly come in order, and then the first sort leaves nothing for the second to do.
-inline void put_in_order(std::vector<RangeCell>& cells) {
-  sort_within_steps(cells, &RangeCell::row);
-  combine(cells, &RangeCell::key, merge_row<RangeCell>);
-}
+/// Sorts cells by their keys, and adds up those with the same.
+void put_in_order(std::vector<RangeCell>& cells);
 
 }  // namespace stepwatch

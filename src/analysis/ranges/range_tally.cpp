@@ -25,12 +25,25 @@ std::uint32_t RangeTally::find_name(const Label& label) {
   return recent_names_[name] = entry->second;
 }
 
+/// After a few steps, it is known about how many cells the others will have.
+void RangeTally::make_room() {
+  constexpr std::size_t kTellingVisits = 8;
+  constexpr std::size_t kMostGrowth = 64;
+  const std::size_t size = cells_.size();
+  const bool can_tell =
+      selection_->is_everything() && visit_ > kTellingVisits && visit_ < steps_->steps().size();
+  const std::size_t expected = can_tell ? size / (visit_ - 1) * (steps_->steps().size() + 1) : 0;
+  cells_.reserve(std::clamp(expected, 2 * size, kMostGrowth * size));
+}
+
 /// A name that returns to an earlier step gets a second cell there, and take_cells adds them up.
 void RangeTally::open_cell(std::uint32_t index) {
   Name& name = names_[index];
   name.visit = visit_;
   if (name.cell != kNone && cells_[name.cell].row.step == step_id_) return;
   name.cell = static_cast<std::uint32_t>(cells_.size());
+  if (cells_.size() == cells_.capacity()) make_room();
+  has_repeats_ |= !cells_.empty() && step_id_ < cells_.back().row.step;
   cells_.push_back({{step_id_, index}});
 }
 
@@ -101,7 +114,10 @@ std::vector<RangeTally::Inside> RangeTally::nesting() const {
 }
 
 std::vector<RangeCell> RangeTally::take_cells() {
-  put_in_order(cells_);
+  if (has_repeats_) put_in_order(cells_);
+  // A job can have a hundred thousand short profiles.
+  constexpr std::size_t kFewCells = 4096;
+  if (cells_.size() < kFewCells) cells_.shrink_to_fit();
   return std::move(cells_);
 }
 

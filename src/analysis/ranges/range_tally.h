@@ -39,7 +39,7 @@ class RangeTally {
   };
   std::vector<Inside> nesting() const;
 
-  /// In the order of step and name. A cell's range is an index into the totals.
+  /// In the order of their steps. A cell's range is an index into the totals.
   std::vector<RangeCell> take_cells();
   std::vector<std::pair<Label, RangeTimes<Distribution>>> take_totals();
 
@@ -61,6 +61,7 @@ class RangeTally {
              Nanos device_work);
   void move_to_step_at(Nanos time);
   std::uint32_t find_name(const Label& label);
+  void make_room();
   void open_cell(std::uint32_t index);
 
   const StepIndex* steps_;
@@ -81,6 +82,8 @@ class RangeTally {
   std::vector<std::uint32_t> recent_names_;
   std::unordered_map<std::uint64_t, std::uint32_t> name_indices_;
   std::vector<RangeCell> cells_;
+  /// The ranges have returned to an earlier step.
+  bool has_repeats_ = false;
   /// By an index into names_, and the domain and name of the outer range.
   std::map<std::tuple<std::uint32_t, NameId, NameId>, Nanos> insides_;
 };

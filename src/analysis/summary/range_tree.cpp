@@ -72,7 +72,8 @@ void place(Node& node, const std::vector<Node>& nodes) {
 
 }  // namespace
 
-std::vector<std::optional<std::uint32_t>> find_parents(const NameTotals& totals, std::span<const QualifiedName> names) {
+std::vector<std::optional<std::uint32_t>> find_parents(const NameTotals& totals,
+                                                       std::span<const QualifiedName> names) {
   std::vector<Node> nodes = link_names(totals, names);
   // Outer names go first. Of names that lie in each other, the costliest counts as the outer.
   std::vector<std::uint32_t> starts(nodes.size());

@@ -57,8 +57,8 @@ Table vitals_table(const Report& report) {
                                 : std::nullopt;
   };
   return per_step_table(
-      "vitals", "A step of a recording, with [what can make it slow](recording.md#vitals).",
-      report, &RankReport::vitals, column("step", &StepVitals::step, "The step's number."),
+      "vitals", "A step of a recording, with [what can make it slow](recording.md#vitals).", report,
+      &RankReport::vitals, column("step", &StepVitals::step, "The step's number."),
       column("cpu_ns", of(&Vitals::cpu), kDuration, "How long the thread that runs the step ran."),
       column("run_queue_ns", of(&Vitals::run_queue), kDuration,
              "How long that thread was ready to run, but had no CPU."),
@@ -130,14 +130,15 @@ std::vector<Table> summary_tables(const Report& report) {
   tables.insert(tables.end(), {ranks_table(report), steps_table(report), totals_table(report),
                                idle_table(report.idle), vitals_table(report)});
   std::ranges::move(communication_tables(report.communication), std::back_inserter(tables));
-  tables.insert(tables.end(), {ranges_table(report), marks_table(report),
-                               operators_table(report.operators, report.peak_flops),
-                               kernels_table(report.kernels), launches_table(report.launches),
-                               launch_shapes_table(report.launch_shapes),
-                               per_rank_table<RankReport, OpenRangeRow>("open_ranges", "A range that never ended.",
-                                              report.ranks, &RankReport::open_ranges),
-                               recoveries_table(report.recoveries), warnings_table(report.warnings),
-                               step_ranges_table(report)});
+  tables.insert(
+      tables.end(),
+      {ranges_table(report), marks_table(report),
+       operators_table(report.operators, report.peak_flops), kernels_table(report.kernels),
+       launches_table(report.launches), launch_shapes_table(report.launch_shapes),
+       per_rank_table<RankReport, OpenRangeRow>("open_ranges", "A range that never ended.",
+                                                report.ranks, &RankReport::open_ranges),
+       recoveries_table(report.recoveries), warnings_table(report.warnings),
+       step_ranges_table(report)});
   return tables;
 }
 

@@ -13,7 +13,7 @@ void add_operators(const Report& report, std::size_t top, TextDocument& document
 /// "mean of steps 5-10 on 8 ranks"
 std::string describe_scope(const StepOutline& outline);
 
-/// "idle for input" for `idle_input`.
+/// "idle, waiting for input" for `idle_input`.
 std::string_view title_of(const StepShare& share);
 
 }  // namespace stepwatch

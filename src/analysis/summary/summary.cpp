@@ -67,7 +67,7 @@ void renumber(std::vector<StepRangeRow>& rows, auto place_of) {
       (rows[kept++] = row).range = *place;
   }
   rows.resize(kept);
-  sort_within_steps(rows, std::identity());
+  sort_within_steps(rows);
 }
 
 [[noreturn]] void refuse_damaged_rows() { throw Error("the rows of a long run are damaged"); }
@@ -82,7 +82,8 @@ void Summariser::add(SummaryPart part) {
   if (part.ranks.empty()) return;
   if (!report_.run) report_.run = std::move(part.run);
   if (part.world_size) report_.world_size = part.world_size;
-  const auto numbers = std::make_shared<const std::vector<std::uint32_t>>(number_ranges(part.totals));
+  const auto numbers =
+      std::make_shared<const std::vector<std::uint32_t>>(number_ranges(part.totals));
   for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers);
   verdict_.add(std::move(part.verdict));
   totals_.merge(std::move(part.totals));
@@ -169,7 +170,8 @@ RankReport Summariser::finish_rank(RankSoFar rank, const NameFilter& filter) con
   static_cast<RankFacts&>(report) = std::move(rank.sums.facts);
   const BreakdownSums& sums = rank.sums.usual.steps > 0 ? rank.sums.usual : rank.sums.capturing;
   if (sums.steps > 0) report.mean = sums.mean();
-  std::erase_if(report.open_ranges, [&](const OpenRangeRow& row) { return !filter.admits(row.name); });
+  std::erase_if(report.open_ranges,
+                [&](const OpenRangeRow& row) { return !filter.admits(row.name); });
   std::vector<StepRangeRow> outside;
   for (const auto& [range, row] : rank.outside_steps) outside.push_back(row);
   for (std::vector<StepRangeRow>* rows : {&outside, &rank.step_ranges})
@@ -189,7 +191,8 @@ Report Summariser::finish(const NameFilter& filter) && {
     for (IdlePart& part : mean_parts(rank.sums.idle, rank.sums.idle_steps))
       report.idle.push_back({number, std::move(part)});
     report.ranks.push_back(finish_rank(std::move(rank), filter));
-    if (report.ranks.back().step_count == 0 && !report.steps.empty()) report.ranks.back().mean.reset();
+    if (report.ranks.back().step_count == 0 && !report.steps.empty())
+      report.ranks.back().mean.reset();
   }
   keep_each_once(report.recoveries);
   return report;

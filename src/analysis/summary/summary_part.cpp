@@ -95,10 +95,11 @@ void pack(PartRows<Row>& part) {
 void BreakdownSums::add(const Breakdown& times) {
   ++steps;
   figures.resize(kFigures);
-  for_each_value(times, [next = figures.begin()](std::string_view, std::optional<Nanos> time) mutable {
-    if (time) *next = {saturating_add(next->first, *time), next->second + 1};
-    ++next;
-  });
+  for_each_value(times,
+                 [next = figures.begin()](std::string_view, std::optional<Nanos> time) mutable {
+                   if (time) *next = {saturating_add(next->first, *time), next->second + 1};
+                   ++next;
+                 });
 }
 
 void BreakdownSums::merge(const BreakdownSums& other) {

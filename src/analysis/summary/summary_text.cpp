@@ -166,10 +166,11 @@ class SummaryText {
     const bool has_peers = report_->ranks.size() > 1;
     Grid grid({{"step"}, {has_peers ? "mean" : "time"}, {"min", 2}, {"max", 1}, {"on rank", 1}});
     const auto add = [&](std::string name, const LengthsOfStep& times) {
-      grid.add_row({std::move(name),
-                    duration_cell(static_cast<double>(times.sum) / static_cast<double>(times.count)),
-                    has_peers ? duration_cell(times.min) : "",
-                    has_peers ? duration_cell(times.max) : "", rank_cell(times.max_rank)});
+      grid.add_row(
+          {std::move(name),
+           duration_cell(static_cast<double>(times.sum) / static_cast<double>(times.count)),
+           has_peers ? duration_cell(times.min) : "", has_peers ? duration_cell(times.max) : "",
+           rank_cell(times.max_rank)});
     };
     for (const auto& [length, place] : rows) {
       const LengthsOfStep& step = steps[place];

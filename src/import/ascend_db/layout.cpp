@@ -142,7 +142,8 @@ void narrow_to_parsed(Folder& folder, Warnings& warnings) {
     // Each export of a capture adds a database.
     for (const Path& older : std::span(entries).first(entries.size() - 1)) {
       warnings.add(Problem::kSupersededFile,
-                   fmt::format("{} gives way to {}", older.string(), entries.back().string()));
+                   fmt::format("{} is not used, because {} is a later export of the same capture",
+                               older.string(), entries.back().string()));
     }
     entries = {entries.back()};
   }

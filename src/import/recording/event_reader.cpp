@@ -37,7 +37,8 @@ class AnnotationReader final : public Listener {
   }
 
   void on_mark(const DecodedLabel& decoded, ThreadIndex thread, Moment when) override {
-    if (!index_->bounds.owns({when.time, when.time}) || decoded.role == LabelRole::kPairStop) return;
+    if (!index_->bounds.owns({when.time, when.time}) || decoded.role == LabelRole::kPairStop)
+      return;
     batch_.marks.push_back({.label = {decoded.domain, decoded.name, thread}, .host = when.time});
     if (batch_.marks.size() == kBatchSize) flush();
   }

@@ -47,7 +47,8 @@ void keep_one_process_of_steps(Profile& profile, std::span<RecordingIndex> indic
   }
   if (counts.size() < 2) return;
   if (!leader)
-    leader = std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
+    leader =
+        std::ranges::max_element(counts, {}, [](const auto& one) { return one.second; })->first;
   std::erase_if(profile.steps, [&](const Step& step) { return process_of(step.thread) != leader; });
   for (RecordingIndex& index : indices) {
     if (process_of(index.step_thread) != leader) index.step_thread.reset();
@@ -216,7 +217,10 @@ void read_processes(const Source& source, const ReadRequest& request, const Prof
 
 class RecordingImporter final : public Importer {
  public:
-  RecordingImporter() : Importer({.name = "recording", .description = "a recording with events in it", .can_be_cut = true}) {}
+  RecordingImporter()
+      : Importer({.name = "recording",
+                  .description = "a recording with events in it",
+                  .can_be_cut = true}) {}
 
   /// A cut or damage can have left none of its signature.
   bool probe(const FileHead& head) const override {

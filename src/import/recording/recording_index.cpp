@@ -44,21 +44,22 @@ class Indexer final : public Listener {
     }
   }
 
-  void on_left_open(const BegunRange& range, ThreadIndex thread,
-                    bool has_thread_ended) override {
+  void on_left_open(const BegunRange& range, ThreadIndex thread, bool has_thread_ended) override {
     // Another thread may still end a range that has an id.
     const bool is_over = has_thread_ended && range.way != BegunRange::Way::kStart;
     const Bounds& bounds = index_->bounds;
     const Nanos seen = range.way == BegunRange::Way::kMark ? range.start : latest_;
-    const bool is_own = is_over || range.way == BegunRange::Way::kMark
-                            ? bounds.owns({range.start, std::max({range.start, seen, bounds.horizon})})
-                            : bounds.reaches_end();
+    const bool is_own =
+        is_over || range.way == BegunRange::Way::kMark
+            ? bounds.owns({range.start, std::max({range.start, seen, bounds.horizon})})
+            : bounds.reaches_end();
     left_open_.push_back({range, thread, lane_, is_own});
   }
 
   void on_interrupted(const BegunRange& range) override {
     index_->lanes[lane_].range_ends.push_back({range.position});
-    if (index_->bounds.owns({range.start, std::max({range.start, latest_, index_->bounds.horizon})}))
+    if (index_->bounds.owns(
+            {range.start, std::max({range.start, latest_, index_->bounds.horizon})}))
       warnings_->add(Problem::kInterruptedRange, profile_->names[range.decoded.name]);
   }
 

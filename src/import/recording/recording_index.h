@@ -53,8 +53,8 @@ struct Excerpt {
   Bounds bounds;
 };
 
-/// All that is left of a file within `bounds`, and in `warnings` what is not. Unless `last_steps` is
-/// 0, it passes over most of what came before so many.
+/// All that is left of a file within `bounds`, and in `warnings` what is not. Unless `last_steps`
+/// is 0, it passes over most of what came before so many.
 Excerpt make_excerpt(ProcessFile file, std::size_t last_steps, const Bounds& bounds,
                      Warnings& warnings);
 

@@ -102,7 +102,8 @@ void add_file(const SurveyedFile& surveyed, const Bounds& bounds, StretchPlace& 
   const Progress& progress = surveyed.file->progress();
   const Clock& clock = surveyed.file->clock();
   if (progress.ended_at != 0 && clock.at(progress.ended_at) < bounds.horizon) return;
-  const Nanos since = std::max(bounds.horizon, surveyed.horizon != 0 ? clock.at(surveyed.horizon) : 0);
+  const Nanos since =
+      std::max(bounds.horizon, surveyed.horizon != 0 ? clock.at(surveyed.horizon) : 0);
   for (const std::vector<ChunkEntry>& lane : surveyed.chunks.lanes) {
     const auto chunks = chunks_in(lane, clock, {since, saturating_add(bounds.read_until, 1)});
     if (!chunks.empty()) lanes.emplace_back();

@@ -45,7 +45,7 @@ bool is_word(std::string_view token) {
   return std::ranges::none_of(token, [](char c) { return c == '"' || c == '\\'; });
 }
 
-bool skip_container(ondemand::value value, int depth);
+[[gnu::noinline]] bool skip_container(ondemand::value value, int depth);
 
 inline bool skip(ondemand::value value, int depth) {
   const std::string_view token = value.raw_json_token();
@@ -54,7 +54,7 @@ inline bool skip(ondemand::value value, int depth) {
   return is_word(token);
 }
 
-bool skip_container(ondemand::value value, int depth) {
+[[gnu::flatten]] bool skip_container(ondemand::value value, int depth) {
   if (depth > kMaxDepth) return false;
   if (value.raw_json_token().starts_with('{')) {
     return walk_object(value,
@@ -118,7 +118,7 @@ Scalar* find_field(TraceEvent& event, const char* key) {
   return nullptr;
 }
 
-bool read_event(ondemand::value object, TraceEvent& event) {
+[[gnu::flatten]] bool read_event(ondemand::value object, TraceEvent& event) {
   return walk_object(object, [&](const char* key, ondemand::value value) {
     if (is_key(key, "args") && value.raw_json_token().starts_with('{')) {
       event.from_arguments = value.raw_json_token();
@@ -157,23 +157,23 @@ struct BatchParser::Buffers {
   }
 };
 
-BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event)
-    : buffers_(std::make_unique<Buffers>()), on_event_(std::move(on_event)) {}
+BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event, std::size_t kept_batches)
+    : buffers_(kept_batches), on_event_(std::move(on_event)) {}
 
 BatchParser::~BatchParser() = default;
 
 std::size_t BatchParser::parse(std::string_view events) {
-  const std::span<char> text = buffers_->bracket(events);
+  Buffers& buffers = buffers_[turn_++ % buffers_.size()];
+  const std::span<char> text = buffers.bracket(events);
   const std::size_t length = events.size() + 2;
-  if (length > buffers_->parser.capacity() &&
-      buffers_->parser.allocate(length + length / 4) != simdjson::SUCCESS) {
+  if (length > buffers.parser.capacity() &&
+      buffers.parser.allocate(length + length / 4) != simdjson::SUCCESS) {
     throw std::bad_alloc();
   }
 
   ondemand::document document;
   ondemand::array array;
-  if (buffers_->parser.iterate(text.data(), length, text.size()).get(document) !=
-          simdjson::SUCCESS ||
+  if (buffers.parser.iterate(text.data(), length, text.size()).get(document) != simdjson::SUCCESS ||
       document.get_array().get(array) != simdjson::SUCCESS) {
     return 0;
   }

@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <functional>
-#include <memory>
 #include <string_view>
+#include <vector>
 
 #include "import/trace_json/trace_event.h"
 
@@ -12,7 +12,8 @@ namespace stepwatch::trace_json {
 /// Parses runs of events with simdjson.
 class BatchParser {
  public:
-  explicit BatchParser(std::function<void(const TraceEvent&)> on_event);
+  /// An event's text stays valid for `kept_batches` calls of `parse`, counting its own.
+  BatchParser(std::function<void(const TraceEvent&)> on_event, std::size_t kept_batches);
   BatchParser(const BatchParser&) = delete;
   BatchParser& operator=(const BatchParser&) = delete;
   ~BatchParser();
@@ -23,7 +24,8 @@ class BatchParser {
 
  private:
   struct Buffers;
-  std::unique_ptr<Buffers> buffers_;
+  std::vector<Buffers> buffers_;
+  std::size_t turn_ = 0;
   std::function<void(const TraceEvent&)> on_event_;
 };
 

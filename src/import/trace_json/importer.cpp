@@ -136,7 +136,10 @@ class TraceImporter final : public Importer {
     const auto text = open_text(source.file(), request.on_progress);
     EventRouter router(source, request, sink, warnings);
     try {
-      StreamResult result = stream_trace(*text, kChunkBytes, router, warnings);
+      Warnings about_text;
+      StreamResult result = stream_trace(*text, kChunkBytes, router, about_text,
+                                         request.has_spare_thread && source.size > kChunkBytes);
+      warnings.merge(about_text);
       if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
         result = {Ending::kBroken, true, kCutCause};
       }

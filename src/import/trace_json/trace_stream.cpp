@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 #include "base/text.h"
 #include "format/timeline.h"
 #include "import/trace_json/batch_parser.h"
 #include "import/trace_json/escaping.h"
+#include "import/trace_json/event_relay.h"
 #include "import/trace_json/framing.h"
 #include "import/trace_json/json_lines.h"
 #include "import/trace_json/text_buffer.h"
@@ -38,15 +40,37 @@ struct EarlyEnd : std::exception {
 class DocumentReader {
  public:
   DocumentReader(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
-                 Warnings& warnings)
+                 Warnings& warnings, bool has_spare_thread)
       : buffer_(stream, chunk_bytes),
-        parser_([this](const TraceEvent& event) { on_event(event); }),
+        parser_([this](const TraceEvent& event) { on_event(event); },
+                has_spare_thread ? EventRelay::kBatches : 1),
         visitor_(&visitor),
         warnings_(&warnings),
         chunk_bytes_(chunk_bytes),
-        batch_bytes_(chunk_bytes) {}
+        batch_bytes_(chunk_bytes) {
+    try {
+      if (has_spare_thread)
+        relay_.emplace([&](const TraceEvent& event) { visitor.on_event(event); });
+    } catch (const std::system_error&) {
+      return;  // A limit on threads only makes the work slower.
+    }
+  }
 
+  /// What the visitor throws comes first, since it is of an earlier place in the text.
   void read() {
+    try {
+      read_text();
+    } catch (...) {
+      catch_up();
+      throw;
+    }
+    catch_up();
+  }
+
+  bool is_trace() const { return is_trace_; }
+
+ private:
+  void read_text() {
     const auto first = next_character();
     if (!first) throw EarlyEnd(Ending::kBroken, "the file is empty");
     if (first != '{' && first != '[') {
@@ -65,15 +89,22 @@ class DocumentReader {
     if (is_trace_) check_nothing_follows();
   }
 
-  bool is_trace() const { return is_trace_; }
+  void catch_up() {
+    if (relay_) relay_->drain();
+  }
 
- private:
+  std::size_t parse(std::string_view events) {
+    const std::size_t consumed = parser_.parse(events);
+    if (relay_) relay_->end_batch();
+    return consumed;
+  }
+
   void on_event(const TraceEvent& event) {
     last_event_at_ = buffer_.offset();
     is_trace_ |= event.phase.is_present;
     constexpr int kPatience = 100;
     if (!is_trace_ && ++foreign_objects_ == kPatience) throw EarlyEnd(Ending::kComplete, "");
-    visitor_->on_event(event);
+    relay_ ? relay_->add(event) : visitor_->on_event(event);
   }
 
   std::string here() const { return fmt::format("at byte {}", buffer_.offset()); }
@@ -180,6 +211,7 @@ class DocumentReader {
     if (key == kEventsKey || std::ranges::count(kWantedKeys, key) == 0) return skip_value();
     const auto value = scan_value();
     if (!value) return skip_value();
+    catch_up();
     visitor_->on_metadata(key, *value);
     buffer_.consume(value->size());
     return true;
@@ -228,7 +260,7 @@ class DocumentReader {
     for (;;) {
       const std::string_view text = buffer_.peek(batch_bytes_);
       const std::size_t length = guess_batch_length(text);
-      const std::size_t consumed = length > 0 ? parser_.parse(text.substr(0, length)) : 0;
+      const std::size_t consumed = length > 0 ? parse(text.substr(0, length)) : 0;
       buffer_.consume(consumed);
       batch_bytes_ = consumed * 2 >= length ? std::min(batch_bytes_ * 2, chunk_bytes_) : length / 2;
       if (consumed > 0 || length == 0) return consumed > 0;
@@ -237,7 +269,7 @@ class DocumentReader {
 
   bool read_single_event() {
     const auto event = scan_value();
-    if (!event || parser_.parse(*event) == 0) return false;
+    if (!event || parse(*event) == 0) return false;
     buffer_.consume(event->size());
     return true;
   }
@@ -271,7 +303,7 @@ class DocumentReader {
     if (text.ends_with(',')) text = trim_back(text.substr(0, text.size() - 1));
     if (!text.ends_with('}') || contains(text, std::string(64, '\0'))) return false;
     const std::string escaped = escape_event(text);
-    return parser_.parse(escaped) == escaped.size();
+    return parse(escaped) == escaped.size();
   }
 
   TextBuffer buffer_;
@@ -284,11 +316,13 @@ class DocumentReader {
   int foreign_objects_ = 0;
   bool is_trace_ = false;
   bool has_events_ = false;
+  /// Last, since its thread uses the parser's text.
+  std::optional<EventRelay> relay_;
 };
 
 StreamResult read_document(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
-                           Warnings& warnings) {
-  DocumentReader reader(stream, chunk_bytes, visitor, warnings);
+                           Warnings& warnings, bool has_spare_thread) {
+  DocumentReader reader(stream, chunk_bytes, visitor, warnings, has_spare_thread);
   StreamResult result;
   try {
     reader.read();
@@ -302,12 +336,12 @@ StreamResult read_document(ByteStream& stream, std::size_t chunk_bytes, TraceVis
 }  // namespace
 
 StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
-                          Warnings& warnings) {
+                          Warnings& warnings, bool has_spare_thread) {
   LinesAsList text(stream);
-  StreamResult result = read_document(text, chunk_bytes, visitor, warnings);
+  StreamResult result = read_document(text, chunk_bytes, visitor, warnings, has_spare_thread);
   for (const std::string& line : text.other_lines()) {
     StringStream metadata(line);
-    read_document(metadata, chunk_bytes, visitor, warnings);
+    read_document(metadata, chunk_bytes, visitor, warnings, false);
   }
   return result;
 }

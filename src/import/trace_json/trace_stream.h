@@ -42,8 +42,9 @@ struct StreamResult {
 };
 
 /// Walks a Chrome trace, or one event to a line, holding only about `chunk_bytes` of it at a time.
-/// A damaged event is mended or dropped, and counted in `warnings`.
+/// A damaged event is mended or dropped, and counted in `warnings`. With a spare thread, the
+/// visitor gets its events on that one, and so must not use `warnings`.
 StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
-                          Warnings& warnings);
+                          Warnings& warnings, bool has_spare_thread = false);
 
 }  // namespace stepwatch::trace_json
