@@ -152,7 +152,7 @@ format: .venv/.lint
 
 bench: programs .venv/.torch build/peers/.installed
 	tools/system_packages.sh bench
-	cmake --build build/release --target floor recorder lttng evaluate watch_healthy
+	cmake --build build/release --target floor recorder lttng evaluate simulate watch_healthy
 	PYTHONPATH=tools .venv/bin/python bench/run.py $(BENCH)
 
 clean:

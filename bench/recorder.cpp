@@ -177,21 +177,6 @@ auto issue_and_wait(const stepwatch_operation& operation) {
   return stepwatch_wait_start(&id, 1, nullptr);
 }
 
-/// Steps of 30 ranges and a collective, as one rank of a long job has them.
-void write_long_job(int steps, int size) {
-  std::vector<std::string> names;
-  for (int i = 0; i < 30; ++i) names.push_back("layer" + std::to_string(i));
-  stepwatch_operation operation = first_all_reduce(size);
-  for (; operation.sequence < steps; ++operation.sequence) {
-    STEPWATCH_STEP();
-    for (const std::string& name : names) {
-      STEPWATCH_RANGE(name);
-    }
-    stepwatch_range_end(issue_and_wait(operation));
-  }
-  STEPWATCH_STEP();
-}
-
 /// Dies a second after its last collective, in which it waits unless it `stays_away`.
 [[noreturn]] void write_hang(int size, bool stays_away) {
   stepwatch_operation operation = first_all_reduce(size);
@@ -233,17 +218,12 @@ int main(int argc, char** argv) {
     write_job(std::stoi(argv[3]));
     return recording.error();
   }
-  if (arguments.size() == 4 && arguments[0] == "long") {
-    const stepwatch::Recording recording(argv[2]);
-    write_long_job(std::stoi(argv[3]), std::stoi(argv[4]));
-    return recording.error();
-  }
   if (arguments.size() == 3 && (arguments[0] == "wait" || arguments[0] == "stay-away")) {
     const stepwatch::Recording recording(argv[2]);
     write_hang(std::stoi(argv[3]), arguments[0] == "stay-away");
   }
   static_cast<void>(
-      std::fputs("usage: recorder time FOLDER | write FOLDER STEPS | long FOLDER STEPS RANKS | "
+      std::fputs("usage: recorder time FOLDER | write FOLDER STEPS | "
                  "wait|stay-away FOLDER RANKS\n",
                  stderr));
   return 2;

@@ -33,7 +33,9 @@ BENCHMARKS = {
     "hang": hangs.bench_hang,
     "watch": watching.bench_watch,
     "alarms": watching.bench_false_alarms,
-    "last": scale.bench_last,
+    "week": scale.bench_week,
+    "wide": scale.bench_wide,
+    "names": scale.bench_names,
     # Last, since it makes this process large, and no child's peak memory can read lower.
     "scale": scale.bench_scale,
 }

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
-from measure import STEPWATCH, Command, run_once, show_cost, show_figure, side_by_side
+from measure import ROOT, STEPWATCH, WORK, Command, Cost, run_once, show_cost, show_figure, side_by_side
 from overhead import RECORDER, scratch
 from showing import large_job
 from stepwatch import _analysis
@@ -16,6 +17,10 @@ from stepwatch._distributed import tasks
 RANKS = 10_000
 STEPS = 20
 TASKS = 512
+WEEK = 500_000
+SLOW_RANK = 5
+LONG_JOB = ROOT / "build/programs/long_job"
+SIMULATE = ROOT / "build/release/tests/sim/simulate"
 
 
 def show_digests(job: Path, whole_s: float) -> None:
@@ -40,26 +45,68 @@ def show_digests(job: Path, whole_s: float) -> None:
     show_figure("the client's part, CPU", concluded - merged, " s")
 
 
-def write_long_job(folder: Path, steps: int, ranks: int = 8) -> Path:
-    """Return the folder, with a recording of each rank."""
-    for rank in range(ranks):
-        settings = {"RANK": str(rank), "WORLD_SIZE": str(ranks), "STEPWATCH_RUN_ID": "long"}
-        command: Command = [RECORDER, "long", folder, str(steps), str(ranks)]
-        subprocess.run(command, env=os.environ | settings, check=True)
-    return folder
+def long_job(folder: str, ranks: int, steps: int, *options: str) -> Path:
+    """Write the recordings of a job in which SLOW_RANK takes 3 ms longer in each step."""
+    slow = f"{SLOW_RANK}:3:3000:0:{steps}:1"
+    subprocess.run([LONG_JOB, folder, str(ranks), str(steps), slow, *options], check=True)
+    return Path(folder)
 
 
-def bench_last() -> None:
-    """The last 100 of 500,000 steps of 8 ranks, beside a run of 100 steps"""
+def find_slow_rank(label: str, job: Path, rank: int, *options: str) -> Cost:
+    """Time `summary` beside `cat`, and check its verdict."""
+    reading = run_once(["find", job, "-type", "f", "-exec", "cat", "{}", "+"])
+    text = WORK / "verdict.txt"
+    cost = run_once([STEPWATCH, "summary", job, "-o", text, *options])
+    if not (verdict := text.read_text()).startswith(f"Rank {rank} is slow"):
+        raise RuntimeError(f"the verdict on {label} is wrong: {verdict[:200]}")
+    show_cost(label, cost)
+    show_cost("  reading its files with cat", reading)
+    return cost
+
+
+def bench_week() -> None:
+    """8 ranks x 500,000 steps x 30 ranges, whole and the last 100 steps"""
     with scratch() as long, scratch() as short:
-        last, whole = side_by_side(
-            [STEPWATCH, "summary", "--last=100", write_long_job(Path(long), 500_000)],
-            [STEPWATCH, "summary", write_long_job(Path(short), 100)],
-            rounds=9,
+        week = long_job(long, 8, WEEK)
+        cost = find_slow_rank("all steps, on one core", week, SLOW_RANK, "-j1")
+        last, few = side_by_side(
+            [STEPWATCH, "summary", "--last=100", week],
+            [STEPWATCH, "summary", long_job(short, 8, 100)],
         )
+    show_figure("peak memory", cost.peak_mib, " MiB", at_most=300)
+    show_figure("million ranges a second", 8 * WEEK * 30 / 1e6 / cost.cpu_s, "", at_least=15)
     show_cost("--last 100", last)
-    show_cost("a run of 100 steps", whole)
-    show_figure("CPU over that run's", last.cpu_s / whole.cpu_s, "x", at_most=3)
+    show_cost("a run of 100 steps", few)
+    show_figure("CPU over that run's", last.cpu_s / few.cpu_s, "x", at_most=3)
+
+
+def bench_wide() -> None:
+    """jobs with tensor parallelism, of up to 100,000 ranks"""
+    with scratch() as folder:
+        subprocess.run([SIMULATE, "--replicas", "250", "--out", folder], check=True, stdout=subprocess.DEVNULL)
+        find_slow_rank("traces of 10,000 ranks x 10 steps x 20", Path(folder), RANKS // 3)
+    with scratch() as folder:
+        job = long_job(folder, 400, 20, "tensor=399")
+        cost = find_slow_rank("recordings of 400 ranks x 20 steps x 400", job, SLOW_RANK)
+        show_figure("its memory, times 25 for 10,000 ranks", 25 * cost.peak_mib / 1024, " GiB", at_most=2)
+    with scratch() as folder:
+        job = long_job(folder, 100_000, 10, "tensor=19")
+        cost = find_slow_rank("recordings of 100,000 ranks x 10 steps x 20", job, SLOW_RANK)
+        show_figure("peak memory", cost.peak_mib / 1024, " GiB", at_most=4)
+        show_figure("time", cost.wall_s, " s", at_most=120)
+
+
+def bench_names() -> None:
+    """a million ranges with a name each, beside a million of one name"""
+    costs = []
+    for name in ("f'batch {i}'", "'batch'"):
+        with scratch() as folder:
+            script = f"import stepwatch as sw\nfor i in range(10**6):\n  with sw.range({name}): pass"
+            run_once([STEPWATCH, "run", "-o", folder, "--", sys.executable, "-c", script])
+            costs.append(run_once([STEPWATCH, "summary", folder]))
+    show_cost("a million names", costs[0])
+    show_cost("one name", costs[1])
+    show_figure("peak memory", costs[0].peak_mib, " MiB", at_most=500)
 
 
 def bench_scale() -> None:

@@ -101,15 +101,20 @@ def bench_summary() -> None:
         script = ROOT / "bench/repeat_trace.py"
         subprocess.run([sys.executable, script, trace, partial, "10"], check=True)
         partial.rename(longer)
-    floor, ours, tenfold = side_by_side(
-        [FLOOR, "inflate", trace], [STEPWATCH, "summary", trace], [STEPWATCH, "summary", longer]
+    floor, ours, tenfold, on_two = side_by_side(
+        [FLOOR, "inflate", trace],
+        [STEPWATCH, "summary", trace, "-j1"],
+        [STEPWATCH, "summary", longer, "-j1"],
+        [STEPWATCH, "summary", longer, "-j2"],
     )
     peer = run_once([PEERS / "python", "-c", HTA_SUMMARY, LARGE_TRACE])
     show_cost("inflating with zlib", floor)
     show_cost("stepwatch", ours)
     show_cost("stepwatch, ten times the steps", tenfold)
+    show_cost("the same on two cores", on_two)
     show_cost("Holistic Trace Analysis", peer)
-    show_figure("CPU over inflating's", ours.cpu_s / floor.cpu_s, "x", at_most=5)
+    show_figure("CPU over inflating's", ours.cpu_s / floor.cpu_s, "x", at_most=1.5)
+    show_figure("faster on two cores by", tenfold.wall_s / on_two.wall_s, "x", at_least=1.6)
     show_figure("peak memory", ours.peak_mib, " MiB", at_most=60)
     show_figure("HTA's CPU over ours", peer.cpu_s / ours.cpu_s, "x")
     show_figure("CPU at ten times the size", tenfold.cpu_s / ours.cpu_s, "x", at_most=12)

@@ -88,7 +88,7 @@ def status(
     jobs: int | None = None,
     executor: "AnyExecutor | None" = None,
 ) -> StatusResult:
-    """Say who hung or crashed the job, and show where each rank is.
+    """Say which rank hung or crashed the job, and show where each rank is.
 
     Args:
         paths: Recordings, Flight Recorder dumps, or folders to search for them.
@@ -97,8 +97,8 @@ def status(
         top: Rows in each section of the text [default: 10].
         run: Which recorded run to read [default: the latest that is running, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
-        hang_after: Time without progress that is a hang, like 30s or 5m [default: twice the longest
-            step, and at least 5s].
+        hang_after: How long without progress counts as a hang, like 30s or 5m [default: twice the
+            longest step, and at least 5s].
         jobs: Files to read at once [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
@@ -127,6 +127,7 @@ def summary(
     ranks: Ids | None = None,
     steps: Ids | None = None,
     last: int | None = None,
+    stretch: int | None = None,
     as_range: Texts | None = None,
     step_range: Texts | None = None,
     communication: Texts | None = None,
@@ -147,6 +148,7 @@ def summary(
         ranks: Only these ranks, like 0-3,7 [default: all].
         steps: Only these steps, like 10-20 [default: all].
         last: Only the last N steps of each rank.
+        stretch: Hold only N steps of a recording in memory at a time (default: chosen by its size).
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
@@ -165,6 +167,7 @@ def summary(
         "ranks": _options.ids(ranks),
         "steps": _options.ids(steps),
         "last": _options.integer(last),
+        "stretch": _options.integer(stretch),
         "as_range": _options.texts(as_range),
         "step_range": _options.texts(step_range),
         "communication": _options.texts(communication),
@@ -237,7 +240,7 @@ def compare(
     Args:
         base: The profile or folder of the earlier run.
         new: The profile or folder of the later run.
-        fail_above: Exit with 4 if a step grew by more, beyond the noise.
+        fail_above: Exit with 4 if the step time grew by more than this, and by more than the noise.
         format: The format of the result [default: text, or what the name after -o suggests].
         output: The file to write; for all tables as CSV, a folder.
         top: Rows in each section of the text [default: 10].
@@ -353,7 +356,8 @@ def cluster(
         export_type: The layout of the output files [default: db].
         rank_list: Only these ranks, like 0-3,7 [default: all].
         step_id: Only this step; -1 is all of them [default: -1].
-        mstx_form: current is that of msprof-analyze 26.1 [default: classic].
+        mstx_form: The form of mstx_sum's tables; current is that of msprof-analyze 26.1 [default:
+            classic].
         exclude_op_name: compute_op_sum: leave out the table by operator name.
         top_num: How many rows to list [default: 15; for free_analysis, 10 a rank].
         bp: cluster_time_compare_summary: the profiles of the base run.

@@ -32,14 +32,18 @@ ExportPlan::ExportPlan(std::vector<Digested<Outline>> outlines,
 
 std::vector<ClockOffset> ExportPlan::align_clocks() {
   std::vector<CaptureDigest> captures;
+  NameTotals declared;
   for (auto& [capture, outline] : outlines_) {
+    for (DeclaredGroup& group : outline.groups)
+      declared.groups.try_emplace(std::move(group), capture.rank.value_or(0),
+                                  declared.groups.size());
     captures.push_back({.rank = capture.rank.value_or(0),
                         .origin = capture.origin,
-                        .name_table = {{}, std::move(outline.kinds), std::move(outline.groups)},
+                        .name_table = {{}, std::move(outline.kinds)},
                         .by_step = {.collectives = std::move(outline.collectives)}});
   }
   Warnings unused;
-  const Job job = assemble_job({}, std::move(captures), unused);
+  const Job job = assemble_job(std::move(declared), std::move(captures), unused);
   const Communication communication = job.communication();
   return offsets_by_host(communication, match_collectives(communication));
 }

@@ -97,7 +97,7 @@ def test_a_digest_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     part = _analysis.run_task(coordinator.next_tasks(1)[0][1], b"/")
     assert _analysis.merge_partial_results([part]) == part
     with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
-        _analysis.merge_partial_results([part.replace(b"digests 6", b"digests 9")])
+        _analysis.merge_partial_results([part.replace(b"digests 7", b"digests 9")])
     for damaged in (part[:-1], part.replace(b"mlp", b"mlq")):
         with pytest.raises(sw.InputError, match="damaged"):
             _analysis.merge_partial_results([damaged])

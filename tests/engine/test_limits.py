@@ -12,12 +12,13 @@ import pytest
 
 import make_large_job
 from jobs import write_job
-from recording import BUILD, MIB, execute, files_in, needs_namespaces, record
+from recording import BUILD, MIB, PROGRAMS, codes, counts, execute, files_in, needs_namespaces, record
 from support import (
     ENVIRONMENT,
     ROOT,
     STEPWATCH,
     annotation,
+    by_name,
     database_of,
     kernel,
     names_in,
