@@ -8,7 +8,17 @@ import sys
 import time
 from pathlib import Path
 
-from measure import ROOT, STEPWATCH, WORK, Command, Cost, run_once, show_cost, show_figure, side_by_side
+from measure import (
+    ROOT,
+    STEPWATCH,
+    WORK,
+    Command,
+    Cost,
+    run_once,
+    show_cost,
+    show_figure,
+    side_by_side,
+)
 from overhead import RECORDER, scratch
 from showing import large_job
 from stepwatch import _analysis
@@ -83,12 +93,16 @@ def bench_week() -> None:
 def bench_wide() -> None:
     """jobs with tensor parallelism, of up to 100,000 ranks"""
     with scratch() as folder:
-        subprocess.run([SIMULATE, "--replicas", "250", "--out", folder], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [SIMULATE, "--replicas", "250", "--out", folder], check=True, stdout=subprocess.DEVNULL
+        )
         find_slow_rank("traces of 10,000 ranks x 10 steps x 20", Path(folder), RANKS // 3)
     with scratch() as folder:
         job = long_job(folder, 400, 20, "tensor=399")
         cost = find_slow_rank("recordings of 400 ranks x 20 steps x 400", job, SLOW_RANK)
-        show_figure("its memory, times 25 for 10,000 ranks", 25 * cost.peak_mib / 1024, " GiB", at_most=2)
+        show_figure(
+            "its memory, times 25 for 10,000 ranks", 25 * cost.peak_mib / 1024, " GiB", at_most=2
+        )
     with scratch() as folder:
         job = long_job(folder, 100_000, 10, "tensor=19")
         cost = find_slow_rank("recordings of 100,000 ranks x 10 steps x 20", job, SLOW_RANK)
@@ -101,7 +115,9 @@ def bench_names() -> None:
     costs = []
     for name in ("f'batch {i}'", "'batch'"):
         with scratch() as folder:
-            script = f"import stepwatch as sw\nfor i in range(10**6):\n  with sw.range({name}): pass"
+            script = (
+                f"import stepwatch as sw\nfor i in range(10**6):\n  with sw.range({name}): pass"
+            )
             run_once([STEPWATCH, "run", "-o", folder, "--", sys.executable, "-c", script])
             costs.append(run_once([STEPWATCH, "summary", folder]))
     show_cost("a million names", costs[0])

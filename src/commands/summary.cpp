@@ -10,6 +10,7 @@
 #include "analysis/charts/pages.h"
 #include "analysis/findings/judge.h"
 #include "analysis/findings/stop_finding.h"
+#include "analysis/job/digest_check.h"
 #include "analysis/summary/summary_text.h"
 #include "base/units.h"
 #include "commands/job_analysis.h"
@@ -95,7 +96,7 @@ class SummaryAnalysis final : public JobAnalysis {
 
   bool join(std::string_view reduced) override {
     auto stretch = wire::decode<Reduced>(reduced, wire::Integers::kShort);
-    if (!stretch || !is_sound_part(stretch->part) ||
+    if (!stretch || !is_sound_part(stretch->part) || !stepwatch::is_sound(stretch->part.totals) ||
         !std::ranges::all_of(stretch->standings, is_sound_standing))
       return false;
     add(std::move(*stretch));

@@ -12,7 +12,17 @@ import pytest
 
 import make_large_job
 from jobs import write_job
-from recording import BUILD, MIB, PROGRAMS, codes, counts, execute, files_in, needs_namespaces, record
+from recording import (
+    BUILD,
+    MIB,
+    PROGRAMS,
+    codes,
+    counts,
+    execute,
+    files_in,
+    needs_namespaces,
+    record,
+)
 from support import (
     ENVIRONMENT,
     ROOT,
@@ -137,7 +147,7 @@ def test_a_million_distinct_names_are_folded_by_their_pattern(tmp_path):
 @pytest.mark.release_only
 def test_a_job_that_cannot_fit_is_refused_after_its_first_files(tmp_path):
     execute([PROGRAMS / "long_job", tmp_path, 16, 10_000])
-    refusal = capped("compare", tmp_path, tmp_path, "-j1", memory=GIB // 2, status=1)
+    refusal = capped("compare", tmp_path, tmp_path, memory=GIB // 2, status=1)
     assert "going by its first files, it needs 8" in refusal.stderr
     assert "may use 512 MiB. Ask for fewer steps" in refusal.stderr
 

@@ -61,7 +61,10 @@ def test_the_tables_are_those_of_a_whole_reading(tmp_path):
         ),
         (
             [delay(1, 4), delay(3, 8, first=650, layer=9)],
-            [("slow_rank", [3], "layer9", range(650, 1000)), ("slow_rank", [1], "layer7", range(1000))],
+            [
+                ("slow_rank", [3], "layer9", range(650, 1000)),
+                ("slow_rank", [1], "layer7", range(1000)),
+            ],
         ),
     ],
 )

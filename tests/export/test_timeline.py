@@ -309,7 +309,7 @@ def test_what_cannot_be_exported_leaves_nothing(tmp_path, target):
         resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))
 
     assert "one of the inputs" in refusal("-o", trace, status=2)
-    assert "they run from 1 to 2" in refusal("-o", tmp_path / "out", "--steps", "9")
+    assert "its steps run from 1 to 2" in refusal("-o", tmp_path / "out", "--steps", "9")
     assert "cannot write" in refusal("-o", tmp_path / "absent/out")
     assert "exists and is not" in refusal("-o", tmp_path / "job")
     assert f"{tmp_path}/out" in refusal("-o", tmp_path / "out", preexec_fn=limit_files)

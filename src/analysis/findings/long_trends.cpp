@@ -15,10 +15,15 @@ using Kind = Finding::Kind;
 /// Of the usual step, as for a stall of all ranks.
 constexpr double kLeastSpell = 0.25;
 
+bool is_stall_of_all(const Finding& finding) {
+  return finding.kind == Kind::kStall && finding.ranks.empty();
+}
+
 /// The places in the pace of the steps that no pause explains.
-Rounds list_calm_places(const History& history) {
+Rounds list_calm_places(const History& history, bool with_stalls_of_all) {
   std::vector<StepId> paused;
   for (const auto& [stretch, finding] : history.sightings) {
+    if (with_stalls_of_all && is_stall_of_all(finding)) continue;
     if (finding.kind == Kind::kPeriodic || finding.kind == Kind::kStall)
       paused.insert(paused.end(), finding.steps.begin(), finding.steps.end());
   }
@@ -32,8 +37,8 @@ Rounds list_calm_places(const History& history) {
 
 class TrendFinder {
  public:
-  TrendFinder(const History& history, std::vector<Finding> slowdowns)
-      : history_(&history), slowdowns_(std::move(slowdowns)), places_(list_calm_places(history)) {
+  TrendFinder(const History& history, std::span<const Finding> slowdowns, Rounds places)
+      : history_(&history), slowdowns_(slowdowns), places_(std::move(places)) {
     for (const StepPace& step : history.pace) calm_.push_back(step.calm);
   }
 
@@ -48,21 +53,25 @@ class TrendFinder {
     return finding.gain.share >= kLeastRise ? std::optional(std::move(finding)) : std::nullopt;
   }
 
-  /// Whole stretches that are slow, between others that are not.
+  /// Whole stretches that are slow, with its start and its end in those beside them.
   std::optional<Finding> find_spell() const {
     if (places_.empty()) return std::nullopt;
     const double bar = (1 + kLeastSpell) * median(values_at(calm_, places_));
     Rounds raised;
+    std::vector<bool> is_slow;
     for (const History::OfStretch& stretch : history_->stretches) {
-      const std::span<const std::size_t> own(
-          std::ranges::lower_bound(places_, stretch.first),
-          std::ranges::lower_bound(places_, stretch.first + stretch.count));
-      const bool holds_onset = std::ranges::any_of(slowdowns_, [&](const Finding& one) {
-        return !own.empty() && step_at(own.front()) <= one.steps.front() &&
+      const std::span<const std::size_t> own = places_in(stretch);
+      const auto begins_here = [&](const Finding& one) {
+        return step_at(own.front()) <= one.steps.front() &&
                one.steps.front() <= step_at(own.back());
-      });
-      if (own.empty() || (!holds_onset && median(values_at(calm_, own)) <= bar)) continue;
-      std::ranges::copy_if(own, std::back_inserter(raised),
+      };
+      is_slow.push_back(!own.empty() && (median(values_at(calm_, own)) > bar ||
+                                         std::ranges::any_of(slowdowns_, begins_here)));
+    }
+    for (std::size_t i = 0; i < is_slow.size(); ++i) {
+      if (!is_slow[i] && !(i > 0 && is_slow[i - 1]) && !(i + 1 < is_slow.size() && is_slow[i + 1]))
+        continue;
+      std::ranges::copy_if(places_in(history_->stretches[i]), std::back_inserter(raised),
                            [&](std::size_t place) { return calm_[place] > bar; });
     }
     if (raised.empty()) return std::nullopt;
@@ -76,6 +85,11 @@ class TrendFinder {
 
  private:
   StepId step_at(std::size_t place) const { return history_->pace[place].step; }
+
+  std::span<const std::size_t> places_in(const History::OfStretch& stretch) const {
+    return {std::ranges::lower_bound(places_, stretch.first),
+            std::ranges::lower_bound(places_, stretch.first + stretch.count)};
+  }
 
   double mean_real(std::span<const std::size_t> places) const {
     double sum = 0;
@@ -114,7 +128,7 @@ class TrendFinder {
   }
 
   const History* history_;
-  std::vector<Finding> slowdowns_;
+  std::span<const Finding> slowdowns_;
   Rounds places_;
   std::vector<double> calm_;
 };
@@ -128,10 +142,14 @@ void replace_trends(History& history) {
   }
   std::erase_if(history.sightings,
                 [](const History::Sighting& one) { return one.finding.kind == Kind::kSlowdown; });
-  const TrendFinder finder(history, std::move(slowdowns));
-  std::optional<Finding> trend = finder.find_slowdown();
-  if (!trend) trend = finder.find_spell();
-  if (trend) history.overall.push_back(std::move(*trend));
+  std::optional<Finding> trend =
+      TrendFinder(history, slowdowns, list_calm_places(history, false)).find_slowdown();
+  if (!trend) trend = TrendFinder(history, slowdowns, list_calm_places(history, true)).find_spell();
+  if (!trend) return;
+  std::erase_if(history.sightings, [&](const History::Sighting& one) {
+    return is_stall_of_all(one.finding) && std::ranges::includes(trend->steps, one.finding.steps);
+  });
+  history.overall.push_back(std::move(*trend));
 }
 
 }  // namespace stepwatch

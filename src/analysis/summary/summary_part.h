@@ -74,7 +74,7 @@ SummaryPart make_part(Job job, Verdict verdict, KeptRows rows);
 /// Encodes the rows of its steps, which then take a tenth of the room.
 void pack_rows(SummaryPart& part);
 
-/// For one that came from another process.
+/// For one that came from another process. It leaves the totals to digest_check.h.
 bool is_sound_part(const SummaryPart& part);
 
 }  // namespace stepwatch

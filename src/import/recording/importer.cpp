@@ -93,10 +93,12 @@ std::optional<RecordingIndex> index_if_there(const InputPath& path, std::size_t 
                                              Warnings& warnings) {
   try {
     ProcessFile file(on_disk(path));
-    Excerpt excerpt = scope.place && !scope.is_final
-                          ? Excerpt{std::move(file), scope.place->chunks_of(number),
-                                    scope.place->horizons[number], scope.bounds}
-                          : make_excerpt(std::move(file), scope.last_steps, scope.bounds, warnings);
+    const StretchPlace::File* part =
+        scope.place && !scope.is_final ? &scope.place->files[number] : nullptr;
+    Excerpt excerpt =
+        part != nullptr
+            ? Excerpt{std::move(file), part->chunks(), part->horizon, scope.bounds, part->has_loss}
+            : make_excerpt(std::move(file), scope.last_steps, scope.bounds, warnings);
     return index_recording(std::move(excerpt), labels, profile, warnings);
   } catch (const Error&) {
     if (may_vanish && has_vanished(path)) return std::nullopt;
@@ -112,7 +114,7 @@ std::vector<RecordingIndex> index_files(const Source& source, const Scope& scope
   std::uint64_t dropped = 0;
   const std::vector<InputPath> files = source.all_files();
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (scope.place && !scope.is_final && scope.place->files[i].empty()) continue;
+    if (scope.place && !scope.is_final && scope.place->files[i].lanes.empty()) continue;
     Warnings found;
     std::optional<RecordingIndex> index =
         index_if_there(files[i], i, files.size() > 1, scope, labels, profile, found);

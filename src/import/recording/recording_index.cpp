@@ -53,6 +53,8 @@ class Indexer final : public Listener {
         is_over || range.way == BegunRange::Way::kMark
             ? bounds.owns({range.start, std::max({range.start, seen, bounds.horizon})})
             : bounds.reaches_end();
+    // It stays the parent of what lies in it, since it may well end in a later stretch.
+    if (range.way == BegunRange::Way::kPush && !has_thread_ended && !bounds.reaches_end()) return;
     left_open_.push_back({range, thread, lane_, is_own});
   }
 
@@ -325,7 +327,8 @@ RecordingIndex index_chunks(Excerpt excerpt, bool lists_open_ranges, LabelIntern
     decoder.finish();
   }
   indexer.conclude();
-  if (!chunk_index.loss.empty()) warnings.add(Problem::kCutShort, chunk_index.loss);
+  if (!chunk_index.loss.empty() && !excerpt.is_loss_known)
+    warnings.add(Problem::kCutShort, chunk_index.loss);
   return result;
 }
 

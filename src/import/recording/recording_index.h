@@ -51,6 +51,8 @@ struct Excerpt {
   /// 0 for all of it.
   Ticks since = 0;
   Bounds bounds;
+  /// Another stretch reports that the file is cut short or damaged.
+  bool is_loss_known = false;
 };
 
 /// All that is left of a file within `bounds`, and in `warnings` what is not. Unless `last_steps`

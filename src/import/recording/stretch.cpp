@@ -96,8 +96,8 @@ std::span<const ChunkEntry> chunks_in(std::span<const ChunkEntry> lane, const Cl
 }
 
 void add_file(const SurveyedFile& surveyed, const Bounds& bounds, StretchPlace& place) {
-  place.horizons.push_back(surveyed.horizon);
-  std::vector<StretchPlace::Lane>& lanes = place.files.emplace_back();
+  place.files.push_back({surveyed.horizon, !surveyed.chunks.loss.empty()});
+  std::vector<StretchPlace::Lane>& lanes = place.files.back().lanes;
   if (!surveyed.file) return;
   const Progress& progress = surveyed.file->progress();
   const Clock& clock = surveyed.file->clock();
@@ -127,9 +127,9 @@ Bounds StretchPlace::bounds(const Clock& of_leader) const {
   return bounds;
 }
 
-ChunkIndex StretchPlace::chunks_of(std::size_t file) const {
+ChunkIndex StretchPlace::File::chunks() const {
   ChunkIndex chunks;
-  for (const Lane& lane : files[file]) {
+  for (const Lane& lane : lanes) {
     chunks.lanes.emplace_back();
     for (const auto& [index, header] : lane) chunks.lanes.back().push_back({index, header});
   }
@@ -185,10 +185,9 @@ std::optional<Cutting> cut_recording(const Source& source, std::span<const StepI
 StretchPlace place_of(const Source& source) {
   auto place = wire::decode<StretchPlace>(source.stretch.place, wire::Integers::kShort);
   const std::size_t count = 1 + source.more_paths.size();
-  bool fits = place && place->leader < count && place->files.size() == count &&
-              place->horizons.size() == count;
+  bool fits = place && place->leader < count && place->files.size() == count;
   for (std::size_t file = 0; place && fits && file < count; ++file) {
-    for (const StretchPlace::Lane& lane : place->files[file])
+    for (const StretchPlace::Lane& lane : place->files[file].lanes)
       fits &= std::ranges::all_of(lane, [](const auto& chunk) { return is_sound(chunk.second); });
   }
   if (!place || !fits) throw Error(source.path, "the plan for reading it is damaged");

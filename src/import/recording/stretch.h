@@ -46,21 +46,26 @@ struct StretchPlace {
     Ticks later = 0;
   };
   using Lane = std::vector<std::pair<std::uint32_t, ChunkHeader>>;
+  struct File {
+    /// As `find_horizon`.
+    Ticks horizon = 0;
+    bool has_loss = false;
+    /// The chunks to read.
+    std::vector<Lane> lanes;
+
+    ChunkIndex chunks() const;
+  };
 
   /// The file whose process runs the steps, and by whose clock the cuts are.
   std::uint32_t leader = 0;
   /// Empty at the start and at the end of the recording.
   std::optional<Cut> from;
   std::optional<Cut> to;
-  /// For each file, what is left of it once the oldest data has been overwritten.
-  std::vector<Ticks> horizons;
-  /// For each file, the chunks to read.
-  std::vector<std::vector<Lane>> files;
+  std::vector<File> files;
 
   Bounds bounds(const Clock& of_leader) const;
   /// The numbers that its own steps can have.
   Interval steps() const { return {from ? from->step : INT64_MIN, to ? to->step : INT64_MAX}; }
-  ChunkIndex chunks_of(std::size_t file) const;
 };
 
 /// As Importer::cut.
