@@ -84,6 +84,7 @@ void run_some_command(const Path& input, std::uint8_t choice) {
   if ((choice & 8) != 0) options["steps"] = {"1-2"};
   if ((choice & 16) != 0) options["as_range"] = {"^a"};
   if ((choice & 32) != 0) options["step_range"] = options["communication"] = {"^a"};
+  if ((choice & 64) != 0) options["stretch"] = {"1"};
   switch (choice & 7) {
     case 0: return render("summary", options, "html");
     case 1: return render("summary", options, "json");
