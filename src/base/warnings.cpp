@@ -88,7 +88,7 @@ Description describe(Problem problem) {
       return {"unknown_name", "events whose name is missing are listed as (unnamed)"};
     case kFoldedNames:
       return {"folded_names",
-              "a rank has over 100,000 different names of ranges and marks, so those that differ "
+              "there are over 100,000 different names of ranges and marks, so those that differ "
               "only in their numbers are listed as one"};
     case kRepeatedStep:
       return {"repeated_step",

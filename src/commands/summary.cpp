@@ -131,6 +131,7 @@ class SummaryAnalysis final : public JobAnalysis {
   std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) override {
     const bool is_whole = mapped.inventory.stretch.count == 1;
     add(reduce_to_part(std::move(mapped), warnings));
+    summariser_.warn(warnings);
     Report report = std::move(summariser_).finish(names());
     report.verdict.stop = find_stop_of(std::move(standings_));
     report.peak_flops = peak_flops_;

@@ -54,6 +54,26 @@ def test_the_tables_are_those_of_a_whole_reading(tmp_path):
         ([delay(2, 2, 200, 299)], []),
         ([delay(ALL, 5, first=333)], [("slowdown", [], "layer7", range(333, 1000))]),
         ([delay(ALL, 20, 230, 629)], [("stall", [], "layer7", range(230, 630))]),
+        ([delay(ALL, 20, 50, 749)], [("stall", [], "layer7", range(50, 750))]),
+        (
+            [delay(ALL, 20, 130, 329), delay(ALL, 3, first=750, layer=9)],
+            [
+                ("stall", [], "layer7", range(130, 330)),
+                ("slowdown", [], "layer9", range(750, 1000)),
+            ],
+        ),
+        (
+            [delay(2, 20, last=699), delay(2, 20, first=970)],
+            [("slow_rank", [2], "layer7", [*range(700), *range(970, 1000)])],
+        ),
+        (
+            [delay(2, 5, last=499), delay(2, 5, first=500, layer=9)],
+            [("slow_rank", [2], None, range(1000))],
+        ),
+        (
+            [delay(ALL, 900, first=50, every=150)],
+            [("periodic", [0, 1, 2, 3], "layer7", range(50, 1000, 150))],
+        ),
         # Each is the first step of a stretch, where a warm-up would be.
         (
             [delay(0, 900, first=100, every=200)],
@@ -80,6 +100,37 @@ def test_a_slowdown_that_no_stretch_can_see_is_found(tmp_path):
     creep = [delay(ALL, 0.5, first=first) for first in range(100, 1000, 100)]
     (finding,) = summary(long_job(tmp_path, *creep), "--stretch=100")["findings"]
     assert (finding["kind"], finding["ranks"]) == ("slowdown", [])
+
+
+def test_a_slow_rank_whose_file_ends_early_is_no_slowdown_of_the_rest(tmp_path):
+    slow = long_job(tmp_path, delay(2, 5)) / "long.rank2.stepwatch"
+    os.truncate(slow, int(0.85 * slow.stat().st_size))
+    report = summary(tmp_path, "--stretch=100", status=3)
+    assert [one[:3] for one in told(report)] == [("slow_rank", [2], "layer7")]
+
+
+def test_a_rank_gains_nothing_in_the_stretches_in_which_another_is_as_slow(tmp_path):
+    job = long_job(tmp_path, delay(1, 4, last=499), delay(2, 4))
+    gains = {tuple(one["ranks"]): one for one in summary(job, "--stretch=100")["findings"]}
+    assert gains[2,]["gain_ns_per_step"] == pytest.approx(2e6, 0.05)
+
+
+def test_names_are_folded_over_all_stretches(tmp_path):
+    script = """
+        for i in range(120_000):
+            if i % 200 == 0:
+                sw.step()
+            with sw.range(f"batch {i}"):
+                pass
+        sw.step_end()
+    """
+    record(tmp_path, script)
+    cut = sw.summary(tmp_path, stretch=100)
+    assert (counts(cut.to_dict()["ranges"]), codes(cut.to_dict())) == (
+        {"batch #": 120_000},
+        {"folded_names"},
+    )
+    assert cut.step_ranges.columns["count"] == [200] * 600
 
 
 def test_some_steps_are_read_without_the_rest(tmp_path):

@@ -120,7 +120,7 @@ std::vector<DeclaredGroup> list_groups(const Profile& profile) {
   std::vector<DeclaredGroup> groups;
   for (const auto& [name, members, role] : profile.groups) {
     groups.push_back({std::string(profile.names[name]), members, role});
-    std::ranges::sort(groups.back().members);
+    if (!std::ranges::is_sorted(members)) std::ranges::sort(groups.back().members);
   }
   return groups;
 }

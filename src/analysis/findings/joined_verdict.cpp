@@ -59,6 +59,9 @@ void JoinedVerdict::fold(Verdict verdict) {
     whole_.wait_untraced = std::move(verdict.wait_untraced);
   }
   whole_.likeliest = std::move(verdict.likeliest);
+  whole_.has_kernels |= verdict.has_kernels;
+  unite(whole_.awaited_ranks, verdict.awaited_ranks);
+  if (verdict.most_awaited) whole_.most_awaited = std::move(verdict.most_awaited);
   append(whole_.judged_steps, verdict.judged_steps);
   append(whole_.skipped_steps, verdict.skipped_steps);
   if (verdict.pace.empty()) append(blind_steps_, verdict.judged_steps);
@@ -119,6 +122,9 @@ Verdict JoinedVerdict::finish() && {
                   [&](StepId step) { return std::ranges::binary_search(blind_steps_, step); });
     unite(whole_.skipped_steps, blind_steps_);
   }
+  history_.ranks = whole_.without_peers;
+  for (const std::vector<Rank>& group : whole_.peer_groups) append(history_.ranks, group);
+  std::ranges::sort(history_.ranks);
   replace_trends(history_);
   whole_.findings = join_findings(std::move(history_));
   sort_rows(whole_.findings, std::greater{},

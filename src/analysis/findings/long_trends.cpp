@@ -1,7 +1,7 @@
 #include "analysis/findings/long_trends.h"
 
 #include <algorithm>
-#include <iterator>
+#include <cstdlib>
 #include <utility>
 
 #include "analysis/findings/levels.h"
@@ -12,8 +12,10 @@ namespace {
 
 using Kind = Finding::Kind;
 
-/// Of the usual step, as for a stall of all ranks.
-constexpr double kLeastSpell = 0.25;
+/// Fewer long steps in a row are a stall or uneven work, which their own stretch has judged.
+constexpr std::size_t kShortestSpell = 8;
+/// A slowdown lasts if so many of the steps since its start are slow.
+constexpr double kLeastSlowShare = 0.8;
 
 bool is_stall_of_all(const Finding& finding) {
   return finding.kind == Kind::kStall && finding.ranks.empty();
@@ -37,100 +39,106 @@ Rounds list_calm_places(const History& history, bool with_stalls_of_all) {
 
 class TrendFinder {
  public:
-  TrendFinder(const History& history, std::span<const Finding> slowdowns, Rounds places)
-      : history_(&history), slowdowns_(slowdowns), places_(std::move(places)) {
-    for (const StepPace& step : history.pace) calm_.push_back(step.calm);
-  }
-
-  std::optional<Finding> find_slowdown() const {
-    const std::optional<std::size_t> split = find_rise(calm_, places_);
-    if (!split) return find_late_slowdown();
-    const std::span<const std::size_t> after = std::span(places_).subspan(*split);
-    Finding finding = describe(Kind::kSlowdown, std::span(places_).first(*split), after);
-    finding.pattern = Finding::Pattern::kSinceFirstStep;
-    finding.gain = {finding.time - finding.usual,
-                    static_cast<double>(finding.time - finding.usual) / mean_real(after)};
-    return finding.gain.share >= kLeastRise ? std::optional(std::move(finding)) : std::nullopt;
-  }
-
-  /// Whole stretches that are slow, with its start and its end in those beside them.
-  std::optional<Finding> find_spell() const {
-    if (places_.empty()) return std::nullopt;
-    const double bar = (1 + kLeastSpell) * median(values_at(calm_, places_));
-    Rounds raised;
-    std::vector<bool> is_slow;
-    for (const History::OfStretch& stretch : history_->stretches) {
-      const std::span<const std::size_t> own = places_in(stretch);
-      const auto begins_here = [&](const Finding& one) {
-        return step_at(own.front()) <= one.steps.front() &&
-               one.steps.front() <= step_at(own.back());
-      };
-      is_slow.push_back(!own.empty() && (median(values_at(calm_, own)) > bar ||
-                                         std::ranges::any_of(slowdowns_, begins_here)));
+  TrendFinder(const History& history, std::vector<Finding> slowdowns)
+      : history_(&history), slowdowns_(std::move(slowdowns)) {
+    for (const StepPace& step : history.pace) {
+      calm_.push_back(step.calm);
+      real_.push_back(step.real);
     }
-    for (std::size_t i = 0; i < is_slow.size(); ++i) {
-      if (!is_slow[i] && !(i > 0 && is_slow[i - 1]) && !(i + 1 < is_slow.size() && is_slow[i + 1]))
-        continue;
-      std::ranges::copy_if(places_in(history_->stretches[i]), std::back_inserter(raised),
-                           [&](std::size_t place) { return calm_[place] > bar; });
-    }
-    if (raised.empty()) return std::nullopt;
-    Finding finding = describe(Kind::kStall, without(places_, raised), raised);
-    finding.pattern = Finding::Pattern::kSomeSteps;
-    const double gain = static_cast<double>(finding.time - finding.usual) *
-                        static_cast<double>(raised.size()) / static_cast<double>(places_.size());
-    finding.gain = {to_nanos(gain), gain / mean_real(places_)};
-    return finding.gain.share >= kLeastRise ? std::optional(std::move(finding)) : std::nullopt;
   }
 
- private:
-  StepId step_at(std::size_t place) const { return history_->pace[place].step; }
-
-  std::span<const std::size_t> places_in(const History::OfStretch& stretch) const {
-    return {std::ranges::lower_bound(places_, stretch.first),
-            std::ranges::lower_bound(places_, stretch.first + stretch.count)};
-  }
-
-  double mean_real(std::span<const std::size_t> places) const {
-    double sum = 0;
-    for (const std::size_t place : places) sum += history_->pace[place].real;
-    return std::max(sum / static_cast<double>(places.size()), 1.0);
+  std::optional<Finding> find_slowdown(const Rounds& places) const {
+    const std::optional<std::size_t> split = find_rise(calm_, places);
+    if (!split) return std::nullopt;
+    const std::span<const std::size_t> after = std::span(places).subspan(*split);
+    std::optional<Finding> finding =
+        describe(Kind::kSlowdown, std::span(places).first(*split), after);
+    if (!finding || !lasts(*finding, after)) return std::nullopt;
+    const Nanos rise = finding->time - finding->usual;
+    finding->pattern = Finding::Pattern::kSinceFirstStep;
+    finding->gain = {rise,
+                     static_cast<double>(rise) / std::max(mean(values_at(real_, after)), 1.0)};
+    return finding->gain.share >= kLeastRise ? finding : std::nullopt;
   }
 
   /// One that the last stretch has found, and that is too short to move the level of the run.
   std::optional<Finding> find_late_slowdown() const {
-    if (slowdowns_.empty()) return std::nullopt;
     const auto last = std::ranges::find_if(history_->stretches.rbegin(), history_->stretches.rend(),
                                            [](const auto& stretch) { return stretch.count > 0; });
-    if (last == history_->stretches.rend() ||
-        slowdowns_.back().steps.front() < step_at(last->first))
+    if (slowdowns_.empty() || last == history_->stretches.rend() ||
+        slowdowns_.back().steps.front() < history_->pace[last->first].step)
       return std::nullopt;
     return slowdowns_.back();
   }
 
-  /// Where the time went is known only if the stretch in which the rise began has seen it.
-  Finding describe(Kind kind, std::span<const std::size_t> usual,
-                   std::span<const std::size_t> raised) const {
-    const StepId onset = step_at(raised.front());
+  /// The runs of long steps that have passed.
+  Rounds list_spells(const Rounds& places) const {
+    const Rounds raised = find_raised(calm_, places);
+    Rounds spells;
+    for (auto first = raised.begin(); first != raised.end();) {
+      const auto [end, next] =
+          std::mismatch(first, raised.end(), std::ranges::lower_bound(places, *first));
+      if (std::cmp_greater_equal(end - first, kShortestSpell) && next != places.end())
+        spells.insert(spells.end(), first, end);
+      first = end;
+    }
+    return spells;
+  }
+
+  std::optional<Finding> describe_spells(const Rounds& places, const Rounds& spells) const {
+    if (spells.empty()) return std::nullopt;
+    std::optional<Finding> finding = describe(Kind::kStall, without(places, spells), spells);
+    if (!finding || finding->time - finding->usual <= finding->usual / 4) return std::nullopt;
+    const double gain = static_cast<double>(finding->time - finding->usual) *
+                        static_cast<double>(spells.size()) / static_cast<double>(places.size());
+    finding->pattern = Finding::Pattern::kSomeSteps;
+    finding->gain = {to_nanos(gain), gain / std::max(mean(values_at(real_, places)), 1.0)};
+    return finding->gain.share >= kLeastRise ? finding : std::nullopt;
+  }
+
+ private:
+  bool lasts(const Finding& slowdown, std::span<const std::size_t> after) const {
+    constexpr std::size_t kBlocks = 16;
+    const auto bar = static_cast<double>(slowdown.usual + (slowdown.time - slowdown.usual) / 4);
+    const std::size_t length =
+        std::max(after.size() / kBlocks, std::min(after.size(), kShortestSpell));
+    std::size_t blocks = 0;
+    double slow = 0;
+    for (; after.size() >= length; after = after.subspan(length), ++blocks)
+      slow += median(values_at(calm_, after.first(length))) > bar ? 1 : 0;
+    return slow >= kLeastSlowShare * static_cast<double>(blocks);
+  }
+
+  /// Empty if the steps were not really longer: a slow rank whose file ends is no longer mended.
+  std::optional<Finding> describe(Kind kind, std::span<const std::size_t> usual,
+                                  std::span<const std::size_t> raised) const {
+    const Nanos time = to_nanos(mean(values_at(calm_, raised)));
+    const Nanos rise = time - to_nanos(mean(values_at(calm_, usual)));
+    if (to_nanos(mean(values_at(real_, raised)) - mean(values_at(real_, usual))) < rise / 2)
+      return std::nullopt;
+    // Where the time went is known only if the stretch in which the rise began has seen most of it.
+    const StepId onset = history_->pace[raised.front()].step;
     const auto seen = std::ranges::find_if(slowdowns_, [&](const Finding& one) {
       constexpr StepId kNear = 3;
-      return clamp_time(one.steps.front()) - kNear <= onset && onset <= one.steps.back();
+      return clamp_time(one.steps.front()) - kNear <= onset && onset <= one.steps.back() &&
+             std::abs(clamp_time(one.time - one.usual) - rise) <= rise / 3;
     });
     Finding finding = seen != slowdowns_.end() ? *seen : Finding();
     finding.kind = kind;
     finding.steps.clear();
-    for (const std::size_t place : raised) finding.steps.push_back(step_at(place));
-    finding.time = to_nanos(mean(values_at(calm_, raised)));
-    finding.usual = to_nanos(mean(values_at(calm_, usual)));
+    for (const std::size_t place : raised) finding.steps.push_back(history_->pace[place].step);
+    finding.time = time;
+    finding.usual = time - rise;
     finding.high_rounds = raised.size();
     finding.rounds = raised.size() + usual.size();
     return finding;
   }
 
   const History* history_;
-  std::span<const Finding> slowdowns_;
-  Rounds places_;
+  /// Those that single stretches have found.
+  std::vector<Finding> slowdowns_;
   std::vector<double> calm_;
+  std::vector<double> real_;
 };
 
 }  // namespace
@@ -140,16 +148,25 @@ void replace_trends(History& history) {
   for (const auto& [stretch, finding] : history.sightings) {
     if (finding.kind == Kind::kSlowdown && !finding.steps.empty()) slowdowns.push_back(finding);
   }
-  std::erase_if(history.sightings,
-                [](const History::Sighting& one) { return one.finding.kind == Kind::kSlowdown; });
-  std::optional<Finding> trend =
-      TrendFinder(history, slowdowns, list_calm_places(history, false)).find_slowdown();
-  if (!trend) trend = TrendFinder(history, slowdowns, list_calm_places(history, true)).find_spell();
-  if (!trend) return;
+  const TrendFinder finder(history, std::move(slowdowns));
+  const Rounds calm = list_calm_places(history, false);
+  std::optional<Finding> slowdown = finder.find_slowdown(calm);
+  if (!slowdown) {
+    const Rounds places = list_calm_places(history, true);
+    const Rounds spells = finder.list_spells(places);
+    if (auto stall = finder.describe_spells(places, spells))
+      history.overall.push_back(std::move(*stall));
+    if (!spells.empty()) slowdown = finder.find_slowdown(without(calm, spells));
+  }
+  if (!slowdown) slowdown = finder.find_late_slowdown();
+  if (slowdown) history.overall.push_back(std::move(*slowdown));
   std::erase_if(history.sightings, [&](const History::Sighting& one) {
-    return is_stall_of_all(one.finding) && std::ranges::includes(trend->steps, one.finding.steps);
+    const auto covers = [&](const Finding& trend) {
+      return std::ranges::includes(trend.steps, one.finding.steps);
+    };
+    return one.finding.kind == Kind::kSlowdown ||
+           (is_stall_of_all(one.finding) && std::ranges::any_of(history.overall, covers));
   });
-  history.overall.push_back(std::move(*trend));
 }
 
 }  // namespace stepwatch

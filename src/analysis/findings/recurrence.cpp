@@ -21,6 +21,8 @@ using Sighting = History::Sighting;
 
 /// A cause is there all the time if this share of the steps is in stretches that show it.
 constexpr double kLastingShare = 0.9;
+/// A range is named if this share of the time was lost in it.
+constexpr double kLeastCulpritShare = 0.75;
 constexpr std::size_t kLeastRegularStalls = 4;
 
 /// What the sightings of one cause have in common.
@@ -69,7 +71,7 @@ bool are_chores(std::span<const Sighting> sightings) {
 
 /// One stretch may take for a stall what others have shown to be a chore, or a slow rank.
 Subject explain_stalls(const Subject& subject, std::span<const Sighting> sightings,
-                       const Cases& cases) {
+                       const Cases& cases, const std::vector<Rank>& all_ranks) {
   for (const auto& [other, seen] : cases) {
     const bool is_alike =
         other.ranks == subject.ranks ||
@@ -78,31 +80,32 @@ Subject explain_stalls(const Subject& subject, std::span<const Sighting> sightin
         range_of(seen.front().finding) == subject.name)
       return other;
   }
-  if (!subject.ranks.empty() && are_chores(sightings))
-    return {Kind::kPeriodic, subject.ranks, subject.name};
+  if (are_chores(sightings))
+    return {Kind::kPeriodic, subject.ranks.empty() ? all_ranks : subject.ranks, subject.name};
   // As within one stretch, the stalls of single ranks are one finding, and those of all another.
   return {Kind::kStall, {}, subject.ranks.empty() ? "of all" : "of some"};
 }
 
-Cases sort_into_cases(std::vector<Sighting> sightings) {
+Cases sort_into_cases(std::vector<Sighting> sightings, const std::vector<Rank>& all_ranks) {
   Cases cases;
   Cases stalls;
   for (Sighting& one : sightings)
     (one.finding.kind == Kind::kStall ? stalls : cases)[subject_of(one.finding)].push_back(
         std::move(one));
   for (auto& [subject, seen] : stalls) {
-    std::vector<Sighting>& all = cases[explain_stalls(subject, seen, cases)];
+    std::vector<Sighting>& all = cases[explain_stalls(subject, seen, cases, all_ranks)];
     std::ranges::move(seen, std::back_inserter(all));
   }
   for (auto& [subject, seen] : cases) sort_rows(seen, {}, &Sighting::stretch);
   return cases;
 }
 
-/// The sighting whose evidence is shown: that with the median gain, of `kind` if any is.
-const Finding& find_typical(std::span<const Sighting> sightings, Kind kind) {
+/// The sighting whose evidence is shown: of those that `fit`, if any does, that with the median
+/// gain.
+const Finding& find_typical(std::span<const Sighting> sightings, auto fits) {
   std::vector<const Finding*> all;
   for (const Sighting& one : sightings) all.push_back(&one.finding);
-  const auto is_other = [&](const Finding* one) { return one->kind != kind; };
+  const auto is_other = [&](const Finding* one) { return !fits(*one); };
   if (!std::ranges::all_of(all, is_other)) std::erase_if(all, is_other);
   sort_rows(all, {}, [](const Finding* one) { return one->gain.share; });
   return *all[(all.size() - 1) / 2];
@@ -113,34 +116,43 @@ class Joiner {
   explicit Joiner(const History& history) : history_(&history) {}
 
   std::optional<Finding> join(const Subject& subject, std::span<const Sighting> sightings) const {
-    if (sightings.front().finding.is_bound()) return join_bound(subject, sightings);
-    const std::optional<std::size_t> onset = find_lasting(sightings);
+    if (sightings.front().finding.is_bound()) return join_bound(sightings);
+    std::optional<std::size_t> onset = find_lasting(sightings);
+    // It has not begun there if it was worth a finding before.
+    if (onset && gain_of(sightings.first(*onset), 0).share >= kLeastShare) onset.reset();
     if (onset) sightings = sightings.subspan(*onset);
     const std::size_t first = onset ? first_place_of(sightings.front()) : 0;
-    Finding finding = find_typical(sightings, subject.kind);
+    const std::optional<std::string> range = find_main_range(sightings);
+    Finding finding = find_typical(sightings, [&](const Finding& one) {
+      return one.kind == subject.kind && range.value_or(range_of(one)) == range_of(one);
+    });
+    if (range != range_of(finding)) finding.culprit.reset();
     finding.kind = subject.kind;
+    finding.ranks = subject.ranks;
     finding.steps = list_steps(sightings);
+    finding.gain = gain_of(sightings, first);
     if (onset) {
       finding.pattern = first > 0 ? Pattern::kSinceFirstStep : Pattern::kAlways;
-    } else if (share_shown(sightings, 0) < kLastingShare) {
-      finding.pattern = Pattern::kSomeSteps;
+    } else {
+      finding.pattern =
+          share_shown(sightings) < kLastingShare ? Pattern::kSomeSteps : Pattern::kAlways;
     }
-    add_up(sightings, std::span(history_->pace).subspan(first), finding);
+    add_up(sightings, finding);
+    finding.rounds = std::max(history_->pace.size() - first, finding.high_rounds);
     const bool is_of_all = finding.kind == Kind::kStall && finding.ranks.empty();
-    if (!(finding.gain.share >= (is_of_all ? kLeastRise : kLeastShare))) return std::nullopt;
+    if (finding.gain.share < (is_of_all ? kLeastRise : kLeastShare)) return std::nullopt;
     return finding;
   }
 
  private:
   /// Its words have the figures of one stretch, so it keeps the gain of that one.
-  std::optional<Finding> join_bound(const Subject& subject,
-                                    std::span<const Sighting> sightings) const {
+  std::optional<Finding> join_bound(std::span<const Sighting> sightings) const {
     std::size_t all = 0;
     for (const History::OfStretch& stretch : history_->stretches) all += stretch.outlined;
     std::size_t shown = 0;
     for (const Sighting& one : sightings) shown += history_->stretches[one.stretch].outlined;
     if (2 * shown < all) return std::nullopt;
-    Finding finding = find_typical(sightings, subject.kind);
+    Finding finding = find_typical(sightings, [](const Finding&) { return true; });
     finding.steps = list_steps(sightings);
     return finding;
   }
@@ -166,11 +178,49 @@ class Joiner {
     return one.finding.pattern == Pattern::kSomeSteps ? 0 : count_steps(one);
   }
 
-  /// Of the steps from a place in the pace on, the share in which it is there all the time.
-  double share_shown(std::span<const Sighting> sightings, std::size_t first) const {
+  /// The share of the steps in which it is there all the time.
+  double share_shown(std::span<const Sighting> sightings) const {
     std::size_t shown = 0;
     for (const Sighting& one : sightings) shown += count_lasting(one);
-    return static_cast<double>(shown) / static_cast<double>(history_->pace.size() - first);
+    return static_cast<double>(shown) / std::max(static_cast<double>(history_->pace.size()), 1.0);
+  }
+
+  double saved_by(const Sighting& one) const {
+    return static_cast<double>(one.finding.gain.per_step.value_or(0)) *
+           static_cast<double>(count_steps(one));
+  }
+
+  /// Over the steps from a place in the pace on. As in one stretch, it is what mending this alone
+  /// gains, unless other causes hide most of that.
+  Gain gain_of(std::span<const Sighting> sightings, std::size_t first) const {
+    const std::span<const StepPace> steps = std::span(history_->pace).subspan(first);
+    double time = 1;
+    for (const StepPace& step : steps) time += step.real;
+    double all = 0;
+    double alone = 0;
+    for (const Sighting& one : sightings) {
+      all += saved_by(one);
+      alone += one.finding.gain.is_hidden ? 0 : saved_by(one);
+    }
+    constexpr double kLeastUnhidden = 0.4;
+    const bool is_hidden =
+        alone < all && (alone < kLeastShare * time || alone < kLeastUnhidden * all);
+    const double saved = is_hidden ? all : alone;
+    return {to_nanos(saved / std::max(static_cast<double>(steps.size()), 1.0)), saved / time,
+            is_hidden};
+  }
+
+  /// That in which most of the time was lost; an empty name for none. Empty if they disagree.
+  std::optional<std::string> find_main_range(std::span<const Sighting> sightings) const {
+    std::map<std::string, double> saved;
+    double all = 0;
+    for (const Sighting& one : sightings) {
+      saved[range_of(one.finding)] += saved_by(one);
+      all += saved_by(one);
+    }
+    const auto most =
+        std::ranges::max_element(saved, {}, [](const auto& one) { return one.second; });
+    return most->second >= kLeastCulpritShare * all ? std::optional(most->first) : std::nullopt;
   }
 
   /// The first of the sightings from which on it is there until the end.
@@ -190,16 +240,11 @@ class Joiner {
     return onset;
   }
 
-  void add_up(std::span<const Sighting> sightings, std::span<const StepPace> over,
-              Finding& finding) const {
-    double saved = 0;
-    std::set<Rank> ranks;
+  static void add_up(std::span<const Sighting> sightings, Finding& finding) {
+    std::set<Rank> ranks(finding.ranks.begin(), finding.ranks.end());
     finding.high_rounds = 0;
     if (finding.arrivals) finding.arrivals->collectives = finding.arrivals->last_at = 0;
-    for (const Sighting& one : sightings) {
-      const Finding& part = one.finding;
-      saved += static_cast<double>(part.gain.per_step.value_or(0)) *
-               static_cast<double>(count_steps(one));
+    for (const auto& [stretch, part] : sightings) {
       finding.high_rounds += part.high_rounds;
       ranks.insert(part.ranks.begin(), part.ranks.end());
       if (part.host != finding.host) finding.host.clear();
@@ -208,12 +253,8 @@ class Joiner {
       finding.arrivals->collectives += part.arrivals->collectives;
       finding.arrivals->last_at += part.arrivals->last_at;
     }
-    double time = 0;
-    for (const StepPace& step : over) time += step.real;
     finding.ranks.assign(ranks.begin(), ranks.end());
-    finding.rounds = std::max(over.size(), finding.high_rounds);
-    finding.gain.per_step = to_nanos(saved / std::max(static_cast<double>(over.size()), 1.0));
-    finding.gain.share = saved / std::max(time, 1.0);
+    finding.is_host_slow &= !finding.host.empty();
   }
 
   const History* history_;
@@ -231,7 +272,8 @@ void History::add(std::vector<Finding> findings, std::span<const StepPace> more,
 std::vector<Finding> join_findings(History history) {
   std::vector<Finding> findings = std::move(history.overall);
   const Joiner joiner(history);
-  for (const auto& [subject, sightings] : sort_into_cases(std::move(history.sightings))) {
+  for (const auto& [subject, sightings] :
+       sort_into_cases(std::move(history.sightings), history.ranks)) {
     if (auto finding = joiner.join(subject, sightings)) findings.push_back(std::move(*finding));
   }
   return findings;

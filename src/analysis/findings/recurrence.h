@@ -28,6 +28,8 @@ struct History {
     Finding finding;
   };
 
+  /// Those that were judged.
+  std::vector<Rank> ranks;
   std::vector<OfStretch> stretches;
   std::vector<StepPace> pace;
   std::vector<Sighting> sightings;

@@ -6,8 +6,6 @@
 namespace stepwatch {
 namespace {
 
-/// A model's layers are numbered too, but they are fewer: under a hundredth of the limit.
-constexpr std::size_t kPartOfLimit = 100;
 constexpr std::string_view kRest = "(other names)";
 
 }  // namespace

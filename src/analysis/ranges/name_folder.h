@@ -18,6 +18,8 @@ namespace stepwatch {
 class NameFolder {
  public:
   static constexpr std::size_t kMostNames = 100'000;
+  /// A model's layers are numbered too, but they are fewer: under a hundredth of the limit.
+  static constexpr std::size_t kPartOfLimit = 100;
 
   explicit NameFolder(const StringPool& names, std::size_t most_names = kMostNames)
       : names_(&names), most_names_(most_names) {}

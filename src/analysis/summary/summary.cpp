@@ -68,6 +68,10 @@ void renumber(std::vector<StepRangeRow>& rows, auto place_of) {
   }
   rows.resize(kept);
   sort_within_steps(rows);
+  // Names that were folded share a place.
+  combine(
+      rows, [](const StepRangeRow& row) { return std::pair(row.step, row.range); },
+      merge_row<StepRangeRow>);
 }
 
 [[noreturn]] void refuse_damaged_rows() { throw Error("the rows of a long run are damaged"); }
@@ -83,20 +87,12 @@ void Summariser::add(SummaryPart part) {
   if (!report_.run) report_.run = std::move(part.run);
   if (part.world_size) report_.world_size = part.world_size;
   const auto numbers =
-      std::make_shared<const std::vector<std::uint32_t>>(number_ranges(part.totals));
+      std::make_shared<const std::vector<std::uint32_t>>(names_.add(std::move(part.totals)));
   for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers);
   verdict_.add(std::move(part.verdict));
-  totals_.merge(std::move(part.totals));
   communication_.merge(std::move(part.communication));
   report_.steps.insert(report_.steps.end(), part.steps.begin(), part.steps.end());
   std::ranges::move(part.recoveries, std::back_inserter(report_.recoveries));
-}
-
-std::vector<std::uint32_t> Summariser::number_ranges(const NameTotals& totals) {
-  std::vector<std::uint32_t> numbers;
-  for (const auto& [name, times] : totals.ranges)
-    numbers.push_back(range_numbers_.try_emplace(name, range_numbers_.size()).first->second);
-  return numbers;
 }
 
 template <class Row>
@@ -142,22 +138,17 @@ void Summariser::add_rank(RankPart part,
 }
 
 void Summariser::list_ranges(const NameFilter& filter, Report& report) {
+  auto [totals, ranges_by_number] = std::move(names_).finish();
   std::vector<QualifiedName> names;
-  std::vector<std::uint32_t> numbers;
-  while (!range_numbers_.empty()) {
-    auto entry = range_numbers_.extract(range_numbers_.begin());
-    names.push_back(std::move(entry.key()));
-    numbers.push_back(entry.mapped());
-  }
-  const std::vector<std::optional<std::uint32_t>> parents = find_parents(totals_, names);
-  add_names(std::move(totals_), filter, report);
+  for (const auto& [name, times] : totals.ranges) names.push_back(name);
+  const std::vector<std::optional<std::uint32_t>> parents = find_parents(totals, names);
+  add_names(std::move(totals), filter, report);
   Places places(names.size());
   for (std::uint32_t place = 0; place < report.ranges.size(); ++place) {
     places[std::ranges::lower_bound(names, report.ranges[place].name) - names.begin()] = place;
   }
-  places_->resize(names.size());
+  for (const std::uint32_t range : ranges_by_number) places_->push_back(places[range]);
   for (std::size_t range = 0; range < names.size(); ++range) {
-    (*places_)[numbers[range]] = places[range];
     std::optional<std::uint32_t> parent = parents[range];
     while (parent && !places[*parent]) parent = parents[*parent];
     if (const auto place = places[range]; place && parent)

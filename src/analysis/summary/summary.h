@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analysis/findings/joined_verdict.h"
+#include "analysis/summary/joined_names.h"
 #include "analysis/summary/summary_part.h"
 #include "base/pattern.h"
 #include "base/spill_file.h"
@@ -27,6 +28,7 @@ class Summariser {
  public:
   /// In the order of their steps. Throws Error if the disk is full.
   void add(SummaryPart part);
+  void warn(Warnings& warnings) const { names_.warn(warnings); }
   /// The report's warnings are left to the caller.
   Report finish(const NameFilter& filter) &&;
 
@@ -42,7 +44,6 @@ class Summariser {
     std::vector<StepRangeRow> step_ranges;
   };
 
-  std::vector<std::uint32_t> number_ranges(const NameTotals& totals);
   void add_rank(RankPart part, const std::shared_ptr<const std::vector<std::uint32_t>>& numbers);
   template <class Row>
   void spill(PartRows<Row> part, StepRows<Row>& rows, auto after_loading);
@@ -51,11 +52,9 @@ class Summariser {
 
   Report report_;
   JoinedVerdict verdict_;
-  NameTotals totals_;
+  JoinedNames names_;
   CommunicationTally communication_;
   std::map<Rank, RankSoFar> ranks_;
-  /// Ranges are numbered in the order in which they come.
-  std::map<QualifiedName, std::uint32_t> range_numbers_;
   std::shared_ptr<Places> places_ = std::make_shared<Places>();
   std::shared_ptr<SpillFile> disk_;
 };

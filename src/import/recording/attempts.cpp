@@ -147,14 +147,16 @@ class Joiner {
     for (std::size_t i = 0; i < parts.size(); ++i) {
       check_interruption();
       Attempt& part = parts[i];
-      const auto earlier = std::views::reverse(kept_);
+      if (!can_bond(part)) continue;
+      std::vector<std::size_t>& kept = kept_[bond_ == Bond::kLaunch ? part.launch : 0];
+      const auto earlier = std::views::reverse(kept);
       const auto found =
           std::ranges::find_if(earlier, [&](std::size_t other) { return fit(parts[other], part); });
       if (found == earlier.end()) {
-        kept_.push_back(i);
+        kept.push_back(i);
       } else if (Attempt& whole = parts[*found]; is_contested(whole, part)) {
         whole.is_ambiguous = part.is_ambiguous = true;
-        kept_.push_back(i);
+        kept.push_back(i);
       } else {
         for (const Rank rank : part.ranks) holders_[rank].push_back(*found);
         absorb(whole, std::exchange(part, {}));
@@ -164,6 +166,11 @@ class Joiner {
   }
 
  private:
+  bool can_bond(const Attempt& part) const {
+    if (bond_ == Bond::kLaunch) return part.launch != 0;
+    return bond_ == Bond::kNone || confirm(part.rendezvous, part.rendezvous);
+  }
+
   bool fit(const Attempt& a, const Attempt& b) const {
     const bool is_same_launch = a.run == b.run && a.launch != 0 && a.launch == b.launch;
     if ((bond_ == Bond::kLaunch && !is_same_launch) ||
@@ -211,7 +218,9 @@ class Joiner {
   std::vector<Attempt>* parts_;
   Bond bond_;
   bool must_overlap_;
-  std::vector<std::size_t> kept_;
+  /// The parts that others may join. Where only a launch binds, they are kept by that, or a large
+  /// job would take quadratic time.
+  std::map<std::uint64_t, std::vector<std::size_t>> kept_;
   /// The parts that have each rank.
   std::map<Rank, std::vector<std::size_t>> holders_;
 };

@@ -53,9 +53,7 @@ class Indexer final : public Listener {
         is_over || range.way == BegunRange::Way::kMark
             ? bounds.owns({range.start, std::max({range.start, seen, bounds.horizon})})
             : bounds.reaches_end();
-    // It stays the parent of what lies in it, since it may well end in a later stretch.
-    if (range.way == BegunRange::Way::kPush && !has_thread_ended && !bounds.reaches_end()) return;
-    left_open_.push_back({range, thread, lane_, is_own});
+    left_open_.push_back({range, thread, lane_, is_own, !is_over && !bounds.reaches_end()});
   }
 
   void on_interrupted(const BegunRange& range) override {
@@ -149,6 +147,7 @@ class Indexer final : public Listener {
     std::size_t lane;
     /// Otherwise the reading has only stopped short of its end, or another stretch lists it.
     bool is_own;
+    bool may_end_later;
   };
 
   struct MarkedCollective {
@@ -194,10 +193,13 @@ class Indexer final : public Listener {
 
   void settle(const LeftOpen& left) {
     const BegunRange& range = left.range;
+    const auto end = foreign_ends_.find(range.id);
+    const bool is_ended = range.way == BegunRange::Way::kStart && end != foreign_ends_.end();
+    // Unlike one that never ends, it stays the parent of what lies in it.
+    if (!is_ended && left.may_end_later && range.way != BegunRange::Way::kMark) return;
     RangeEnd& range_end =
         index_->lanes[left.lane].range_ends.emplace_back(RangeEnd{range.position});
-    const auto end = foreign_ends_.find(range.id);
-    if (range.way == BegunRange::Way::kStart && end != foreign_ends_.end()) {
+    if (is_ended) {
       range_end.end = {std::max(range.start, end->second.time), end->second.marker};
       return note_range(range, left.thread, *range_end.end);
     }
