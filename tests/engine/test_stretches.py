@@ -204,9 +204,11 @@ def test_each_event_of_a_real_recording_counts_once(tmp_path):
     assert counts(cut["ranges"])["epoch"] == 2
     for name in ("inner", "across", "between", "set-up"):
         assert by_name(cut["ranges"])[name] == by_name(whole["ranges"])[name]
-    same = ("steps", "totals", "marks", "open_ranges", "warnings")
+    same = ("steps", "totals", "marks", "warnings")
     assert tables(cut, same) == tables(whole, same)
-    assert codes(cut) == {"repeated_step", "unfinished"}
+    assert by_name(cut["open_ranges"]) == by_name(whole["open_ranges"])
+    assert column(cut["open_ranges"], "name") == ["abandoned", "unended"]
+    assert codes(cut) == {"repeated_step"}
 
 
 def test_ranks_may_begin_and_end_in_different_stretches(tmp_path):
