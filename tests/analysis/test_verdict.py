@@ -228,6 +228,12 @@ def test_one_checkpoint_is_no_stall(tmp_path):
     assert "Rank 0 does extra work in `checkpoint` in step 6" in opening(tmp_path)
 
 
+def test_a_short_warm_up_of_all_ranks_is_no_periodic_work(tmp_path):
+    extra = round(0.4 * sum(USUAL.values()))
+    job = write_job(tmp_path, slow(range(4), "save_checkpoint", extra, steps=[1]))
+    assert summary(job)["verdict"]["status"] == "balanced"
+
+
 def test_warm_up_and_stub_steps_are_left_out(tmp_path):
     for path in write_job(tmp_path, slow([3], "data", 90_000, [1, 2])).iterdir():
         document = json.loads(path.read_text())

@@ -161,6 +161,9 @@ std::vector<Finding> find_trends(const Scene& scene, std::span<const double> len
   if (!scene.timeline.has_steps() || rounds.empty()) return {};
   std::vector<Finding> findings;
   Rounds raised = find_raised(lengths, rounds);
+  // The first step alone is a warm-up, also if it is too short to have been left out as one.
+  if (raised == Rounds{0} && !scene.timeline.job().has_earlier_steps)
+    rounds = without(std::move(rounds), std::exchange(raised, {}));
   if (!raised.empty()) {
     Finding chore = describe_raised(scene, lengths, real, rounds, raised);
     if (chore.kind == Finding::Kind::kPeriodic) {
