@@ -15,9 +15,13 @@ namespace stepwatch {
 /// A rank's rows in the order of their steps. They are kept in blocks, which may be on disk.
 template <class Row>
 class StepRows {
- public:
   using Block = std::shared_ptr<const std::vector<Row>>;
+  struct Entry {
+    std::optional<StepId> first_step;
+    std::function<Block()> load;
+  };
 
+ public:
   /// Blocks may come in any order, but no step's rows are in two.
   void add(std::optional<StepId> first_step, std::function<Block()> load) {
     blocks_.insert(std::ranges::upper_bound(blocks_, first_step, {}, &Entry::first_step),
@@ -53,17 +57,12 @@ class StepRows {
     }
 
    private:
-    std::span<const typename StepRows::Entry> entries_;
+    std::span<const Entry> entries_;
     std::size_t loaded_ = 0;
     Block block_;
   };
 
  private:
-  struct Entry {
-    std::optional<StepId> first_step;
-    std::function<Block()> load;
-  };
-
   std::vector<Entry> blocks_;
 };
 
