@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,7 +30,7 @@ PyObject* find_profiler(PyObject* /*module*/, PyObject* /*unused*/) {
 /// What gets past the callback's own guard is KeyboardInterrupt, or from a signal handler.
 /// On the main thread it is meant for the program, which gets it as soon as it runs on.
 void pass_on_exception(PyObject* callback) {
-  if (::gettid() != ::getpid()) return PyErr_WriteUnraisable(callback);
+  if (::syscall(SYS_gettid) != ::getpid()) return PyErr_WriteUnraisable(callback);
   const auto raise = [](void* exception) {
     delete static_cast<SavedException*>(exception);
     return -1;

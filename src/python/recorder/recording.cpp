@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -51,7 +52,7 @@ PyObject* exit_at_once(PyObject* /*module*/, PyObject* arguments) {
   if (PyArg_ParseTuple(arguments, "i", &status) == 0) return nullptr;
   // A normal end waits for device times, which may need the GIL. Any other keeps it, or another
   // thread could end the process first, with another status.
-  if (status == 0 && ::gettid() == ::getpid()) {
+  if (status == 0 && ::syscall(SYS_gettid) == ::getpid()) {
     without_gil([] { stepwatch_before_exit(0); });
   } else {
     stepwatch_before_exit(status);

@@ -1,10 +1,11 @@
 #include "runtime/recorder/events/lane.h"
 
 #include <sys/prctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <span>
+
+#include "runtime/recorder/host/host.h"
 
 namespace stepwatch::recorder {
 namespace {
@@ -22,7 +23,7 @@ Lane::Lane(Storage& storage, std::uint32_t index)
 
 void Lane::begin_thread() noexcept {
   const BusyScope busy(*this);
-  thread_ = {.id = ::gettid(), .serial = thread_.serial + 1};
+  thread_ = {.id = calling_thread(), .serial = thread_.serial + 1};
   ::prctl(PR_GET_NAME, thread_.name.data());
   if (writer_.has_room()) {
     put(thread_);

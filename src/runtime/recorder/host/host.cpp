@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -72,6 +73,8 @@ std::mutex& control_mutex() {
   static constinit std::mutex mutex;
   return mutex;
 }
+
+pid_t calling_thread() noexcept { return static_cast<pid_t>(::syscall(SYS_gettid)); }
 
 void start_thread(const char* name, std::function<void()> work) {
   const ScopedSignalBlock inherited_by_the_thread;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <csignal>
 #include <exception>
 #include <functional>
@@ -48,6 +50,9 @@ void under_control(Change change) noexcept {
     warn(error.what());
   }
 }
+
+/// `gettid`, which glibc lacks before 2.30.
+pid_t calling_thread() noexcept;
 
 /// Starts a detached thread that takes no signals. Throws std::system_error.
 void start_thread(const char* name, std::function<void()> work);

@@ -1,7 +1,5 @@
 #include "runtime/recorder/inject/msprof.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include <utility>
 
 #include "runtime/recorder/events/names.h"
+#include "runtime/recorder/host/host.h"
 #include "runtime/recorder/host/library.h"
 #include "runtime/recorder/inject/forward.h"
 #include "runtime/recorder/inject/msprof_abi.h"
@@ -91,7 +90,7 @@ class Profiler {
     const auto convert = [&](Ticks time) {
       return theirs - std::llround(static_cast<double>(ours - time) * rate);
     };
-    const Api api{{.thread = static_cast<std::uint32_t>(::gettid())},
+    const Api api{{.thread = static_cast<std::uint32_t>(calling_thread())},
                   convert(launch.start),
                   convert(launch.end),
                   hash_of(launch.name)};

@@ -25,7 +25,7 @@ using recording::VitalsRecord;
 class ThreadMeter {
  public:
   VitalsRecord turn(std::int64_t next) {
-    if (const pid_t thread = ::gettid(); std::exchange(thread_, thread) != thread) open();
+    if (const pid_t thread = calling_thread(); std::exchange(thread_, thread) != thread) open();
     const VitalsRecord before = std::exchange(totals_, {next, cpu_time(), run_queue_delay()});
     const auto since = [](std::int64_t from, std::int64_t to) {
       return from != kNone && to >= from ? to - from : kNone;
