@@ -125,13 +125,15 @@ fuzz: .venv/.test
 	    build/fuzz/corpus/$$target tests/fuzz/inputs/$$target || exit 1; \
 	done
 
+# It needs micromamba. WHEELS="--python 3.12 --processor aarch64" builds fewer.
 wheel: .venv/.wheel
-	rm -rf build/wheel
-	$(PIP) wheel $(PIP_BUILD) --wheel-dir build/wheel .
-	.venv/bin/python tools/repair_wheel.py build/wheel/*.whl dist
+	rm -f dist/*.whl
+	$(WITH_CCACHE) .venv/bin/python tools/build_wheels.py dist $(WHEELS)
 
 check-packages: wheel
-	.venv/bin/python tools/check_packages.py "$$(ls -t dist/*.whl | head -1)"
+	tools/system_packages.sh emulator
+	.venv/bin/python tools/check_wheels.py dist/*.whl
+	.venv/bin/python tools/check_packages.py dist
 
 check-format: .venv/.lint
 	@printf '%s\n' $(CXX_FILES) | xargs -P $(JOBS) -n 50 clang-format-22 --dry-run --Werror
@@ -202,7 +204,8 @@ ports: .venv/.test
 	$(PIP) install -r $<
 	touch $@
 
-.venv/.wheel: requirements/wheel.txt | .venv/.build
+.venv/.wheel: requirements/wheel.txt tools/system_packages.sh | .venv/.build
+	tools/system_packages.sh wheel
 	$(PIP) install -r $<
 	touch $@
 

@@ -1,7 +1,7 @@
 # All that Python calls but the recorder, which has a leaner module of its own.
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 # Makes src/python/<folder> the module stepwatch._<folder>. Further arguments are what it links.
 function(stepwatch_python_module folder)

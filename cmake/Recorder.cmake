@@ -36,6 +36,10 @@ add_custom_target(product DEPENDS stepwatch_recorder)
 
 if(STEPWATCH_PYTHON OR SKBUILD)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  if(SKBUILD_SOABI)
+    # In a cross-build, the interpreter that CMake asked is not the one that will import us.
+    set(Python_SOABI "${SKBUILD_SOABI}")
+  endif()
   # It sees the recorder's public interface, and neither the recorder's headers nor Python's.
   file(GLOB torch_sources CONFIGURE_DEPENDS src/runtime/torch/*.cpp)
   add_library(stepwatch_torch STATIC ${torch_sources})

@@ -6,41 +6,19 @@ The installations from source are of the last commit, and unoptimised to save ti
 import argparse
 import json
 import os
-import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from checking import ANNOTATED, expect, run
+from downloads import HOST, ROOT, conda_prefix
+from manylinux import Target
+from stand_in_repositories import make_stand_ins
+
 CMAKE = shutil.which("cmake") or "cmake"
-# What manylinux lets a wheel take from the system.
-SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|z|stdc\+\+|gcc_s)\.so")
-ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if not name.startswith("PYTHON")},
-    "PATH": os.defpath,
-    "SKBUILD_CMAKE_BUILD_TYPE": "None",
-}
-ANNOTATED = "import stepwatch as sw; sw.step(); sw.range_push('work'); sw.range_pop(); sw.step()"
-
-
-def run(*command: str | Path, **settings: str) -> str:
-    result = subprocess.run(
-        command, env=ENVIRONMENT | settings, capture_output=True, text=True, check=False
-    )
-    expect(
-        result.returncode == 0,
-        f"{shlex.join(map(str, command))}\n{result.stdout[-3000:]}{result.stderr[-3000:]}",
-    )
-    return result.stdout
-
-
-def expect(holds: object, complaint: str) -> None:
-    if not holds:
-        sys.exit(f"failed: {complaint}")
 
 
 def check_recording(prefix: Path, *command: str | Path) -> None:
@@ -50,7 +28,7 @@ def check_recording(prefix: Path, *command: str | Path) -> None:
     expect(report["steps"] and report["ranges"], f"{command[0]} recorded nothing")
 
 
-def check_prefix(prefix: Path) -> None:
+def check_prefix(prefix: Path, has_ucx: bool = True) -> None:
     """The executable, and the library through CMake and pkg-config."""
     executable = prefix / "bin/stepwatch"
     expect(executable.read_bytes().startswith(b"\x7fELF"), "the executable is a script")
@@ -64,6 +42,8 @@ def check_prefix(prefix: Path) -> None:
     run(CMAKE, "-S", "cpp", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
     run(CMAKE, "--build", build)
     check_recording(prefix, build / "train")
+    if has_ucx:
+        expect("intact" in run(build / "transfer"), "the transport does not work")
     description = next(prefix.glob("lib*/**/pkgconfig/stepwatch.pc"))
     flags = run(
         "pkg-config", "--cflags", "--libs", "stepwatch", PKG_CONFIG_PATH=str(description.parent)
@@ -73,12 +53,14 @@ def check_prefix(prefix: Path) -> None:
     check_recording(prefix, build / "by-hand")
 
 
-def check_with_pip(name: str, requirement: str | Path) -> Path:
+def check_with_pip(
+    name: str, requirement: str | Path, *, has_ucx: bool = True, **settings: str
+) -> Path:
     prefix = Path(name).resolve()
     run(sys.executable, "-m", "venv", prefix)
     python = prefix / "bin/python"
-    run(python, "-m", "pip", "install", requirement)
-    check_prefix(prefix)
+    run(python, "-m", "pip", "install", requirement, **settings)
+    check_prefix(prefix, has_ucx)
     check_recording(prefix, python, "-c", ANNOTATED)
     script = "import stepwatch as sw, stepwatch.transport; print(sw.summary('traces'))"
     expect(
@@ -88,15 +70,10 @@ def check_with_pip(name: str, requirement: str | Path) -> Path:
     return prefix
 
 
-def check_wheel(wheel: Path) -> None:
-    prefix = check_with_pip("wheel", wheel)
-    for path in (prefix / "bin/stepwatch", *prefix.glob("lib/**/*.so")):
-        for name, found in re.findall(r"(\S+) => (\S+)", run("ldd", path)):
-            is_ours = Path(found).resolve().is_relative_to(prefix)
-            expect(is_ours or SYSTEM_LIBRARY.match(name), f"{path.name} needs the system's {name}")
-    expect(
-        "manylinux" in run(sys.executable, "-m", "auditwheel", "show", wheel), "no manylinux tag"
-    )
+def check_wheel(wheels: Path) -> None:
+    """With this machine's glibc, compiler and UCX. check_wheels.py tries the oldest glibc."""
+    (wheel,) = wheels.glob(f"*-cp3{sys.version_info.minor}-*_{HOST}.whl")
+    check_with_pip("wheel", wheel)
 
 
 def check_sdist(_: Path) -> None:
@@ -106,6 +83,18 @@ def check_sdist(_: Path) -> None:
 
 def check_git(_: Path) -> None:
     check_with_pip("git", f"git+{Path('clone').resolve().as_uri()}")
+
+
+def check_fetch(_: Path) -> None:
+    """With a compiler that sees only the libraries that are never fetched."""
+    required = conda_prefix("required", HOST, "libarchive", "libsqlite", "zlib")
+    settings = Target(HOST).environment(required)
+    settings["LDFLAGS"] += f" -Wl,-rpath,{required}/lib"
+    settings["SKBUILD_BUILD_DIR"] = str(Path("fetching").resolve())
+    names, redirection = make_stand_ins(Path("stand-ins").resolve())
+    check_with_pip("fetch", "./clone", has_ucx=False, **settings, **redirection)
+    for name in names:
+        expect(Path(f"fetching/_deps/{name.lower()}-src/.git").exists(), f"{name} was not fetched")
 
 
 def check_cmake(_: Path) -> None:
@@ -122,10 +111,11 @@ def main() -> None:
         "wheel": check_wheel,
         "sdist": check_sdist,
         "git": check_git,
+        "fetch": check_fetch,
         "cmake": check_cmake,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("wheel", type=lambda name: Path(name).resolve())
+    parser.add_argument("wheels", type=lambda name: Path(name).resolve())
     parser.add_argument("--only", choices=ways, action="append")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -134,7 +124,7 @@ def main() -> None:
         for name in ("traces", "cpp"):
             shutil.copytree(f"clone/examples/{name}", name)
         for name in options.only or ways:
-            ways[name](options.wheel)
+            ways[name](options.wheels)
             print(f"{name}: works", flush=True)
 
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that a make target needs and the machine lacks.
-# usage: system_packages.sh build|test|browser|monitoring|arm|format|tidy|bench|fuzz
+# usage: system_packages.sh build|test|browser|monitoring|arm|emulator|wheel|format|tidy|bench|fuzz
 set -eu
 
 case $1 in
@@ -14,11 +14,13 @@ case $1 in
   monitoring) wanted="prometheus prometheus-node-exporter tmux" ;;
   arm) wanted="qemu-user"
        [ "$(uname -m)" = aarch64 ] || wanted="$wanted g++-aarch64-linux-gnu" ;;
+  emulator) wanted="qemu-user" ;;
+  wheel) wanted="debian-archive-keyring dpkg-dev xz-utils" ;;
   format) wanted="clang-format-22" ;;
   tidy) wanted="clang-tidy-22" ;;
   bench) wanted="lttng-tools ucx-utils" ;;
   fuzz) wanted="clang-22 libclang-rt-22-dev" ;;
-  *) echo "usage: $0 build|test|browser|monitoring|arm|format|tidy|bench|fuzz" >&2; exit 2 ;;
+  *) echo "usage: $0 build|test|browser|monitoring|arm|emulator|wheel|format|tidy|bench|fuzz" >&2; exit 2 ;;
 esac
 
 if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
