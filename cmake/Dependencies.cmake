@@ -5,6 +5,11 @@ find_package(SQLite3 3.31 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive 3.4 REQUIRED)
 find_package(PkgConfig QUIET)
+# conda's libarchive brings GNU libiconv, whose header then hides that of the C library.
+cmake_path(GET LibArchive_LIBRARY PARENT_PATH beside_libarchive)
+if(EXISTS "${beside_libarchive}/libiconv.so")
+  target_link_libraries(LibArchive::LibArchive INTERFACE "${beside_libarchive}/libiconv.so")
+endif()
 
 set(BUILD_SHARED_LIBS OFF)
 set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
