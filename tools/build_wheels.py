@@ -49,8 +49,8 @@ def build(target: Target, version: str, folder: Path) -> Path:
         "SKBUILD_BUILD_DIR": str(WORK / target.processor / "build"),
         "SKBUILD_CMAKE_DEFINE": ";".join(f"{name}={path}" for name, path in definitions.items()),
     }
-    pip = [host_python(version), "-m", "pip", "wheel", "--no-build-isolation", "--no-deps"]
-    quietly(*pip, "--wheel-dir", folder, ROOT, env=environment)
+    pip = ["-m", "pip", "wheel", "--no-build-isolation", "--no-deps"]
+    quietly(host_python(version), *pip, "--wheel-dir", folder, ROOT, env=environment)
     (wheel,) = folder.glob("*.whl")
     return wheel
 

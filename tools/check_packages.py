@@ -99,7 +99,8 @@ def check_fetch(_: Path) -> None:
 
 def check_cmake(_: Path) -> None:
     without_python = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Python", "Python3")]
-    run(CMAKE, "-S", "clone", "-B", "built", "-DCMAKE_BUILD_TYPE=None", *without_python)
+    quickly = ["-DCMAKE_BUILD_TYPE=None", "-DSTEPWATCH_UNITY=ON"]
+    run(CMAKE, "-S", "clone", "-B", "built", *quickly, *without_python)
     run(CMAKE, "--build", "built", "--parallel", str(len(os.sched_getaffinity(0))))
     run(CMAKE, "--install", "built", "--prefix", "first")
     shutil.rmtree("built")

@@ -10,6 +10,7 @@ ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if not name.startswith("PYTHON")},
     "PATH": os.defpath,
     "SKBUILD_CMAKE_BUILD_TYPE": "None",
+    "SKBUILD_CMAKE_DEFINE": "STEPWATCH_UNITY=ON",
 }
 ANNOTATED = "import stepwatch as sw; sw.step(); sw.range_push('work'); sw.range_pop(); sw.step()"
 
