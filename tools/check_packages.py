@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -72,8 +73,17 @@ def check_with_pip(
 
 def check_wheel(wheels: Path) -> None:
     """With this machine's glibc, compiler and UCX. check_wheels.py tries the oldest glibc."""
-    (wheel,) = wheels.glob(f"*-cp3{sys.version_info.minor}-*_{HOST}.whl")
-    check_with_pip("wheel", wheel)
+    ours = list(wheels.glob(f"*-cp3{sys.version_info.minor}-*_{HOST}.whl"))
+    expect(ours, f"{wheels} has no wheel for {sys.executable}")
+    check_with_pip("wheel", ours[0])
+    # The library has a C++ runtime of its own, and what it throws must reach the program's.
+    failing = subprocess.run(
+        ["wheel-example/transfer"],
+        env={"STEPWATCH_UCX": "none.so"},
+        capture_output=True,
+        check=False,
+    )
+    expect(failing.returncode == 1 and b"none.so" in failing.stderr, f"not caught: {failing}")
 
 
 def check_sdist(_: Path) -> None:
