@@ -27,6 +27,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
+# A fetched simdjson asks for this, which would change every flag at the next configuration.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 include(cmake/Layer.cmake)
 include(cmake/Recorder.cmake)
@@ -50,12 +52,12 @@ stepwatch_layer(base PUBLIC fmt::fmt Threads::Threads PRIVATE pcre2 utf8proc)
 stepwatch_layer(sqlite PUBLIC base PRIVATE sqlite3)
 stepwatch_layer(format PUBLIC base)
 stepwatch_layer(model PUBLIC base)
-stepwatch_layer(import PUBLIC model PRIVATE format sqlite json simdjson isal ZLIB::ZLIB
+stepwatch_layer(import PUBLIC model json PRIVATE format sqlite simdjson isal ZLIB::ZLIB
   LibArchive::LibArchive)
 stepwatch_layer(table PUBLIC base)
 stepwatch_layer(output PUBLIC table PRIVATE sqlite json ZLIB::ZLIB)
 stepwatch_layer(analysis PUBLIC model table output PRIVATE boost_math)
-stepwatch_layer(export PUBLIC analysis PRIVATE format sqlite)
+stepwatch_layer(export PUBLIC analysis PRIVATE format sqlite json)
 stepwatch_layer(compat PUBLIC analysis)
 stepwatch_layer(engine PUBLIC import output PRIVATE ZLIB::ZLIB)
 stepwatch_layer(commands PUBLIC engine PRIVATE analysis export compat format)
