@@ -55,11 +55,11 @@ def show_digests(job: Path, whole_s: float) -> None:
     show_figure("the client's part, CPU", concluded - merged, " s")
 
 
-def long_job(folder: str, ranks: int, steps: int, *options: str) -> Path:
+def long_job(folder: Path, ranks: int, steps: int, *options: str) -> Path:
     """Write the recordings of a job in which SLOW_RANK takes 3 ms longer in each step."""
     slow = f"{SLOW_RANK}:3:3000:0:{steps}:1"
     subprocess.run([LONG_JOB, folder, str(ranks), str(steps), slow, *options], check=True)
-    return Path(folder)
+    return folder
 
 
 def find_slow_rank(label: str, job: Path, rank: int, *options: str) -> Cost:
@@ -96,7 +96,7 @@ def bench_wide() -> None:
         subprocess.run(
             [SIMULATE, "--replicas", "250", "--out", folder], check=True, stdout=subprocess.DEVNULL
         )
-        find_slow_rank("traces of 10,000 ranks x 10 steps x 20", Path(folder), RANKS // 3)
+        find_slow_rank("traces of 10,000 ranks x 10 steps x 20", folder, RANKS // 3)
     with scratch() as folder:
         job = long_job(folder, 400, 20, "tensor=399")
         cost = find_slow_rank("recordings of 400 ranks x 20 steps x 400", job, SLOW_RANK)
