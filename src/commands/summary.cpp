@@ -122,7 +122,7 @@ class SummaryAnalysis final : public JobAnalysis {
     std::ranges::move(stretch.standings, std::back_inserter(standings_));
   }
 
-  std::string reduce_apart(Mapped mapped, Warnings& warnings) const override {
+  std::string reduce_apart(Mapped&& mapped, Warnings& warnings) const override {
     Reduced stretch = reduce_to_part(std::move(mapped), warnings);
     pack_rows(stretch.part);
     return wire::encode(stretch, wire::Integers::kShort);

@@ -178,7 +178,7 @@ class MapReduce : public Analysis {
   /// As `finish`.
   virtual std::unique_ptr<Result> reduce(Mapped mapped, Warnings& warnings) = 0;
   /// As `finish_apart`.
-  virtual std::string reduce_apart(Mapped /*mapped*/, Warnings& /*warnings*/) const {
+  virtual std::string reduce_apart(Mapped&& /*mapped*/, Warnings& /*warnings*/) const {
     refuse_damaged_message();
   }
 

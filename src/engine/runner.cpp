@@ -128,8 +128,9 @@ std::vector<Wave> Runner::hand_over(std::size_t count) {
 }
 
 void Runner::join(std::uint64_t stretch, ReducedStretch outcome) {
-  if (stretch != joined_++ || joined_ > opened_ || !analysis_->join(outcome.reduced))
+  if (stretch != joined_ || stretch >= opened_ || !analysis_->join(outcome.reduced))
     refuse_damaged_message();
+  ++joined_;
   earlier_.merge(std::move(outcome.noted));
 }
 

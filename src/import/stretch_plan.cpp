@@ -61,7 +61,7 @@ std::vector<StepId> divide(std::span<const Interval> runs, std::int64_t parts) {
 }  // namespace
 
 StretchPlan::StretchPlan(std::vector<Source> sources, const ReadOptions& options,
-                         std::optional<Stretching> stretching, Importers importers)
+                         const std::optional<Stretching>& stretching, Importers importers)
     : sources_(std::move(sources)), stretching_(stretching.value_or(Stretching())) {
   std::uintmax_t other_bytes = 0;
   for (std::size_t i = 0; i < sources_.size(); ++i) {
@@ -149,8 +149,8 @@ bool StretchPlan::agree() {
   const std::size_t proposed = cuts_.size();
   for (const std::optional<Cutting>& cutting : cuttings_) {
     if (!cutting) continue;
-    std::erase_if(cuts_,
-                  [&](StepId cut) { return !std::ranges::binary_search(cutting->cuts, cut); });
+    const std::vector<StepId>& made = cutting->cuts;
+    std::erase_if(cuts_, [&](StepId cut) { return !std::ranges::binary_search(made, cut); });
   }
   return cuts_.size() == proposed;
 }
@@ -159,9 +159,10 @@ void StretchPlan::choose_stretches() {
   std::vector<bool> has_steps(cuts_.size() + 1);
   for (const std::optional<Cutting>& cutting : cuttings_) {
     if (!cutting) continue;
-    if (cutting->stretches.size() != has_steps.size()) throw Error("a digest is of another job");
+    const std::vector<std::string>& places = cutting->stretches;
+    if (places.size() != has_steps.size()) throw Error("a digest is of another job");
     for (std::size_t i = 0; i < has_steps.size(); ++i)
-      has_steps[i] = has_steps[i] || !cutting->stretches[i].empty();
+      has_steps[i] = has_steps[i] || !places[i].empty();
   }
   for (std::size_t i = 0; i < has_steps.size(); ++i) {
     const auto overlaps = [&](Selection::Span span) {

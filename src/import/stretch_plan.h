@@ -16,7 +16,7 @@ namespace stepwatch {
 class StretchPlan {
  public:
   StretchPlan(std::vector<Source> sources, const ReadOptions& options,
-              std::optional<Stretching> stretching, Importers importers = all_importers());
+              const std::optional<Stretching>& stretching, Importers importers = all_importers());
 
   /// Takes in the outcomes of the latest wave.
   bool is_made();

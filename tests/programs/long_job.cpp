@@ -14,6 +14,7 @@
 #include <span>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "format/recording.h"
@@ -65,8 +66,8 @@ struct Job {
     for (int round = 0; round < 2; ++round) noise = (noise ^ noise >> 31) * 0x9E3779B97F4A7C15;
     Ticks length = kMillisecond + (noise >> 32) % (kMillisecond / 100);
     for (const Delay& one : delays) {
-      if ((one.rank < 0 || one.rank == rank) && one.layer == layer && one.first <= step &&
-          step <= one.last && (step - one.first) % one.every == 0)
+      if ((one.rank < 0 || one.rank == rank) && std::cmp_equal(one.layer, layer) &&
+          one.first <= step && step <= one.last && (step - one.first) % one.every == 0)
         length += one.microseconds * 1000;
     }
     return length;

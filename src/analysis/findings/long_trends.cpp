@@ -1,6 +1,7 @@
 #include "analysis/findings/long_trends.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <utility>
 
@@ -99,7 +100,8 @@ class TrendFinder {
  private:
   bool lasts(const Finding& slowdown, std::span<const std::size_t> after) const {
     constexpr std::size_t kBlocks = 16;
-    const auto bar = static_cast<double>(slowdown.usual + (slowdown.time - slowdown.usual) / 4);
+    const double bar =
+        std::lerp(static_cast<double>(slowdown.usual), static_cast<double>(slowdown.time), 0.25);
     const std::size_t length =
         std::max(after.size() / kBlocks, std::min(after.size(), kShortestSpell));
     std::size_t blocks = 0;

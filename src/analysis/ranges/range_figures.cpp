@@ -7,8 +7,8 @@
 namespace stepwatch {
 namespace {
 
-const StepRangeRow& row_of(const StepRangeRow& row) { return row; }
-const StepRangeRow& row_of(const RangeCell& cell) { return cell.row; }
+const StepRangeRow* row_of(const StepRangeRow* row) { return row; }
+const StepRangeRow* row_of(const RangeCell* cell) { return &cell->row; }
 
 /// Rows are large, so each is moved only to its place. Most steps have the ranges of the step
 /// before in the same order, and so the same places.
@@ -17,7 +17,7 @@ class StepSorter {
  public:
   /// Returns whether no range occurs twice.
   bool sort(std::span<Item> items) {
-    const auto range_of = [](const Item& item) { return row_of(item).range; };
+    const auto range_of = [](const Item& item) { return row_of(&item)->range; };
     if (!std::ranges::equal(items, ranges_, {}, range_of)) {
       ranges_.clear();
       for (const Item& item : items) ranges_.push_back(range_of(item));
@@ -50,7 +50,7 @@ template <class Item>
 std::vector<std::span<Item>> split_by_step(std::vector<Item>& items) {
   std::vector<std::span<Item>> runs;
   for (std::size_t first = 0, next = 0; first < items.size(); first = next) {
-    while (next < items.size() && row_of(items[next]).step == row_of(items[first]).step) ++next;
+    while (next < items.size() && row_of(&items[next])->step == row_of(&items[first])->step) ++next;
     runs.push_back(std::span(items).subspan(first, next - first));
   }
   return runs;

@@ -96,7 +96,7 @@ void Summariser::add(SummaryPart part) {
 }
 
 template <class Row>
-void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, auto after_loading) {
+void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, const auto& after_loading) {
   if (part.packed.empty()) return;
   if (disk_ == nullptr) disk_ = std::make_shared<SpillFile>();
   rows.add(part.first_step, [disk = disk_, place = disk_->append(part.packed), after_loading] {

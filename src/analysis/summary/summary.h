@@ -46,7 +46,7 @@ class Summariser {
 
   void add_rank(RankPart part, const std::shared_ptr<const std::vector<std::uint32_t>>& numbers);
   template <class Row>
-  void spill(PartRows<Row> part, StepRows<Row>& rows, auto after_loading);
+  void spill(PartRows<Row> part, StepRows<Row>& rows, const auto& after_loading);
   void list_ranges(const NameFilter& filter, Report& report);
   RankReport finish_rank(RankSoFar rank, const NameFilter& filter) const;
 

@@ -46,6 +46,30 @@ std::vector<Start> list_starts(const ProcessFile& file, const ChunkIndex& chunks
   return starts;
 }
 
+struct Survey {
+  std::vector<SurveyedFile> files;
+  /// Of the file that has most steps, which is the leader.
+  std::vector<Start> starts;
+  std::uint32_t leader = 0;
+};
+
+Survey survey(const Source& source) {
+  Survey found;
+  for (const InputPath& path : source.all_files()) {
+    SurveyedFile& surveyed = found.files.emplace_back();
+    if (has_vanished(path)) continue;
+    const ProcessFile& file = surveyed.file.emplace(path);
+    surveyed.chunks = file.index_chunks();
+    surveyed.horizon = find_horizon(file, surveyed.chunks);
+    if (file.progress().step == kNone) continue;
+    std::vector<Start> starts = list_starts(file, surveyed.chunks, surveyed.horizon);
+    if (starts.size() <= found.starts.size()) continue;
+    found.starts = std::move(starts);
+    found.leader = static_cast<std::uint32_t>(found.files.size() - 1);
+  }
+  return found;
+}
+
 std::vector<Interval> list_runs(std::span<const Start> starts) {
   std::vector<StepId> steps;
   steps.reserve(starts.size());
@@ -139,21 +163,7 @@ ChunkIndex StretchPlace::File::chunks() const {
 std::optional<Cutting> cut_recording(const Source& source, std::span<const StepId> cuts) {
   // It would be unpacked again for each stretch.
   if (!source.packing.archive.empty()) return std::nullopt;
-  std::vector<SurveyedFile> files;
-  std::vector<Start> starts;
-  std::uint32_t leader = 0;
-  for (const InputPath& path : source.all_files()) {
-    SurveyedFile& surveyed = files.emplace_back();
-    if (has_vanished(path)) continue;
-    const ProcessFile& file = surveyed.file.emplace(path);
-    surveyed.chunks = file.index_chunks();
-    surveyed.horizon = find_horizon(file, surveyed.chunks);
-    if (file.progress().step == kNone) continue;
-    std::vector<Start> own = list_starts(file, surveyed.chunks, surveyed.horizon);
-    if (own.size() <= starts.size()) continue;
-    starts = std::move(own);
-    leader = static_cast<std::uint32_t>(files.size() - 1);
-  }
+  const auto [files, starts, leader] = survey(source);
   if (starts.empty()) return std::nullopt;
 
   Cutting cutting;
