@@ -56,8 +56,8 @@ def show_digests(job: Path, whole_s: float) -> None:
 
 
 def long_job(folder: Path, ranks: int, steps: int, *options: str) -> Path:
-    """Write the recordings of a job in which SLOW_RANK takes 3 ms longer in each step."""
-    slow = f"{SLOW_RANK}:3:3000:0:{steps}:1"
+    """Write the recordings of a job in which SLOW_RANK takes 30 ms longer in each step."""
+    slow = f"{SLOW_RANK}:3:30000:0:{steps}:1"
     subprocess.run([LONG_JOB, folder, str(ranks), str(steps), slow, *options], check=True)
     return folder
 

@@ -21,7 +21,7 @@ constexpr Option kStretch{
     .kind = Kind::kInteger,
     .placeholder = "N",
     .help = "Hold only N steps of a recording in memory at a time (default: chosen by its size)",
-    .least = 10,
+    .least = 32,
     .most = 1'000'000'000};
 
 /// What `summary` and `compare` share: both reduce a run to a Job, and ask their questions of that.

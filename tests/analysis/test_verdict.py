@@ -31,8 +31,9 @@ def test_the_text_opens_with_the_verdict_and_its_evidence(tmp_path):
         " `mlp` took 9.0 ms on the host, against 3.0 ms for its peers."
         " The rank arrived last at 10 of 10 collectives,"
         " and waited 0 ns a step while its peers waited 6.0 ms.",
-        "Check what else runs on its host, and whether this rank is given more to do."
-        " If the delay follows the rank to another machine, the machine is healthy.",
+        "Check whether this rank is given more to do or runs other code, and what else runs on its"
+        " host. To rule out the machine, move the rank to another: if it is still slow, the cause"
+        " is its code or its data.",
     ]
     (row,) = summary(tmp_path)["stragglers"]
     assert (row["excess_ns_per_step"], row["pattern"]) == (6_000_000, "always")

@@ -145,19 +145,19 @@ def test_some_steps_are_read_without_the_rest(tmp_path):
 
 def test_a_page_and_python_have_all_rows_wherever_the_stretches_are_reduced(tmp_path):
     job = long_job(tmp_path, delay(2, 5, first=120), steps=200)
-    local = sw.summary(job, stretch=30)
+    local = sw.summary(job, stretch=32)
     assert local.step_ranges.columns == sw.summary(job).step_ranges.columns
     with ThreadPoolExecutor(2) as pool:
-        spread = sw.summary(job, stretch=30, executor=pool)
+        spread = sw.summary(job, stretch=32, executor=pool)
     assert (spread.to_dict(), spread.to_html()) == (local.to_dict(), local.to_html())
 
 
 def test_a_lack_of_room_for_the_rows_is_an_error_that_names_the_folder(tmp_path):
     job = long_job(tmp_path, steps=100)
     nowhere = {"TMPDIR": str(tmp_path / "absent")}
-    refusal = run("summary", job, "--stretch=20", "--format=json", env=nowhere, status=1)
+    refusal = run("summary", job, "--stretch=40", "--format=json", env=nowhere, status=1)
     assert "cannot keep the rows of a long run there (TMPDIR names the folder)" in refusal.stderr
-    assert "No rank is slow" in run("summary", job, "--stretch=20", env=nowhere).stdout
+    assert "No rank is slow" in run("summary", job, "--stretch=40", env=nowhere).stdout
 
 
 # Each step fills a few kilobytes, so that the stretches lie in different chunks.
@@ -181,7 +181,7 @@ RECORDED = """
         with sw.range("epoch"):
             for step in range(100 * epoch, 100 * epoch + 100):
                 # A rollback, across a place where a cut would be.
-                for number in [step] if step != 61 else [61, 58, 59, 60, 61]:
+                for number in [step] if step != 81 else [81, 78, 79, 80, 81]:
                     sw.step(number)
                     across = sw.range_start("across")
                     work()
@@ -199,7 +199,7 @@ RECORDED = """
 
 def test_each_event_of_a_real_recording_counts_once(tmp_path):
     record(tmp_path, RECORDED)
-    whole, cut = summary(tmp_path), summary(tmp_path, "--stretch=20")
+    whole, cut = summary(tmp_path), summary(tmp_path, "--stretch=40")
     assert counts(cut["ranges"]) == counts(whole["ranges"])
     assert counts(cut["ranges"])["epoch"] == 2
     for name in ("inner", "across", "between", "set-up"):
@@ -217,7 +217,7 @@ def test_ranks_may_begin_and_end_in_different_stretches(tmp_path):
         job = {"RANK": rank, "WORLD_SIZE": 3, "STEPWATCH_RUN_ID": "ragged"}
         record(tmp_path, script, env=job)
     (tmp_path / "config.json").write_text('{"lr": 1}')
-    cut = summary(tmp_path, "--stretch=20")
+    cut = summary(tmp_path, "--stretch=40")
     assert column(cut["totals"], "steps") == [200, 130, 45]
     same = ("ranks", "steps", "totals", "marks")
     assert tables(cut, same) == tables(summary(tmp_path), same)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <tuple>
 #include <utility>
@@ -104,9 +105,11 @@ std::vector<Statement> put_in_words(const Comparison& comparison) {
                     comparison.is_regression ? "fails" : "passes");
   }
   // An average over many ranks hides a single slow one.
-  for (const auto& [run, other, role] :
-       {std::tuple(&comparison.after, &comparison.before, "the new run"),
-        std::tuple(&comparison.before, &comparison.after, "the base run")}) {
+  std::array runs = {std::tuple(&comparison.after, &comparison.before, "the new run"),
+                     std::tuple(&comparison.before, &comparison.after, "the base run")};
+  // What explains the change comes first.
+  if (comparison.step.status == Change::Status::kShrank) std::ranges::reverse(runs);
+  for (const auto& [run, other, role] : runs) {
     const std::vector<Finding>& findings = run->verdict.findings;
     const auto is_news = [&others = other->verdict.findings](const Finding& one) {
       return std::ranges::none_of(others, [&](const Finding& known) {

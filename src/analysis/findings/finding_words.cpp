@@ -106,11 +106,16 @@ std::string vital_signs(const Finding& finding) {
 std::string evidence_against_rank(const Finding& finding) {
   const bool has_steps = finding.gain.per_step.has_value();
   const std::string peers = finding.peer_count == 1 ? "peer" : counted(finding.peer_count, "peer");
-  std::string text = fmt::format("Rank {} worked longer than its {} in {} of {}.{}", finding.rank(),
-                                 peers, finding.high_rounds,
-                                 has_steps ? counted(finding.rounds, "step")
-                                           : fmt::format("{} parts of the capture", finding.rounds),
-                                 has_steps ? range_times(finding, "for its peers") : "");
+  std::string when =
+      fmt::format("{} of {}", finding.high_rounds,
+                  has_steps ? counted(finding.rounds, "step")
+                            : fmt::format("{} parts of the capture", finding.rounds));
+  if (finding.pattern == Finding::Pattern::kSinceFirstStep && !finding.steps.empty())
+    when = fmt::format("{}, which are all or nearly all since step {}",
+                       counted(finding.high_rounds, "step"), finding.steps.front());
+  std::string text =
+      fmt::format("Rank {} worked longer than its {} in {}.{}", finding.rank(), peers, when,
+                  has_steps ? range_times(finding, "for its peers") : "");
   if (const auto& arrivals = finding.arrivals; arrivals && arrivals->is_beyond_chance) {
     text += fmt::format(
         " The rank arrived last at {} of {}, and waited {}{} while its peers waited {}.",
@@ -153,8 +158,9 @@ std::string advice_on_rank(const Finding& finding) {
         "and for what else uses its CPUs{}.",
         place);
   return fmt::format(
-      "Check what else runs{}, and whether this rank is given more to do. If the delay follows the "
-      "rank to another machine, the machine is healthy.",
+      "Check whether this rank is given more to do or runs other code, and what else runs{}. To "
+      "rule out the machine, move the rank to another: if it is still slow, the cause is its code "
+      "or its data.",
       finding.host.empty() ? " on its host" : place);
 }
 
@@ -283,7 +289,9 @@ Statement describe_common_stall(const Finding& finding) {
     advice =
         "The kernels ran longer. Compare the inputs of those steps, and the clocks of the devices.";
   if (finding.is_in_transfers)
-    advice = "Look for other traffic on the network at those times, and for errors on its ports.";
+    advice =
+        "Between hosts, look for other traffic on the network at those times, and for errors on "
+        "its ports. Within a host, check whether the ranks compete for its CPUs.";
   if (!finding.grown_ranks.empty()) advice = "Capture more steps, to see whether it happens again.";
   return {fmt::format("The whole job was slower{}{}, which {}.", in_range(finding),
                       in_steps(finding), costs(finding.gain)),

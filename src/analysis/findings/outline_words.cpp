@@ -103,8 +103,8 @@ class OutlineWords {
                         communicates(), brief(outline_->communication), whole(), brief(transfer)),
             fmt::format("Hiding the transfers behind compute {}, if the hosts keep up.",
                         would_gain(bound.gain)),
-            "Overlap the collectives with compute, send less or less often, or keep the busiest "
-            "group within a host. The table `collectives` has their bandwidth."};
+            "Overlap the collectives with compute, send less or less often, or, if the busiest "
+            "group spans hosts, keep it within one. The table `collectives` has their bandwidth."};
   }
 
   Statement unbound() const {

@@ -14,6 +14,7 @@
 #include "base/sort_rows.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/collective_names.h"
 #include "output/text/document.h"
 
 namespace stepwatch {
@@ -229,6 +230,11 @@ class SummaryText {
                     total_cell(times.device_busy), total_cell(times.launch)});
     }
     document_.add_section("Ranges", scope(report_->ranges.size(), "total host time"), grid);
+    const auto is_module = [](const RangeRow& row) { return row.name.domain == kModuleDomain; };
+    if (std::ranges::any_of(shown(report_->ranges), is_module))
+      document_.add_paragraph(
+          "Modules are timed only in a sample of the steps. In the other steps, their time counts "
+          "as the self time of the range around them.");
   }
 
   void add_kernels() {
