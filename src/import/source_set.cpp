@@ -49,7 +49,7 @@ void SourceSet::schedule() {
     const Importer::Traits& traits = traits_of(i);
     if (!traits.supplements.empty() && !traits.supplements.has_any_of(options_.parts)) continue;
     const std::size_t left_out = (*sources_)[i].placement.left_out.size();
-    if (left_out > 0 && left_out == earlier[i].captures.size()) continue;
+    if (left_out > 0 && i < earlier.size() && left_out == earlier[i].captures.size()) continue;
     (traits.supersedes_as.empty() ? waves_.back() : waves_.front()).push_back(i);
   }
   std::erase_if(waves_, [](const auto& wave) { return wave.empty(); });
