@@ -5,6 +5,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "base/inlining.h"
+
 /// The members of a plain struct, found by the compiler. Boost.PFR does the same, but came with
 /// Boost 1.75, and Debian 12 and Ubuntu 22.04 have 1.74.
 namespace stepwatch {
@@ -36,17 +38,17 @@ concept PlainStruct = std::is_aggregate_v<T> && std::is_class_v<T>;
 template <PlainStruct T>
 constexpr std::size_t kMemberCount = detail::count_members<T>();
 
-/// References to the members of `value`, in their order.
+/// Calls `use` once, with all members of `value` in their order.
 template <PlainStruct T>
-auto tie_members(T& value) {
+STEPWATCH_INLINE constexpr auto with_members(T& value, auto use) {
   constexpr std::size_t kCount = kMemberCount<std::remove_const_t<T>>;
   static_assert(kCount <= 26, "group some of these members in a struct of their own");
-  if constexpr (kCount == 0) return std::tie();
+  if constexpr (kCount == 0) return use();
   // A binding cannot be a pack before C++26.
 #define STEPWATCH_TIE(count, ...)    \
   if constexpr (kCount == (count)) { \
     auto& [__VA_ARGS__] = value;     \
-    return std::tie(__VA_ARGS__);    \
+    return use(__VA_ARGS__);         \
   }
   STEPWATCH_TIE(1, a)
   STEPWATCH_TIE(2, a, b)
@@ -75,6 +77,11 @@ auto tie_members(T& value) {
   STEPWATCH_TIE(25, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y)
   STEPWATCH_TIE(26, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z)
 #undef STEPWATCH_TIE
+}
+
+template <PlainStruct T>
+auto tie_members(T& value) {
+  return with_members(value, [](auto&... members) { return std::tie(members...); });
 }
 
 }  // namespace stepwatch

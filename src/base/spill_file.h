@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,7 +12,7 @@
 namespace stepwatch {
 
 /// Bytes that are too many for memory, in a file under TMPDIR that has no name, and so is gone with
-/// the process. Failures throw Error.
+/// the process. It is made for the first bytes. Any thread may use it. Failures throw Error.
 class SpillFile {
  public:
   struct Place {
@@ -17,19 +20,24 @@ class SpillFile {
     std::size_t size = 0;
   };
 
-  SpillFile();
+  SpillFile() = default;
   SpillFile(const SpillFile&) = delete;
   SpillFile& operator=(const SpillFile&) = delete;
   ~SpillFile();
 
   Place append(std::string_view bytes);
-  /// May be called on several threads at once.
+  /// For bytes that can stay in memory. Empty once the folder has refused any.
+  std::optional<Place> try_to_append(std::string_view bytes);
   std::string read(Place place) const;
 
  private:
+  void open();
+
+  std::mutex mutex_;
   Path folder_;
-  int descriptor_;
+  int descriptor_ = -1;
   std::uint64_t size_ = 0;
+  std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace stepwatch

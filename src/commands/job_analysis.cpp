@@ -62,12 +62,21 @@ NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
   return std::exchange(digest.totals, {});
 }
 
-std::uint64_t JobAnalysis::bytes_in(const Digest& digest) const {
+engine::Footprint JobAnalysis::footprint_of(const Digest& digest) const {
+  // Every collective is matched at once, and those of one step are in a graph at a time.
+  constexpr std::size_t kInMatching = 8;
+  constexpr std::size_t kInGraph = 150;
   const RankSteps& by_step = digest.by_step;
-  // A collective also gets its outcome, and a place among the members of its match.
-  constexpr std::size_t kOfCollective = sizeof(Collective) + sizeof(Outcome) + sizeof(Member);
-  return by_step.collectives.size() * kOfCollective + std::span(by_step.steps).size_bytes() +
-         std::span(by_step.cells).size_bytes() + std::span(by_step.idleness.lulls).size_bytes();
+  const std::size_t count = by_step.collectives.size();
+  const std::size_t of_step = by_step.steps.size() > 1 ? count / by_step.steps.size() : 0;
+  return {std::max(count * kInMatching, of_step * kInGraph) +
+              std::span(by_step.steps).size_bytes() +
+              std::span(by_step.idleness.lulls).size_bytes(),
+          by_step.collectives.bytes_in_memory() + by_step.cells.bytes_in_memory()};
+}
+
+void JobAnalysis::spill(Digest& digest, const std::shared_ptr<SpillFile>& disk) const {
+  digest.by_step.spill(disk);
 }
 
 bool JobAnalysis::is_sound(const Digest& digest) const {
@@ -98,7 +107,7 @@ Job JobAnalysis::make_job(Mapped mapped, Warnings& warnings, Warnings& about_wai
     windows.push_back({capture.rank.value_or(0), to_valid_utf8(capture.source->path.string()),
                        capture.origin, std::move(digest.name_table), std::move(digest.by_step)});
   }
-  Job job = assemble_job(std::move(mapped.totals), std::move(windows), warnings);
+  Job job = assemble_job(std::move(mapped.totals), std::move(windows), warnings, mapped.disk);
   job.run = std::move(run);
   job.has_earlier_steps = !stretch.is_first();
   job.has_later_steps = !stretch.is_last();

@@ -54,7 +54,8 @@ class JobAnalysis : public engine::MapReduce<Digest, NameTotals> {
   std::unique_ptr<EventSink> make_digest(Profile& profile, Warnings& warnings,
                                          ResultSink<Digest> on_digest) const final;
   NameTotals take_totals(Digest& digest, Rank rank) const final;
-  std::uint64_t bytes_in(const Digest& digest) const final;
+  engine::Footprint footprint_of(const Digest& digest) const final;
+  void spill(Digest& digest, const std::shared_ptr<SpillFile>& disk) const final;
   bool is_sound(const Digest& digest) const final;
   bool is_sound(const NameTotals& totals) const final;
 

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/spill_file.h"
 #include "base/wire.h"
 #include "engine/result.h"
 #include "import/source_set.h"
@@ -68,7 +69,7 @@ class Analysis {
   /// May be called on several threads at once.
   virtual std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
                                          Warnings& warnings) = 0;
-  /// At least what the digests that have been mapped here take in memory. Any thread may ask.
+  /// At least the memory that the digests here will take to analyse. Any thread may ask.
   virtual std::uint64_t held_bytes() const = 0;
   /// All that has been mapped and merged here, for another instance's `merge`.
   virtual std::string encode() const = 0;
@@ -107,6 +108,16 @@ std::vector<Capture*> captures_of(std::vector<Digested<Digest>>& all) {
   return captures;
 }
 
+/// What a digest takes, in bytes.
+struct Footprint {
+  /// At least so much memory by the time that it has been analysed, even if it is spilled.
+  std::uint64_t held = 0;
+  std::uint64_t spillable = 0;
+};
+
+/// The digests that come after so many bytes go to the disk.
+constexpr std::uint64_t kMostUnspilled = std::uint64_t{128} << 20;
+
 struct NoTotals {
   void merge(NoTotals /*other*/) {}
 };
@@ -125,15 +136,17 @@ class MapReduce : public Analysis {
     std::vector<Digested<Digest>> captures;
     std::vector<Digested<Digest>> supplements;
     Totals totals;
+    /// Null unless the digests were too large for memory.
+    std::shared_ptr<SpillFile> disk;
   };
 
   std::unique_ptr<EventSink> map(Profile& profile, const Capture& capture,
                                  Warnings& warnings) final {
     return make_digest(profile, warnings,
                        [this, id = capture.id, rank = capture.rank](Digest digest) {
+                         make_room_for(digest);
                          const std::scoped_lock lock(mutex_);
                          if (rank) state_.totals.merge(take_totals(digest, *rank));
-                         held_bytes_ += bytes_in(digest);
                          state_.digests.emplace(id, std::move(digest));
                        });
   }
@@ -145,8 +158,9 @@ class MapReduce : public Analysis {
   bool merge(std::string_view encoded) final {
     auto other = wire::decode<State>(encoded, wire::Integers::kShort);
     if (!other || !is_sound(other->totals)) return false;
-    for (const auto& [id, digest] : other->digests) {
+    for (auto& [id, digest] : other->digests) {
       if (!is_sound(digest)) return false;
+      make_room_for(digest);
     }
     state_.totals.merge(std::move(other->totals));
     state_.digests.merge(other->digests);
@@ -155,7 +169,8 @@ class MapReduce : public Analysis {
 
   void forget() final {
     state_ = {};
-    held_bytes_ = 0;
+    held_bytes_ = spillable_bytes_ = 0;
+    disk_ = std::make_shared<SpillFile>();
   }
 
   std::unique_ptr<Result> finish(Inventory inventory, Warnings& warnings) final {
@@ -184,17 +199,25 @@ class MapReduce : public Analysis {
 
   /// Moves out of a digest what can be added up over ranks. A second call gives nothing.
   virtual Totals take_totals(Digest& /*digest*/, Rank /*rank*/) const { return {}; }
-  /// In bytes, for a digest that can be large.
-  virtual std::uint64_t bytes_in(const Digest& /*digest*/) const { return 0; }
+  // These two are for a digest that can be large.
+  virtual Footprint footprint_of(const Digest& /*digest*/) const { return {}; }
+  virtual void spill(Digest& /*digest*/, const std::shared_ptr<SpillFile>& /*disk*/) const {}
   // Whether what came from another machine keeps the rules that `reduce` relies on.
   virtual bool is_sound(const Digest& /*digest*/) const { return true; }
   virtual bool is_sound(const Totals& /*totals*/) const { return true; }
+
+  void make_room_for(Digest& digest) {
+    const Footprint footprint = footprint_of(digest);
+    held_bytes_ += footprint.held;
+    if ((spillable_bytes_ += footprint.spillable) > kMostUnspilled) spill(digest, disk_);
+  }
 
   Mapped take_mapped(Inventory inventory) {
     Mapped mapped{.captures = with_digests(std::move(inventory.captures)),
                   .supplements = with_digests(std::move(inventory.supplements))};
     mapped.inventory = std::move(inventory);
     mapped.totals = std::move(state_.totals);
+    if (spillable_bytes_ > kMostUnspilled) mapped.disk = disk_;
     forget();
     return mapped;
   }
@@ -215,6 +238,8 @@ class MapReduce : public Analysis {
   std::mutex mutex_;
   State state_;
   std::atomic<std::uint64_t> held_bytes_ = 0;
+  std::atomic<std::uint64_t> spillable_bytes_ = 0;
+  std::shared_ptr<SpillFile> disk_ = std::make_shared<SpillFile>();
 };
 
 }  // namespace stepwatch::engine

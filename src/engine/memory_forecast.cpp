@@ -23,18 +23,17 @@ MemoryForecast::MemoryForecast(const Wave& wave, const ReadOptions& options, std
 void MemoryForecast::note(std::uintmax_t size, std::uint64_t held) {
   const std::uintmax_t read = read_size_ += size;
   if (held < held_before_ + kLeastSample) return;
-  static const auto limit = static_cast<double>(memory_limit());
   const double parts = read > 0 && read < total_size_
                            ? static_cast<double>(total_size_) / static_cast<double>(read)
                            : 1;
   const double needed =
       static_cast<double>(held_before_) + static_cast<double>(held - held_before_) * parts;
-  if (needed <= limit) return;
+  if (needed <= limit_) return;
   throw Error(fmt::format(
       "this job would run out of memory: going by its first files, it needs {} or more, and this "
       "process may use {}. Ask for fewer steps with --last or --steps, or for fewer ranks with "
       "--ranks, or use a machine with more memory",
-      format_bytes(needed), format_bytes(limit)));
+      format_bytes(needed), format_bytes(limit_)));
 }
 
 }  // namespace stepwatch::engine

@@ -17,8 +17,8 @@ class Outliner final : public EventSink {
         on_outline_(std::move(on_outline)),
         origin_(profile.origin),
         outline_{.groups = list_groups(profile)} {
-    outline_.collectives = list_collectives(profile, StepIndex(profile.steps), outline_.kinds);
-    move_to_host_clock(outline_.collectives, origin_);
+    outline_.collectives = keep_collectives(
+        list_collectives(profile, StepIndex(profile.steps), outline_.kinds), origin_);
     for (const Step& step : profile.steps) {
       outline_.steps.push_back(step.id);
       see(step.host.start);

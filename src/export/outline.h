@@ -15,7 +15,7 @@ struct Outline {
   std::vector<CollectiveKind> kinds;
   std::vector<DeclaredGroup> groups;
   /// By the host's clock.
-  std::vector<Collective> collectives;
+  Collectives collectives;
   /// Those that are selected.
   std::vector<StepId> steps;
   /// Of its first event, by the host's clock. Empty if nothing is selected.

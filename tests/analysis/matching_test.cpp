@@ -34,7 +34,7 @@ class Ranks {
   Communication view() const {
     Communication communication{{}, kinds_, groups_, std::ssize(collectives_)};
     for (const auto& [rank, collectives] : collectives_)
-      communication.ranks.push_back({rank, host_, collectives});
+      communication.ranks.push_back({rank, host_, &(packed_[rank] = Collectives::packed(collectives))});
     return communication;
   }
 
@@ -52,6 +52,7 @@ class Ranks {
   std::vector<CollectiveKind> kinds_;
   std::vector<DeclaredGroup> groups_;
   std::map<Rank, std::vector<Collective>> collectives_;
+  mutable std::map<Rank, Collectives> packed_;
 };
 
 CollectiveKind unnamed(Operation operation) {

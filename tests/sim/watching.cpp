@@ -13,17 +13,20 @@ namespace {
 /// The steps from `wanted.start` to `wanted.end`, with `shift` added to their numbers.
 CaptureDigest cut_out(const CaptureDigest& whole, Interval wanted, StepId shift) {
   CaptureDigest part{whole.rank, whole.source, whole.origin, whole.name_table};
-  const auto copy = [&](const auto& from, auto& to, auto step_of) {
-    auto item = std::ranges::lower_bound(from, std::optional(wanted.start), {}, step_of);
-    for (; item != from.end() && step_of(*item) <= wanted.end; ++item)
-      step_of(to.emplace_back(*item)) = step_of(*item).value_or(0) + shift;
+  const auto cut = [&](const auto& from, auto step_of) {
+    std::vector<std::ranges::range_value_t<decltype(from)>> to;
+    const auto copy_step = [&](auto item) { return std::optional(step_of(item)); };
+    auto item = std::ranges::lower_bound(from, std::optional(wanted.start), {}, copy_step);
+    for (; item != from.end() && copy_step(*item) <= wanted.end; ++item)
+      step_of(to.emplace_back(*item)) = copy_step(*item).value_or(0) + shift;
+    return to;
   };
   const auto own_step = [](auto& item) -> auto& { return item.step; };
   const RankSteps& all = whole.by_step;
   RankSteps& some = part.by_step;
-  copy(all.steps, some.steps, own_step);
-  copy(all.collectives, some.collectives, own_step);
-  copy(all.cells, some.cells, [](auto& cell) -> auto& { return cell.row.step; });
+  some.steps = cut(all.steps, own_step);
+  some.collectives = Collectives(cut(all.collectives, own_step));
+  some.cells = RangeCells(cut(all.cells, [](auto& cell) -> auto& { return cell.row.step; }));
   const Interval time{some.steps.front().window_start,
                       some.steps.back().window_start + some.steps.back().length()};
   std::ranges::copy_if(all.gaps, std::back_inserter(some.gaps),
@@ -40,8 +43,12 @@ void Watching::add(const Scenario& scenario) {
   Warnings warnings;
   auto [totals, captures] = digests_of(simulate(scenario), warnings);
   for (CaptureDigest& whole : captures) {
-    sort_rows(whole.by_step.collectives, {}, &Collective::step);
-    put_in_order(whole.by_step.cells);
+    std::vector<Collective> collectives = whole.by_step.collectives.unpacked();
+    sort_rows(collectives, {}, &Collective::step);
+    whole.by_step.collectives = Collectives(std::move(collectives));
+    std::vector<RangeCell> cells = whole.by_step.cells.unpacked();
+    put_in_order(cells);
+    whole.by_step.cells = RangeCells(std::move(cells));
   }
   const StepId seen = steps_ > 0 ? kWindow : 0;
   const StepId shift = steps_ - seen;

@@ -23,13 +23,12 @@ class ArrivalMeter {
 
   void run() {
     find_discordant_pairs();
-    for (Match& match : matching_->matches) {
+    for (const Match& match : std::exchange(matching_->matches, {})) {
       check_interruption();
       measure(match);
     }
-    drop_undone();
     join_batches();
-    for (Match& match : matching_->matches) conclude(match);
+    for (const Match& match : std::exchange(matching_->matches, {})) conclude(match);
   }
 
  private:
@@ -37,16 +36,38 @@ class ArrivalMeter {
   /// By sender and receiver.
   using Transfers = std::map<RankPair, Nanos>;
 
-  const Collective& part(Member member) const {
-    return communication_->ranks[member.rank].collectives[member.index];
-  }
-  Outcome& outcome(Member member) const { return matching_->outcomes[member.rank][member.index]; }
+  /// A member of the match at hand.
+  struct Part {
+    Member member;
+    Interval time;
+    End end = End::kExact;
+    std::optional<Nanos> stated_wait;
+  };
 
+  void load(const Match& match) {
+    parts_.clear();
+    for (const Member member : matching_->members_of(match)) {
+      const Collective one = communication_->part(member);
+      parts_.push_back({member, one.time, one.end, one.stated.length});
+    }
+  }
+
+  void set(Member member, const Outcome& outcome) const {
+    matching_->outcomes[member.rank].set(member.index, outcome);
+  }
+
+  static Interval aligned(const Part& part, const Clock& clock) {
+    const Nanos end = clock.align(part.time.end);
+    return {clamp_time(end - part.time.length()), end};
+  }
   /// By the clocks of the whole job.
-  Interval aligned(Member member) const {
-    const Interval time = part(member).time;
-    const Nanos end = matching_->clocks[member.rank].align(time.end);
-    return {clamp_time(end - time.length()), end};
+  Interval aligned(const Part& part) const {
+    return aligned(part, matching_->clocks[part.member.rank]);
+  }
+
+  /// Of the first and the last member, the lower first.
+  RankPair ends_of_parts() const {
+    return std::minmax(parts_.front().member.rank, parts_.back().member.rank);
   }
 
   /// Messages say less of a clock than collectives do, since the legs of a batch end together
@@ -58,14 +79,15 @@ class ArrivalMeter {
     constexpr int kFewInMany = 50;
     std::map<RankPair, std::int64_t> balance;
     for (const Match& match : matching_->matches) {
-      const std::span<const Member> members = matching_->members_of(match);
-      if (!has_one_partner(match.operation) || part(members.back()).end == End::kUnseen) continue;
-      const Interval sent = aligned(members.front());
-      const Interval received = aligned(members.back());
+      if (!has_one_partner(match.operation)) continue;
+      load(match);
+      if (parts_.back().end == End::kUnseen) continue;
+      const Interval sent = aligned(parts_.front());
+      const Interval received = aligned(parts_.back());
       const bool is_early =
           sent.start - received.end > kNegligible ||
           (match.operation != Operation::kSend && received.start - sent.end > kNegligible);
-      balance[std::minmax(members.front().rank, members.back().rank)] += is_early ? kFewInMany : -1;
+      balance[ends_of_parts()] += is_early ? kFewInMany : -1;
     }
     for (const auto& [pair, early] : balance) {
       if (early > 0) discordant_.insert(pair);
@@ -74,21 +96,16 @@ class ArrivalMeter {
 
   /// Fills `aligned_`, and returns how far off that can be.
   double align(const Match& match) {
-    const std::span<const Member> members = matching_->members_of(match);
-    if (has_one_partner(match.operation) &&
-        !discordant_.contains(std::minmax(members.front().rank, members.back().rank))) {
-      aligned_ = {aligned(members.front()), aligned(members.back())};
-      return tolerance(matching_->clocks[members.front().rank],
-                       matching_->clocks[members.back().rank]);
+    const std::uint32_t first = parts_.front().member.rank;
+    if (has_one_partner(match.operation) && !discordant_.contains(ends_of_parts())) {
+      aligned_ = {aligned(parts_.front()), aligned(parts_.back())};
+      return tolerance(matching_->clocks[first], matching_->clocks[parts_.back().member.rank]);
     }
-    aligned_.assign(1, part(members.front()).time);
+    aligned_.assign(1, parts_.front().time);
     double slack = 0;
-    for (const Member member : members.subspan(1)) {
-      const Clock& clock =
-          clocks_->between(member.rank, members.front().rank, is_symmetric(match.operation));
-      const Interval time = part(member).time;
-      const Nanos end = clock.align(time.end);
-      aligned_.push_back({clamp_time(end - time.length()), end});
+    for (const Part& part : std::span(parts_).subspan(1)) {
+      const Clock& clock = clocks_->between(part.member.rank, first, is_symmetric(match.operation));
+      aligned_.push_back(aligned(part, clock));
       slack = std::max(slack, tolerance({}, clock));
     }
     return slack;
@@ -96,34 +113,35 @@ class ArrivalMeter {
 
   /// A few collectives on busy CPUs can give a clock by which one of them ends before it has begun.
   /// The processes of one host have a better one.
-  void prefer_hosts_clock(std::span<const Member> members) {
+  void prefer_hosts_clock() {
     const auto is_possible = [](const std::vector<Interval>& times) {
       return std::ranges::max(times, {}, &Interval::start).start <=
              std::ranges::min(times, {}, &Interval::end).end;
     };
-    const std::string_view host = communication_->ranks[members.front().rank].host;
+    const std::string_view host = communication_->ranks[parts_.front().member.rank].host;
     if (host.empty() || is_possible(aligned_)) return;
     std::vector<Interval> times;
-    for (const Member member : members) {
-      if (communication_->ranks[member.rank].host != host) return;
-      times.push_back(part(member).time);
+    for (const Part& part : parts_) {
+      if (communication_->ranks[part.member.rank].host != host) return;
+      times.push_back(part.time);
     }
     if (is_possible(times)) aligned_ = std::move(times);
   }
 
-  void measure(Match& match) {
-    const std::span<const Member> members = matching_->members_of(match);
+  /// Adds the match again, unless it is impossible.
+  void measure(const Match& match) {
+    load(match);
     const double slack = align(match);
-    if (is_symmetric(match.operation)) prefer_hosts_clock(members);
+    if (is_symmetric(match.operation)) prefer_hosts_clock();
     const Nanos last_start = std::ranges::max(aligned_, {}, &Interval::start).start;
     bool are_ends_exact = true;
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      are_ends_exact &= part(members[i]).end == End::kExact;
-      if (part(members[i]).end == End::kUnseen) aligned_[i].end = last_start;
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      are_ends_exact &= parts_[i].end == End::kExact;
+      if (parts_[i].end == End::kUnseen) aligned_[i].end = last_start;
     }
     const auto [first, last] = std::ranges::minmax(aligned_, {}, &Interval::end);
     const Nanos shortest = std::ranges::min(aligned_, {}, &Interval::length).length();
-    const Timing timing = communication_->kind_of(part(members.front())).timing;
+    const Timing timing = communication_->kind_of(parts_.front().member).timing;
     const auto left_by = [&](Interval time) {
       return static_cast<double>(last_start - time.end) - slack;
     };
@@ -131,16 +149,16 @@ class ArrivalMeter {
     const bool is_impossible = match.operation == Operation::kSend
                                    ? left_by(aligned_.back()) > kLeastMismatch
                                    : needs_all && left_by(first) > kLeastMismatch;
-    if (is_impossible && timing != Timing::kLengthOnly) return undo(match);
+    if (is_impossible && timing != Timing::kLengthOnly) return undo();
     // Members that end together need no clock: the one that took least came last.
     const bool end_as_one =
         are_ends_exact &&
         (needs_all || timing == Timing::kLengthOnly ||
          (match.operation == Operation::kOther && left_by(first) <= 0) ||
          (timing == Timing::kOnDevice && static_cast<double>(last.end - first.end) <= slack));
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      const Nanos length = part(members[i]).time.length();
-      Outcome& own = outcome(members[i]);
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      const Nanos length = parts_[i].time.length();
+      Outcome own{State::kMatched, static_cast<std::uint32_t>(matching_->matches.size())};
       const bool is_receiver = match.operation == Operation::kSend && i == 1;
       if (!end_as_one && !needs_all && !is_receiver && left_by(aligned_[i]) > 0) {
         own.state = State::kLeftEarly;
@@ -148,20 +166,20 @@ class ArrivalMeter {
         own.wait = std::clamp<Nanos>(
             end_as_one ? length - shortest : last_start - aligned_[i].start, 0, length);
       }
-      if (const auto stated = part(members[i]).stated.length; stated && match.lacks_members)
+      if (const auto stated = parts_[i].stated_wait; stated && match.lacks_members)
         own.wait = std::max(own.wait, std::min(*stated, length));
       own.transfer = length - own.wait;
+      set(parts_[i].member, own);
     }
+    matching_->matches.push_back(match);
   }
 
-  void undo(Match& match) const {
-    for (const Member member : matching_->members_of(match))
-      outcome(member) = {State::kTimesDiffer};
-    match.count = 0;
+  void undo() const {
+    for (const Part& part : parts_) set(part.member, {State::kTimesDiffer});
   }
 
   RankPair pair_of(const Outcome& message) const {
-    const std::span<const Member> members =
+    const Members members =
         matching_->members_of(matching_->matches[message.match]);
     return {members.front().rank, members.back().rank};
   }
@@ -170,9 +188,9 @@ class ArrivalMeter {
   Transfers find_usual_transfers(std::span<const std::uint32_t> messages) const {
     std::map<RankPair, std::vector<Nanos>> times;
     for (const std::uint32_t message : messages) {
-      const std::span<const Member> members = matching_->members_of(matching_->matches[message]);
-      times[pair_of(outcome(members.front()))].push_back(
-          std::min(outcome(members.front()).transfer, outcome(members.back()).transfer));
+      const Members members = matching_->members_of(matching_->matches[message]);
+      times[pair_of(matching_->outcome_of(members.front()))].push_back(
+          std::min(matching_->outcome_of(members.front()).transfer, matching_->outcome_of(members.back()).transfer));
     }
     Transfers usual;
     for (auto& [pair, of_pair] : times) {
@@ -194,9 +212,10 @@ class ArrivalMeter {
   void for_each_batch(auto visit) const {
     std::vector<Outcome*> legs;
     for (std::uint32_t rank = 0; rank < communication_->ranks.size(); ++rank) {
-      const std::span<const Collective> all = communication_->ranks[rank].collectives;
+      const Collectives& all = communication_->of_rank(rank);
+      std::vector<Outcome> outcomes = std::move(matching_->outcomes[rank]).unpacked();
       for (std::size_t i = 0; i < all.size(); ++i) {
-        Outcome& own = matching_->outcomes[rank][i];
+        Outcome& own = outcomes[i];
         if (own.state == State::kMatched &&
             has_one_partner(matching_->matches[own.match].operation))
           legs.push_back(&own);
@@ -204,6 +223,7 @@ class ArrivalMeter {
         visit(legs);
         legs.clear();
       }
+      matching_->outcomes[rank] = Outcomes::packed(std::move(outcomes));
     }
   }
 
@@ -232,33 +252,29 @@ class ArrivalMeter {
     });
   }
 
-  void drop_undone() const {
-    if (std::erase_if(matching_->matches, [](const Match& one) { return one.count == 0; }) == 0)
-      return;
-    for (std::uint32_t i = 0; i < matching_->matches.size(); ++i) {
-      for (const Member member : matching_->members_of(matching_->matches[i]))
-        outcome(member).match = i;
-    }
-  }
-
-  void conclude(Match& match) const {
+  /// Adds the match again, with its transfer.
+  void conclude(Match match) {
+    load(match);
     match.transfer = INT64_MAX;
     std::size_t without_wait = 0;
-    for (const Member member : matching_->members_of(match)) {
-      if (outcome(member).state != State::kMatched) continue;
-      if (part(member).end == End::kExact)
-        match.transfer = std::min(match.transfer, outcome(member).transfer);
-      if (outcome(member).wait > 0 || part(member).end == End::kUnseen) continue;
+    for (const Part& part : parts_) {
+      const Outcome outcome = matching_->outcome_of(part.member);
+      if (outcome.state != State::kMatched) continue;
+      if (part.end == End::kExact) match.transfer = std::min(match.transfer, outcome.transfer);
+      if (outcome.wait > 0 || part.end == End::kUnseen) continue;
       ++without_wait;
-      match.last = member.rank;
+      match.last = part.member.rank;
     }
     if (without_wait != 1 || match.count == 1) match.last.reset();
     match.is_timed = match.transfer != INT64_MAX;
     if (!match.is_timed) match.transfer = 0;
+    matching_->matches.push_back(match);
     // It ended on this rank as it did on those that waited, however late the rank looked.
-    for (const Member member : matching_->members_of(match)) {
-      Nanos& transfer = outcome(member).transfer;
-      if (part(member).end != End::kExact) transfer = std::min(transfer, match.transfer);
+    for (const Part& part : parts_) {
+      if (part.end == End::kExact) continue;
+      Outcome outcome = matching_->outcome_of(part.member);
+      outcome.transfer = std::min(outcome.transfer, match.transfer);
+      set(part.member, outcome);
     }
   }
 
@@ -266,7 +282,8 @@ class ArrivalMeter {
   PairClocks* clocks_;
   Matching* matching_;
   std::set<RankPair> discordant_;
-  /// The times of a match, by one clock.
+  std::vector<Part> parts_;
+  /// Their times, by one clock.
   std::vector<Interval> aligned_;
 };
 

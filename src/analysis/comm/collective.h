@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/packed_rows.h"
 #include "model/collective_names.h"
 #include "model/profile.h"
 
@@ -60,13 +61,45 @@ struct Collective {
   std::optional<std::int64_t> bytes;
   std::uint32_t kind = 0;
   /// An index into the profile's tasks or, if it has no communication task, its host collectives.
+  /// It is 0 once the profile is gone.
   std::uint32_t origin = 0;
   StatedWait stated;
   Dependencies ties;
   /// Of a message, how many kernels its step had run when it began. A recording counts waits.
   std::optional<std::uint32_t> kernels_before;
   End end = End::kExact;
+
+  // For packing: its other times as distances from its start and its end, and back again.
+  Collective relative() const {
+    Collective moved = moved_by(time, -1);
+    add(moved.time.end, time.start, -1);
+    return moved;
+  }
+  STEPWATCH_INLINE Collective absolute() const {
+    Collective whole = *this;
+    add(whole.time.end, time.start, 1);
+    return whole.moved_by(whole.time, 1);
+  }
+
+ private:
+  /// It wraps around, since a damaged message can bring any times.
+  static void add(Nanos& to, Nanos time, std::uint64_t sign) {
+    to = static_cast<Nanos>(to + sign * time);
+  }
+
+  STEPWATCH_INLINE Collective moved_by(Interval by, std::uint64_t sign) const {
+    Collective moved = *this;
+    add(moved.ties.launched, by.start, sign);
+    add(moved.ties.released, by.start, sign);
+    if (auto& blocked = moved.ties.blocked) {
+      add(blocked->start, by.start, sign);
+      add(blocked->end, by.end, sign);
+    }
+    return moved;
+  }
 };
+
+using Collectives = PackedRows<Collective>;
 
 /// A ProcessGroup that has outlived its profile.
 struct DeclaredGroup {

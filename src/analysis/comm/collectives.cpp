@@ -137,12 +137,14 @@ bool is_sound_collective(const Collective& collective, std::span<const Collectiv
          collective.bytes.value_or(0) >= 0 && collective.end <= End::kUnseen;
 }
 
-void move_to_host_clock(std::span<Collective> collectives, const Origin& origin) {
+Collectives keep_collectives(std::vector<Collective> collectives, const Origin& origin) {
   const auto move = [&](auto&... times) { ((times = by_host_clock(times, origin)), ...); };
   for (Collective& one : collectives) {
     move(one.time.start, one.time.end, one.ties.launched, one.ties.released);
     if (auto& blocked = one.ties.blocked) move(blocked->start, blocked->end);
+    one.origin = 0;
   }
+  return Collectives(std::move(collectives));
 }
 
 }  // namespace stepwatch

@@ -36,10 +36,10 @@ std::vector<std::string> name_groups(const Matching& matching) {
 }
 
 std::optional<std::int64_t> bytes_of(const Communication& communication,
-                                     std::span<const Member> members) {
+                                     Members members) {
   std::optional<std::int64_t> bytes;
   for (const Member member : members)
-    bytes = std::max(bytes, communication.ranks[member.rank].collectives[member.index].bytes);
+    bytes = std::max(bytes, communication.part(member).bytes);
   return bytes;
 }
 

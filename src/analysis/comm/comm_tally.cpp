@@ -54,14 +54,14 @@ CollectiveTally& tally_of(BySize& sizes, std::optional<std::int64_t> bytes) {
 
 void add_match(const Communication& communication, const Matching& matching, const Match& match,
                BySize& sizes) {
-  const std::span<const Member> members = matching.members_of(match);
+  const Members members = matching.members_of(match);
   const auto bytes = bytes_of(communication, members);
   CollectiveTally& tally = tally_of(sizes, bytes);
   const Rank last = communication.ranks[match.last.value_or(members.front().rank)].rank;
   if (match.is_timed) tally.transfer.add(match.transfer, last);
   for (const Member member : members) {
     const Rank rank = communication.ranks[member.rank].rank;
-    tally.wait.add(matching.outcomes[member.rank][member.index].wait, rank);
+    tally.wait.add(matching.outcome_of(member).wait, rank);
     ++member_of(tally, rank).matches;
   }
   if (match.last) ++member_of(tally, last).came_last;

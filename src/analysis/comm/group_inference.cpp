@@ -142,27 +142,36 @@ std::int64_t count_positions(std::span<const Series> unnamed) {
   return positions;
 }
 
-/// By series, the candidate of each collective that fits one.
-using Choices = std::vector<std::map<std::uint32_t, std::size_t>>;
-
-Choices choose(const Communication& communication, std::span<const PossibleGroup> candidates,
-               std::span<const Series> unnamed) {
-  const std::int64_t positions = count_positions(unnamed);
-  std::vector<std::vector<std::optional<std::size_t>>> chosen;
-  if (positions == 0) chosen.push_back(choose_at(communication, std::nullopt, candidates, unnamed));
-  for (std::int64_t position = 0; position < positions; ++position) {
-    check_interruption();
-    chosen.push_back(choose_at(communication, position, candidates, unnamed));
-  }
-  Choices choices(unnamed.size());
-  for (std::size_t member = 0; member < unnamed.size(); ++member) {
-    for (const Series::Item& item : unnamed[member].items()) {
-      if (const auto group = chosen[positions > 0 ? item.place.minor : 0][member])
-        choices[member][item.index] = *group;
+/// The candidate of each collective that fits one.
+class Choices {
+ public:
+  Choices(const Communication& communication, std::span<const PossibleGroup> candidates,
+          std::span<const Series> unnamed)
+      : positions_(count_positions(unnamed)), overruled_(unnamed.size()) {
+    if (positions_ == 0)
+      chosen_.push_back(choose_at(communication, std::nullopt, candidates, unnamed));
+    for (std::int64_t position = 0; position < positions_; ++position) {
+      check_interruption();
+      chosen_.push_back(choose_at(communication, position, candidates, unnamed));
     }
   }
-  return choices;
-}
+
+  /// `member` is the index of the item's series.
+  std::optional<std::size_t> of(std::size_t member, const Series::Item& item) const {
+    const auto found = overruled_[member].find(item.index);
+    if (found != overruled_[member].end()) return found->second;
+    return chosen_[positions_ > 0 ? item.place.minor : 0][member];
+  }
+  void overrule(std::size_t member, const Series::Item& item, std::size_t candidate) {
+    overruled_[member][item.index] = candidate;
+  }
+
+ private:
+  std::int64_t positions_;
+  /// By position and series.
+  std::vector<std::vector<std::optional<std::size_t>>> chosen_;
+  std::vector<std::map<std::uint32_t, std::size_t>> overruled_;
+};
 
 /// Stages have different numbers of collectives. Those that they share come at the end of a step,
 /// as for the norm of the gradients, and so are counted from there.
@@ -178,8 +187,9 @@ void choose_from_the_end(const Communication& communication,
   std::vector<Series> tails;
   for (const Series& series : unnamed) {
     std::vector<std::uint32_t> indices;
-    for (const auto& [place, index, time] : series.items()) {
-      if (place.among - place.minor <= std::min(fewest, kMostShared)) indices.push_back(index);
+    for (const Series::Item& item : series.items()) {
+      if (item.place.among - item.place.minor <= std::min(fewest, kMostShared))
+        indices.push_back(item.index);
     }
     tails.emplace_back(communication, series.rank(), indices);
   }
@@ -188,10 +198,11 @@ void choose_from_the_end(const Communication& communication,
     crosses_stages.push_back(std::ranges::any_of(one.members, [&](std::size_t member) {
       return counts[member] != counts[one.members.front()];
     }));
-  const Choices of_tails = choose(communication, candidates, tails);
+  const Choices of_tails(communication, candidates, tails);
   for (std::size_t member = 0; member < unnamed.size(); ++member) {
-    for (const auto& [index, group] : of_tails[member]) {
-      if (crosses_stages[group]) choices[member][index] = group;
+    for (const Series::Item& item : tails[member].items()) {
+      const auto group = of_tails.of(member, item);
+      if (group && crosses_stages[*group]) choices.overrule(member, item, *group);
     }
   }
 }
@@ -202,7 +213,7 @@ std::vector<InferredGroup> infer_groups(const Communication& communication,
                                         std::vector<Series> unnamed) {
   const std::vector<PossibleGroup> candidates = list_candidates(communication, unnamed);
   if (candidates.size() == 1) return {{nullptr, std::move(unnamed)}};
-  Choices choices = choose(communication, candidates, unnamed);
+  Choices choices(communication, candidates, unnamed);
   choose_from_the_end(communication, candidates, unnamed, choices);
   const std::size_t world =
       std::ranges::find(candidates, nullptr, &PossibleGroup::group) - candidates.begin();
@@ -211,7 +222,7 @@ std::vector<InferredGroup> infer_groups(const Communication& communication,
   for (std::size_t member = 0; member < unnamed.size(); ++member) {
     std::map<std::size_t, std::vector<std::uint32_t>> indices;
     for (const Series::Item& item : unnamed[member].items())
-      indices[choices[member].try_emplace(item.index, world).first->second].push_back(item.index);
+      indices[choices.of(member, item).value_or(world)].push_back(item.index);
     for (const auto& [group, of_group] : indices)
       groups[group].members.emplace_back(communication, unnamed[member].rank(), of_group);
   }

@@ -34,9 +34,9 @@ void count_kernels_before_messages(const Profile& profile, const StepIndex& step
 }
 
 bool is_turn_of_ring(const Communication& communication, Member sender, Member receiver) {
-  const auto count = communication.ranks[sender.rank].collectives[sender.index].kernels_before;
+  const auto count = communication.part(sender).kernels_before;
   const auto goes_both_ways = [&](Member member) {
-    const std::span<const Collective> all = communication.ranks[member.rank].collectives;
+    const Collectives& all = communication.of_rank(member.rank);
     const Operation own = communication.kind_of(all[member.index]).operation;
     const auto is_opposite = [&](std::uint32_t index) {
       return index < all.size() && all[index].kernels_before == count &&
@@ -50,7 +50,7 @@ bool is_turn_of_ring(const Communication& communication, Member sender, Member r
 }
 
 bool is_in_ring(const Communication& communication, const Matching& matching, std::uint32_t rank) {
-  const std::span<const Collective> all = communication.ranks[rank].collectives;
+  const Collectives& all = communication.of_rank(rank);
   // By pair of ranks, how many more of their messages are turns than a pipeline has by chance.
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::int64_t> balances;
   for (std::size_t i = 0; i < all.size(); ++i) {
@@ -60,7 +60,7 @@ bool is_in_ring(const Communication& communication, const Matching& matching, st
     const Match& match = matching.matches[outcome.match];
     if (!has_one_partner(match.operation))
       return communication.kind_of(all[i]).operation == Operation::kExchange;
-    const std::span<const Member> members = matching.members_of(match);
+    const Members members = matching.members_of(match);
     balances[std::minmax(members.front().rank, members.back().rank)] +=
         is_turn_of_ring(communication, members.front(), members.back()) ? 1 : -20;
   }
@@ -71,7 +71,7 @@ bool go_around_a_ring(const Communication& communication, std::span<const Messag
   // Sums of roots are equal only where the points are.
   std::map<std::uint32_t, std::map<std::optional<StepId>, double>> sums;
   for (const Message& message : messages) {
-    const Collective& one = communication.ranks[message.own.rank].collectives[message.own.index];
+    const Collective& one = communication.part(message.own);
     if (!one.step) continue;
     if (message.peer || !one.kernels_before ||
         communication.kind_of(one).operation != Operation::kExchange)

@@ -28,14 +28,17 @@ class Matcher {
  public:
   explicit Matcher(const Communication& communication) : communication_(&communication) {
     for (const RankCollectives& rank : communication.ranks)
-      matching_.outcomes.emplace_back(rank.collectives.size());
+      matching_.outcomes.push_back(Outcomes::packed(std::vector<Outcome>(rank.collectives->size())));
     for (const DeclaredGroup& group : communication.groups) declared_[group.name].push_back(&group);
   }
 
   Matching run() && {
-    for (auto& [key, members] : sort_into_series()) {
+    for (auto& [kind, by_rank] : sort_by_kind()) {
       check_interruption();
-      match_kind(communication_->kinds[key], std::move(members));
+      std::vector<Series> members;
+      for (auto& [rank, indices] : by_rank)
+        members.emplace_back(*communication_, rank, std::move(indices).unpacked());
+      match_kind(communication_->kinds[kind], std::move(members));
     }
     if (!messages_.empty()) match_messages();
     PairClocks pairs(*communication_, matching_);
@@ -47,22 +50,20 @@ class Matcher {
  private:
   using State = Outcome::State;
 
-  const Collective& part(Member member) const {
-    return communication_->ranks[member.rank].collectives[member.index];
-  }
-  const CollectiveKind& kind_of(Member member) const {
-    return communication_->kind_of(part(member));
-  }
+  /// Each rank that has some, with the indices of its collectives.
+  using OfKind = std::vector<std::pair<std::uint32_t, PackedRows<std::uint32_t>>>;
+
+  const CollectiveKind& kind_of(Member member) const { return communication_->kind_of(member); }
   void leave(Member member, State state) {
-    matching_.outcomes[member.rank][member.index] = {state};
+    matching_.outcomes[member.rank].set(member.index, {state});
   }
   void leave(const Series& series, State state) {
     for (const Series::Item& item : series.items()) leave(Member{series.rank(), item.index}, state);
   }
 
-  /// By kind. Messages are set aside.
-  std::map<std::uint32_t, std::vector<Series>> sort_into_series() {
-    std::map<std::uint32_t, std::vector<Series>> series;
+  /// Messages are set aside.
+  std::map<std::uint32_t, OfKind> sort_by_kind() {
+    std::map<std::uint32_t, OfKind> sorted;
     for (std::uint32_t rank = 0; rank < communication_->ranks.size(); ++rank) {
       check_interruption();
       std::map<std::uint32_t, std::vector<std::uint32_t>> by_kind;
@@ -72,13 +73,13 @@ class Matcher {
         if (has_one_partner(kind.operation)) {
           messages_.push_back({{rank, index}, kind.peer});
         } else {
-          by_kind[part({rank, index}).kind].push_back(index);
+          by_kind[communication_->part({rank, index}).kind].push_back(index);
         }
       }
-      for (const auto& [kind, indices] : by_kind)
-        series[kind].emplace_back(*communication_, rank, indices);
+      for (auto& [kind, indices] : by_kind)
+        sorted[kind].emplace_back(rank, PackedRows<std::uint32_t>::packed(std::move(indices)));
     }
-    return series;
+    return sorted;
   }
 
   /// The declared group of this name that has the rank, if there is one.
@@ -210,17 +211,17 @@ class Matcher {
       match.count = static_cast<std::uint32_t>(members.size());
       match.lacks_members =
           std::cmp_less(match.count, expected) || std::ranges::any_of(members, [&](Member one) {
-            const StatedWait& stated = part(one).stated;
+            const StatedWait stated = communication_->part(one).stated;
             return !is_message && (std::cmp_greater(stated.least_members, match.count) ||
                                    (stated.peer && !communication_->index_of(*stated.peer)));
           });
       const bool tells_wait =
-          !is_message && match.lacks_members && part(members.front()).stated.length;
+          !is_message && match.lacks_members && communication_->part(members.front()).stated.length;
       if (match.count == 1 && (is_message || group.size != 1) && !tells_wait)
         return leave(members.front(), is_message ? State::kCountsDiffer : State::kAlone);
       for (const Member member : members) {
-        matching_.outcomes[member.rank][member.index] = {
-            State::kMatched, static_cast<std::uint32_t>(matching_.matches.size())};
+        matching_.outcomes[member.rank].set(
+            member.index, {State::kMatched, static_cast<std::uint32_t>(matching_.matches.size())});
         matching_.members.push_back(member);
       }
       matching_.matches.push_back(match);
@@ -253,7 +254,7 @@ class Matcher {
     std::map<std::pair<std::uint32_t, std::uint32_t>, std::vector<std::uint32_t>> indices;
     for (const Message& one : messages_) {
       leave(one.own, State::kPeerUnknown);
-      indices[{part(one.own).kind, one.own.rank}].push_back(one.own.index);
+      indices[{communication_->part(one.own).kind, one.own.rank}].push_back(one.own.index);
     }
     std::map<std::uint32_t, std::vector<Series>> by_kind;
     for (const auto& [key, of_rank] : indices)
@@ -281,12 +282,12 @@ class Matcher {
           !end_together(members))
         continue;
       const CollectiveKind& kind =
-          kind_of({members.front().rank(), members.front().items().front().index});
+          kind_of({members.front().rank(), members.front().items()[0].index});
       if (kind.timing != Timing::kOnDevice || kind.operation == Operation::kExchange) continue;
       match_kind({.group = kind.group, .group_size = kind.group_size}, std::move(members));
     }
     std::erase_if(messages_, [&](const Message& one) {
-      return matching_.outcomes[one.own.rank][one.own.index].state != State::kOnlyQueued &&
+      return matching_.outcome_of(one.own).state != State::kOnlyQueued &&
              !one.peer && !kind_of(one.own).group.empty();
     });
   }
@@ -295,9 +296,9 @@ class Matcher {
   DisjointSets join_those_in_step() const {
     DisjointSets sets(communication_->ranks.size());
     for (const Match& match : matching_.matches) {
-      const std::span<const Member> members = matching_.members_of(match);
-      for (const Member member : members.subspan(1)) {
-        if (part(member).step && part(member).step == part(members.front()).step)
+      const Members members = matching_.members_of(match);
+      for (const Member member : members.next()) {
+        if (communication_->part(member).step && communication_->part(member).step == communication_->part(members.front()).step)
           sets.join(member.rank, members.front().rank);
       }
     }
@@ -331,7 +332,7 @@ class Matcher {
 
   bool are_numbered(std::uint32_t rank, std::span<const std::uint32_t> indices) const {
     return std::ranges::all_of(indices, [&](std::uint32_t index) {
-      return kind_of({rank, index}).is_tracked && part({rank, index}).sequence;
+      return kind_of({rank, index}).is_tracked && communication_->part({rank, index}).sequence;
     });
   }
 

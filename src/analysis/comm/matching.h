@@ -24,8 +24,16 @@ struct RankCollectives {
   Rank rank = 0;
   std::string_view host;
   /// In the order of time.
-  std::span<const Collective> collectives;
+  const Collectives* collectives = nullptr;
 };
+
+/// One rank's part in a collective, as indices into the ranks and into its collectives.
+struct Member {
+  std::uint32_t rank = 0;
+  std::uint32_t index = 0;
+};
+
+using Members = PackedRows<Member>::Span;
 
 struct Communication {
   /// In order.
@@ -34,17 +42,16 @@ struct Communication {
   std::span<const DeclaredGroup> groups;
   std::optional<std::int64_t> world_size;
 
+  const Collectives& of_rank(std::uint32_t rank) const { return *ranks[rank].collectives; }
+  STEPWATCH_INLINE Collective part(Member member) const {
+    return of_rank(member.rank)[member.index];
+  }
+  const CollectiveKind& kind_of(Member member) const { return kinds[part(member).kind]; }
   const CollectiveKind& kind_of(const Collective& collective) const {
     return kinds[collective.kind];
   }
   /// Its index in `ranks`; empty if it is not in the input.
   std::optional<std::uint32_t> index_of(Rank rank) const;
-};
-
-/// One rank's part in a collective, as indices into the ranks and into its collectives.
-struct Member {
-  std::uint32_t rank = 0;
-  std::uint32_t index = 0;
 };
 
 struct Group {
@@ -97,18 +104,21 @@ struct Outcome {
   bool is_matched() const { return state <= State::kLeftEarly; }
 };
 
+using Outcomes = PackedRows<Outcome>;
+
 struct Matching {
   std::vector<Group> groups;
-  std::vector<Match> matches;
+  PackedRows<Match> matches;
   /// Of a message, the sender comes first.
-  std::vector<Member> members;
+  PackedRows<Member> members;
   /// For each collective of each rank.
-  std::vector<std::vector<Outcome>> outcomes;
+  std::vector<Outcomes> outcomes;
   /// One for each rank.
   std::vector<Clock> clocks;
 
-  std::span<const Member> members_of(const Match& match) const {
-    return std::span(members).subspan(match.first, match.count);
+  Members members_of(const Match& match) const { return members.span(match.first, match.count); }
+  STEPWATCH_INLINE Outcome outcome_of(Member member) const {
+    return outcomes[member.rank][member.index];
   }
 };
 

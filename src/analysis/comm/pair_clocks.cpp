@@ -1,6 +1,7 @@
 #include "analysis/comm/pair_clocks.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "table/statistics.h"
@@ -109,17 +110,15 @@ Clock fit_clock(std::vector<Sample> samples, bool are_symmetric) {
 
 PairClocks::PairClocks(const Communication& communication, const Matching& matching)
     : communication_(&communication), links_(communication.ranks.size()) {
-  const auto part = [&](Member one) {
-    return &communication.ranks[one.rank].collectives[one.index];
-  };
   for (const Match& match : matching.matches) {
-    const std::span<const Member> members = matching.members_of(match);
-    if (communication.kind_of(*part(members.front())).timing == Timing::kLengthOnly) continue;
-    for (const Member other : members.subspan(1)) {
-      const auto [low, high] = std::ranges::minmax({members.front(), other}, {}, &Member::rank);
+    const Members members = matching.members_of(match);
+    const Member first = members.front();
+    if (communication.kind_of(first).timing == Timing::kLengthOnly) continue;
+    for (const Member other : members.next()) {
+      const auto [low, high] = std::ranges::minmax({first, other}, {}, &Member::rank);
       auto& ties = links_[low.rank][high.rank].at(is_symmetric(match.operation) ? 1 : 0).ties;
       if (ties.empty()) links_[high.rank].try_emplace(low.rank);
-      ties.push_back({part(low), part(high)});
+      ties.push_back({low.index, high.index});
     }
   }
 }
@@ -140,13 +139,17 @@ const Clock& PairClocks::between(std::uint32_t rank, std::uint32_t other, bool b
   const bool share_host = !host.empty() && host == communication_->ranks[other].host;
   std::vector<Sample> samples;
   const auto& ties = links_[std::min(rank, other)][std::max(rank, other)].at(which).ties;
-  const auto is_exact = [](Tie tie) { return are_ends_exact(*tie.own, *tie.other); };
+  const auto parts_of = [&](Tie tie) {
+    if (rank > other) std::swap(tie.of_lower, tie.of_higher);
+    return std::pair(communication_->part({rank, tie.of_lower}),
+                     communication_->part({other, tie.of_higher}));
+  };
+  const auto is_exact = [&](Tie tie) { return std::apply(are_ends_exact, parts_of(tie)); };
   const bool needs_exact = by_symmetric && std::ranges::any_of(ties, is_exact);
-  for (Tie tie : ties) {
-    if (needs_exact && !is_exact(tie)) continue;
-    if (rank > other) std::swap(tie.own, tie.other);
-    samples.push_back(
-        sample_of(communication_->kind_of(*tie.own), *tie.own, *tie.other, share_host));
+  for (const Tie tie : ties) {
+    const auto [own, theirs] = parts_of(tie);
+    if (!needs_exact || are_ends_exact(own, theirs))
+      samples.push_back(sample_of(communication_->kind_of(own), own, theirs, share_host));
   }
   return clock.emplace(fit_clock(std::move(samples), by_symmetric));
 }

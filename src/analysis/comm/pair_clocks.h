@@ -27,14 +27,14 @@ class PairClocks {
   const Clock& between(std::uint32_t rank, std::uint32_t other, bool by_symmetric);
 
  private:
-  /// The parts that two ranks have in one match.
+  /// The parts that two ranks have in one match, as indices into their collectives.
   struct Tie {
-    const Collective* own = nullptr;
-    const Collective* other = nullptr;
+    std::uint32_t of_lower = 0;
+    std::uint32_t of_higher = 0;
   };
   struct Link {
     /// Kept with the lower of the two ranks only.
-    std::vector<Tie> ties;
+    PackedRows<Tie> ties;
     std::optional<Clock> clock;
   };
 

@@ -17,7 +17,7 @@ constexpr std::size_t kMostPositions = 8192;
 void add_positions(const Communication& communication, const Clock& clock,
                    std::span<Message> of_rank, std::vector<Position>& positions) {
   const std::uint32_t rank = of_rank.front().own.rank;
-  const std::span<const Collective> all = communication.ranks[rank].collectives;
+  const Collectives& all = communication.of_rank(rank);
   std::map<std::optional<StepId>, std::vector<Message*>> by_step;
   for (Message& message : of_rank) {
     if (!message.peer) by_step[all[message.own.index].step].push_back(&message);

@@ -40,9 +40,9 @@ std::vector<std::optional<GroupRole>> find_roles(
   std::vector<Traffic> traffic(matching.groups.size());
   std::vector<bool> is_on_host(matching.groups.size());
   for (const Match& match : matching.matches) {
-    const std::span<const Member> members = matching.members_of(match);
+    const Members members = matching.members_of(match);
     const Collective& part =
-        communication.ranks[members.front().rank].collectives[members.front().index];
+        communication.part(members.front());
     const auto is = [&](Operation operation) { return match.operation == operation ? 1 : 0; };
     Traffic& of_group = traffic[match.group];
     ++of_group.all;

@@ -25,8 +25,12 @@ class Series {
   struct Item {
     Place place;
     std::uint32_t index = 0;
-    Interval time;
+    Nanos end = 0;
+    Nanos length = 0;
+
+    Nanos start() const { return end - length; }
   };
+  using Items = PackedRows<Item>::Span;
 
   /// `indices` are into the rank's collectives, in order. Profilers number the sends and receives
   /// of a rank among all its peers, so their numbers count only if `are_by_peer`.
@@ -35,7 +39,7 @@ class Series {
 
   std::uint32_t rank() const { return rank_; }
   /// In the order of their places.
-  std::span<const Item> items() const { return items_; }
+  Items items() const { return items_; }
   /// It has neither steps nor numbers, so its places only count from where the capture began.
   bool is_only_counted() const { return is_only_counted_; }
 
@@ -43,7 +47,7 @@ class Series {
 
  private:
   std::uint32_t rank_;
-  std::vector<Item> items_;
+  PackedRows<Item> items_;
   bool is_only_counted_ = false;
 };
 

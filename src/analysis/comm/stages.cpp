@@ -16,18 +16,18 @@ using Source = std::optional<std::uint32_t>;
 constexpr std::uint32_t kAbsentSender = UINT32_MAX;
 
 bool is_of_pipeline(const Communication& communication, const Matching& matching, Member own) {
-  const Collective& part = communication.ranks[own.rank].collectives[own.index];
-  const Outcome& outcome = matching.outcomes[own.rank][own.index];
+  const Collective& part = communication.part(own);
+  const Outcome& outcome = matching.outcome_of(own);
   if (!outcome.is_matched()) return has_one_partner(communication.kind_of(part).operation);
   const Match& match = matching.matches[outcome.match];
-  const std::span<const Member> members = matching.members_of(match);
+  const Members members = matching.members_of(match);
   return has_one_partner(match.operation) &&
          !is_turn_of_ring(communication, members.front(), members.back());
 }
 
 Source source_of(const Communication& communication, const Matching& matching, Member own) {
-  const Outcome& outcome = matching.outcomes[own.rank][own.index];
-  const Collective& part = communication.ranks[own.rank].collectives[own.index];
+  const Outcome& outcome = matching.outcome_of(own);
+  const Collective& part = communication.part(own);
   const Operation operation = communication.kind_of(part).operation;
   if (operation == Operation::kSend) return own.rank;
   if (!outcome.is_matched())
@@ -40,7 +40,7 @@ Source source_of(const Communication& communication, const Matching& matching, M
 /// two ranks is taken to come first.
 Source usual_source(const Communication& communication, const Matching& matching,
                     std::uint32_t rank) {
-  const std::span<const Collective> all = communication.ranks[rank].collectives;
+  const Collectives& all = communication.of_rank(rank);
   // A receive may be posted long before its data comes, so they go by the last arrival.
   std::map<StepId, std::pair<std::pair<Nanos, bool>, Source>> firsts;
   Source lowest;

@@ -66,7 +66,7 @@ std::vector<Blindness> doubts_about(const Timeline& timeline, std::size_t lane) 
   TimesInDoubt in_doubt;
   double messages = 0;
   double without_peer = 0;
-  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+  const Outcomes& outcomes = job.outcomes_of(rank);
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     const Collective& one = rank.by_step.collectives[i];
     if (!is_judged(one.step)) continue;
@@ -120,7 +120,7 @@ std::optional<BlindSpot> find_blind_input(const Peers& ranks, std::span<const St
 BlindSpot explain_lack_of_waits(const Job& job, const Peers& ranks) {
   BlindSpot spot{Blindness::kNoWaits, numbers_of(ranks)};
   for (const JobRank* rank : ranks) {
-    const std::span<const Outcome> outcomes = job.outcomes_of(*rank);
+    const Outcomes& outcomes = job.outcomes_of(*rank);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       if (const auto doubt = doubt_about(job, rank->by_step.collectives[i], outcomes[i]))
         spot.blindness = std::min(spot.blindness, *doubt);

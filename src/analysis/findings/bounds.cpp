@@ -124,7 +124,7 @@ class BoundFinder {
     double doubtful = 0;
     double all = 0;
     for (const JobRank& rank : job_->ranks) {
-      const std::span<const Outcome> outcomes = job_->outcomes_of(rank);
+      const Outcomes& outcomes = job_->outcomes_of(rank);
       for (std::size_t i = 0; i < outcomes.size(); ++i) {
         const auto time = static_cast<double>(rank.by_step.collectives[i].time.length());
         const bool is_known =
@@ -156,7 +156,7 @@ class BoundFinder {
     const Mend mend = [&](const StepGraph& graph, std::span<double> factors) {
       if (kind != Kind::kCommunicationBound) return remove_lulls(kind, graph, factors);
       for (std::size_t meeting = 0; meeting < graph.meetings().size(); ++meeting)
-        factors[StepGraph::transfer_label(meeting)] = 0;
+        factors[graph.transfer_label(meeting)] = 0;
     };
     timeline.keep_unknown_waits(true);
     const Replayed replayed = replay(timeline, rounds, std::vector<WhatIf>{{}, {&mend}});

@@ -44,7 +44,7 @@ RangeExcesses::Candidate RangeExcesses::assess(std::uint32_t range, Measure meas
     if (std::isnan(excess.at(spot.peer, spot.step))) continue;
     excesses.push_back(excess.at(spot.peer, spot.step));
     baselines.push_back(excess.baseline(spot.peer, spot.step));
-    if (const RangeCell* cell = group_->cell(spot, range)) {
+    if (const auto cell = group_->cell(spot, range)) {
       count += static_cast<double>(cell->row.count);
       candidate.length += static_cast<double>(cell->row.times.host.value_or(0));
       candidate.self += static_cast<double>(cell->row.times.self.value_or(0));
@@ -91,8 +91,8 @@ std::optional<Culprit> RangeExcesses::find_culprit(std::span<const RankStep> spo
 
 bool RangeExcesses::is_hidden_from_stream(std::uint32_t range, std::span<const RankStep> spots,
                                           double least) {
-  const RangeCell* cell = group_->cell(spots.front(), range);
-  return cell != nullptr && cell->row.times.device && group_->waits_on_stream(spots.front()) &&
+  const auto cell = group_->cell(spots.front(), range);
+  return cell && cell->row.times.device && group_->waits_on_stream(spots.front()) &&
          assess(range, Measure::kDeviceWithoutCommunication, spots).excess < least;
 }
 

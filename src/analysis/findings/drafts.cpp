@@ -42,13 +42,13 @@ std::vector<Relief> relieve_pauses(const Evidence& evidence, std::span<const Ran
 /// Tokens that leave one expert go to the others of its group.
 void share_out(const Scene& scene, Draft& draft, std::size_t own, const Lanes& lanes) {
   const Job& job = scene.timeline.job();
-  const auto outcomes = job.outcomes_of(scene.timeline.rank(own));
+  const Outcomes& outcomes = job.outcomes_of(scene.timeline.rank(own));
   const auto exchange = std::ranges::find_if(outcomes, [&](const Outcome& one) {
     return one.is_matched() && job.matching.matches[one.match].operation == Operation::kAllToAll;
   });
   if (exchange == outcomes.end()) return;
   const std::vector<Rank>& members =
-      job.matching.groups[job.matching.matches[exchange->match].group].ranks;
+      job.matching.groups[job.matching.matches[(*exchange).match].group].ranks;
   draft.reliefs.clear();
   std::ranges::copy_if(lanes, std::back_inserter(draft.sharing.emplace_back()),
                        [&](std::size_t lane) {

@@ -113,7 +113,7 @@ std::optional<Arrivals> Evidence::count_arrivals(std::span<const RankStep> spots
   }
   Arrivals arrivals;
   double by_chance = 0;
-  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+  const Outcomes& outcomes = job.outcomes_of(rank);
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     if (!outcomes[i].is_matched() || !steps.contains(rank.by_step.collectives[i].step)) continue;
     const Match& match = job.matching.matches[outcomes[i].match];

@@ -28,8 +28,8 @@ std::vector<Peers> split_by_matches(const Job& job, const Peers& ranks) {
   DisjointSets sets(job.ranks.size());
   std::vector<bool> is_tied(job.ranks.size());
   for (const Match& match : job.matching.matches) {
-    const std::span<const Member> members = job.matching.members_of(match);
-    for (const Member member : members.subspan(1)) {
+    const Members members = job.matching.members_of(match);
+    for (const Member member : members.next()) {
       sets.join(members.front().rank, member.rank);
       is_tied[members.front().rank] = is_tied[member.rank] = true;
     }

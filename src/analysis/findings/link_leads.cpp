@@ -54,7 +54,7 @@ Mend scale_transfers(Factors by_match) {
   return [by_match = std::move(by_match)](const StepGraph& graph, std::span<double> factors) {
     for (std::size_t i = 0; i < graph.meetings().size(); ++i) {
       const auto found = by_match.find(graph.meetings()[i].match);
-      if (found != by_match.end()) factors[StepGraph::transfer_label(i)] *= found->second;
+      if (found != by_match.end()) factors[graph.transfer_label(i)] *= found->second;
     }
   };
 }
@@ -94,7 +94,7 @@ class LinkScreen {
 
   void add(std::uint32_t index) {
     const Match& match = job_->matching.matches[index];
-    const std::span<const Member> members = job_->matching.members_of(match);
+    const Members members = job_->matching.members_of(match);
     const Collective& part =
         job_->ranks[members.front().rank].by_step.collectives[members.front().index];
     const auto bytes = bytes_of(communication_, members);
@@ -128,7 +128,7 @@ class LinkScreen {
     transfers.times.push_back(time);
   }
 
-  std::size_t count_hosts(std::span<const Member> members) const {
+  std::size_t count_hosts(Members members) const {
     std::set<std::string_view> hosts;
     for (const Member member : members) hosts.insert(job_->ranks[member.rank].origin.host);
     return hosts.size();

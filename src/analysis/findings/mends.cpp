@@ -209,10 +209,10 @@ Mend scale_stages(const Scene& scene, std::vector<double> factors) {
     const Job& job = scene.timeline.job();
     for (std::size_t i = 0; i < graph.meetings().size() && !scene.timeline.is_of_sums(); ++i) {
       const auto [match, arrival] = graph.meetings()[i];
-      const std::span<const Member> members = job.matching.members_of(job.matching.matches[match]);
+      const Members members = job.matching.members_of(job.matching.matches[match]);
       const auto stage = job.ranks[members.front().rank].stage;
       if (stage && stage == job.ranks[members.back().rank].stage)
-        all[StepGraph::transfer_label(i)] *= by_lane[graph.lane_of(arrival)];
+        all[graph.transfer_label(i)] *= by_lane[graph.lane_of(arrival)];
     }
   };
 }
@@ -240,7 +240,7 @@ Mend even_out(const Scene& scene, Lanes lanes, std::span<const Relief> reliefs,
       const auto [real, even] = sizes[i];
       // Any other is of another collective, which has swapped places with this one.
       if (real > even / kMostResize && real < even * kMostResize)
-        factors[StepGraph::size_label(i)] = even / real;
+        factors[graph.size_label(i)] = even / real;
     }
   };
 }

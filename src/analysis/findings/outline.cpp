@@ -81,7 +81,7 @@ struct Sums {
       if (!counts(&step)) continue;
       add(step);
       for (const std::uint32_t range : loaders) {
-        if (const RangeCell* cell = rank.find_cell(step.step, range))
+        if (const auto cell = rank.find_cell(step.step, range))
           fetching += static_cast<double>(cell->row.times.host.value_or(0));
       }
     }

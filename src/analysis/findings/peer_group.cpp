@@ -67,8 +67,8 @@ PeerTimes PeerGroup::times_in(std::uint32_t range, Measure measure) const {
     }
   }
   return tabulate([&](RankStep spot) {
-    const RangeCell* found = cell(spot, range);
-    if (found == nullptr) return is_timed[spot.step] && !has_modules(spot) ? kUnknown : 0.0;
+    const auto found = cell(spot, range);
+    if (!found) return is_timed[spot.step] && !has_modules(spot) ? kUnknown : 0.0;
     const auto time = static_cast<double>(measured(*found, measure));
     if (measure != Measure::kHostWithoutCommunication) return time;
     // Without the intervals of the user's waiting ranges, take them to lie in any range long
@@ -84,7 +84,7 @@ PeerTimes PeerGroup::compute_times() const {
       [&](RankStep spot) { return static_cast<double>(figures(spot)->times.compute.value_or(0)); });
 }
 
-std::span<const RangeCell> PeerGroup::cells_at(RankStep spot) const {
+RangeCells::Span PeerGroup::cells_at(RankStep spot) const {
   return peer(spot.peer).cells_in(step_at(spot));
 }
 
@@ -116,8 +116,8 @@ std::vector<std::uint32_t> PeerGroup::ranges_over(double least, std::span<const 
   // Captures without steps may cover more of the job on one rank than on another.
   const auto is_comparable = [&](std::uint32_t range) {
     const auto count = [&](const Peer& peer) {
-      const RangeCell* whole = peer.rank->find_cell(std::nullopt, range);
-      return whole != nullptr ? whole->row.count : 0;
+      const auto whole = peer.rank->find_cell(std::nullopt, range);
+      return whole ? whole->row.count : 0;
     };
     return has_steps() ||
            std::ranges::count(peers_, count(peers_.front()), count) == std::ssize(peers_);

@@ -38,11 +38,11 @@ class PeerGroup {
   bool has_steps() const { return step_at({}).has_value(); }
   const QualifiedName& name_of(std::uint32_t range) const { return job_->name_table.ranges[range]; }
 
-  /// Null if the peer lacks the step, or the range in it.
+  /// Nothing if the peer lacks the step, or the range in it.
   const StepFigures* figures(RankStep spot) const {
     return peer(spot.peer).find_step(step_at(spot));
   }
-  const RangeCell* cell(RankStep spot, std::uint32_t range) const {
+  std::optional<RangeCell> cell(RankStep spot, std::uint32_t range) const {
     return peer(spot.peer).find_cell(step_at(spot), range);
   }
 
@@ -68,7 +68,7 @@ class PeerGroup {
   bool waits_on_stream(RankStep spot) const;
 
  private:
-  std::span<const RangeCell> cells_at(RankStep spot) const;
+  RangeCells::Span cells_at(RankStep spot) const;
   template <class Time>
   PeerTimes tabulate(Time time) const;
   double part_of_whole() const {

@@ -31,7 +31,7 @@ std::map<std::uint32_t, bool> binding_groups(const Job& job, const JobRank& rank
   };
   std::map<std::uint32_t, Traffic> traffic;
   double total = 0;
-  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+  const Outcomes& outcomes = job.outcomes_of(rank);
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     const CollectiveKind& kind = job.name_table.collectives[rank.by_step.collectives[i].kind];
     if (!outcomes[i].is_matched() || has_one_partner(kind.operation)) continue;

@@ -48,9 +48,9 @@ bool are_planned(const Scene& scene, std::size_t lane, std::span<const std::size
   const JobRank& rank = scene.timeline.rank(lane);
   const std::optional<Culprit>& culprit = finding.culprit;
   const auto occurrences = [&](const StepFigures& step) {
-    const RangeCell* cell =
-        culprit ? rank.find_cell(step.step, scene.index_of(culprit->range)) : nullptr;
-    return cell != nullptr ? cell->row.count : 0;
+    const auto cell =
+        culprit ? rank.find_cell(step.step, scene.index_of(culprit->range)) : std::nullopt;
+    return cell ? cell->row.count : 0;
   };
   const bool runs_more = is_raised(scene, lane, rounds, occurrences);
   // Activation checkpointing has such a name too, but is there in every step.

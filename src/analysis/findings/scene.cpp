@@ -133,8 +133,8 @@ std::vector<StepId> Scene::steps_of(std::span<const std::size_t> rounds) const {
 bool Scene::may_be_a_wait(const std::optional<Culprit>& culprit, const PeerGroup& group,
                           RankStep spot) const {
   if (!culprit || culprit->on_device) return false;
-  const RangeCell* cell = group.cell(spot, index_of(culprit->range));
-  return cell != nullptr && cell->communicating > culprit->excess / 2;
+  const auto cell = group.cell(spot, index_of(culprit->range));
+  return cell && cell->communicating > culprit->excess / 2;
 }
 
 std::uint32_t Scene::index_of(const QualifiedName& range) const {

@@ -48,7 +48,7 @@ Waiting::Waiting(const Job& job, const Peers& ranks) {
 Nanos Waiting::in_ranges(const JobRank& rank, std::optional<StepId> step) const {
   Nanos total = 0;
   for (const std::uint32_t range : ranges_) {
-    if (const RangeCell* found = rank.find_cell(step, range))
+    if (const auto found = rank.find_cell(step, range))
       total = saturating_add(total, found->row.times.self.value_or(0));
   }
   return total;

@@ -13,7 +13,7 @@ constexpr double kNever = -std::numeric_limits<double>::infinity();
 
 void propagate(const StepGraph& graph, std::span<const double> factors, std::span<double> times) {
   for (const auto& [from, to, label, weight] : graph.edges())
-    times[to] = std::max(times[to], times[from] + weight * factors[label]);
+    times[to] = std::max(times[to], times[from] + static_cast<double>(weight) * factors[label]);
 }
 
 /// When each lane really began a round, and how.
@@ -101,8 +101,6 @@ Replayed replay(const Timeline& timeline, std::span<const std::size_t> rounds,
   Replayed replayed{unknown, std::vector(what_ifs.size(), unknown)};
   std::vector<Run> runs(what_ifs.size(), Run(timeline.lanes()));
   StepGraph graph;
-  std::vector<double> factors;
-  std::vector<double> times;
   std::optional<std::size_t> last;
   for (const std::size_t round : rounds) {
     check_interruption();
@@ -110,11 +108,13 @@ Replayed replay(const Timeline& timeline, std::span<const std::size_t> rounds,
     const Starts starts = find_starts(timeline, round, last && *last + 1 == round);
     last = round;
     replayed.real[round] = real_length(timeline, round, starts);
+    std::vector<double> factors;
+    std::vector<double> times;
     for (std::size_t i = 0; i < what_ifs.size(); ++i) {
       factors.assign(graph.label_count(), 1);
       for (const Mend* mend : what_ifs[i]) (*mend)(graph, factors);
       for (std::size_t meeting = 0; meeting < graph.meetings().size(); ++meeting)
-        factors[StepGraph::transfer_label(meeting)] *= factors[StepGraph::size_label(meeting)];
+        factors[graph.transfer_label(meeting)] *= factors[graph.size_label(meeting)];
       replayed.lengths[i][round] = runs[i].go_through(graph, starts, factors, times);
     }
   }

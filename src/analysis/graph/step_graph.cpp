@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/interruption.h"
+
 namespace stepwatch {
 
 bool StepGraph::load(const Timeline& timeline, std::size_t round) {
@@ -18,39 +20,47 @@ bool StepGraph::build(const Timeline& timeline, bool are_sends_buffered) {
   meetings_.clear();
   meeting_of_.clear();
   meeting_after_.clear();
-  lane_of_.clear();
-  edges_.clear();
+  node_count_ = 0;
+  sorted_ = {};
+  std::size_t slot_count = 0;
+  for (std::size_t lane = 0; lane < lanes_.size(); ++lane)
+    slot_count += timeline.count_exchanges(lane, round_) + 1;
+  slots_.reserve(slot_count);
+  meeting_after_.reserve(slot_count);
+  first_transfer_label_ = static_cast<Label>(1 + kLabelsOfSlot * slot_count);
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+    check_interruption();
+    lanes_[lane].start = node_count_;
     if (!chain_.load(timeline, lane, round_)) continue;
     lanes_[lane] = {.is_present = true,
-                    .start = add_node(lane),
-                    .host_start = add_node(lane),
+                    .start = add_node(),
+                    .host_start = add_node(),
                     .first_slot = static_cast<std::uint32_t>(slots_.size()),
                     .slot_count = static_cast<std::uint32_t>(chain_.slots().size())};
     slots_.insert(slots_.end(), chain_.slots().begin(), chain_.slots().end());
-    meeting_after_.resize(slots_.size());
-    add_exchanges(lane, are_sends_buffered);
+    meeting_after_.resize(slots_.size(), kNoMeeting);
+    add_exchanges(are_sends_buffered);
     add_work(lane);
     add_launches(lane);
   }
   return sort_edges();
 }
 
-StepGraph::Node StepGraph::add_node(std::size_t lane) {
-  lane_of_.push_back(static_cast<std::uint32_t>(lane));
-  return static_cast<Node>(lane_of_.size() - 1);
+std::uint32_t StepGraph::lane_of(Node node) const {
+  const auto after = std::ranges::upper_bound(lanes_, node, {}, &Lane::start);
+  return static_cast<std::uint32_t>(after - lanes_.begin() - 1);
 }
 
 void StepGraph::add_edge(Node from, Node to, Nanos weight, Label label) {
-  edges_.push_back({from, to, label, static_cast<double>(weight)});
+  edges_.push_back({from, to, label, weight});
 }
 
-void StepGraph::add_exchanges(std::size_t lane, bool are_sends_buffered) {
+void StepGraph::add_exchanges(bool are_sends_buffered) {
   nodes_.clear();
   const std::vector<Exchange>& exchanges = chain_.exchanges();
   for (const Exchange& exchange : exchanges) {
     const auto [stream_before, held_by] = chain_.queues()[nodes_.size()];
-    const ExchangeNodes own{add_node(lane), add_node(lane)};
+    const ExchangeNodes own{add_node(), add_node()};
     if (held_by)
       add_edge(nodes_[*held_by].end, own.start, exchange.time.start - exchanges[*held_by].time.end);
     if (stream_before && stream_before != held_by)
@@ -61,7 +71,7 @@ void StepGraph::add_exchanges(std::size_t lane, bool are_sends_buffered) {
       continue;
     }
     const auto [entry, is_new] = meeting_of_.try_emplace(exchange.match, meetings_.size());
-    if (is_new) meetings_.push_back({exchange.match, add_node(lane)});
+    if (is_new) meetings_.push_back({exchange.match, add_node()});
     const Node arrival = meetings_[entry->second].arrival;
     nodes_.back().meeting = entry->second;
     add_edge(own.start, arrival, 0);
@@ -74,7 +84,7 @@ void StepGraph::add_exchanges(std::size_t lane, bool are_sends_buffered) {
 void StepGraph::add_work(std::size_t lane) {
   Node node = lanes_[lane].start;
   const auto go_on = [&](Nanos weight, Label label) {
-    const Node next = add_node(lane);
+    const Node next = add_node();
     add_edge(std::exchange(node, next), next, weight, label);
   };
   for (const Chain::Point& point : chain_.points()) {
@@ -123,9 +133,14 @@ void StepGraph::add_launches(std::size_t lane) {
     order.emplace_back(exchange.ties.launched, order.size());
   std::ranges::sort(order);
   Node host = lanes_[lane].host_start;
-  for (const auto& [launched, index] : order) {
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    const auto [launched, index] = order[i];
     const Exchange& exchange = exchanges[index];
-    const Node next = add_node(lane);
+    // Nothing follows from a launch if the host has lost its lead again by the next.
+    if (exchange.ties.follows_idle && i + 1 < order.size() &&
+        exchanges[order[i + 1].second].ties.follows_idle)
+      continue;
+    const Node next = add_node();
     if (exchange.ties.follows_idle) {
       add_edge(nodes_[index].launch, next, std::min<Nanos>(0, launched - chain_.window().start));
     } else {
@@ -139,30 +154,31 @@ void StepGraph::add_launches(std::size_t lane) {
 
 /// Kahn's algorithm.
 bool StepGraph::sort_edges() {
+  const PackedRows<Edge> edges = std::exchange(edges_, {});
   std::vector<std::uint32_t> ends(node_count() + 1);
   std::vector<std::uint32_t> unmet(node_count());
-  for (const Edge& edge : edges_) {
+  for (const Edge& edge : edges) {
     ++ends[edge.from + 1];
     ++unmet[edge.to];
   }
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<std::uint32_t> by_source(edges_.size());
-  for (std::uint32_t i = 0; i < edges_.size(); ++i) by_source[ends[edges_[i].from]++] = i;
+  std::vector<std::uint32_t> by_source(edges.size());
+  for (std::uint32_t i = 0; i < edges.size(); ++i) by_source[ends[edges[i].from]++] = i;
 
   std::vector<Node> ready;
   for (Node node = 0; node < node_count(); ++node) {
     if (unmet[node] == 0) ready.push_back(node);
   }
-  sorted_.clear();
   while (!ready.empty()) {
     const Node node = ready.back();
     ready.pop_back();
     for (std::uint32_t i = node > 0 ? ends[node - 1] : 0; i < ends[node]; ++i) {
-      const Edge& edge = sorted_.emplace_back(edges_[by_source[i]]);
+      const Edge edge = edges[by_source[i]];
+      sorted_.push_back(edge);
       if (--unmet[edge.to] == 0) ready.push_back(edge.to);
     }
   }
-  return sorted_.size() == edges_.size();
+  return sorted_.size() == edges.size();
 }
 
 }  // namespace stepwatch

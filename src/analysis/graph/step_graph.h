@@ -32,11 +32,12 @@ class StepGraph {
     Node from = 0;
     Node to = 0;
     Label label = kFixed;
-    double weight = 0;
+    Nanos weight = 0;
   };
 
   struct Lane {
     bool is_present = false;
+    /// Its nodes are numbered from this one on.
     Node start = 0;
     Node end = 0;
     /// The latest launch before the round, and in it.
@@ -56,11 +57,11 @@ class StepGraph {
   bool load(const Timeline& timeline, std::size_t round);
 
   std::size_t round() const { return round_; }
-  std::size_t node_count() const { return lane_of_.size(); }
+  std::size_t node_count() const { return node_count_; }
   /// Each comes after all that lead to its start.
-  std::span<const Edge> edges() const { return sorted_; }
+  const PackedRows<Edge>& edges() const { return sorted_; }
   std::span<const Lane> lanes() const { return lanes_; }
-  std::uint32_t lane_of(Node node) const { return lane_of_[node]; }
+  std::uint32_t lane_of(Node node) const;
   std::span<const Slot> slots(std::size_t lane) const {
     return std::span(slots_).subspan(lanes_[lane].first_slot, lanes_[lane].slot_count);
   }
@@ -68,30 +69,30 @@ class StepGraph {
 
   /// The index of the meeting that follows a slot, if one does.
   std::optional<std::uint32_t> meeting_after(std::size_t lane, std::size_t slot) const {
-    return meeting_after_[lanes_[lane].first_slot + slot];
+    const std::uint32_t meeting = meeting_after_[lanes_[lane].first_slot + slot];
+    return meeting != kNoMeeting ? std::optional(meeting) : std::nullopt;
   }
 
-  // Five labels go with each index: three for that slot, and two for that meeting.
-  std::size_t label_count() const {
-    return 1 + kLabels * std::max(slots_.size(), meetings_.size());
-  }
+  // Each slot has three labels, and after all of those each meeting has two.
+  std::size_t label_count() const { return transfer_label(meetings_.size()); }
   Label work_label(std::size_t lane, std::size_t slot) const {
-    return static_cast<Label>(1 + kLabels * (lanes_[lane].first_slot + slot));
+    return static_cast<Label>(1 + kLabelsOfSlot * (lanes_[lane].first_slot + slot));
   }
   Label gap_label(std::size_t lane, std::size_t slot) const { return work_label(lane, slot) + 1; }
   Label launching_label(std::size_t lane, std::size_t slot) const {
     return work_label(lane, slot) + 2;
   }
   /// A transfer is multiplied by both: for the speed of its link, and for its size.
-  static Label transfer_label(std::size_t meeting) {
-    return static_cast<Label>(4 + kLabels * meeting);
+  Label transfer_label(std::size_t meeting) const {
+    return static_cast<Label>(first_transfer_label_ + 2 * meeting);
   }
-  static Label size_label(std::size_t meeting) { return transfer_label(meeting) + 1; }
-  static bool is_transfer(Label label) { return label % kLabels == 4; }
-  static bool is_work(Label label) { return label % kLabels == 1 || label % kLabels == 2; }
+  Label size_label(std::size_t meeting) const { return transfer_label(meeting) + 1; }
+  bool is_transfer(Label label) const { return label >= first_transfer_label_; }
+  bool is_work(Label label) const { return !is_transfer(label) && label % kLabelsOfSlot != 0; }
 
  private:
-  static constexpr Label kLabels = 5;
+  static constexpr Label kLabelsOfSlot = 3;
+  static constexpr std::uint32_t kNoMeeting = UINT32_MAX;
 
   struct ExchangeNodes {
     Node start = 0;
@@ -99,14 +100,14 @@ class StepGraph {
     /// Where the chain stood when the host launched it.
     Node launch = 0;
     std::uint32_t slot = 0;
-    std::optional<std::uint32_t> meeting;
+    std::uint32_t meeting = kNoMeeting;
     bool is_joined = false;
   };
 
   bool build(const Timeline& timeline, bool are_sends_buffered);
-  Node add_node(std::size_t lane);
+  Node add_node() { return node_count_++; }
   void add_edge(Node from, Node to, Nanos weight, Label label = kFixed);
-  void add_exchanges(std::size_t lane, bool are_sends_buffered);
+  void add_exchanges(bool are_sends_buffered);
   void add_work(std::size_t lane);
   void tie(const Chain::Point& point, Node node, std::size_t lane);
   void add_launches(std::size_t lane);
@@ -116,13 +117,14 @@ class StepGraph {
   std::vector<Lane> lanes_;
   std::vector<Slot> slots_;
   std::vector<Meeting> meetings_;
-  std::vector<std::optional<std::uint32_t>> meeting_after_;
-  std::vector<std::uint32_t> lane_of_;
-  std::vector<Edge> sorted_;
+  std::vector<std::uint32_t> meeting_after_;
+  Node node_count_ = 0;
+  Label first_transfer_label_ = 0;
+  PackedRows<Edge> sorted_;
 
-  // Kept from round to round for their memory.
+  // Only while it is being built.
   Chain chain_;
-  std::vector<Edge> edges_;
+  PackedRows<Edge> edges_;
   std::vector<ExchangeNodes> nodes_;
   std::unordered_map<std::uint32_t, std::uint32_t> meeting_of_;
 };

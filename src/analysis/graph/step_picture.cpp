@@ -28,17 +28,18 @@ void coarsen(std::vector<Interval>& spans, Nanos least) {
 }
 
 /// The edges that set the time of the last node, from the last one back.
-std::vector<const StepGraph::Edge*> trace_back(const StepGraph& graph,
-                                               std::span<const double> times,
-                                               StepGraph::Node last) {
-  std::vector<const StepGraph::Edge*> decisive(graph.node_count());
-  for (const StepGraph::Edge& edge : graph.edges()) {
-    if (decisive[edge.to] == nullptr && times[edge.from] + edge.weight >= times[edge.to])
-      decisive[edge.to] = &edge;
+std::vector<StepGraph::Edge> trace_back(const StepGraph& graph, std::span<const double> times,
+                                        StepGraph::Node last) {
+  constexpr std::uint32_t kNone = UINT32_MAX;
+  std::vector<std::uint32_t> decisive(graph.node_count(), kNone);
+  for (std::uint32_t i = 0; i < graph.edges().size(); ++i) {
+    const auto [from, to, label, weight] = graph.edges()[i];
+    if (decisive[to] == kNone && times[from] + static_cast<double>(weight) >= times[to])
+      decisive[to] = i;
   }
-  std::vector<const StepGraph::Edge*> path;
-  for (const auto* edge = decisive[last]; edge != nullptr; edge = decisive[edge->from])
-    path.push_back(edge);
+  std::vector<StepGraph::Edge> path;
+  for (std::uint32_t i = decisive[last]; i != kNone; i = decisive[path.back().from])
+    path.push_back(graph.edges()[i]);
   return path;
 }
 
@@ -71,7 +72,7 @@ std::optional<StepPicture> picture_of(const Timeline& timeline, std::size_t roun
   const std::vector<double> times = replay_alone(timeline, graph);
   const auto span_of = [&](const StepGraph::Edge& edge) {
     return Interval{to_nanos(std::max(0.0, times[edge.from])),
-                    to_nanos(std::max(0.0, times[edge.from] + edge.weight))};
+                    to_nanos(std::max(0.0, times[edge.from] + static_cast<double>(edge.weight)))};
   };
   const StepGraph::Node last =
       std::ranges::max(graph.lanes(), {}, [&](const StepGraph::Lane& lane) {
@@ -81,13 +82,13 @@ std::optional<StepPicture> picture_of(const Timeline& timeline, std::size_t roun
   const Nanos least = picture.length / kResolution;
 
   std::vector<StepPicture::Stretch>& path = picture.critical_path;
-  for (const StepGraph::Edge* edge : trace_back(graph, times, last)) {
-    if (edge->weight <= 0) continue;
-    const Rank rank = timeline.rank(graph.lane_of(edge->to)).rank;
+  for (const StepGraph::Edge& edge : trace_back(graph, times, last)) {
+    if (edge.weight <= 0) continue;
+    const Rank rank = timeline.rank(graph.lane_of(edge.to)).rank;
     if (!path.empty() && (path.back().rank == rank || path.back().time.length() < least)) {
-      path.back() = {rank, hull(path.back().time, span_of(*edge))};
+      path.back() = {rank, hull(path.back().time, span_of(edge))};
     } else {
-      path.push_back({rank, span_of(*edge)});
+      path.push_back({rank, span_of(edge)});
     }
   }
   std::ranges::reverse(path);
@@ -103,8 +104,8 @@ std::optional<StepPicture> picture_of(const Timeline& timeline, std::size_t roun
     const auto place = places.find(graph.lane_of(edge.to));
     if (place == places.end() || edge.weight <= 0) continue;
     StepPicture::Lane& lane = picture.lanes[place->second];
-    if (StepGraph::is_work(edge.label)) lane.work.push_back(span_of(edge));
-    if (StepGraph::is_transfer(edge.label)) lane.transfers.push_back(span_of(edge));
+    if (graph.is_work(edge.label)) lane.work.push_back(span_of(edge));
+    if (graph.is_transfer(edge.label)) lane.transfers.push_back(span_of(edge));
   }
   for (StepPicture::Lane& lane : picture.lanes) {
     coarsen(lane.work, least);

@@ -22,17 +22,17 @@ Nanos aligned_end(const Job& job, const Match& match) {
 
 /// The ends of some of the widest collectives of a rank, with as many between each two.
 std::vector<Nanos> choose_cuts(const Job& job, const JobRank& rank) {
-  std::vector<const Match*> widest;
+  std::vector<Match> widest;
   for (const Outcome& outcome : job.outcomes_of(rank)) {
     if (!outcome.is_matched()) continue;
     const Match& match = job.matching.matches[outcome.match];
-    if (!widest.empty() && match.count > widest.front()->count) widest.clear();
-    if (widest.empty() || match.count == widest.front()->count) widest.push_back(&match);
+    if (!widest.empty() && match.count > widest.front().count) widest.clear();
+    if (widest.empty() || match.count == widest.front().count) widest.push_back(match);
   }
   std::vector<Nanos> cuts;
   const std::size_t stride = widest.size() / (kMostRounds + 1) + 1;
   for (std::size_t i = 0; i < widest.size(); i += stride)
-    cuts.push_back(aligned_end(job, *widest[i]));
+    cuts.push_back(aligned_end(job, widest[i]));
   std::ranges::sort(cuts);
   return cuts;
 }
@@ -119,14 +119,15 @@ void Timeline::Lane::put_in_order(std::vector<std::pair<std::size_t, std::uint32
     if (window.count++ == 0) window.first = static_cast<std::uint32_t>(order.size());
     order.push_back(index);
   }
+  order.pack();
 }
 
 void Timeline::sort_into_rounds(const RoundOf& round_of) {
   std::size_t matches = 0;
   for (Lane& lane : lanes_) {
     check_interruption();
-    const std::vector<Collective>& all = lane.rank->by_step.collectives;
-    const std::span<const Outcome> outcomes = job_->outcomes_of(*lane.rank);
+    const Collectives& all = lane.rank->by_step.collectives;
+    const Outcomes& outcomes = job_->outcomes_of(*lane.rank);
     std::vector<std::pair<std::size_t, std::uint32_t>> placed;
     std::optional<std::size_t> round;
     for (std::uint32_t i = 0; i < all.size(); ++i) {
@@ -159,7 +160,7 @@ void Timeline::end_windows_at_collectives() {
     for (Window& window : lane.windows) {
       if (window.count == 0) continue;
       const std::optional<Nanos> start = end;
-      for (const std::uint32_t index : std::span(lane.order).subspan(window.first, window.count))
+      for (const std::uint32_t index : lane.order.span(window.first, window.count))
         end = std::max(end, std::optional(lane.rank->by_step.collectives[index].time.end));
       if (!start) continue;
       window.time = {*start, end.value_or(*start)};
@@ -214,6 +215,10 @@ Exchange Timeline::describe(const Lane& lane, std::uint32_t index) const {
   return exchange;
 }
 
+std::size_t Timeline::count_exchanges(std::size_t lane, std::size_t round) const {
+  return lanes_[lane].windows[round].count + (is_of_sums() ? 1 : 0);
+}
+
 void Timeline::load(std::size_t lane, std::size_t round, std::vector<Exchange>& exchanges) const {
   exchanges.clear();
   const Window& window = lanes_[lane].windows[round];
@@ -226,7 +231,7 @@ void Timeline::load(std::size_t lane, std::size_t round, std::vector<Exchange>& 
                          least_blocked_[round]});
   }
   for (const std::uint32_t index :
-       std::span(lanes_[lane].order).subspan(window.first, window.count))
+       lanes_[lane].order.span(window.first, window.count))
     exchanges.push_back(describe(lanes_[lane], index));
 }
 

@@ -59,6 +59,7 @@ class Timeline {
   /// The window's start, by a clock that all lanes share.
   Nanos aligned_start(std::size_t lane, std::size_t round) const;
 
+  std::size_t count_exchanges(std::size_t lane, std::size_t round) const;
   /// Replaces `exchanges` by those of the window, in the order of their starts.
   void load(std::size_t lane, std::size_t round, std::vector<Exchange>& exchanges) const;
 
@@ -86,7 +87,7 @@ class Timeline {
     const JobRank* rank = nullptr;
     std::vector<Window> windows;
     /// Indices into the rank's collectives.
-    std::vector<std::uint32_t> order;
+    PackedRows<std::uint32_t> order;
     /// By kind. It stands for the transfer of a collective that has no match.
     std::map<std::uint32_t, Nanos> shortest;
     std::set<std::size_t> waiting_slots;

@@ -86,7 +86,7 @@ class Digester final : public EventSink {
         tally_(filter_.steps(), filter_.selection(), add_collectives()),
         memory_(profile, filter_, [this](const MemoryEvent& level) { curves_.add(level); }) {
     add_steps();
-    if (!digest_.by_step.collectives.empty()) gaps_.emplace(profile, digest_.by_step.steps);
+    if (!collectives_.empty()) gaps_.emplace(profile, digest_.by_step.steps);
     add_tasks();
     if (with_kernels_by_step_) add_kernels_by_step();
     digest_.totals.operators = tally_operators(profile, filter_, with_kernels_by_step_);
@@ -123,7 +123,7 @@ class Digester final : public EventSink {
       digest_.by_step.held = gaps_->held();
     }
     finish_input_waits();
-    move_to_host_clock(digest_.by_step.collectives, profile_->origin);
+    digest_.by_step.collectives = keep_collectives(std::move(collectives_), profile_->origin);
     for (std::uint32_t place = 0; DeclaredGroup& group : list_groups(*profile_))
       digest_.totals.groups.try_emplace(std::move(group), 0, place++);
     for (IdlePlace& place : digest_.name_table.idle_places)
@@ -146,21 +146,20 @@ class Digester final : public EventSink {
   }
 
   Communicating add_collectives() {
-    RankSteps& by_step = digest_.by_step;
-    by_step.collectives =
+    collectives_ =
         list_collectives(*profile_, with_neighbours_, digest_.name_table.collectives);
-    find_dependencies(*profile_, digest_.name_table.collectives, by_step.collectives);
+    find_dependencies(*profile_, digest_.name_table.collectives, collectives_);
     count_kernels_before_messages(*profile_, with_neighbours_, digest_.name_table.collectives,
-                                  by_step.collectives);
-    std::erase_if(by_step.collectives, [&](const Collective& collective) {
+                                  collectives_);
+    std::erase_if(collectives_, [&](const Collective& collective) {
       return collective.step ? !counts(collective.step) : !profile_->steps.empty();
     });
-    return {*profile_, by_step.collectives, digest_.name_table.collectives};
+    return {*profile_, collectives_, digest_.name_table.collectives};
   }
 
   void add_steps() {
     RankSteps& by_step = digest_.by_step;
-    by_step.steps = break_down(*profile_, with_neighbours_, by_step.collectives,
+    by_step.steps = break_down(*profile_, with_neighbours_, collectives_,
                                digest_.name_table.collectives);
     std::erase_if(by_step.steps, [&](const StepFigures& one) { return !counts(one.step); });
     for (const Step& step : profile_->steps) {
@@ -185,7 +184,7 @@ class Digester final : public EventSink {
     if (input_waits_) return input_waits_->add(batch.ranges);
     if (!std::exchange(is_first_batch_, false)) return;
     by_step.idleness = explain_idle(*profile_, batch, filter_.steps(), by_step.steps,
-                                    by_step.collectives, digest_.name_table.idle_places);
+                                    collectives_, digest_.name_table.idle_places);
   }
 
   void finish_input_waits() {
@@ -223,7 +222,7 @@ class Digester final : public EventSink {
   }
 
   void finish_ranges() {
-    digest_.by_step.cells = tally_.take_cells();
+    digest_.by_step.cells = RangeCells(tally_.take_cells());
     for (const auto& [inner, outer, time] : tally_.nesting()) {
       merge::Sum()(digest_.totals.nesting[{name_of(inner), name_of(outer)}], time);
     }
@@ -299,6 +298,7 @@ class Digester final : public EventSink {
   Warnings* warnings_;
   ResultSink<Digest> on_digest_;
   Digest digest_;
+  std::vector<Collective> collectives_;
   NameFolder folder_{profile_->names};
   RangeTally tally_;
   /// Empty without tasks. The second leaves communication out, and is empty where there is none.

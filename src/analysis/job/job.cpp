@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/sort_rows.h"
 #include "table/statistics.h"
 
@@ -51,14 +52,12 @@ StepLengths measure_steps(const Job& job, std::size_t least_ranks) {
 void sort_by_step(RankSteps& by_step) {
   combine(by_step.steps, &StepFigures::step, merge_row<StepFigures>);
   sort_rows(by_step.vitals, {}, &StepVitals::step);
-  put_in_order(by_step.cells);
   std::ranges::sort(by_step.gaps);
   std::vector<Lull>& lulls = by_step.idleness.lulls;
   if (!std::ranges::is_sorted(lulls, {}, &Lull::time)) sort_rows(lulls, {}, &Lull::time);
 }
 
-void index_cells(JobRank& rank) {
-  const std::vector<RangeCell>& cells = rank.by_step.cells;
+void index_cells(JobRank& rank, std::span<const RangeCell> cells) {
   rank.cells_of_steps.reserve(rank.by_step.steps.size());
   std::uint32_t next = 0;
   for (const StepFigures& figures : rank.by_step.steps) {
@@ -115,10 +114,68 @@ void set_apart_captures_without_steps(std::vector<CaptureDigest>& windows, Warni
     warnings.add(Problem::kWithoutSteps, window.source);
     if (!with_steps.contains(window.rank)) continue;
     window.by_step.steps.clear();
-    window.by_step.collectives.clear();
+    window.by_step.collectives = {};
     window.by_step.idleness = {};
   }
 }
+
+/// Puts the windows of each rank together, under the job's table of names.
+class RankAssembler {
+ public:
+  explicit RankAssembler(Job& job) : job_(&job) {
+    for (const auto& [name, times] : job.totals.ranges)
+      translate({name}, job.name_table.ranges, range_places_);
+  }
+
+  void add_rank(std::span<CaptureDigest> windows) {
+    JobRank rank{.rank = windows.front().rank, .origin = windows.front().origin};
+    for (CaptureDigest& window : windows) add_window(std::move(window), rank);
+    sort_by_step(rank.by_step);
+    put_in_order(cells_);
+    index_cells(rank, cells_);
+    rank.by_step.cells = RangeCells(std::exchange(cells_, {}));
+    rank.by_step.collectives = Collectives(std::exchange(collectives_, {}));
+    rank.by_step.spill(job_->disk);
+    job_->ranks.push_back(std::move(rank));
+  }
+
+ private:
+  void add_window(CaptureDigest window, JobRank& rank) {
+    RankSteps& part = window.by_step;
+    NameTable& names = job_->name_table;
+    const auto ranges = translate(window.name_table.ranges, names.ranges, range_places_);
+    const auto kinds = translate(window.name_table.collectives, names.collectives, kind_places_);
+    const auto places = translate(window.name_table.idle_places, names.idle_places, idle_places_);
+    std::vector<RangeCell> cells = std::move(part.cells).unpacked();
+    std::vector<Collective> collectives = std::move(part.collectives).unpacked();
+    for (IdleCell& cell : part.idleness.cells) cell.place = places[cell.place];
+    for (RangeCell& cell : cells) cell.row.range = ranges[cell.row.range];
+    for (Collective& collective : collectives) collective.kind = kinds[collective.kind];
+
+    if (window.origin.world_size) job_->world_size = window.origin.world_size;
+    if (rank.sources.empty() || rank.sources.back() != window.source)
+      rank.sources.push_back(std::move(window.source));
+    move_to_end(cells, cells_);
+    move_to_end(collectives, collectives_);
+    move_to_end(part.steps, rank.by_step.steps);
+    move_to_end(part.vitals, rank.by_step.vitals);
+    move_to_end(part.open_ranges, rank.by_step.open_ranges);
+    move_to_end(part.recoveries, rank.by_step.recoveries);
+    move_to_end(part.memory, rank.by_step.memory);
+    move_to_end(part.gaps, rank.by_step.gaps);
+    move_to_end(part.idleness.cells, rank.by_step.idleness.cells);
+    move_to_end(part.idleness.lulls, rank.by_step.idleness.lulls);
+    rank.by_step.held = saturating_add(rank.by_step.held, part.held);
+  }
+
+  Job* job_;
+  std::map<QualifiedName, std::uint32_t> range_places_;
+  std::map<CollectiveKind, std::uint32_t> kind_places_;
+  std::map<IdlePlace, std::uint32_t> idle_places_;
+  // Of the rank at hand.
+  std::vector<RangeCell> cells_;
+  std::vector<Collective> collectives_;
+};
 
 }  // namespace
 
@@ -149,76 +206,45 @@ std::span<const Lull> JobRank::lulls_in(const StepFigures& step) const {
   return {from(step.window_start), from(saturating_add(step.window_start, step.length()))};
 }
 
-std::span<const RangeCell> JobRank::cells_in(std::optional<StepId> step) const {
+RangeCells::Span JobRank::cells_in(std::optional<StepId> step) const {
   if (const StepFigures* figures = find_step(step)) {
     const auto [first, count] = cells_of_steps[figures - by_step.steps.data()];
-    return std::span(by_step.cells).subspan(first, count);
+    return by_step.cells.span(first, count);
   }
   return std::ranges::equal_range(by_step.cells, step, {},
                                   [](const RangeCell& cell) { return cell.row.step; });
 }
 
-const RangeCell* JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
-  const std::span<const RangeCell> cells = cells_in(step);
+std::optional<RangeCell> JobRank::find_cell(std::optional<StepId> step, std::uint32_t range) const {
+  const RangeCells::Span cells = cells_in(step);
   const auto found = std::ranges::lower_bound(cells, range, {},
                                               [](const RangeCell& cell) { return cell.row.range; });
-  return found != cells.end() && found->row.range == range ? &*found : nullptr;
+  if (found == cells.end() || (*found).row.range != range) return std::nullopt;
+  return *found;
 }
 
 Communication Job::communication() const {
   Communication view{{}, name_table.collectives, groups, world_size};
   for (const JobRank& rank : ranks)
-    view.ranks.push_back({rank.rank, rank.origin.host, rank.by_step.collectives});
+    view.ranks.push_back({rank.rank, rank.origin.host, &rank.by_step.collectives});
   return view;
 }
 
-Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings) {
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings,
+                 std::shared_ptr<SpillFile> disk) {
   set_apart_captures_without_steps(windows, warnings);
-  Job job{.totals = std::move(totals)};
+  Job job{.totals = std::move(totals), .disk = std::move(disk)};
   job.groups = take_groups(job.totals);
-  std::map<QualifiedName, std::uint32_t> range_places;
-  std::map<CollectiveKind, std::uint32_t> kind_places;
-  std::map<IdlePlace, std::uint32_t> idle_places;
-  for (const auto& [name, times] : job.totals.ranges)
-    translate({name}, job.name_table.ranges, range_places);
-
+  job.ranks.reserve(windows.size());
   sort_rows(windows, {}, &CaptureDigest::rank);
-  for (CaptureDigest& window : windows) {
-    RankSteps& part = window.by_step;
-    const NameTable name_table = std::move(window.name_table);
-    const auto ranges = translate(name_table.ranges, job.name_table.ranges, range_places);
-    const auto kinds = translate(name_table.collectives, job.name_table.collectives, kind_places);
-    const auto places = translate(name_table.idle_places, job.name_table.idle_places, idle_places);
-    for (IdleCell& cell : part.idleness.cells) cell.place = places[cell.place];
-    for (RangeCell& cell : part.cells) cell.row.range = ranges[cell.row.range];
-    for (Collective& collective : part.collectives) collective.kind = kinds[collective.kind];
-
-    if (window.origin.world_size) job.world_size = window.origin.world_size;
-    if (job.ranks.empty() || job.ranks.back().rank != window.rank) {
-      job.ranks.push_back({.rank = window.rank, .origin = window.origin});
-    }
-    JobRank& rank = job.ranks.back();
-    if (rank.sources.empty() || rank.sources.back() != window.source) {
-      rank.sources.push_back(std::move(window.source));
-    }
-    move_to_end(part.steps, rank.by_step.steps);
-    move_to_end(part.vitals, rank.by_step.vitals);
-    move_to_end(part.cells, rank.by_step.cells);
-    move_to_end(part.open_ranges, rank.by_step.open_ranges);
-    move_to_end(part.recoveries, rank.by_step.recoveries);
-    move_to_end(part.memory, rank.by_step.memory);
-    move_to_end(part.collectives, rank.by_step.collectives);
-    move_to_end(part.gaps, rank.by_step.gaps);
-    move_to_end(part.idleness.cells, rank.by_step.idleness.cells);
-    move_to_end(part.idleness.lulls, rank.by_step.idleness.lulls);
-    rank.by_step.held = saturating_add(rank.by_step.held, part.held);
+  RankAssembler assembler(job);
+  for (auto first = windows.begin(); first != windows.end();) {
+    check_interruption();
+    const auto last = std::ranges::upper_bound(windows, first->rank, {}, &CaptureDigest::rank);
+    assembler.add_rank({std::exchange(first, last), last});
   }
   if (job.name_table.ranges.size() != job.totals.ranges.size())
     throw Error("a digest lacks the totals of its ranges");
-  for (JobRank& rank : job.ranks) {
-    sort_by_step(rank.by_step);
-    index_cells(rank);
-  }
   return job;
 }
 

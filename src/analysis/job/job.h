@@ -45,10 +45,10 @@ struct JobRank {
   /// Where the cells of each of its steps lie among all.
   std::vector<std::pair<std::uint32_t, std::uint32_t>> cells_of_steps;
 
-  std::span<const RangeCell> cells_in(std::optional<StepId> step) const;
+  RangeCells::Span cells_in(std::optional<StepId> step) const;
   /// Null where the rank has none.
   const StepFigures* find_step(std::optional<StepId> step) const;
-  const RangeCell* find_cell(std::optional<StepId> step, std::uint32_t range) const;
+  std::optional<RangeCell> find_cell(std::optional<StepId> step, std::uint32_t range) const;
   Vitals vitals_of(std::optional<StepId> step) const;
   std::span<const Lull> lulls_in(const StepFigures& step) const;
 };
@@ -63,6 +63,8 @@ struct Job {
   NameTable name_table;
   std::vector<DeclaredGroup> groups;
   std::vector<JobRank> ranks;
+  /// Where its longest lists are kept, if it is large. Only one thread may then read it at a time.
+  std::shared_ptr<SpillFile> disk;
   // Of a stretch of a long run, whose first step is then no warm-up, and whose last no stub.
   bool has_earlier_steps = false;
   bool has_later_steps = false;
@@ -75,13 +77,13 @@ struct Job {
   Communication communication() const;
   std::size_t index_of(const JobRank& rank) const { return &rank - ranks.data(); }
   /// One for each of its collectives.
-  std::span<const Outcome> outcomes_of(const JobRank& rank) const {
+  const Outcomes& outcomes_of(const JobRank& rank) const {
     return matching.outcomes[index_of(rank)];
   }
 };
 
 /// The windows of each rank must be in time order.
-Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings);
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings, std::shared_ptr<SpillFile> disk = nullptr);
 
 struct StepChoice {
   std::vector<StepId> regular;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "analysis/comm/collective.h"
@@ -21,16 +22,22 @@ struct RankSteps {
   std::vector<StepFigures> steps;
   /// In the order of their steps. Only a recording has them.
   std::vector<StepVitals> vitals;
-  std::vector<RangeCell> cells;
+  RangeCells cells;
   std::vector<OpenRangeRow> open_ranges;
   // These two are in order, and by the host's clock.
-  std::vector<Collective> collectives;
+  Collectives collectives;
   std::vector<Interval> gaps;
   /// How long the device idled with its next task launched.
   Nanos held = 0;
   Idleness idleness;
   std::vector<Recovery> recoveries;
   std::vector<MemoryCurve> memory;
+
+  /// Moves what is most of its size there, unless that is null.
+  void spill(const std::shared_ptr<SpillFile>& disk) {
+    cells.spill(disk);
+    collectives.spill(disk);
+  }
 };
 
 /// What the indices in RankSteps refer to.

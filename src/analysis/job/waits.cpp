@@ -62,7 +62,7 @@ struct WaitTally {
 };
 
 void tally_waits(const Job& job, JobRank& rank) {
-  const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+  const Outcomes& outcomes = job.outcomes_of(rank);
   std::map<std::optional<StepId>, WaitTally> tallies;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {
     const Collective& collective = rank.by_step.collectives[i];
@@ -78,7 +78,7 @@ std::vector<AbsentRank> find_absent_ranks(const Job& job, const Communication& c
   std::map<Rank, AbsentRank> found;
   for (const JobRank& rank : job.ranks) {
     std::map<Rank, std::vector<Interval>> waiting_for;
-    const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+    const Outcomes& outcomes = job.outcomes_of(rank);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       const Collective& one = rank.by_step.collectives[i];
       if (const auto peer = one.stated.peer;
@@ -130,7 +130,7 @@ void warn_about_matches(const Job& job, bool lacks_ranks, Warnings& warnings) {
   std::map<std::pair<std::uint32_t, Outcome::State>, std::int64_t> unmatched;
   for (const JobRank& rank : job.ranks) {
     decltype(unmatched) own;
-    const std::span<const Outcome> outcomes = job.outcomes_of(rank);
+    const Outcomes& outcomes = job.outcomes_of(rank);
     for (std::size_t i = 0; i < outcomes.size(); ++i) {
       if (!cause_of(outcomes[i].state).empty())
         ++own[{rank.by_step.collectives[i].kind, outcomes[i].state}];
@@ -168,6 +168,7 @@ void measure_waits(Job& job, bool lacks_ranks, Warnings& warnings) {
   if (job.ranks.empty()) return;
   const Communication communication = job.communication();
   job.matching = match_collectives(communication);
+  for (Outcomes& outcomes : job.matching.outcomes) outcomes.spill(job.disk);
   const auto stages = find_stages(communication, job.matching);
   const bool are_stages_stated = std::ranges::all_of(
       job.ranks, [](const JobRank& rank) { return rank.origin.stage.has_value(); });

@@ -10,6 +10,7 @@
 
 #include "analysis/ranges/names.h"
 #include "base/ids.h"
+#include "base/packed_rows.h"
 #include "base/time.h"
 #include "table/merge.h"
 
@@ -92,6 +93,8 @@ struct RangeCell {
 
   [[gnu::always_inline]] auto key() const { return std::pair(row.step, row.range); }
 };
+
+using RangeCells = PackedRows<RangeCell>;
 
 struct OpenRangeRow {
   std::optional<std::int64_t> thread;

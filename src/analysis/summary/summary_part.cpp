@@ -155,6 +155,7 @@ SummaryPart make_part(Job job, Verdict verdict, KeptRows rows) {
     RankPart& own = part.ranks.emplace_back(RankPart{sum_steps(rank, job.name_table)});
     if (rows != KeptRows::kNone) add_step_rows(rank, work[job.index_of(rank)], own);
     if (rows == KeptRows::kAll) add_range_rows(rank, own);
+    if (job.disk != nullptr) encode_rows(own.step_ranges);
     std::ranges::move(rank.by_step.recoveries, std::back_inserter(part.recoveries));
     rank.by_step = {};
   }

@@ -32,8 +32,12 @@ void keep_steps(RankSteps& rank, Interval kept) {
     return one.step < kept.start || one.step > kept.end;
   };
   std::erase_if(rank.steps, is_outside);
-  std::erase_if(rank.collectives, is_outside);
-  std::erase_if(rank.cells, [&](const RangeCell& cell) { return is_outside(cell.row); });
+  std::vector<Collective> collectives = std::move(rank.collectives).unpacked();
+  std::erase_if(collectives, is_outside);
+  rank.collectives = Collectives(std::move(collectives));
+  std::vector<RangeCell> cells = std::move(rank.cells).unpacked();
+  std::erase_if(cells, [&](const RangeCell& cell) { return is_outside(cell.row); });
+  rank.cells = RangeCells(std::move(cells));
 }
 
 }  // namespace
