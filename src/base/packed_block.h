@@ -44,12 +44,11 @@ constexpr std::size_t header_size(std::size_t columns) {
 
 /// Where a row begins in its block.
 STEPWATCH_INLINE inline std::size_t offset_of(const char* block, std::size_t columns,
-                                                    std::size_t row) {
+                                              std::size_t row) {
   return header_size(columns) + row * load<std::uint16_t>(block + columns * sizeof(Frame));
 }
 
-STEPWATCH_INLINE inline Word read_column(const char* block, const char* row,
-                                               std::size_t column) {
+STEPWATCH_INLINE inline Word read_column(const char* block, const char* row, std::size_t column) {
   const char* frame = block + column * sizeof(Frame);
   const auto first_bit = load<std::uint16_t>(frame + offsetof(Frame, first_bit));
   const Word mask = kMasks[load<std::uint8_t>(frame + offsetof(Frame, width))];

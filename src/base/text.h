@@ -9,7 +9,10 @@
 namespace stepwatch {
 
 inline bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> list) {
-  return std::ranges::any_of(list, [&](std::string_view start) { return text.starts_with(start); });
+  return std::ranges::any_of(list, [&](std::string_view start) {
+    // The first character spares most calls of memcmp.
+    return start.empty() || (text.starts_with(start.front()) && text.starts_with(start));
+  });
 }
 
 inline bool is_any_of(std::string_view text, std::initializer_list<std::string_view> list) {

@@ -9,13 +9,13 @@
 namespace stepwatch::engine {
 namespace {
 
-/// Less says too little of the rest, and may not be worth asking for the limit.
+/// Less says too little of the rest.
 constexpr std::uint64_t kLeastSample = std::uint64_t{32} << 20;
 
 }  // namespace
 
 MemoryForecast::MemoryForecast(const Wave& wave, const ReadOptions& options, std::uint64_t held)
-    : held_before_(held) {
+    : limit_(static_cast<double>(memory_limit())), held_before_(held) {
   if (!options.ranks.is_everything() || !wave.superseding.of_rank.empty()) return;
   for (const Wave::File& file : wave.files) total_size_ += file.source.size;
 }

@@ -19,6 +19,7 @@ class MemoryForecast {
   void note(std::uintmax_t size, std::uint64_t held);
 
  private:
+  double limit_;
   std::uint64_t held_before_;
   /// 0 if the first files say nothing of the rest.
   std::uintmax_t total_size_ = 0;

@@ -27,8 +27,7 @@ std::vector<FileReport> map_wave(Analysis& analysis, const Wave& wave, unsigned 
                                  const ProgressSink& on_progress) {
   std::vector<FileReport> reports(wave.files.size());
   analysis.turn_to(wave.input);
-  ReadOptions options = analysis.reading();
-  options.has_spare_thread = 2 * wave.files.size() <= count_threads(jobs);
+  const ReadOptions& options = analysis.reading();
   MemoryForecast forecast(wave, options, analysis.held_bytes());
   parallel_for(wave.files.size(), jobs, [&](std::size_t i) {
     const Wave::File& file = wave.files[i];

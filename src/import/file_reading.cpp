@@ -20,7 +20,6 @@ class FileReader {
     const ReadRequest request{
         .parts = options_->parts,
         .choices = options_->choices,
-        .has_spare_thread = options_->has_spare_thread,
         .wants_rank = [&](Rank rank) { return wants(number({.rank = rank}).value_or(rank)); },
         .on_progress = on_progress,
         .on_bad_file = [&](Problem problem,

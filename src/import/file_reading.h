@@ -33,8 +33,6 @@ struct ReadOptions {
   bool prefers_named_rank = false;
   /// Captures that use the same ranks or steps are to be fitted together, as placement.h says.
   bool places_captures = false;
-  /// For each file that is being read.
-  bool has_spare_thread = false;
 };
 
 /// The files that have been read first, and that other main files of their ranks give way to.

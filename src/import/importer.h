@@ -34,8 +34,6 @@ namespace stepwatch {
 struct ReadRequest {
   Parts parts;
   Choices choices;
-  /// A processor would otherwise idle.
-  bool has_spare_thread = false;
   /// Asked as soon as a rank is certain; after a no, its events need not be read.
   std::function<bool(Rank)> wants_rank = [](Rank) { return true; };
   /// Told of each stretch of the file that has been read, in bytes.

@@ -34,7 +34,8 @@ class Ranks {
   Communication view() const {
     Communication communication{{}, kinds_, groups_, std::ssize(collectives_)};
     for (const auto& [rank, collectives] : collectives_)
-      communication.ranks.push_back({rank, host_, &(packed_[rank] = Collectives::packed(collectives))});
+      communication.ranks.push_back(
+          {rank, host_, &(packed_[rank] = Collectives::packed(collectives))});
     return communication;
   }
 

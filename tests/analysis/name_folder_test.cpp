@@ -17,7 +17,7 @@ Counts count_folded(const std::vector<std::string>& names) {
   Batch batch;
   for (const std::string& name : names) batch.ranges.push_back({{.name = pool.intern(name)}});
   NameFolder folder(pool, 200);
-  folder.fold(batch);
+  folder.fold(batch, StepFilter({}, {}));
   Counts counts;
   for (const Range& range : batch.ranges) ++counts[folder.shown(pool[range.label.name])];
   return counts;

@@ -179,8 +179,7 @@ class ArrivalMeter {
   }
 
   RankPair pair_of(const Outcome& message) const {
-    const Members members =
-        matching_->members_of(matching_->matches[message.match]);
+    const Members members = matching_->members_of(matching_->matches[message.match]);
     return {members.front().rank, members.back().rank};
   }
 
@@ -190,7 +189,8 @@ class ArrivalMeter {
     for (const std::uint32_t message : messages) {
       const Members members = matching_->members_of(matching_->matches[message]);
       times[pair_of(matching_->outcome_of(members.front()))].push_back(
-          std::min(matching_->outcome_of(members.front()).transfer, matching_->outcome_of(members.back()).transfer));
+          std::min(matching_->outcome_of(members.front()).transfer,
+                   matching_->outcome_of(members.back()).transfer));
     }
     Transfers usual;
     for (auto& [pair, of_pair] : times) {

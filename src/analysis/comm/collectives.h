@@ -23,8 +23,8 @@ inline Nanos by_host_clock(Nanos time, const Origin& origin) {
   return clamp_time(saturating_add(time, origin.time_base));
 }
 
-/// Makes them fit to outlive their profile. Their times are then by the host's clock, so that those of
-/// several captures can be put together.
+/// Makes them fit to outlive their profile. Their times are then by the host's clock, so that those
+/// of several captures can be put together.
 Collectives keep_collectives(std::vector<Collective> collectives, const Origin& origin);
 
 }  // namespace stepwatch

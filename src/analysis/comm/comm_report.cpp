@@ -35,11 +35,9 @@ std::vector<std::string> name_groups(const Matching& matching) {
   return names;
 }
 
-std::optional<std::int64_t> bytes_of(const Communication& communication,
-                                     Members members) {
+std::optional<std::int64_t> bytes_of(const Communication& communication, Members members) {
   std::optional<std::int64_t> bytes;
-  for (const Member member : members)
-    bytes = std::max(bytes, communication.part(member).bytes);
+  for (const Member member : members) bytes = std::max(bytes, communication.part(member).bytes);
   return bytes;
 }
 

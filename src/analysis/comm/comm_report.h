@@ -36,8 +36,7 @@ struct CommunicationReport {
 std::vector<std::string> name_groups(const Matching& matching);
 
 /// The largest that a member of the match states.
-std::optional<std::int64_t> bytes_of(const Communication& communication,
-                                     Members members);
+std::optional<std::int64_t> bytes_of(const Communication& communication, Members members);
 
 /// Whether `hits` of `tries` is more often than chance would give any of `rivals`, each of which
 /// would be `expected` to have so many.

@@ -28,7 +28,8 @@ class Matcher {
  public:
   explicit Matcher(const Communication& communication) : communication_(&communication) {
     for (const RankCollectives& rank : communication.ranks)
-      matching_.outcomes.push_back(Outcomes::packed(std::vector<Outcome>(rank.collectives->size())));
+      matching_.outcomes.push_back(
+          Outcomes::packed(std::vector<Outcome>(rank.collectives->size())));
     for (const DeclaredGroup& group : communication.groups) declared_[group.name].push_back(&group);
   }
 
@@ -287,8 +288,8 @@ class Matcher {
       match_kind({.group = kind.group, .group_size = kind.group_size}, std::move(members));
     }
     std::erase_if(messages_, [&](const Message& one) {
-      return matching_.outcome_of(one.own).state != State::kOnlyQueued &&
-             !one.peer && !kind_of(one.own).group.empty();
+      return matching_.outcome_of(one.own).state != State::kOnlyQueued && !one.peer &&
+             !kind_of(one.own).group.empty();
     });
   }
 
@@ -298,7 +299,8 @@ class Matcher {
     for (const Match& match : matching_.matches) {
       const Members members = matching_.members_of(match);
       for (const Member member : members.next()) {
-        if (communication_->part(member).step && communication_->part(member).step == communication_->part(members.front()).step)
+        if (communication_->part(member).step &&
+            communication_->part(member).step == communication_->part(members.front()).step)
           sets.join(member.rank, members.front().rank);
       }
     }

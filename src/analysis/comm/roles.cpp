@@ -41,8 +41,7 @@ std::vector<std::optional<GroupRole>> find_roles(
   std::vector<bool> is_on_host(matching.groups.size());
   for (const Match& match : matching.matches) {
     const Members members = matching.members_of(match);
-    const Collective& part =
-        communication.part(members.front());
+    const Collective& part = communication.part(members.front());
     const auto is = [&](Operation operation) { return match.operation == operation ? 1 : 0; };
     Traffic& of_group = traffic[match.group];
     ++of_group.all;

@@ -23,8 +23,7 @@ std::set<std::int64_t> shifts_to_try(const Series& a, const Series& b) {
   constexpr std::int64_t kReach = 3;
   const Series::Item middle = b.items()[std::min(b.items().size(), kMostSamples) / 2];
   const Series::Item nearest = *std::ranges::min_element(
-      a.items(), {},
-      [&](const Series::Item& one) { return std::abs(one.end - middle.end); });
+      a.items(), {}, [&](const Series::Item& one) { return std::abs(one.end - middle.end); });
   std::set<std::int64_t> shifts;
   for (std::int64_t by = -kReach; by <= kReach; ++by)
     shifts.insert({by, clamp_time(nearest.place.major - middle.place.major) + by});
@@ -106,8 +105,7 @@ Fit fit_ends(const Series& a, const Series& b, std::int64_t shift,
   std::vector<double> gaps;
   double last_longer = 0;
   std::optional<Nanos> last_distance;
-  for (Series::Items rest = b.items();
-       !rest.empty() && waits.size() < kMostSamples;) {
+  for (Series::Items rest = b.items(); !rest.empty() && waits.size() < kMostSamples;) {
     const Series::Item& item = rest.front();
     Series::Place place = item.place;
     if (position && place.minor != *position) {
@@ -130,8 +128,8 @@ Fit fit_ends(const Series& a, const Series& b, std::int64_t shift,
     }
     last_longer = longer;
     last_distance = distance;
-    gaps.push_back(static_cast<double>(std::max<Nanos>(
-        {0, item.start() - other.end, other.start() - item.end})));
+    gaps.push_back(static_cast<double>(
+        std::max<Nanos>({0, item.start() - other.end, other.start() - item.end})));
     waits.push_back(std::abs(longer));
   }
   const std::size_t samples = waits.size();
@@ -165,12 +163,11 @@ std::optional<std::int64_t> find_shift(const Series& a, const Series& b) {
 void line_up(std::span<const Series> all, const std::function<void(std::span<const Member>)>& visit,
              const std::function<void(Member)>& on_stray) {
   std::vector<Cursor> cursors;
-  for (const Series& series : all) cursors.emplace_back(Cursor{series.rank(), series.items()}).load();
+  for (const Series& series : all)
+    cursors.emplace_back(Cursor{series.rank(), series.items()}).load();
   std::vector<std::int64_t> counts;
   std::vector<Member> members;
-  const auto front = [](const Cursor& one) {
-    return std::pair(one.place.major, one.place.minor);
-  };
+  const auto front = [](const Cursor& one) { return std::pair(one.place.major, one.place.minor); };
   while (std::erase_if(cursors, [](const Cursor& one) { return one.rest.empty(); }),
          !cursors.empty()) {
     const auto place = front(*std::ranges::min_element(cursors, {}, front));

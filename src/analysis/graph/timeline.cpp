@@ -230,8 +230,7 @@ void Timeline::load(std::size_t lane, std::size_t round, std::vector<Exchange>& 
                          true,
                          least_blocked_[round]});
   }
-  for (const std::uint32_t index :
-       lanes_[lane].order.span(window.first, window.count))
+  for (const std::uint32_t index : lanes_[lane].order.span(window.first, window.count))
     exchanges.push_back(describe(lanes_[lane], index));
 }
 

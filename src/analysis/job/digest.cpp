@@ -21,6 +21,7 @@
 #include "analysis/ranges/range_tally.h"
 #include "analysis/steps/breakdown.h"
 #include "analysis/steps/gaps.h"
+#include "base/parallel.h"
 #include "base/sort_rows.h"
 #include "model/collective_names.h"
 #include "model/mark_pairs.h"
@@ -83,13 +84,14 @@ class Digester final : public EventSink {
         with_kernels_by_step_(options.with_kernels_by_step),
         warnings_(&warnings),
         on_digest_(std::move(on_digest)),
-        tally_(filter_.steps(), filter_.selection(), add_collectives()),
         memory_(profile, filter_, [this](const MemoryEvent& level) { curves_.add(level); }) {
-    add_steps();
-    if (!collectives_.empty()) gaps_.emplace(profile, digest_.by_step.steps);
-    add_tasks();
-    if (with_kernels_by_step_) add_kernels_by_step();
-    digest_.totals.operators = tally_operators(profile, filter_, with_kernels_by_step_);
+    if (profile.tasks.empty()) {
+      follow_steps();
+    } else {
+      side_by_side([&] { follow_steps(); }, [&] { tally_tasks(); });
+    }
+    warnings.add(Problem::kTaskWithoutLaunch, {},
+                 std::ranges::count(profile.tasks, kNoLaunch, &DeviceTask::launch));
     if (profile.tasks.empty() && !profile.has_only_sums)
       input_waits_.emplace(profile, filter_.steps());
     for (const OpenRange& range : profile.open_ranges) {
@@ -97,20 +99,16 @@ class Digester final : public EventSink {
     }
     std::ranges::copy_if(profile.recoveries, std::back_inserter(digest_.by_step.recoveries),
                          [&](const Recovery& one) { return counts(one.step); });
-    if (!profile.tasks.empty()) launched_.emplace(profile, filter_.steps());
-    if (std::ranges::count(profile.tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0) {
-      launched_work_.emplace(profile, filter_.steps(), TaskKind::kCommunication);
-    }
   }
 
   void add(Batch& batch) override {
-    folder_.fold(batch);
-    add_ranges(batch);
-    if (gaps_) gaps_->explain(batch.ranges);
-    add_idle(batch);
-    memory_.add(batch.memory);
-    for (const Launch& launch : batch.launches) add_launch(launch);
-    for (const Mark& mark : batch.marks) add_mark(mark);
+    folder_.fold(batch, filter_);
+    if (profile_->tasks.empty()) {
+      add_events(batch);
+      add_idle(batch);
+    } else {
+      side_by_side([&] { add_events(batch); }, [&] { add_idle(batch); });
+    }
   }
 
   void finish() override {
@@ -145,9 +143,34 @@ class Digester final : public EventSink {
     return {std::string(profile_->names[label.domain]), folder_.shown(profile_->names[label.name])};
   }
 
+  // A large trace spends a third of its time here. So the two calls of each `side_by_side` share
+  // only what they read.
+
+  void follow_steps() {
+    tally_ = std::make_unique<RangeTally>(filter_.steps(), filter_.selection(), add_collectives());
+    add_steps();
+    if (!collectives_.empty()) gaps_.emplace(*profile_, digest_.by_step.steps);
+  }
+
+  void tally_tasks() {
+    add_kernels();
+    if (with_kernels_by_step_) add_kernels_by_step();
+    digest_.totals.operators = tally_operators(*profile_, filter_, with_kernels_by_step_);
+    launched_.emplace(*profile_, filter_.steps());
+    if (std::ranges::count(profile_->tasks, TaskKind::kCommunication, &DeviceTask::kind) > 0)
+      launched_work_.emplace(*profile_, filter_.steps(), TaskKind::kCommunication);
+  }
+
+  void add_events(const Batch& batch) {
+    add_ranges(batch);
+    if (gaps_) gaps_->explain(batch.ranges);
+    memory_.add(batch.memory);
+    for (const Launch& launch : batch.launches) add_launch(launch);
+    for (const Mark& mark : batch.marks) add_mark(mark);
+  }
+
   Communicating add_collectives() {
-    collectives_ =
-        list_collectives(*profile_, with_neighbours_, digest_.name_table.collectives);
+    collectives_ = list_collectives(*profile_, with_neighbours_, digest_.name_table.collectives);
     find_dependencies(*profile_, digest_.name_table.collectives, collectives_);
     count_kernels_before_messages(*profile_, with_neighbours_, digest_.name_table.collectives,
                                   collectives_);
@@ -159,8 +182,8 @@ class Digester final : public EventSink {
 
   void add_steps() {
     RankSteps& by_step = digest_.by_step;
-    by_step.steps = break_down(*profile_, with_neighbours_, collectives_,
-                               digest_.name_table.collectives);
+    by_step.steps =
+        break_down(*profile_, with_neighbours_, collectives_, digest_.name_table.collectives);
     std::erase_if(by_step.steps, [&](const StepFigures& one) { return !counts(one.step); });
     for (const Step& step : profile_->steps) {
       if (step.is_finished && step.vitals != Vitals{} && counts(step.id))
@@ -183,8 +206,8 @@ class Digester final : public EventSink {
     RankSteps& by_step = digest_.by_step;
     if (input_waits_) return input_waits_->add(batch.ranges);
     if (!std::exchange(is_first_batch_, false)) return;
-    by_step.idleness = explain_idle(*profile_, batch, filter_.steps(), by_step.steps,
-                                    collectives_, digest_.name_table.idle_places);
+    by_step.idleness = explain_idle(*profile_, batch, filter_.steps(), by_step.steps, collectives_,
+                                    digest_.name_table.idle_places);
   }
 
   void finish_input_waits() {
@@ -192,7 +215,7 @@ class Digester final : public EventSink {
     RankSteps& by_step = digest_.by_step;
     by_step.idleness =
         std::move(*input_waits_)
-            .finish(by_step.steps, tally_.communicating(), digest_.name_table.idle_places);
+            .finish(by_step.steps, tally_->communicating(), digest_.name_table.idle_places);
   }
 
   void add_mark(const Mark& mark) {
@@ -206,27 +229,27 @@ class Digester final : public EventSink {
 
   void add_ranges(const Batch& batch) {
     assert(batch.nesting.size() == batch.ranges.size());
-    if (!launched_) return tally_.add(batch.ranges, batch.nesting);
+    if (!launched_) return tally_->add(batch.ranges, batch.nesting);
     for (std::size_t i = 0; i < batch.ranges.size(); ++i) {
       const Range& range = batch.ranges[i];
       const auto loss = std::ranges::lower_bound(losses_, range.host.start);
       if (loss != losses_.end() && *loss < range.host.end) {
-        tally_.add(range, batch.nesting[i], std::nullopt, 0);
+        tally_->add(range, batch.nesting[i], std::nullopt, 0);
         continue;
       }
       const auto all = launched_->launched_in(range.label.thread, range.host);
       const auto work =
           launched_work_ ? launched_work_->launched_in(range.label.thread, range.host) : all;
-      tally_.add(range, batch.nesting[i], all, work.value_or(DeviceTime{}).busy);
+      tally_->add(range, batch.nesting[i], all, work.value_or(DeviceTime{}).busy);
     }
   }
 
   void finish_ranges() {
-    digest_.by_step.cells = RangeCells(tally_.take_cells());
-    for (const auto& [inner, outer, time] : tally_.nesting()) {
+    digest_.by_step.cells = RangeCells(tally_->take_cells());
+    for (const auto& [inner, outer, time] : tally_->nesting()) {
       merge::Sum()(digest_.totals.nesting[{name_of(inner), name_of(outer)}], time);
     }
-    for (auto& [label, times] : tally_.take_totals()) {
+    for (auto& [label, times] : tally_->take_totals()) {
       digest_.name_table.ranges.push_back(name_of(label));
       merge_row(digest_.totals.ranges[name_of(label)], times);
     }
@@ -254,16 +277,13 @@ class Digester final : public EventSink {
          {std::string(profile_->names[label.domain]), std::string(name)}});
   }
 
-  void add_tasks() {
+  void add_kernels() {
     std::map<std::pair<NameId, TaskKind>, Distribution> kernels;
-    std::int64_t without_launch = 0;
     for (const DeviceTask& task : profile_->tasks) {
-      without_launch += task.launch == kNoLaunch ? 1 : 0;
       if (filter_.selection().contains(step_of(task, *profile_, filter_.steps()))) {
         kernels[{task.name, task.kind}].add(task.device.length());
       }
     }
-    warnings_->add(Problem::kTaskWithoutLaunch, {}, without_launch);
     for (auto& [key, times] : kernels) {
       digest_.totals.kernels[{std::string(profile_->names[key.first]), key.second}] =
           std::move(times);
@@ -300,7 +320,7 @@ class Digester final : public EventSink {
   Digest digest_;
   std::vector<Collective> collectives_;
   NameFolder folder_{profile_->names};
-  RangeTally tally_;
+  std::unique_ptr<RangeTally> tally_;
   /// Empty without tasks. The second leaves communication out, and is empty where there is none.
   std::optional<LaunchedTasks> launched_;
   std::optional<LaunchedTasks> launched_work_;

@@ -83,7 +83,8 @@ struct Job {
 };
 
 /// The windows of each rank must be in time order.
-Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings, std::shared_ptr<SpillFile> disk = nullptr);
+Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings& warnings,
+                 std::shared_ptr<SpillFile> disk = nullptr);
 
 struct StepChoice {
   std::vector<StepId> regular;

@@ -26,10 +26,14 @@ std::string pattern_of(std::string_view name) {
   return pattern;
 }
 
-void NameFolder::fold(Batch& batch) {
+void NameFolder::fold(Batch& batch, const StepFilter& filter) {
   stand_ins_.resize(names_->size());
-  for (Range& range : batch.ranges) fold(range.label.name);
-  for (Mark& mark : batch.marks) fold(mark.label.name);
+  for (Range& range : batch.ranges) {
+    if (filter.includes(range.host.start)) fold(range.label.name);
+  }
+  for (Mark& mark : batch.marks) {
+    if (filter.includes(mark.host)) fold(mark.label.name);
+  }
   if (patterns_.empty()) return;
   for (RangeNesting& nested : batch.nesting) {
     if (nested.parent) fold(nested.parent->name);

@@ -9,6 +9,7 @@
 
 #include "base/warnings.h"
 #include "model/profile.h"
+#include "model/step_filter.h"
 
 namespace stepwatch {
 
@@ -24,8 +25,9 @@ class NameFolder {
   explicit NameFolder(const StringPool& names, std::size_t most_names = kMostNames)
       : names_(&names), most_names_(most_names) {}
 
-  /// Gives all further ranges and marks of a pattern the name of one of them.
-  void fold(Batch& batch);
+  /// Gives all further ranges and marks of a pattern the name of one of them. Only those in the
+  /// selected steps count.
+  void fold(Batch& batch, const StepFilter& filter);
   /// What a name is listed as, once all have been seen.
   std::string shown(std::string_view name) const;
   void warn(Warnings& warnings) const;

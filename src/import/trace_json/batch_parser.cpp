@@ -138,6 +138,7 @@ Scalar* find_field(TraceEvent& event, const char* key) {
 struct BatchParser::Buffers {
   ondemand::parser parser;
   std::vector<char> room;
+  std::span<char> list;
 
   /// The events as a list, with simdjson's padding. The copy lies half a page from its source,
   /// since AMD's processors copy far slower between like places of two pages.
@@ -157,15 +158,20 @@ struct BatchParser::Buffers {
   }
 };
 
-BatchParser::BatchParser(std::function<void(const TraceEvent&)> on_event, std::size_t kept_batches)
-    : buffers_(kept_batches), on_event_(std::move(on_event)) {}
+BatchParser::BatchParser() : buffers_(std::make_unique<Buffers>()) {}
 
 BatchParser::~BatchParser() = default;
 
-std::size_t BatchParser::parse(std::string_view events) {
-  Buffers& buffers = buffers_[turn_++ % buffers_.size()];
-  const std::span<char> text = buffers.bracket(events);
-  const std::size_t length = events.size() + 2;
+void BatchParser::load(std::string_view events) { buffers_->list = buffers_->bracket(events); }
+
+std::string_view BatchParser::text() const {
+  return {&buffers_->list[1], buffers_->list.size() - 2 - simdjson::SIMDJSON_PADDING};
+}
+
+std::size_t BatchParser::parse(const EventHandler& on_event) {
+  Buffers& buffers = *buffers_;
+  const std::span<char> text = buffers.list;
+  const std::size_t length = text.size() - simdjson::SIMDJSON_PADDING;
   if (length > buffers.parser.capacity() &&
       buffers.parser.allocate(length + length / 4) != simdjson::SUCCESS) {
     throw std::bad_alloc();
@@ -187,7 +193,7 @@ std::size_t BatchParser::parse(std::string_view events) {
     }
     consumed = next - text.data() - 1;
     if (!event.from_arguments.empty()) event.from_arguments = {&event.from_arguments.front(), next};
-    on_event_(event);
+    on_event(event);
   }
   return consumed;
 }

@@ -2,31 +2,34 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <string_view>
-#include <vector>
 
 #include "import/trace_json/trace_event.h"
 
 namespace stepwatch::trace_json {
 
+using EventHandler = std::function<void(const TraceEvent&)>;
+
 /// Parses runs of events with simdjson.
 class BatchParser {
  public:
-  /// An event's text stays valid for `kept_batches` calls of `parse`, counting its own.
-  BatchParser(std::function<void(const TraceEvent&)> on_event, std::size_t kept_batches);
+  BatchParser();
   BatchParser(const BatchParser&) = delete;
   BatchParser& operator=(const BatchParser&) = delete;
   ~BatchParser();
 
-  /// `events` should be objects separated by commas. Hands on the sound ones at its start, and
-  /// returns how many bytes they took. A bad byte anywhere in a string can make that 0.
-  std::size_t parse(std::string_view events);
+  /// Copies `events`, which should be objects separated by commas.
+  void load(std::string_view events);
+  std::string_view text() const;
+
+  /// Hands on the sound events at the start of the text, and returns how many bytes they took. A
+  /// bad byte anywhere in a string can make that 0. They are valid until the next `load`.
+  std::size_t parse(const EventHandler& on_event);
 
  private:
   struct Buffers;
-  std::vector<Buffers> buffers_;
-  std::size_t turn_ = 0;
-  std::function<void(const TraceEvent&)> on_event_;
+  std::unique_ptr<Buffers> buffers_;
 };
 
 }  // namespace stepwatch::trace_json

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/parallel.h"
 #include "base/text.h"
 #include "format/timeline.h"
 #include "import/naming.h"
@@ -138,7 +139,7 @@ class TraceImporter final : public Importer {
     try {
       Warnings about_text;
       StreamResult result = stream_trace(*text, kChunkBytes, router, about_text,
-                                         request.has_spare_thread && source.size > kChunkBytes);
+                                         has_spare_thread() && source.size > kChunkBytes);
       warnings.merge(about_text);
       if (result.ending == Ending::kComplete && result.is_trace && text->was_cut()) {
         result = {Ending::kBroken, true, kCutCause};

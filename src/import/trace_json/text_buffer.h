@@ -35,6 +35,14 @@ class TextBuffer {
     offset_ += length;
   }
 
+  /// Undoes the consuming of these bytes, which were the last.
+  void put_back(std::string_view bytes) {
+    buffer_.insert(buffer_.begin() + static_cast<std::ptrdiff_t>(begin_), bytes.begin(),
+                   bytes.end());
+    end_ += bytes.size();
+    offset_ -= bytes.size();
+  }
+
   /// Where `text` starts in the stream.
   std::uint64_t offset() const { return offset_; }
 
@@ -43,7 +51,7 @@ class TextBuffer {
     if (begin_ > 0) std::ranges::copy(text(), buffer_.begin());
     end_ -= begin_;
     begin_ = 0;
-    if (buffer_.size() < length) buffer_.resize(length);
+    buffer_.resize(length);
     end_ += stream_->read(std::span(buffer_).subspan(end_, length - end_));
     at_end_ = end_ < length;
   }

@@ -5,14 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <system_error>
 #include <utility>
 
 #include "base/text.h"
 #include "format/timeline.h"
 #include "import/trace_json/batch_parser.h"
+#include "import/trace_json/batch_relay.h"
 #include "import/trace_json/escaping.h"
-#include "import/trace_json/event_relay.h"
 #include "import/trace_json/framing.h"
 #include "import/trace_json/json_lines.h"
 #include "import/trace_json/text_buffer.h"
@@ -42,35 +41,16 @@ class DocumentReader {
   DocumentReader(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
                  Warnings& warnings, bool has_spare_thread)
       : buffer_(stream, chunk_bytes),
-        parser_([this](const TraceEvent& event) { on_event(event); },
-                has_spare_thread ? EventRelay::kBatches : 1),
         visitor_(&visitor),
         warnings_(&warnings),
         chunk_bytes_(chunk_bytes),
         batch_bytes_(chunk_bytes) {
-    try {
-      if (has_spare_thread)
-        relay_.emplace([&](const TraceEvent& event) { visitor.on_event(event); });
-    } catch (const std::system_error&) {
-      return;  // A limit on threads only makes the work slower.
-    }
+    if (has_spare_thread)
+      relay_.emplace(buffer_, chunk_bytes,
+                     [&](const TraceEvent& event) { visitor.on_event(event); });
   }
 
-  /// What the visitor throws comes first, since it is of an earlier place in the text.
   void read() {
-    try {
-      read_text();
-    } catch (...) {
-      catch_up();
-      throw;
-    }
-    catch_up();
-  }
-
-  bool is_trace() const { return is_trace_; }
-
- private:
-  void read_text() {
     const auto first = next_character();
     if (!first) throw EarlyEnd(Ending::kBroken, "the file is empty");
     if (first != '{' && first != '[') {
@@ -89,14 +69,12 @@ class DocumentReader {
     if (is_trace_) check_nothing_follows();
   }
 
-  void catch_up() {
-    if (relay_) relay_->drain();
-  }
+  bool is_trace() const { return is_trace_; }
 
+ private:
   std::size_t parse(std::string_view events) {
-    const std::size_t consumed = parser_.parse(events);
-    if (relay_) relay_->end_batch();
-    return consumed;
+    parser_.load(events);
+    return parser_.parse([this](const TraceEvent& event) { on_event(event); });
   }
 
   void on_event(const TraceEvent& event) {
@@ -104,7 +82,7 @@ class DocumentReader {
     is_trace_ |= event.phase.is_present;
     constexpr int kPatience = 100;
     if (!is_trace_ && ++foreign_objects_ == kPatience) throw EarlyEnd(Ending::kComplete, "");
-    relay_ ? relay_->add(event) : visitor_->on_event(event);
+    visitor_->on_event(event);
   }
 
   std::string here() const { return fmt::format("at byte {}", buffer_.offset()); }
@@ -211,7 +189,6 @@ class DocumentReader {
     if (key == kEventsKey || std::ranges::count(kWantedKeys, key) == 0) return skip_value();
     const auto value = scan_value();
     if (!value) return skip_value();
-    catch_up();
     visitor_->on_metadata(key, *value);
     buffer_.consume(value->size());
     return true;
@@ -263,8 +240,16 @@ class DocumentReader {
       const std::size_t consumed = length > 0 ? parse(text.substr(0, length)) : 0;
       buffer_.consume(consumed);
       batch_bytes_ = consumed * 2 >= length ? std::min(batch_bytes_ * 2, chunk_bytes_) : length / 2;
+      if (consumed == length && 2 * length > chunk_bytes_) read_on_two_threads();
       if (consumed > 0 || length == 0) return consumed > 0;
     }
+  }
+
+  /// After a large batch that was sound, more of them are likely.
+  void read_on_two_threads() {
+    if (!relay_ || !is_trace_) return;
+    relay_->run();
+    last_event_at_ = buffer_.offset();
   }
 
   bool read_single_event() {
@@ -316,8 +301,7 @@ class DocumentReader {
   int foreign_objects_ = 0;
   bool is_trace_ = false;
   bool has_events_ = false;
-  /// Last, since its thread uses the parser's text.
-  std::optional<EventRelay> relay_;
+  std::optional<BatchRelay> relay_;
 };
 
 StreamResult read_document(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
