@@ -98,11 +98,9 @@ def bench_wide() -> None:
         )
         find_slow_rank("traces of 10,000 ranks x 10 steps x 20", folder, RANKS // 3)
     with scratch() as folder:
-        job = long_job(folder, 400, 20, "tensor=399")
-        cost = find_slow_rank("recordings of 400 ranks x 20 steps x 400", job, SLOW_RANK)
-        show_figure(
-            "its memory, times 25 for 10,000 ranks", 25 * cost.peak_mib / 1024, " GiB", at_most=2
-        )
+        job = long_job(folder, RANKS, 20, "tensor=399")
+        cost = find_slow_rank("recordings of 10,000 ranks x 20 steps x 400", job, SLOW_RANK)
+        show_figure("peak memory", cost.peak_mib / 1024, " GiB", at_most=2)
     with scratch() as folder:
         job = long_job(folder, 100_000, 10, "tensor=19")
         cost = find_slow_rank("recordings of 100,000 ranks x 10 steps x 20", job, SLOW_RANK)

@@ -102,7 +102,7 @@ class PackedRows {
   }
 
   std::size_t bytes_in_memory() const {
-    std::size_t bytes = std::span(loose_).size_bytes();
+    std::size_t bytes = loose_.capacity() * sizeof(Row);
     for (const std::string& block : blocks_) bytes += block.size();
     return bytes;
   }

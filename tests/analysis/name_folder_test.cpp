@@ -11,13 +11,16 @@ namespace {
 
 using Counts = std::map<std::string, int>;
 
-/// How many ranges each name is listed with, if 200 names are too many.
-Counts count_folded(const std::vector<std::string>& names) {
+/// How many ranges each name is listed with, if 200 names are too many. Each lasts a nanosecond.
+Counts count_folded(const std::vector<std::string>& names, const StepFilter& filter = {{}, {}}) {
   StringPool pool;
   Batch batch;
-  for (const std::string& name : names) batch.ranges.push_back({{.name = pool.intern(name)}});
+  for (Nanos time = 0; const std::string& name : names) {
+    batch.ranges.push_back({.label = {.name = pool.intern(name)}, .host = {time, time + 1}});
+    ++time;
+  }
   NameFolder folder(pool, 200);
-  folder.fold(batch, StepFilter({}, {}));
+  folder.fold(batch, filter);
   Counts counts;
   for (const Range& range : batch.ranges) ++counts[folder.shown(pool[range.label.name])];
   return counts;
@@ -44,6 +47,12 @@ TEST(NameFolder, BeyondItTheEarlierNamesOfAPatternAreFoldedToo) {
   names.insert(names.begin(), "layer1");
   names.emplace_back("layer2");
   EXPECT_EQ(count_folded(names), (Counts{{"batch #", 300}, {"layer1", 1}, {"layer2", 1}}));
+}
+
+TEST(NameFolder, NamesOutsideTheSelectedStepsDoNotCount) {
+  const std::vector<Step> steps = {{1, {0, 250}}, {2, {250, 300}}};
+  const StepFilter second(steps, Selection::parse("2"));
+  EXPECT_EQ(count_folded(numbered_names("batch ", 300), second).at("batch 299"), 1);
 }
 
 TEST(NameFolder, NamesWithoutAPatternAreBoundedToo) {

@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 import make_large_job
 import stepwatch as sw
 from jobs import slow, write_job
-from recording import needs_namespaces, python, record
+from recording import PROGRAMS, execute, needs_namespaces, python, record
 from stepwatch import _analysis
 from stepwatch._distributed import cluster as dask_cluster
 from stepwatch._distributed.places import View, find_places
@@ -165,6 +165,14 @@ def client():
         Client(cluster) as made,
     ):
         yield made
+
+
+@pytest.mark.release_only
+def test_dask_reduces_the_stretches_of_a_long_run(client, tmp_path):
+    execute([PROGRAMS / "long_job", tmp_path, 4, 200, "2:7:9000:120:200:1"])
+    spread = sw.summary(tmp_path, stretch=32, executor=client).to_dict()
+    assert [(one["kind"], one["ranks"]) for one in spread["findings"]] == [("slow_rank", [2])]
+    assert spread == sw.summary(tmp_path, stretch=32).to_dict()
 
 
 @pytest.mark.release_only

@@ -146,10 +146,24 @@ def test_a_million_distinct_names_are_folded_by_their_pattern(tmp_path):
 
 @pytest.mark.release_only
 def test_a_job_that_cannot_fit_is_refused_after_its_first_files(tmp_path):
-    execute([PROGRAMS / "long_job", tmp_path, 16, 10_000])
-    refusal = capped("compare", tmp_path, tmp_path, memory=GIB // 2, status=1)
-    assert "going by its first files, it needs 8" in refusal.stderr
-    assert "may use 512 MiB. Ask for fewer steps" in refusal.stderr
+    execute([PROGRAMS / "long_job", tmp_path, 96, 2, "tensor=24000"])
+    refusal = capped("summary", tmp_path, memory=300 * MIB, status=1)
+    assert "going by its first files, it needs 330" in refusal.stderr
+    assert "may use 300 MiB. Ask for fewer" in refusal.stderr
+
+
+@pytest.mark.release_only
+def test_a_wide_job_is_kept_on_disk_or_else_packed_in_memory(tmp_path):
+    execute([PROGRAMS / "long_job", tmp_path, 256, 16, "tensor=399", "77:3:30000:0:16:1"])
+    # As they are read, its collectives alone take 275 MiB.
+    on_disk, in_memory = (
+        capped("summary", tmp_path, "--format=json", memory=250 * MIB, env={"TMPDIR": folder})
+        for folder in (tmp_path, tmp_path / "absent")
+    )
+    report = json.loads(on_disk.stdout)
+    assert [(one["kind"], one["ranks"]) for one in report["findings"]] == [("slow_rank", [77])]
+    assert sum(row["wait_ns"]["count"] for row in report["collectives"]) == 256 * 16 * 400
+    assert in_memory.stdout == on_disk.stdout
 
 
 @each_writer

@@ -185,6 +185,19 @@ TEST(TraceStream, AnyNameCostsItsOwnEventAtMost) {
   }
 }
 
+TEST(TraceStream, DamageInALongRunIsMetAlikeOnTwoThreads) {
+  Random random(10);
+  for (int round = 0; round < 60; ++round) {
+    std::vector<std::string> events;
+    for (int n = 0; n < 150; ++n)
+      events.push_back(event(std::to_string(n), random.below(20) == 0 ? kNested : "{}"));
+    std::string text = trace(events);
+    for (auto n = random.below(6); n > 0; --n) text[random.below(text.size())] = '"';
+    text.resize(text.size() - (round % 3 == 0 ? random.below(2000) : 0));
+    ASSERT_EQ(read(text, 200 + random.below(400)), read(text, 1 << 16)) << text;
+  }
+}
+
 TEST(TraceStream, TheChunkSizeNeverChangesTheResult) {
   Random random(9);
   for (int round = 0; round < 400; ++round) {

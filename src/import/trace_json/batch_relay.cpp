@@ -10,8 +10,7 @@ namespace stepwatch::trace_json {
 
 void BatchRelay::run() {
   may_go_on_ = true;
-  parallel_for(runners_.size(), runners_.size(),
-               [&](std::size_t i) { take_turns(runners_.at(i)); });
+  parallel_for(kThreads, kThreads, [&](std::size_t i) { take_turns(runners_.at(i)); });
   if (failure_) std::rethrow_exception(failure_);
   buffer_->put_back(std::exchange(unparsed_, {}));
 }

@@ -7,6 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "import/trace_json/batch_parser.h"
@@ -29,6 +30,8 @@ class BatchRelay {
   void run();
 
  private:
+  static constexpr unsigned kThreads = 2;
+
   struct Runner {
     BatchParser parser;
     /// What lay between the batch and the event before.
@@ -45,7 +48,7 @@ class BatchRelay {
   TextBuffer* buffer_;
   std::size_t batch_bytes_;
   EventHandler on_event_;
-  std::array<Runner, 2> runners_;
+  std::array<Runner, kThreads> runners_;
   std::atomic<bool> may_go_on_ = true;
 
   /// For the buffer, and for the count of the batches that have been taken from it.

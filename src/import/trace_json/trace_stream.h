@@ -43,7 +43,7 @@ struct StreamResult {
 
 /// Walks a Chrome trace, or one event to a line, holding only about `chunk_bytes` of it at a time.
 /// A damaged event is mended or dropped, and counted in `warnings`. With a spare thread, the
-/// visitor gets its events on that one, and so must not use `warnings`.
+/// visitor gets its events on either thread, but in their order and never on both at once.
 StreamResult stream_trace(ByteStream& stream, std::size_t chunk_bytes, TraceVisitor& visitor,
                           Warnings& warnings, bool has_spare_thread = false);
 
