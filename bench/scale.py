@@ -42,14 +42,18 @@ def show_digests(job: Path, whole_s: float) -> None:
     coordinator.take_listings([tasks.list_files(paths, base)])
     parts = [tasks.run(task, base) for _, task in coordinator.next_tasks(TASKS)]
     start = time.process_time()
-    whole = tasks.merge_as_tree(parts, lambda groups: [tasks.merge(*group) for group in groups])
+    merged_parts = tasks.merge_as_tree(
+        parts, lambda groups: [tasks.merge(*group) for group in groups]
+    )
     merged = time.process_time()
-    coordinator.take(whole)
+    for part in merged_parts:
+        coordinator.take(part)
     coordinator.next_input()
     _analysis.run(request, coordinator)
     concluded = time.process_time()
-    show_figure("digest of a rank", len(whole) / RANKS / 1000, " kB")
-    show_figure("  over its trace", len(whole) / sum(f.stat().st_size for f in job.iterdir()), "x")
+    size = sum(map(len, merged_parts))
+    show_figure("digest of a rank", size / RANKS / 1000, " kB")
+    show_figure("  over its trace", size / sum(f.stat().st_size for f in job.iterdir()), "x")
     show_figure(f"merging {TASKS} partial results as a tree, CPU", merged - start, " s")
     show_figure("  over a local summary", (merged - start) / whole_s, "x")
     show_figure("the client's part, CPU", concluded - merged, " s")

@@ -23,7 +23,7 @@ namespace stepwatch {
 /// the compiler decodes only the members that the caller uses.
 ///
 /// A row whose members move together, as its times do, packs tighter if it can state them as
-/// distances from each other: `Row relative() const`, which `Row absolute() const` undoes.
+/// distances from each other: `make_relative()`, which `make_absolute()` undoes.
 ///
 /// The rows after the last block are not packed yet. So a short list costs no time.
 template <class Row>
@@ -36,6 +36,16 @@ class PackedRows {
   PackedRows() = default;
   /// They stay as they are, until `pack` or `spill` is called or a row is added.
   explicit PackedRows(std::vector<Row> rows) : loose_(std::move(rows)) {}
+
+  PackedRows(const PackedRows&) = default;
+  /// Like a vector, it leaves the other empty.
+  PackedRows(PackedRows&& other) noexcept { swap(other); }
+  PackedRows& operator=(const PackedRows&) = default;
+  PackedRows& operator=(PackedRows&& other) noexcept {
+    PackedRows(std::move(other)).swap(*this);
+    return *this;
+  }
+  ~PackedRows() = default;
 
   static PackedRows packed(std::vector<Row> rows) {
     PackedRows all(std::move(rows));
@@ -62,7 +72,7 @@ class PackedRows {
     const auto get = [&]() STEPWATCH_INLINE { return packed::read_column(block, bytes, column++); };
     Row row{};
     flat::read(row, get);
-    if constexpr (kIsRelative) return row.absolute();
+    if constexpr (kIsRelative) row.make_absolute();
     return row;
   }
 
@@ -114,16 +124,20 @@ class PackedRows {
     return rows;
   }
   std::vector<Row> unpacked() && {
-    const bool is_loose = packed_ == 0;
-    PackedRows taken = std::exchange(*this, {});
-    return is_loose ? std::move(taken.loose_) : taken.unpacked();
+    PackedRows taken = std::move(*this);
+    return taken.packed_ == 0 ? std::move(taken.loose_) : taken.unpacked();
   }
 
-  // For wire.h.
-  void encode(auto& writer) const { writer.put(unpacked()); }
+  // For wire.h, whose integers are shorter for being small.
+  void encode(auto& writer) const {
+    std::vector<Row> rows = unpacked();
+    if constexpr (kIsRelative) std::ranges::for_each(rows, &Row::make_relative);
+    writer.put(rows);
+  }
   bool decode(auto& reader) {
     std::vector<Row> rows;
     if (!reader.get(rows)) return false;
+    if constexpr (kIsRelative) std::ranges::for_each(rows, &Row::make_absolute);
     *this = packed(std::move(rows));
     return true;
   }
@@ -131,10 +145,17 @@ class PackedRows {
  private:
   static constexpr std::size_t kBlockRows = 256;
   static constexpr std::size_t kColumns = flat::count_columns<Row>();
-  static constexpr bool kIsRelative = requires(Row row) { row.relative().absolute(); };
+  static constexpr bool kIsRelative = requires(Row row) { row.make_relative(); };
+
+  void swap(PackedRows& other) noexcept {
+    std::swap(packed_, other.packed_);
+    blocks_.swap(other.blocks_);
+    loose_.swap(other.loose_);
+    spilled_.swap(other.spilled_);
+  }
 
   static void flatten(Row row, packed::Word* values) {
-    if constexpr (kIsRelative) row = row.relative();
+    if constexpr (kIsRelative) row.make_relative();
     const auto put = [&](packed::Word value) STEPWATCH_INLINE { *values++ = value; };
     flat::write(row, put);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/findings/judge.h"
 #include "analysis/job/digest_check.h"
 #include "analysis/job/waits.h"
 #include "base/sort_rows.h"
@@ -17,6 +18,12 @@ ReadOptions reading_for(const Request& request, bool with_standings) {
   ReadOptions options = read_options(request, parts);
   if (request.has(kLast)) options.choices.last_steps = request.integer(kLast);
   return options;
+}
+
+/// A worker's rows arrive packed, but stay so only in a job that is spilled.
+template <class Row>
+std::size_t bytes_when_unpacked(const PackedRows<Row>& rows) {
+  return std::max(rows.bytes_in_memory(), rows.size() * sizeof(Row));
 }
 
 std::set<StepId> list_steps(std::span<const Digested<Digest>> captures) {
@@ -63,16 +70,18 @@ NameTotals JobAnalysis::take_totals(Digest& digest, Rank rank) const {
 }
 
 engine::Footprint JobAnalysis::footprint_of(const Digest& digest) const {
-  // Every collective is matched at once, and those of one step are in a graph at a time.
+  // Every collective is matched at once, and a verdict has those of one step in a graph at a time.
   constexpr std::size_t kInMatching = 8;
   constexpr std::size_t kInGraph = 150;
   const RankSteps& by_step = digest.by_step;
   const std::size_t count = by_step.collectives.size();
-  const std::size_t of_step = by_step.steps.size() > 1 ? count / by_step.steps.size() : 0;
-  return {std::max(count * kInMatching, of_step * kInGraph) +
-              std::span(by_step.steps).size_bytes() +
+  const std::size_t of_step =
+      by_step.steps.size() >= kLeastSteps ? count / by_step.steps.size() : 0;
+  return {
+      .held = count * kInMatching + std::span(by_step.steps).size_bytes() +
               std::span(by_step.idleness.lulls).size_bytes(),
-          by_step.collectives.bytes_in_memory() + by_step.cells.bytes_in_memory()};
+      .held_by_rank = of_step * kInGraph,
+      .spillable = bytes_when_unpacked(by_step.collectives) + bytes_when_unpacked(by_step.cells)};
 }
 
 void JobAnalysis::spill(Digest& digest, const std::shared_ptr<SpillFile>& disk) const {

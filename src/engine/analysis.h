@@ -112,6 +112,9 @@ std::vector<Capture*> captures_of(std::vector<Digested<Digest>>& all) {
 struct Footprint {
   /// At least so much memory by the time that it has been analysed, even if it is spilled.
   std::uint64_t held = 0;
+  /// And so much more, of which only the most counts where a rank has several digests.
+  std::uint64_t held_by_rank = 0;
+  /// What it takes while it is analysed, unless it is spilled.
   std::uint64_t spillable = 0;
 };
 
@@ -144,8 +147,9 @@ class MapReduce : public Analysis {
                                  Warnings& warnings) final {
     return make_digest(profile, warnings,
                        [this, id = capture.id, rank = capture.rank](Digest digest) {
-                         make_room_for(digest);
+                         const Footprint footprint = make_room_for(digest);
                          const std::scoped_lock lock(mutex_);
+                         if (rank) hold_for(*rank, footprint.held_by_rank);
                          if (rank) state_.totals.merge(take_totals(digest, *rank));
                          state_.digests.emplace(id, std::move(digest));
                        });
@@ -170,6 +174,7 @@ class MapReduce : public Analysis {
   void forget() final {
     state_ = {};
     held_bytes_ = spillable_bytes_ = 0;
+    held_by_rank_.clear();
     disk_ = std::make_shared<SpillFile>();
   }
 
@@ -206,10 +211,16 @@ class MapReduce : public Analysis {
   virtual bool is_sound(const Digest& /*digest*/) const { return true; }
   virtual bool is_sound(const Totals& /*totals*/) const { return true; }
 
-  void make_room_for(Digest& digest) {
+  Footprint make_room_for(Digest& digest) {
     const Footprint footprint = footprint_of(digest);
     held_bytes_ += footprint.held;
     if ((spillable_bytes_ += footprint.spillable) > kMostUnspilled) spill(digest, disk_);
+    return footprint;
+  }
+
+  void hold_for(Rank rank, std::uint64_t bytes) {
+    std::uint64_t& most = held_by_rank_[rank];
+    if (bytes > most) held_bytes_ += bytes - std::exchange(most, bytes);
   }
 
   Mapped take_mapped(Inventory inventory) {
@@ -237,6 +248,7 @@ class MapReduce : public Analysis {
 
   std::mutex mutex_;
   State state_;
+  std::map<Rank, std::uint64_t> held_by_rank_;
   std::atomic<std::uint64_t> held_bytes_ = 0;
   std::atomic<std::uint64_t> spillable_bytes_ = 0;
   std::shared_ptr<SpillFile> disk_ = std::make_shared<SpillFile>();

@@ -10,7 +10,7 @@ namespace stepwatch::engine {
 namespace {
 
 /// The release is part of it, since one that reads a file differently makes other digests.
-constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 7";
+constexpr std::string_view kVersion = "stepwatch " STEPWATCH_VERSION ", digests 8";
 
 std::string checksum_of(std::string_view body) {
   return wire::encode(static_cast<std::uint32_t>(

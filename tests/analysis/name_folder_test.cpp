@@ -55,6 +55,23 @@ TEST(NameFolder, NamesOutsideTheSelectedStepsDoNotCount) {
   EXPECT_EQ(count_folded(numbered_names("batch ", 300), second).at("batch 299"), 1);
 }
 
+TEST(NameFolder, NorDoTheyAsTheParentsOfOtherRanges) {
+  StringPool pool;
+  Batch batch;
+  const auto add = [&](const std::string& name, Nanos time, std::optional<Label> parent) {
+    batch.ranges.push_back({.label = {.name = pool.intern(name)}, .host = {time, time + 1}});
+    batch.nesting.push_back({.parent = parent});
+  };
+  for (const std::string& name : numbered_names("request ", 100))
+    add("child", 0, Label{.name = pool.intern(name)});
+  for (const std::string& name : numbered_names("batch ", 300)) add(name, 10, std::nullopt);
+  const std::vector<Step> steps = {{1, {0, 10}}, {2, {10, 20}}};
+  NameFolder folder(pool, 200);
+  folder.fold(batch, StepFilter(steps, Selection::parse("2")));
+  EXPECT_EQ(folder.shown("batch 1"), "batch #");
+  EXPECT_EQ(folder.shown("request 1"), "request 1");
+}
+
 TEST(NameFolder, NamesWithoutAPatternAreBoundedToo) {
   std::vector<std::string> names;
   for (std::size_t i = 1; i <= 450; ++i) names.emplace_back(i, 'x');

@@ -84,11 +84,21 @@ TEST(PackedRows, ComeBackFromAFileThatTheyShare) {
   }
 }
 
+TEST(PackedRows, AListThatWasMovedFromIsEmpty) {
+  std::vector<PackedRows<int>> lists = {PackedRows<int>::packed({1, 2, 3}), {}};
+  lists[1] = std::move(lists[0]);
+  EXPECT_EQ(lists[0].unpacked(), std::vector<int>{});
+  EXPECT_EQ(lists[1].unpacked(), (std::vector{1, 2, 3}));
+}
+
 TEST(PackedRows, ACollectiveKeepsTimesAtTheEndsOfTheirRange) {
   const std::vector<Collective> collectives = {
       {.time = {INT64_MIN, INT64_MAX}, .ties = {.launched = INT64_MAX, .released = -1}},
       {.time = {5, 9}, .step = -3, .ties = {.blocked = Interval{INT64_MAX, INT64_MIN}}}};
-  EXPECT_EQ(wire::encode(Collectives::packed(collectives)), wire::encode(collectives));
+  const Collectives packed = Collectives::packed(collectives);
+  EXPECT_EQ(wire::encode(packed.unpacked()), wire::encode(collectives));
+  const auto received = wire::decode<Collectives>(wire::encode(packed));
+  EXPECT_EQ(wire::encode(received.value_or(Collectives()).unpacked()), wire::encode(collectives));
 }
 
 TEST(PackedRows, ACollectiveOfARegularJobTakesUnderTenBytes) {

@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -11,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+import zlib
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
@@ -23,7 +25,16 @@ from recording import PROGRAMS, execute, needs_namespaces, python, record
 from stepwatch import _analysis
 from stepwatch._distributed import cluster as dask_cluster
 from stepwatch._distributed.places import View, find_places
-from support import STEPWATCH, database_of, run, simple_events, summary, warnings_of, write_trace
+from support import (
+    ROOT,
+    STEPWATCH,
+    database_of,
+    run,
+    simple_events,
+    summary,
+    warnings_of,
+    write_trace,
+)
 
 RECIPES = "mstx_sum,cluster_time_summary,slow_rank,compute_op_sum,hccl_sum,cann_api_sum"
 LOOPBACK = {"host": "127.0.0.1", "scheduler_port": 0}
@@ -92,12 +103,21 @@ def planned(command, paths, listings=1):
     return request, coordinator
 
 
+def test_the_seed_of_the_digests_fuzzer_is_a_message_of_this_version(tmp_path):
+    _, coordinator = planned("summary", [bytes(write_job(tmp_path))])
+    part = _analysis.run_task(coordinator.next_tasks(1)[0][1], b"/")
+    version = re.match(rb".*?digests \d+", part, re.DOTALL).group()
+    body = (ROOT / "tests/fuzz/inputs/digest/partial_result").read_bytes()
+    seed = version + zlib.crc32(body).to_bytes(4, "little") + body
+    assert _analysis.merge_partial_results([seed]) == seed
+
+
 def test_a_digest_of_another_version_or_a_damaged_one_is_refused(tmp_path):
     _, coordinator = planned("summary", [bytes(write_job(tmp_path))])
     part = _analysis.run_task(coordinator.next_tasks(1)[0][1], b"/")
     assert _analysis.merge_partial_results([part]) == part
     with pytest.raises(sw.InputError, match=r"one runs stepwatch .*digests 9, and the other"):
-        _analysis.merge_partial_results([part.replace(b"digests 7", b"digests 9")])
+        _analysis.merge_partial_results([part.replace(b"digests 8", b"digests 9")])
     for damaged in (part[:-1], part.replace(b"mlp", b"mlq")):
         with pytest.raises(sw.InputError, match="damaged"):
             _analysis.merge_partial_results([damaged])
@@ -232,7 +252,8 @@ def kill_once_in_task(kind, flag):
 
 @pytest.mark.release_only
 @pytest.mark.parametrize("kind", ["list_files", "run_task", "merge_partial_results"])
-def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind):
+def test_a_dask_worker_that_is_killed_changes_nothing(client, tmp_path, kind, monkeypatch):
+    monkeypatch.setattr("stepwatch._distributed._TASKS_PER_WORKER", 8)  # Enough to be merged.
     job = make_large_job.write_job(tmp_path / "job", ranks=60, steps=8)
     client.wait_for_workers(2)
     client.run(kill_once_in_task, kind, tmp_path / "killed")

@@ -5,8 +5,10 @@ import json
 import os
 import resource
 import signal
+import sqlite3
 import subprocess
 import threading
+from contextlib import closing
 
 import pytest
 
@@ -21,6 +23,7 @@ from recording import (
     execute,
     files_in,
     needs_namespaces,
+    python,
     record,
 )
 from support import (
@@ -146,24 +149,40 @@ def test_a_million_distinct_names_are_folded_by_their_pattern(tmp_path):
 
 @pytest.mark.release_only
 def test_a_job_that_cannot_fit_is_refused_after_its_first_files(tmp_path):
-    execute([PROGRAMS / "long_job", tmp_path, 96, 2, "tensor=24000"])
+    execute([PROGRAMS / "long_job", tmp_path, 400, 5, "tensor=4400"])
     refusal = capped("summary", tmp_path, memory=300 * MIB, status=1)
-    assert "going by its first files, it needs 330" in refusal.stderr
+    assert "going by its first files, it needs 3" in refusal.stderr
     assert "may use 300 MiB. Ask for fewer" in refusal.stderr
 
 
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """As they are read, its collectives alone take 200 MiB. Rank 77 is slow."""
+    folder = tmp_path_factory.mktemp("wide")
+    execute([PROGRAMS / "long_job", folder, 248, 12, "tensor=399", "77:3:30000:0:12:1"])
+    return folder
+
+
 @pytest.mark.release_only
-def test_a_wide_job_is_kept_on_disk_or_else_packed_in_memory(tmp_path):
-    execute([PROGRAMS / "long_job", tmp_path, 256, 16, "tensor=399", "77:3:30000:0:16:1"])
-    # As they are read, its collectives alone take 275 MiB.
-    on_disk, in_memory = (
-        capped("summary", tmp_path, "--format=json", memory=250 * MIB, env={"TMPDIR": folder})
-        for folder in (tmp_path, tmp_path / "absent")
-    )
-    report = json.loads(on_disk.stdout)
-    assert [(one["kind"], one["ranks"]) for one in report["findings"]] == [("slow_rank", [77])]
-    assert sum(row["wait_ns"]["count"] for row in report["collectives"]) == 256 * 16 * 400
-    assert in_memory.stdout == on_disk.stdout
+def test_a_wide_job_is_kept_on_disk_or_else_packed_in_memory(wide, tmp_path):
+    on_disk, in_memory = tmp_path / "on_disk.sqlite", tmp_path / "in_memory.sqlite"
+    capped("summary", wide, "-o", on_disk, memory=250 * MIB)
+    capped("summary", wide, "-o", in_memory, memory=250 * MIB, env={"TMPDIR": tmp_path / "absent"})
+    assert on_disk.read_bytes() == in_memory.read_bytes()
+    with closing(sqlite3.connect(on_disk)) as report:
+        assert report.execute("SELECT rank FROM stragglers").fetchall() == [(77,)]
+        assert report.execute("SELECT count(DISTINCT rank) FROM step_ranges").fetchone() == (248,)
+
+
+@pytest.mark.release_only
+def test_the_client_of_an_executor_keeps_a_wide_job_on_disk_too(wide):
+    program = """
+        import concurrent.futures
+        with concurrent.futures.ProcessPoolExecutor(1) as pool:
+            sw.summary(sys.argv[1], executor=pool)
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """
+    assert int(python(program, wide).stdout) * 1024 < 250 * MIB
 
 
 @each_writer

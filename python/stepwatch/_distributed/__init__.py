@@ -24,8 +24,8 @@ class Workers(Protocol):
     def list_files(self) -> list[bytes]:
         """Return a listing for each place."""
 
-    def run_tasks(self, placed: list[tuple[int, bytes]]) -> bytes:
-        """Run each task at its place, and return their partial results merged into one."""
+    def run_tasks(self, placed: list[tuple[int, bytes]]) -> list[bytes]:
+        """Run each task at its place, and return their partial results in order."""
 
 
 def distribute(request: _analysis.Request, executor: AnyExecutor) -> _analysis.Coordinator:
@@ -35,7 +35,9 @@ def distribute(request: _analysis.Request, executor: AnyExecutor) -> _analysis.C
         workers = _workers_of(executor, paths, bytes(Path.cwd()))
         coordinator.take_listings(workers.list_files())
         while placed := coordinator.next_tasks(_TASKS_PER_WORKER * workers.count()):
-            coordinator.take(workers.run_tasks(placed))
+            parts = workers.run_tasks(placed)
+            while parts:
+                coordinator.take(parts.pop(0))  # Each is freed before the next is decoded.
     return coordinator
 
 

@@ -43,10 +43,8 @@ class Cluster:
         paths = ([self._paths[index] for index in place.identities] for place in self._places)
         return self._run(tasks.list_files, list(enumerate(paths)), list)
 
-    def run_tasks(self, placed: list[tuple[int, bytes]]) -> bytes:
-        return self._run(
-            tasks.run, placed, lambda parts: [tasks.merge_as_tree(parts, self._merge)]
-        )[0]
+    def run_tasks(self, placed: list[tuple[int, bytes]]) -> list[bytes]:
+        return self._run(tasks.run, placed, lambda parts: tasks.merge_as_tree(parts, self._merge))
 
     def _merge(self, groups: list[list[Any]]) -> list[Any]:
         return [self._client.submit(tasks.merge, *group, pure=False) for group in groups]

@@ -20,9 +20,9 @@ class Pool:
     def list_files(self) -> list[bytes]:
         return self._map(tasks.list_files, [(self._paths, self._base)])
 
-    def run_tasks(self, placed: list[tuple[int, bytes]]) -> bytes:
-        parts = self._map(tasks.run, [(task, self._base) for _, task in placed])
-        return tasks.merge_as_tree(parts, lambda groups: self._map(tasks.merge, groups))
+    def run_tasks(self, placed: list[tuple[int, bytes]]) -> list[bytes]:
+        """All results come back to this process anyway, so the workers do not merge them."""
+        return self._map(tasks.run, [(task, self._base) for _, task in placed])
 
     def _map(self, task: Callable[..., bytes], calls: Sequence[Sequence[object]]) -> list[bytes]:
         """A pool whose worker was killed takes no more work, so the rest is done here."""

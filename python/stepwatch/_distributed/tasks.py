@@ -23,8 +23,11 @@ def merge(*parts: bytes) -> bytes:
 
 def merge_as_tree(
     parts: list[_Part], merge_each: Callable[[list[list[_Part]]], list[_Part]]
-) -> _Part:
-    """`merge_each` has `merge` called on each of some groups of parts, or of their futures."""
-    while len(parts) > 1:
+) -> list[_Part]:
+    """`merge_each` has `merge` called on each of some groups of parts, or of their futures.
+
+    The last few are left to the client, so that no worker has to hold the whole job.
+    """
+    while len(parts) > _FAN_IN:
         parts = merge_each([parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN)])
-    return parts[0]
+    return parts

@@ -70,15 +70,13 @@ struct Collective {
   End end = End::kExact;
 
   // For packing: its other times as distances from its start and its end, and back again.
-  Collective relative() const {
-    Collective moved = moved_by(time, -1);
-    add(moved.time.end, time.start, -1);
-    return moved;
+  void make_relative() {
+    move_ties(-1);
+    add(time.end, time.start, -1);
   }
-  STEPWATCH_INLINE Collective absolute() const {
-    Collective whole = *this;
-    add(whole.time.end, time.start, 1);
-    return whole.moved_by(whole.time, 1);
+  STEPWATCH_INLINE void make_absolute() {
+    add(time.end, time.start, 1);
+    move_ties(1);
   }
 
  private:
@@ -87,15 +85,12 @@ struct Collective {
     to = static_cast<Nanos>(to + sign * time);
   }
 
-  STEPWATCH_INLINE Collective moved_by(Interval by, std::uint64_t sign) const {
-    Collective moved = *this;
-    add(moved.ties.launched, by.start, sign);
-    add(moved.ties.released, by.start, sign);
-    if (auto& blocked = moved.ties.blocked) {
-      add(blocked->start, by.start, sign);
-      add(blocked->end, by.end, sign);
-    }
-    return moved;
+  STEPWATCH_INLINE void move_ties(std::uint64_t sign) {
+    add(ties.launched, time.start, sign);
+    add(ties.released, time.start, sign);
+    if (!ties.blocked) return;
+    add(ties.blocked->start, time.start, sign);
+    add(ties.blocked->end, time.end, sign);
   }
 };
 

@@ -37,7 +37,10 @@ std::vector<std::string> name_groups(const Matching& matching) {
 
 std::optional<std::int64_t> bytes_of(const Communication& communication, Members members) {
   std::optional<std::int64_t> bytes;
-  for (const Member member : members) bytes = std::max(bytes, communication.part(member).bytes);
+  for (const Member member : members) {
+    const auto own = communication.part(member).bytes;
+    if (own > bytes) bytes = own;
+  }
   return bytes;
 }
 

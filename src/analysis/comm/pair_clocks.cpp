@@ -22,12 +22,24 @@ struct Sample {
   Nanos most = kMaxTime;
 };
 
-bool are_ends_exact(const Collective& own, const Collective& other) {
+/// What a clock needs of a collective.
+struct Timed {
+  Interval time;
+  End end = End::kExact;
+  std::uint32_t kind = 0;
+};
+
+Timed timed_part(const Communication& communication, Member member) {
+  const Collective part = communication.part(member);
+  return {part.time, part.end, part.kind};
+}
+
+bool are_ends_exact(const Timed& own, const Timed& other) {
   return own.end == End::kExact && other.end == End::kExact;
 }
 
-Sample sample_of(const CollectiveKind& kind, const Collective& own_part,
-                 const Collective& other_part, bool share_host) {
+Sample sample_of(const CollectiveKind& kind, const Timed& own_part, const Timed& other_part,
+                 bool share_host) {
   const Interval own = own_part.time;
   const Interval other = other_part.time;
   Sample sample{own.end, clamp_time(own.end - other.end)};
@@ -141,15 +153,15 @@ const Clock& PairClocks::between(std::uint32_t rank, std::uint32_t other, bool b
   const auto& ties = links_[std::min(rank, other)][std::max(rank, other)].at(which).ties;
   const auto parts_of = [&](Tie tie) {
     if (rank > other) std::swap(tie.of_lower, tie.of_higher);
-    return std::pair(communication_->part({rank, tie.of_lower}),
-                     communication_->part({other, tie.of_higher}));
+    return std::pair(timed_part(*communication_, {rank, tie.of_lower}),
+                     timed_part(*communication_, {other, tie.of_higher}));
   };
   const auto is_exact = [&](Tie tie) { return std::apply(are_ends_exact, parts_of(tie)); };
   const bool needs_exact = by_symmetric && std::ranges::any_of(ties, is_exact);
   for (const Tie tie : ties) {
     const auto [own, theirs] = parts_of(tie);
     if (!needs_exact || are_ends_exact(own, theirs))
-      samples.push_back(sample_of(communication_->kind_of(own), own, theirs, share_host));
+      samples.push_back(sample_of(communication_->kinds[own.kind], own, theirs, share_host));
   }
   return clock.emplace(fit_clock(std::move(samples), by_symmetric));
 }

@@ -16,9 +16,8 @@ using Source = std::optional<std::uint32_t>;
 constexpr std::uint32_t kAbsentSender = UINT32_MAX;
 
 bool is_of_pipeline(const Communication& communication, const Matching& matching, Member own) {
-  const Collective& part = communication.part(own);
   const Outcome& outcome = matching.outcome_of(own);
-  if (!outcome.is_matched()) return has_one_partner(communication.kind_of(part).operation);
+  if (!outcome.is_matched()) return has_one_partner(communication.kind_of(own).operation);
   const Match& match = matching.matches[outcome.match];
   const Members members = matching.members_of(match);
   return has_one_partner(match.operation) &&
@@ -45,9 +44,9 @@ Source usual_source(const Communication& communication, const Matching& matching
   std::map<StepId, std::pair<std::pair<Nanos, bool>, Source>> firsts;
   Source lowest;
   for (std::uint32_t index = 0; index < all.size(); ++index) {
+    if (!is_of_pipeline(communication, matching, {rank, index})) continue;
     const Collective& one = all[index];
     const Outcome& outcome = matching.outcomes[rank][index];
-    if (!is_of_pipeline(communication, matching, {rank, index})) continue;
     if (one.step) {
       const Source source = source_of(communication, matching, {rank, index});
       const std::pair order(outcome.is_matched() ? one.time.start + outcome.wait : one.time.end,

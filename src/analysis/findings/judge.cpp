@@ -20,9 +20,6 @@ namespace {
 
 using Reach = Verdict::Reach;
 
-/// A verdict needs five steps, of which one may be warm-up.
-constexpr std::size_t kLeastSteps = 5;
-
 /// Ranks that match nothing are kept together.
 std::vector<Peers> split_by_matches(const Job& job, const Peers& ranks) {
   DisjointSets sets(job.ranks.size());

@@ -20,6 +20,9 @@
 /// the thresholds and the limits.
 namespace stepwatch {
 
+/// A verdict needs five steps, of which one may be warm-up.
+constexpr std::size_t kLeastSteps = 5;
+
 /// The job's waits must have been measured.
 Verdict judge(const Job& job, bool with_pictures = false);
 

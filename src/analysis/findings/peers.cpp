@@ -39,8 +39,8 @@ std::map<std::uint32_t, bool> binding_groups(const Job& job, const JobRank& rank
     auto& [time, largest] = traffic[match.group];
     time += static_cast<double>(match.transfer);
     total += static_cast<double>(match.transfer);
-    largest = std::max(
-        largest, match.operation == Operation::kBarrier ? 0 : rank.by_step.collectives[i].bytes);
+    const auto bytes = rank.by_step.collectives[i].bytes;
+    largest = std::max(largest, match.operation == Operation::kBarrier ? 0 : bytes);
   }
   std::map<std::uint32_t, bool> groups;
   for (const auto& [group, of_group] : traffic) {

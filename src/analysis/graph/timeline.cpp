@@ -56,9 +56,9 @@ Timeline Timeline::of_steps(const Job& job, std::span<const JobRank* const> rank
   Timeline timeline(job, ranks, steps.size());
   timeline.take_windows(steps);
   timeline.sort_into_rounds(
-      [&](const Collective& one, const Outcome&) -> std::optional<std::size_t> {
-        const auto found = std::ranges::lower_bound(steps, one.step);
-        if (found == steps.end() || *found != one.step) return std::nullopt;
+      [&](std::optional<StepId> step, const Outcome&) -> std::optional<std::size_t> {
+        const auto found = std::ranges::lower_bound(steps, step);
+        if (found == steps.end() || *found != step) return std::nullopt;
         return found - steps.begin();
       });
   return timeline;
@@ -69,7 +69,7 @@ Timeline Timeline::of_collectives(const Job& job, std::span<const JobRank* const
   // The first round only marks where the second begins.
   Timeline timeline(job, ranks, cuts.size());
   timeline.sort_into_rounds(
-      [&](const Collective&, const Outcome& outcome) -> std::optional<std::size_t> {
+      [&](std::optional<StepId>, const Outcome& outcome) -> std::optional<std::size_t> {
         if (!outcome.is_matched()) return std::nullopt;
         const auto cut =
             std::ranges::lower_bound(cuts, aligned_end(job, job.matching.matches[outcome.match]));
@@ -131,19 +131,20 @@ void Timeline::sort_into_rounds(const RoundOf& round_of) {
     std::vector<std::pair<std::size_t, std::uint32_t>> placed;
     std::optional<std::size_t> round;
     for (std::uint32_t i = 0; i < all.size(); ++i) {
-      if (outcomes[i].state == Outcome::State::kOnlyQueued) continue;
+      const Outcome outcome = outcomes[i];
+      const auto step = all[i].step;
+      if (outcome.state == Outcome::State::kOnlyQueued) continue;
       // Without a step or a match, it stays with the one before.
-      if (all[i].step || outcomes[i].is_matched()) round = round_of(all[i], outcomes[i]);
+      if (step || outcome.is_matched()) round = round_of(step, outcome);
       if (!round) continue;
       placed.emplace_back(*round, i);
       Nanos& shortest = lane.shortest.try_emplace(all[i].kind, INT64_MAX).first->second;
       shortest = std::min(shortest, all[i].time.length());
-      if (!outcomes[i].is_matched()) continue;
-      const Member first =
-          job_->matching.members_of(job_->matching.matches[outcomes[i].match]).front();
+      if (!outcome.is_matched()) continue;
+      const Member first = job_->matching.members_of(job_->matching.matches[outcome.match]).front();
       matches += &job_->ranks[first.rank] == lane.rank ? 1 : 0;
-      if (job_->ranks[first.rank].by_step.collectives[first.index].step != all[i].step)
-        split_matches_.insert(outcomes[i].match);
+      if (job_->ranks[first.rank].by_step.collectives[first.index].step != step)
+        split_matches_.insert(outcome.match);
     }
     lane.put_in_order(std::move(placed));
   }

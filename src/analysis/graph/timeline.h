@@ -95,7 +95,7 @@ class Timeline {
     /// Takes the round and the index of each collective.
     void put_in_order(std::vector<std::pair<std::size_t, std::uint32_t>> placed);
   };
-  using RoundOf = std::function<std::optional<std::size_t>(const Collective&, const Outcome&)>;
+  using RoundOf = std::function<std::optional<std::size_t>(std::optional<StepId>, const Outcome&)>;
 
   Timeline(const Job& job, std::span<const JobRank* const> ranks, std::size_t rounds);
   void take_windows(std::span<const StepId> steps);

@@ -46,7 +46,7 @@ struct JobRank {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> cells_of_steps;
 
   RangeCells::Span cells_in(std::optional<StepId> step) const;
-  /// Null where the rank has none.
+  // These give nothing where the rank has none.
   const StepFigures* find_step(std::optional<StepId> step) const;
   std::optional<RangeCell> find_cell(std::optional<StepId> step, std::uint32_t range) const;
   Vitals vitals_of(std::optional<StepId> step) const;

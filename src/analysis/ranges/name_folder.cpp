@@ -35,8 +35,9 @@ void NameFolder::fold(Batch& batch, const StepFilter& filter) {
     if (filter.includes(mark.host)) fold(mark.label.name);
   }
   if (patterns_.empty()) return;
-  for (RangeNesting& nested : batch.nesting) {
-    if (nested.parent) fold(nested.parent->name);
+  for (std::size_t i = 0; i < batch.nesting.size(); ++i) {
+    std::optional<Label>& parent = batch.nesting[i].parent;
+    if (parent && filter.includes(batch.ranges[i].host.start)) fold(parent->name);
   }
 }
 

@@ -88,6 +88,7 @@ void Summariser::add(SummaryPart part) {
   if (part.world_size) report_.world_size = part.world_size;
   const auto numbers =
       std::make_shared<const std::vector<std::uint32_t>>(names_.add(std::move(part.totals)));
+  needs_disk_ = part.has_later_steps;
   for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers);
   verdict_.add(std::move(part.verdict));
   communication_.merge(std::move(part.communication));
@@ -98,9 +99,11 @@ void Summariser::add(SummaryPart part) {
 template <class Row>
 void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, const auto& after_loading) {
   if (part.packed.empty()) return;
-  if (disk_ == nullptr) disk_ = std::make_shared<SpillFile>();
-  rows.add(part.first_step, [disk = disk_, place = disk_->append(part.packed), after_loading] {
-    auto block = wire::decode<std::vector<Row>>(disk->read(place), wire::Integers::kShort);
+  const auto place = needs_disk_ ? disk_->append(part.packed) : disk_->try_to_append(part.packed);
+  std::string kept = place ? std::string() : std::move(part.packed);
+  rows.add(part.first_step, [disk = disk_, place, kept = std::move(kept), after_loading] {
+    auto block =
+        wire::decode<std::vector<Row>>(place ? disk->read(*place) : kept, wire::Integers::kShort);
     if (!block) refuse_damaged_rows();
     after_loading(*block);
     return std::make_shared<const std::vector<Row>>(std::move(*block));

@@ -56,7 +56,9 @@ class Summariser {
   CommunicationTally communication_;
   std::map<Rank, RankSoFar> ranks_;
   std::shared_ptr<Places> places_ = std::make_shared<Places>();
-  std::shared_ptr<SpillFile> disk_;
+  std::shared_ptr<SpillFile> disk_ = std::make_shared<SpillFile>();
+  /// The rows of the part at hand must not stay in memory.
+  bool needs_disk_ = false;
 };
 
 /// All rows of a job that is whole. `verdict` is its own.

@@ -142,7 +142,8 @@ SummaryPart make_part(Job job, Verdict verdict, KeptRows rows) {
   SummaryPart part{.run = job.run,
                    .world_size = job.world_size,
                    .verdict = std::move(verdict),
-                   .steps = list_lengths(job)};
+                   .steps = list_lengths(job),
+                   .has_later_steps = job.has_later_steps};
   std::vector<std::vector<std::optional<Nanos>>> work;
   if (rows != KeptRows::kNone) work = measure_work(job, part.verdict);
   std::vector<std::optional<std::int64_t>> stages;

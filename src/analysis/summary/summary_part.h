@@ -66,6 +66,8 @@ struct SummaryPart {
   std::vector<LengthsOfStep> steps;
   std::vector<Recovery> recoveries;
   std::vector<RankPart> ranks;
+  /// Another part follows, so that rows would pile up if they stayed in memory.
+  bool has_later_steps = false;
 };
 
 /// `verdict` is that of the job.

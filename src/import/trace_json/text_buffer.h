@@ -15,7 +15,7 @@ class TextBuffer {
   TextBuffer(ByteStream& stream, std::size_t chunk_bytes)
       : stream_(&stream), chunk_bytes_(chunk_bytes) {}
 
-  /// Valid until the next call of `peek` or `grow`.
+  /// Valid until the next call of `peek`, `grow` or `put_back`.
   std::string_view text() const { return {buffer_.data() + begin_, end_ - begin_}; }
 
   /// The next `length` bytes, or fewer at the end of the stream.
