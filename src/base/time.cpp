@@ -47,13 +47,17 @@ Nanos to_nanos(double time) {
   const auto exponent = take_exponent(text);
   if (!exponent || !text.empty() || (whole.empty() && fraction.empty())) return std::nullopt;
 
-  const auto digit = [&](std::size_t i) {
-    if (i < whole.size()) return whole[i] - '0';
-    return i - whole.size() < fraction.size() ? fraction[i - whole.size()] - '0' : 0;
+  const auto digit = [&](std::size_t at) {
+    if (at < whole.size()) return whole[at] - '0';
+    return at - whole.size() < fraction.size() ? fraction[at - whole.size()] - '0' : 0;
   };
   const std::int64_t kept_digits = std::ssize(whole) + *exponent + 3;
   Nanos value = 0;
-  for (std::int64_t i = 0; i < kept_digits; ++i) {
+  constexpr std::int64_t kDigitsThatFit = 18;
+  const std::int64_t plain = std::min({kept_digits, std::ssize(whole), kDigitsThatFit});
+  std::int64_t i = 0;
+  for (; i < plain; ++i) value = value * 10 + (whole[i] - '0');
+  for (; i < kept_digits; ++i) {
     if (value > kMaxTime / 10) return std::nullopt;
     value = value * 10 + digit(i);
   }

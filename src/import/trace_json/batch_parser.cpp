@@ -23,7 +23,7 @@ namespace ondemand = simdjson::ondemand;
 /// Compares against the quoted key in place, which the padding after the batch makes safe.
 template <std::size_t kSize>
 bool is_key(const char* key, const char (&name)[kSize]) {  // NOLINT(*-avoid-c-arrays)
-  return std::memcmp(key, name, kSize - 1) == 0 && key[kSize - 1] == '"';
+  return key[kSize - 1] == '"' && key[0] == name[0] && std::memcmp(key, name, kSize - 1) == 0;
 }
 
 template <class ReadMember>

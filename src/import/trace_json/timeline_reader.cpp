@@ -23,16 +23,16 @@ TimelineReader::TimelineReader(Path path, const nlohmann::json& header, const Re
 }
 
 void TimelineReader::add(const TraceEvent& event) {
-  const std::string_view phase = event.phase.text;
-  if (phase == "M" && event.name.text == "process_name") return begin_section(event);
+  const char phase = event.letter();
+  if (phase == 'M' && event.name.text == "process_name") return begin_section(event);
   if (!process_ || event.process.integer() != process_) {
     throw Error(path_, "the events of this export are no longer in the order of their ranks");
   }
-  if (!section_ || phase == "s" || phase == "f") return;
+  if (!section_ || phase == 's' || phase == 'f') return;
   arguments_.load(event);
-  if (phase == "X") {
+  if (phase == 'X') {
     add_span(event, *section_);
-  } else if (phase != "M") {
+  } else if (phase != 'M') {
     add_instant(event, *section_);
   } else if (event.name.text == "thread_name") {
     add_track(event, *section_);

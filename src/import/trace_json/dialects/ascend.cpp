@@ -19,19 +19,19 @@ bool is_copy(std::string_view name) { return starts_with_any(name, {"MEMCPY", "M
 }  // namespace
 
 bool AscendDialect::take(const TraceEvent& event) {
-  const std::string_view phase = event.phase.text;
+  const char phase = event.letter();
   const std::string_view category = event.category.text;
   if (mstx_.take(event)) {
     is_ascend_ = true;
-  } else if (phase == "X" && category.empty()) {
+  } else if (phase == 'X' && category.empty()) {
     add_uncategorised_span(event);
-  } else if (event.start.is_string && phase == "X" &&
+  } else if (event.start.is_string && phase == 'X' &&
              (category == "cpu_op" || category == "Operator")) {
     // Only Ascend writes times as strings.
     add_operator(event);
-  } else if ((phase == "s" || phase == "f") && category == "async_npu") {
+  } else if ((phase == 's' || phase == 'f') && category == "async_npu") {
     add_flow_end(event);
-  } else if (phase == "M" && event.name.text == "process_name") {
+  } else if (phase == 'M' && event.name.text == "process_name") {
     add_process_name(event);
   } else {
     return false;
@@ -86,7 +86,7 @@ void AscendDialect::add_flow_end(const TraceEvent& event) {
   const auto time = parse_microseconds(event.start.text);
   if (!id || !time) return;
   const Point point{fields_->thread(event), *time};
-  if (event.phase.text == "s") {
+  if (event.letter() == 's') {
     flow_starts_.add(*id, point);
   } else {
     flow_ids_.add(point, *id);

@@ -6,20 +6,21 @@
 namespace stepwatch::trace_json {
 
 bool MstxSpans::take(const TraceEvent& event) {
-  const std::string_view phase = event.phase.text;
+  const char phase = event.letter();
   const std::string_view category = event.category.text;
   const bool is_own_category =
-      category.size() > 1 && is_any_of(category.substr(category.size() - 2), {"Tx", "tx"});
+      category.ends_with('x') && (category.ends_with("Tx") || category.ends_with("tx"));
   if (!is_own_category && !category.empty()) return false;
-  if (is_own_category && (phase == "s" || phase == "f")) {
+  if (is_own_category && (phase == 's' || phase == 'f')) {
     const auto time = parse_microseconds(event.start.text);
-    if (time && phase == "s")
+    if (time && phase == 's')
       flow_starts_.emplace(event.id.text, Point(fields_->thread(event), *time));
-    if (time && phase == "f")
+    if (time && phase == 'f')
       flow_ends_.emplace(Point(fields_->thread(event), *time), event.id.text);
     return true;
   }
-  if (!is_any_of(phase, {"X", "i", "I"}) || !contains(event.from_arguments, R"("event_type")"))
+  if ((phase != 'X' && phase != 'i' && phase != 'I') ||
+      !contains(event.from_arguments, R"("event_type")"))
     return false;
   add_annotation(event);
   return true;
@@ -27,14 +28,14 @@ bool MstxSpans::take(const TraceEvent& event) {
 
 void MstxSpans::add_annotation(const TraceEvent& event) {
   TraceEvent span = event;
-  if (event.phase.text != "X") span.duration = {"0", true};
+  if (event.letter() != 'X') span.duration = {"0", true};
   const auto host = fields_->interval(span);
   if (!host) return;
   arguments_.load(event);
   add(fields_->intern_name(event), fields_->thread(event), *host);
   Annotation& added = annotations_.back();
   const auto number = arguments_.integer("event_type");
-  added.is_mark = event.phase.text != "X" || number == ascend::kMarker ||
+  added.is_mark = event.letter() != 'X' || number == ascend::kMarker ||
                   number == ascend::kMarkerEx ||
                   arguments_.text("event_type").value_or("").starts_with("marker");
   if (const auto domain = arguments_.text("domain"); domain && !domain->empty())

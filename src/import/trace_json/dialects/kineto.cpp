@@ -42,12 +42,12 @@ std::optional<std::int64_t> number_of_id(const Scalar& id) {
 }  // namespace
 
 bool KinetoDialect::take(const TraceEvent& event) {
-  const std::string_view phase = event.phase.text;
-  if (phase == "X") {
+  const char phase = event.letter();
+  if (phase == 'X') {
     add_span(event);
     return true;
   }
-  const bool is_memory = (phase == "i" || phase == "I") && event.name.text == "[memory]";
+  const bool is_memory = (phase == 'i' || phase == 'I') && event.name.text == "[memory]";
   if (is_memory && parts_.has(Part::kMemory)) add_memory(event);
   return is_memory;
 }
