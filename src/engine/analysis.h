@@ -214,7 +214,8 @@ class MapReduce : public Analysis {
   Footprint make_room_for(Digest& digest) {
     const Footprint footprint = footprint_of(digest);
     held_bytes_ += footprint.held;
-    if ((spillable_bytes_ += footprint.spillable) > kMostUnspilled) spill(digest, disk_);
+    spillable_bytes_ += footprint.spillable;
+    if (spillable_bytes_ > kMostUnspilled) spill(digest, disk_);
     return footprint;
   }
 
