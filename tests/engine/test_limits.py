@@ -155,6 +155,13 @@ def test_a_job_that_cannot_fit_is_refused_after_its_first_files(tmp_path):
     assert "may use 300 MiB. Ask for fewer" in refusal.stderr
 
 
+@pytest.mark.slow
+@pytest.mark.release_only
+def test_steps_too_few_for_a_verdict_are_not_refused_for_the_size_of_their_graph(tmp_path):
+    execute([PROGRAMS / "long_job", tmp_path, 480, 2, "tensor=4800"])
+    assert "Too few steps for a verdict" in capped("summary", tmp_path, memory=320 * MIB).stdout
+
+
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
     """As they are read, its collectives alone take 200 MiB. Rank 77 is slow."""
