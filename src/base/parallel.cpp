@@ -15,7 +15,7 @@
 namespace stepwatch {
 namespace {
 
-thread_local bool may_take_another_thread = false;
+thread_local unsigned budget = 1;
 
 }  // namespace
 
@@ -26,14 +26,20 @@ unsigned count_threads(unsigned jobs) {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std::size_t)>& work) {
-  const std::size_t allowed = count_threads(jobs);
+ThreadBudget::ThreadBudget(unsigned jobs) : outer_(std::exchange(budget, count_threads(jobs))) {}
+
+ThreadBudget::~ThreadBudget() { budget = outer_; }
+
+void parallel_for(std::size_t count, unsigned jobs, const PieceOfWork& work) {
+  if (count == 0) return;
+  const unsigned allowed = count_threads(jobs);
+  const auto threads = static_cast<unsigned>(std::min<std::size_t>(allowed, count));
   std::atomic<std::size_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
   const auto drain = [&, flag = Interruptible::current()] {
     const Interruptible scope(flag);
-    const bool outside = std::exchange(may_take_another_thread, 2 * count <= allowed);
+    const ThreadBudget share(allowed / threads);
     try {
       for (std::size_t i = next++; i < count && !failed; i = next++) {
         check_interruption();
@@ -42,12 +48,10 @@ void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
-    may_take_another_thread = outside;
   };
 
-  const std::size_t threads = std::min(allowed, count);
   std::vector<std::jthread> helpers;
-  for (std::size_t i = 1; i < threads; ++i) {
+  for (unsigned i = 1; i < threads; ++i) {
     try {
       helpers.emplace_back(drain);
     } catch (const std::system_error&) {
@@ -59,10 +63,16 @@ void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std
   if (failure) std::rethrow_exception(failure);
 }
 
-bool has_spare_thread() { return may_take_another_thread; }
+void spread(std::size_t count, const PieceOfWork& work) {
+  constexpr std::size_t kLeastForThread = 32;
+  const std::size_t threads = std::clamp<std::size_t>(count / kLeastForThread, 1, budget);
+  parallel_for(count, static_cast<unsigned>(threads), work);
+}
+
+bool has_spare_thread() { return budget > 1; }
 
 void side_by_side(const std::function<void()>& first, const std::function<void()>& second) {
-  parallel_for(2, has_spare_thread() ? 2 : 1, [&](std::size_t i) { (i == 0 ? first : second)(); });
+  parallel_for(2, budget, [&](std::size_t i) { (i == 0 ? first : second)(); });
 }
 
 }  // namespace stepwatch

@@ -8,11 +8,31 @@ namespace stepwatch {
 /// 0 `jobs` means one for each processor this process may use.
 unsigned count_threads(unsigned jobs);
 
-/// Calls `work(0)` to `work(count - 1)` on up to that many threads.
-/// After an exception no more work starts, and the exception is rethrown.
-void parallel_for(std::size_t count, unsigned jobs, const std::function<void(std::size_t)>& work);
+/// While this lives, the work of this thread may spread over `jobs` threads. Without one it may
+/// not.
+class ThreadBudget {
+ public:
+  explicit ThreadBudget(unsigned jobs);
+  ThreadBudget(const ThreadBudget&) = delete;
+  ThreadBudget& operator=(const ThreadBudget&) = delete;
+  ~ThreadBudget();
 
-/// Whether the `parallel_for` that this is called in has two threads for each piece of its work.
+ private:
+  unsigned outer_;
+};
+
+using PieceOfWork = std::function<void(std::size_t)>;
+
+/// Calls `work(0)` to `work(count - 1)` on up to that many threads. If there are more threads than
+/// pieces, each piece has its share of them as its budget.
+/// After an exception no more work starts, and the exception is rethrown.
+void parallel_for(std::size_t count, unsigned jobs, const PieceOfWork& work);
+
+/// The same within this thread's budget, for pieces so small that only some dozens are worth
+/// starting a thread.
+void spread(std::size_t count, const PieceOfWork& work);
+
+/// Whether this thread's budget is more than itself.
 bool has_spare_thread();
 
 /// Calls both, at the same time if there is a spare thread.

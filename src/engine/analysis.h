@@ -20,7 +20,7 @@
 /// Such a command is an analysis in three steps. **Map** reduces one capture of one rank to a
 /// digest, while the file is being read, on any thread of any machine. **Merge** puts digests
 /// together, and gives the same bytes in any order and grouping. **Finish** sees all of them on one
-/// thread, and makes the Result. So a job's events are never in memory at once, and where the work
+/// machine, and makes the Result. So a job's events are never in memory at once, and where the work
 /// runs cannot change what comes out.
 ///
 /// A long recording is more than even its digests can hold. An analysis may take that in stretches

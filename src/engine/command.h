@@ -12,7 +12,7 @@ namespace stepwatch::engine {
 constexpr Option kJobs{.flags = "-j,--jobs",
                        .kind = Option::Kind::kInteger,
                        .placeholder = "N",
-                       .help = "Files to read at once [default: one for each processor]",
+                       .help = "Threads to work with [default: one for each processor]",
                        .least = 1,
                        .most = 4096};
 

@@ -61,7 +61,9 @@ ReducedStretch reduce_stretch(Analysis& analysis, Wave wave, unsigned jobs) {
 }
 
 Runner::Runner(const Command& command, const Request& request, Warnings& warnings)
-    : analysis_(command.make_analysis(request)), warnings_(&warnings) {
+    : analysis_(command.make_analysis(request)),
+      warnings_(&warnings),
+      jobs_(static_cast<unsigned>(request.integer(kJobs))) {
   analysis_->check(request);
 }
 
@@ -71,6 +73,7 @@ const Input* Runner::next_input() {
     inventory.stretch = {joined_, plan_->count()};
     std::ranges::copy(std::exchange(plan_, nullptr)->files(), std::back_inserter(files_));
     std::ranges::copy(inventory.files, std::back_inserter(files_));
+    const ThreadBudget threads(jobs_);
     result_ = analysis_->finish(std::move(inventory), *warnings_);
   }
   return begun_ < analysis_->inputs().size() ? &analysis_->inputs()[begun_] : nullptr;
@@ -143,6 +146,7 @@ std::unique_ptr<Result> run_locally(const Command& command, const Request& reque
                                     Warnings& warnings) {
   Runner runner(command, request, warnings);
   const auto jobs = static_cast<unsigned>(request.integer(kJobs));
+  const ThreadBudget threads(jobs);
   while (const Input* input = runner.next_input()) {
     runner.begin(discover(input->paths, warnings));
     std::optional<ProgressBar> progress;

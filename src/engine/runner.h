@@ -63,6 +63,7 @@ class Runner {
 
   std::unique_ptr<Analysis> analysis_;
   Warnings* warnings_;
+  unsigned jobs_;
   std::size_t begun_ = 0;
   /// Of the input at hand.
   std::unique_ptr<StretchPlan> plan_;

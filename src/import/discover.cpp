@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <set>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
-#include "base/interruption.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "import/naming.h"
 #include "import/stream/archive.h"
@@ -25,33 +26,58 @@ bool is_named_archive(const Path& path) {
          !is_any_of(name.stem().extension().native(), {".pt", ".pth"});
 }
 
+/// What a path has turned out to be.
+struct Entry {
+  enum class Kind : std::uint8_t { kFile, kFolder, kArchive };
+
+  Kind kind = Kind::kFile;
+  /// As in FileStatus. Empty if there is none.
+  std::string node;
+  /// Of a file that an importer reads.
+  std::optional<Source> source;
+  Warnings warnings;
+};
+
 class Walker {
  public:
   Walker(Path base, Importers importers, Warnings& warnings)
       : base_(std::move(base)), importers_(importers), warnings_(&warnings) {}
 
-  void visit(const Path& path, bool is_explicit) {
-    check_interruption();
-    const InputPath file(path, base_);
-    try {
-      const FileStatus status = status_of(file);
-      if (!seen_.insert(status.node).second) return;
-      if (status.is_folder) return visit_folder(file);
-      visit_file({.path = path,
-                  .size = status.size,
-                  .identity = status.identity,
-                  .is_explicit = is_explicit,
-                  .packing = status.packing,
-                  .base = base_});
-    } catch (const Error& error) {
-      if (is_explicit || would_be_missed(file))
-        warnings_->add(Problem::kUnreadableFile, error.what());
+  /// Looking into a file is mostly waiting for its disk or server, so several are looked at at
+  /// once.
+  void visit(std::span<const Path> paths, bool is_explicit) {
+    std::vector<Entry> entries(paths.size());
+    spread(paths.size(), [&](std::size_t i) {
+      const InputPath file(paths[i], base_);
+      attempt(file, is_explicit, entries[i].warnings,
+              [&] { look_at(file, is_explicit, entries[i]); });
+    });
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+      const InputPath file(paths[i], base_);
+      attempt(file, is_explicit, *warnings_, [&] { add(file, std::move(entries[i])); });
     }
   }
 
   std::vector<Source> take() { return std::move(sources_); }
 
  private:
+  void attempt(const InputPath& file, bool is_explicit, Warnings& warnings, auto work) const {
+    try {
+      work();
+    } catch (const Error& error) {
+      if (is_explicit || would_be_missed(file))
+        warnings.add(Problem::kUnreadableFile, error.what());
+    }
+  }
+
+  void add(const InputPath& path, Entry entry) {
+    if (!entry.node.empty() && !seen_.insert(std::move(entry.node)).second) return;
+    warnings_->merge(entry.warnings);
+    if (entry.source) sources_.push_back(std::move(*entry.source));
+    if (entry.kind == Entry::Kind::kFolder) visit_folder(path);
+    if (entry.kind == Entry::Kind::kArchive) visit_archive(path);
+  }
+
   /// A running job may have removed a file since its folder was listed.
   bool would_be_missed(const InputPath& file) const {
     std::error_code ignored;
@@ -71,13 +97,21 @@ class Walker {
   void visit_folder(const InputPath& path) {
     const auto search = [this](const Path& entry) {
       const std::size_t before = sources_.size();
-      visit(entry, false);
+      visit(std::span(&entry, 1), false);
       return sources_.size() > before;
     };
     const Path whole = fs::absolute(path.location() / "x").lexically_normal().parent_path();
     Folder folder{whole, list(path), search};
     for (const Importer* importer : importers_) importer->narrow(folder, *warnings_);
-    for (const Path& entry : folder.entries) visit(entry, false);
+    visit(folder.entries, false);
+  }
+
+  void visit_archive(const InputPath& archive) {
+    // Each thread would unpack a compressed one from its start.
+    const ThreadBudget one_thread(1);
+    visit_folder(archive);
+    if (is_cut_archive(archive))
+      warnings_->add(Problem::kCutShort, Error(archive.name, "the archive ends early").what());
   }
 
   const Importer* find_importer(auto is_it) const {
@@ -108,33 +142,50 @@ class Walker {
     return importer != nullptr ? importer : find_for_unknown(head);
   }
 
-  void visit_archive(const Source& archive, const FileHead& head) {
+  void look_at(const InputPath& file, bool is_explicit, Entry& entry) const {
+    const FileStatus status = status_of(file);
+    entry.node = status.node;
+    if (status.is_folder) {
+      entry.kind = Entry::Kind::kFolder;
+    } else if (!seen_.contains(entry.node)) {
+      look_into({.path = file.name,
+                 .size = status.size,
+                 .identity = status.identity,
+                 .is_explicit = is_explicit,
+                 .packing = status.packing,
+                 .base = base_},
+                entry);
+    }
+  }
+
+  static void take_for_archive(const Source& archive, const FileHead& head, Entry& entry) {
     if (!is_archive(head.start())) throw Error(archive.path, "not a zip or tar file, or damaged");
     if (!archive.packing.archive.empty())
       throw Error(archive.path, "an archive inside an archive; unpack the outer one");
-    visit_folder(archive.file());
-    if (is_cut_archive(archive.file()))
-      warnings_->add(Problem::kCutShort, Error(archive.path, "the archive ends early").what());
+    entry.kind = Entry::Kind::kArchive;
   }
 
-  void visit_file(Source source) {
+  void look_into(Source source, Entry& entry) const {
     const FileHead head(source.file());
     // PyTorch's checkpoints are zip files too, so for those a name counts.
     const bool may_be_archive = source.is_explicit || !head.start().starts_with("PK") ||
                                 is_named_archive(source.path) ||
                                 find_by_name(source.path) != nullptr;
-    if (may_be_archive && is_archive(head.start())) return visit_archive(source, head);
+    if (may_be_archive && is_archive(head.start())) return take_for_archive(source, head, entry);
     const Importer* importer = find_for_file(head);
     if (is_named_archive(source.path) && (importer == nullptr || head.start().empty()))
-      return visit_archive(source, head);
+      return take_for_archive(source, head, entry);
+    const auto skip = [&](std::string_view cause) {
+      entry.warnings.add(Problem::kSkippedFile, Error(source.path, cause).what());
+    };
     if (importer == nullptr) {
-      if (source.is_explicit) skip(source, "not in a format that stepwatch reads");
+      if (source.is_explicit) skip("not in a format that stepwatch reads");
     } else if (source.path.extension() == ".tmp" && !source.is_explicit) {
-      skip(source, "still being written");
+      skip("still being written");
     } else {
       source.importer = importer->traits().name;
       describe(source);
-      sources_.push_back(std::move(source));
+      entry.source = std::move(source);
     }
   }
 
@@ -155,10 +206,6 @@ class Walker {
     if (!around.replica) around.replica = replica_named_in(folder.filename().native());
   }
 
-  void skip(const Source& source, std::string_view cause) {
-    warnings_->add(Problem::kSkippedFile, Error(source.path, cause).what());
-  }
-
   Path base_;
   Importers importers_;
   Warnings* warnings_;
@@ -175,7 +222,7 @@ bool comes_naturally_before(const Path& a, const Path& b) {
 std::vector<Source> discover(std::span<const Path> paths, Warnings& warnings, const Path& base,
                              Importers importers) {
   Walker walker(base, importers, warnings);
-  for (const Path& path : paths) walker.visit(path, true);
+  walker.visit(paths, true);
   std::vector<Source> sources = walker.take();
   settle(sources);
   return sources;

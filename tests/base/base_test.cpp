@@ -4,6 +4,8 @@
 #include <atomic>
 #include <filesystem>
 #include <map>
+#include <semaphore>
+#include <thread>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -172,6 +174,36 @@ TEST(Parallel, DoesEachItemOnceAndPassesFailureOn) {
   parallel_for(100, 4, [&](std::size_t i) { sum += i; });
   EXPECT_EQ(sum, 4950U);
   EXPECT_THROW(parallel_for(100, 4, [](std::size_t) { throw Error("no"); }), Error);
+}
+
+TEST(Parallel, SharesTheThreadsThatAreLeftOverAmongThePieces) {
+  const auto pieces_with_spare_thread = [](std::size_t count, unsigned jobs) {
+    std::atomic<int> pieces = 0;
+    parallel_for(count, jobs, [&](std::size_t) { pieces += has_spare_thread() ? 1 : 0; });
+    return pieces.load();
+  };
+  EXPECT_EQ(pieces_with_spare_thread(1, 1), 0);
+  EXPECT_EQ(pieces_with_spare_thread(2, 3), 0);
+  EXPECT_EQ(pieces_with_spare_thread(2, 4), 2);
+  EXPECT_FALSE(has_spare_thread());
+}
+
+TEST(Parallel, SpreadsOnlyManyPiecesAndOnlyWithinABudget) {
+  const auto stays_on_this_thread = [](std::size_t count) {
+    std::vector<std::thread::id> threads(count);
+    spread(count, [&](std::size_t i) { threads[i] = std::this_thread::get_id(); });
+    return std::cmp_equal(std::ranges::count(threads, std::this_thread::get_id()), count);
+  };
+  EXPECT_TRUE(stays_on_this_thread(10'000));
+  const ThreadBudget two(2);
+  EXPECT_TRUE(stays_on_this_thread(8));
+
+  // The first piece ends only once another thread has begun the second.
+  std::binary_semaphore second_has_begun(0);
+  spread(100, [&](std::size_t i) {
+    if (i == 1) second_has_begun.release();
+    if (i == 0) EXPECT_TRUE(second_has_begun.try_acquire_for(std::chrono::seconds(60)));
+  });
 }
 
 TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/parallel.h"
 #include "import/discover.h"
 #include "import/source_set.h"
 #include "sqlite/database.h"
@@ -106,6 +107,21 @@ TEST_F(Sources, DatabasesAreToldApartByTheirTables) {
   EXPECT_EQ(found[0].importer, "rich");
   EXPECT_EQ(found[1].importer, "plain");
   EXPECT_EQ(warning_codes(), Names{});
+}
+
+TEST_F(Sources, SeveralThreadsListTheFilesInOrderAndEachOnce) {
+  Names expected;
+  for (int i = 0; i < 300; ++i) write(expected.emplace_back(std::to_string(i)).c_str(), "plain0");
+  std::filesystem::create_hard_link(folder / "7", folder / "150 is 7 again");
+  write("20.tmp", "plain0");
+  std::filesystem::create_symlink("20.tmp", folder / "250.tmp");
+
+  const ThreadBudget threads(4);
+  Names found;
+  for (const Source& source : find()) found.push_back(source.path.filename());
+  EXPECT_EQ(found, expected);
+  EXPECT_EQ(warnings.list().at(0).count, 1);
+  EXPECT_TRUE(warnings.list().at(0).message.ends_with("./20.tmp: still being written"));
 }
 
 TEST_F(Sources, OneFileMayHoldManyRanks) {

@@ -42,13 +42,14 @@ class ArrivalMeter {
     Interval time;
     End end = End::kExact;
     std::optional<Nanos> stated_wait;
+    std::optional<std::int64_t> bytes;
   };
 
   void load(const Match& match) {
     parts_.clear();
     for (const Member member : matching_->members_of(match)) {
       const Collective one = communication_->part(member);
-      parts_.push_back({member, one.time, one.end, one.stated.length});
+      parts_.push_back({member, one.time, one.end, one.stated.length, one.bytes});
     }
   }
 
@@ -252,12 +253,13 @@ class ArrivalMeter {
     });
   }
 
-  /// Adds the match again, with its transfer.
+  /// Adds the match again, with its transfer and its size.
   void conclude(Match match) {
     load(match);
     match.transfer = INT64_MAX;
     std::size_t without_wait = 0;
     for (const Part& part : parts_) {
+      match.bytes = std::max(match.bytes, part.bytes);
       const Outcome outcome = matching_->outcome_of(part.member);
       if (outcome.state != State::kMatched) continue;
       if (part.end == End::kExact) match.transfer = std::min(match.transfer, outcome.transfer);

@@ -35,15 +35,6 @@ std::vector<std::string> name_groups(const Matching& matching) {
   return names;
 }
 
-std::optional<std::int64_t> bytes_of(const Communication& communication, Members members) {
-  std::optional<std::int64_t> bytes;
-  for (const Member member : members) {
-    const auto own = communication.part(member).bytes;
-    if (own > bytes) bytes = own;
-  }
-  return bytes;
-}
-
 bool is_beyond_chance(std::int64_t hits, std::int64_t tries, double expected, std::size_t rivals) {
   constexpr double kFalseAlarms = 0.05;
   const auto k = static_cast<double>(hits);

@@ -35,9 +35,6 @@ struct CommunicationReport {
 /// A name for each of the matching's groups, which no other has.
 std::vector<std::string> name_groups(const Matching& matching);
 
-/// The largest that a member of the match states.
-std::optional<std::int64_t> bytes_of(const Communication& communication, Members members);
-
 /// Whether `hits` of `tries` is more often than chance would give any of `rivals`, each of which
 /// would be `expected` to have so many.
 bool is_beyond_chance(std::int64_t hits, std::int64_t tries, double expected, std::size_t rivals);

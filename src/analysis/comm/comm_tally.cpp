@@ -55,7 +55,7 @@ CollectiveTally& tally_of(BySize& sizes, std::optional<std::int64_t> bytes) {
 void add_match(const Communication& communication, const Matching& matching, const Match& match,
                BySize& sizes) {
   const Members members = matching.members_of(match);
-  const auto bytes = bytes_of(communication, members);
+  const auto bytes = match.bytes;
   CollectiveTally& tally = tally_of(sizes, bytes);
   const Rank last = communication.ranks[match.last.value_or(members.front().rank)].rank;
   if (match.is_timed) tally.transfer.add(match.transfer, last);

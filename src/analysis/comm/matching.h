@@ -77,6 +77,8 @@ struct Match {
   bool is_timed = false;
   /// The index of the rank that came last, unless several did or an absent one did.
   std::optional<std::uint32_t> last;
+  /// The most that any member gives.
+  std::optional<std::int64_t> bytes;
 };
 
 /// What became of one rank's collective.

@@ -97,7 +97,7 @@ class LinkScreen {
     const Members members = job_->matching.members_of(match);
     const Collective& part =
         job_->ranks[members.front().rank].by_step.collectives[members.front().index];
-    const auto bytes = bytes_of(communication_, members);
+    const auto bytes = match.bytes;
     const bool is_message = has_one_partner(match.operation);
     if (is_message && match.is_inferred) {
       inferred_.push_back(index);

@@ -39,6 +39,7 @@ std::map<std::uint32_t, bool> binding_groups(const Job& job, const JobRank& rank
     auto& [time, largest] = traffic[match.group];
     time += static_cast<double>(match.transfer);
     total += static_cast<double>(match.transfer);
+    // A reference to it would have the whole packed row decoded.
     const auto bytes = rank.by_step.collectives[i].bytes;
     largest = std::max(largest, match.operation == Operation::kBarrier ? 0 : bytes);
   }

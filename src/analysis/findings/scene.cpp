@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "analysis/findings/waiting.h"
-#include "base/interruption.h"
+#include "base/parallel.h"
 #include "base/sort_rows.h"
 
 namespace stepwatch {
@@ -27,18 +27,22 @@ void measure_lanes(Scene& scene) {
   const Timeline& timeline = scene.timeline;
   scene.work.assign(timeline.lanes(), std::vector(timeline.rounds(), kUnknown));
   scene.mean_gap.assign(timeline.lanes(), 0);
-  std::vector<double> longest(timeline.rounds());
-  Chain chain;
-  for (std::size_t lane = 0; lane < timeline.lanes(); ++lane) {
-    check_interruption();
+  spread(timeline.lanes(), [&](std::size_t lane) {
+    Chain chain;
     for (std::size_t round = 0; round < timeline.rounds(); ++round) {
       if (!chain.load(timeline, lane, round)) continue;
-      longest[round] = std::max(longest[round], static_cast<double>(chain.window().length()));
       double& work = scene.work[lane][round] = 0;
       for (const Slot& slot : chain.slots()) {
         work += slot.total();
         scene.mean_gap[lane] += slot.gap / static_cast<double>(timeline.rounds());
       }
+    }
+  });
+  std::vector<double> longest(timeline.rounds());
+  for (std::size_t lane = 0; lane < timeline.lanes(); ++lane) {
+    for (std::size_t round = 0; round < timeline.rounds(); ++round) {
+      const Nanos length = timeline.window(lane, round).value_or(Interval{}).length();
+      longest[round] = std::max(longest[round], static_cast<double>(length));
     }
   }
   std::erase(longest, 0.0);

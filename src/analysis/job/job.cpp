@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/interruption.h"
+#include "base/parallel.h"
 #include "base/sort_rows.h"
 #include "table/statistics.h"
 
@@ -119,60 +120,73 @@ void set_apart_captures_without_steps(std::vector<CaptureDigest>& windows, Warni
   }
 }
 
-/// Puts the windows of each rank together, under the job's table of names.
+/// The place in the job's table of each name in a window's own.
+struct Translation {
+  std::vector<std::uint32_t> ranges;
+  std::vector<std::uint32_t> kinds;
+  std::vector<std::uint32_t> idle_places;
+};
+
+/// Moves the names of all windows into the job's table.
+std::vector<Translation> join_names(std::span<CaptureDigest> windows, Job& job) {
+  NameTable& all = job.name_table;
+  std::map<QualifiedName, std::uint32_t> ranges;
+  std::map<CollectiveKind, std::uint32_t> kinds;
+  std::map<IdlePlace, std::uint32_t> idle_places;
+  for (const auto& [name, times] : job.totals.ranges) translate({name}, all.ranges, ranges);
+  std::vector<Translation> translations;
+  for (CaptureDigest& window : windows) {
+    check_interruption();
+    const NameTable own = std::move(window.name_table);
+    translations.push_back({translate(own.ranges, all.ranges, ranges),
+                            translate(own.collectives, all.collectives, kinds),
+                            translate(own.idle_places, all.idle_places, idle_places)});
+  }
+  if (all.ranges.size() != job.totals.ranges.size())
+    throw Error("a digest lacks the totals of its ranges");
+  return translations;
+}
+
+/// Puts the windows of one rank together.
 class RankAssembler {
  public:
-  explicit RankAssembler(Job& job) : job_(&job) {
-    for (const auto& [name, times] : job.totals.ranges)
-      translate({name}, job.name_table.ranges, range_places_);
+  void add(CaptureDigest window, const Translation& names) {
+    RankSteps& part = window.by_step;
+    std::vector<RangeCell> cells = std::move(part.cells).unpacked();
+    std::vector<Collective> collectives = std::move(part.collectives).unpacked();
+    for (IdleCell& cell : part.idleness.cells) cell.place = names.idle_places[cell.place];
+    for (RangeCell& cell : cells) cell.row.range = names.ranges[cell.row.range];
+    for (Collective& collective : collectives) collective.kind = names.kinds[collective.kind];
+
+    if (rank_.sources.empty()) rank_ = {.rank = window.rank, .origin = std::move(window.origin)};
+    if (rank_.sources.empty() || rank_.sources.back() != window.source)
+      rank_.sources.push_back(std::move(window.source));
+    RankSteps& all = rank_.by_step;
+    move_to_end(cells, cells_);
+    move_to_end(collectives, collectives_);
+    move_to_end(part.steps, all.steps);
+    move_to_end(part.vitals, all.vitals);
+    move_to_end(part.open_ranges, all.open_ranges);
+    move_to_end(part.recoveries, all.recoveries);
+    move_to_end(part.memory, all.memory);
+    move_to_end(part.gaps, all.gaps);
+    move_to_end(part.idleness.cells, all.idleness.cells);
+    move_to_end(part.idleness.lulls, all.idleness.lulls);
+    all.held = saturating_add(all.held, part.held);
   }
 
-  void add_rank(std::span<CaptureDigest> windows) {
-    JobRank rank{.rank = windows.front().rank, .origin = windows.front().origin};
-    for (CaptureDigest& window : windows) add_window(std::move(window), rank);
-    sort_by_step(rank.by_step);
+  JobRank finish(const std::shared_ptr<SpillFile>& disk) && {
+    sort_by_step(rank_.by_step);
     put_in_order(cells_);
-    index_cells(rank, cells_);
-    rank.by_step.cells = RangeCells(std::exchange(cells_, {}));
-    rank.by_step.collectives = Collectives(std::exchange(collectives_, {}));
-    rank.by_step.spill(job_->disk);
-    job_->ranks.push_back(std::move(rank));
+    index_cells(rank_, cells_);
+    rank_.by_step.cells = RangeCells(std::move(cells_));
+    rank_.by_step.collectives = Collectives(std::move(collectives_));
+    rank_.by_step.spill(disk);
+    return std::move(rank_);
   }
 
  private:
-  void add_window(CaptureDigest window, JobRank& rank) {
-    RankSteps& part = window.by_step;
-    NameTable& names = job_->name_table;
-    const auto ranges = translate(window.name_table.ranges, names.ranges, range_places_);
-    const auto kinds = translate(window.name_table.collectives, names.collectives, kind_places_);
-    const auto places = translate(window.name_table.idle_places, names.idle_places, idle_places_);
-    std::vector<RangeCell> cells = std::move(part.cells).unpacked();
-    std::vector<Collective> collectives = std::move(part.collectives).unpacked();
-    for (IdleCell& cell : part.idleness.cells) cell.place = places[cell.place];
-    for (RangeCell& cell : cells) cell.row.range = ranges[cell.row.range];
-    for (Collective& collective : collectives) collective.kind = kinds[collective.kind];
-
-    if (window.origin.world_size) job_->world_size = window.origin.world_size;
-    if (rank.sources.empty() || rank.sources.back() != window.source)
-      rank.sources.push_back(std::move(window.source));
-    move_to_end(cells, cells_);
-    move_to_end(collectives, collectives_);
-    move_to_end(part.steps, rank.by_step.steps);
-    move_to_end(part.vitals, rank.by_step.vitals);
-    move_to_end(part.open_ranges, rank.by_step.open_ranges);
-    move_to_end(part.recoveries, rank.by_step.recoveries);
-    move_to_end(part.memory, rank.by_step.memory);
-    move_to_end(part.gaps, rank.by_step.gaps);
-    move_to_end(part.idleness.cells, rank.by_step.idleness.cells);
-    move_to_end(part.idleness.lulls, rank.by_step.idleness.lulls);
-    rank.by_step.held = saturating_add(rank.by_step.held, part.held);
-  }
-
-  Job* job_;
-  std::map<QualifiedName, std::uint32_t> range_places_;
-  std::map<CollectiveKind, std::uint32_t> kind_places_;
-  std::map<IdlePlace, std::uint32_t> idle_places_;
-  // Of the rank at hand.
+  JobRank rank_;
   std::vector<RangeCell> cells_;
   std::vector<Collective> collectives_;
 };
@@ -235,16 +249,22 @@ Job assemble_job(NameTotals totals, std::vector<CaptureDigest> windows, Warnings
   set_apart_captures_without_steps(windows, warnings);
   Job job{.totals = std::move(totals), .disk = std::move(disk)};
   job.groups = take_groups(job.totals);
-  job.ranks.reserve(windows.size());
   sort_rows(windows, {}, &CaptureDigest::rank);
-  RankAssembler assembler(job);
-  for (auto first = windows.begin(); first != windows.end();) {
-    check_interruption();
-    const auto last = std::ranges::upper_bound(windows, first->rank, {}, &CaptureDigest::rank);
-    assembler.add_rank({std::exchange(first, last), last});
+  const std::vector<Translation> names = join_names(windows, job);
+  // Where the windows of each rank begin, and those of the last end.
+  std::vector<std::size_t> firsts;
+  for (std::size_t i = 0; i < windows.size(); ++i) {
+    if (i == 0 || windows[i].rank != windows[i - 1].rank) firsts.push_back(i);
+    if (windows[i].origin.world_size) job.world_size = windows[i].origin.world_size;
   }
-  if (job.name_table.ranges.size() != job.totals.ranges.size())
-    throw Error("a digest lacks the totals of its ranges");
+  job.ranks.resize(firsts.size());
+  firsts.push_back(windows.size());
+  spread(job.ranks.size(), [&](std::size_t rank) {
+    RankAssembler assembler;
+    for (std::size_t i = firsts[rank]; i < firsts[rank + 1]; ++i)
+      assembler.add(std::move(windows[i]), names[i]);
+    job.ranks[rank] = std::move(assembler).finish(job.disk);
+  });
   return job;
 }
 

@@ -19,7 +19,7 @@
 /// one table of names, and waits.h then matches the collectives across ranks.
 ///
 /// No clock is assumed to agree with another, and any rank may be missing. Floating point is used
-/// only after this, on one thread and in a fixed order, so results never depend on `--jobs`.
+/// only after this, and in a fixed order, so results never depend on `--jobs`.
 namespace stepwatch {
 
 /// One capture window of one rank.
@@ -63,7 +63,7 @@ struct Job {
   NameTable name_table;
   std::vector<DeclaredGroup> groups;
   std::vector<JobRank> ranks;
-  /// Where its longest lists are kept, if it is large. Only one thread may then read it at a time.
+  /// Where its longest lists are kept, if it is large. Two threads may not then read one rank.
   std::shared_ptr<SpillFile> disk;
   // Of a stretch of a long run, whose first step is then no warm-up, and whose last no stub.
   bool has_earlier_steps = false;

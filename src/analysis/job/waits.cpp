@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "analysis/comm/stages.h"
-#include "base/interruption.h"
 #include "base/interval_set.h"
+#include "base/parallel.h"
 #include "base/sort_rows.h"
 #include "base/text.h"
 
@@ -172,12 +172,12 @@ void measure_waits(Job& job, bool lacks_ranks, Warnings& warnings) {
   const auto stages = find_stages(communication, job.matching);
   const bool are_stages_stated = std::ranges::all_of(
       job.ranks, [](const JobRank& rank) { return rank.origin.stage.has_value(); });
-  for (JobRank& rank : job.ranks) {
-    check_interruption();
+  spread(job.ranks.size(), [&](std::size_t index) {
+    JobRank& rank = job.ranks[index];
     tally_waits(job, rank);
-    rank.stage = are_stages_stated ? rank.origin.stage : stages.numbers[job.index_of(rank)];
-    rank.depth = stages.depths[job.index_of(rank)];
-  }
+    rank.stage = are_stages_stated ? rank.origin.stage : stages.numbers[index];
+    rank.depth = stages.depths[index];
+  });
   job.absent_ranks = find_absent_ranks(job, communication);
   for (const AbsentRank& absent : job.absent_ranks)
     warnings.add(Problem::kMissingMembers, put_in_words(absent));

@@ -88,8 +88,7 @@ void Summariser::add(SummaryPart part) {
   if (part.world_size) report_.world_size = part.world_size;
   const auto numbers =
       std::make_shared<const std::vector<std::uint32_t>>(names_.add(std::move(part.totals)));
-  needs_disk_ = part.has_later_steps;
-  for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers);
+  for (RankPart& rank : part.ranks) add_rank(std::move(rank), numbers, part.has_later_steps);
   verdict_.add(std::move(part.verdict));
   communication_.merge(std::move(part.communication));
   report_.steps.insert(report_.steps.end(), part.steps.begin(), part.steps.end());
@@ -97,9 +96,10 @@ void Summariser::add(SummaryPart part) {
 }
 
 template <class Row>
-void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, const auto& after_loading) {
+void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, bool needs_disk,
+                       const auto& after_loading) {
   if (part.packed.empty()) return;
-  const auto place = needs_disk_ ? disk_->append(part.packed) : disk_->try_to_append(part.packed);
+  const auto place = needs_disk ? disk_->append(part.packed) : disk_->try_to_append(part.packed);
   std::string kept = place ? std::string() : std::move(part.packed);
   rows.add(part.first_step, [disk = disk_, place, kept = std::move(kept), after_loading] {
     auto block =
@@ -111,7 +111,8 @@ void Summariser::spill(PartRows<Row> part, StepRows<Row>& rows, const auto& afte
 }
 
 void Summariser::add_rank(RankPart part,
-                          const std::shared_ptr<const std::vector<std::uint32_t>>& numbers) {
+                          const std::shared_ptr<const std::vector<std::uint32_t>>& numbers,
+                          bool needs_disk) {
   const auto [entry, is_new] = ranks_.try_emplace(part.sums.facts.rank);
   RankSoFar& rank = entry->second;
   if (is_new) {
@@ -129,9 +130,9 @@ void Summariser::add_rank(RankPart part,
   RankReport& report = rank.report;
   report.steps.add(std::move(part.steps.rows));
   report.vitals.add(std::move(part.vitals.rows));
-  spill(std::move(part.steps), report.steps, [](auto&) {});
-  spill(std::move(part.vitals), report.vitals, [](auto&) {});
-  spill(std::move(part.step_ranges), report.step_ranges,
+  spill(std::move(part.steps), report.steps, needs_disk, [](auto&) {});
+  spill(std::move(part.vitals), report.vitals, needs_disk, [](auto&) {});
+  spill(std::move(part.step_ranges), report.step_ranges, needs_disk,
         [numbers, places = places_](std::vector<StepRangeRow>& rows) {
           renumber(rows, [&](std::uint32_t range) {
             if (range >= numbers->size()) refuse_damaged_rows();

@@ -44,9 +44,11 @@ class Summariser {
     std::vector<StepRangeRow> step_ranges;
   };
 
-  void add_rank(RankPart part, const std::shared_ptr<const std::vector<std::uint32_t>>& numbers);
+  /// Unless it `needs_disk`, rows for which the disk has no room stay in memory.
+  void add_rank(RankPart part, const std::shared_ptr<const std::vector<std::uint32_t>>& numbers,
+                bool needs_disk);
   template <class Row>
-  void spill(PartRows<Row> part, StepRows<Row>& rows, const auto& after_loading);
+  void spill(PartRows<Row> part, StepRows<Row>& rows, bool needs_disk, const auto& after_loading);
   void list_ranges(const NameFilter& filter, Report& report);
   RankReport finish_rank(RankSoFar rank, const NameFilter& filter) const;
 
@@ -57,8 +59,6 @@ class Summariser {
   std::map<Rank, RankSoFar> ranks_;
   std::shared_ptr<Places> places_ = std::make_shared<Places>();
   std::shared_ptr<SpillFile> disk_ = std::make_shared<SpillFile>();
-  /// The rows of the part at hand must not stay in memory.
-  bool needs_disk_ = false;
 };
 
 /// All rows of a job that is whole. `verdict` is its own.

@@ -23,7 +23,7 @@ void ProcessTrace::add(const TraceEvent& event) {
   for (const auto& dialect : dialects_) {
     if (dialect->take(event)) return;
   }
-  if (event.letter() == 'B' || event.letter() == 'E') {
+  if (event.phase_letter() == 'B' || event.phase_letter() == 'E') {
     halves_.add(event, fields_.thread(event), *warnings_);
   } else if (event.phase.text.empty() && event.name.is_present) {
     warnings_->add(Problem::kDamagedEvent, "an event has no phase");

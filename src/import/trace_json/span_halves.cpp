@@ -56,7 +56,7 @@ void SpanHalves::add(const TraceEvent& event, std::uint32_t thread, Warnings& wa
   if (!time) return warnings.add(Problem::kInvalidEvent, fitting_prefix(event.name.text, 80));
   std::deque<Half>& halves = threads_[thread];
   const bool follows_begin = !halves.empty() && !halves.back().is_end && halves.back().time == time;
-  halves.push_back({*time, event.letter() == 'E', follows_begin, pack_fields(event)});
+  halves.push_back({*time, event.phase_letter() == 'E', follows_begin, pack_fields(event)});
 }
 
 TraceEvent SpanHalves::event_of(const Half& half) {

@@ -23,7 +23,7 @@ TimelineReader::TimelineReader(Path path, const nlohmann::json& header, const Re
 }
 
 void TimelineReader::add(const TraceEvent& event) {
-  const char phase = event.letter();
+  const char phase = event.phase_letter();
   if (phase == 'M' && event.name.text == "process_name") return begin_section(event);
   if (!process_ || event.process.integer() != process_) {
     throw Error(path_, "the events of this export are no longer in the order of their ranks");

@@ -52,7 +52,7 @@ struct TraceEvent {
   std::string_view from_arguments;
 
   /// The phase, or 0 unless it is one letter. Each event is tested against many.
-  char letter() const { return phase.text.size() == 1 ? phase.text.front() : '\0'; }
+  char phase_letter() const { return phase.text.size() == 1 ? phase.text.front() : '\0'; }
 
   /// Empty unless both times are valid and the duration is not negative.
   std::optional<Interval> interval() const {

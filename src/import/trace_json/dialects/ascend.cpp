@@ -19,7 +19,7 @@ bool is_copy(std::string_view name) { return starts_with_any(name, {"MEMCPY", "M
 }  // namespace
 
 bool AscendDialect::take(const TraceEvent& event) {
-  const char phase = event.letter();
+  const char phase = event.phase_letter();
   const std::string_view category = event.category.text;
   if (mstx_.take(event)) {
     is_ascend_ = true;
@@ -86,7 +86,7 @@ void AscendDialect::add_flow_end(const TraceEvent& event) {
   const auto time = parse_microseconds(event.start.text);
   if (!id || !time) return;
   const Point point{fields_->thread(event), *time};
-  if (event.letter() == 's') {
+  if (event.phase_letter() == 's') {
     flow_starts_.add(*id, point);
   } else {
     flow_ids_.add(point, *id);

@@ -6,7 +6,7 @@
 namespace stepwatch::trace_json {
 
 bool MstxSpans::take(const TraceEvent& event) {
-  const char phase = event.letter();
+  const char phase = event.phase_letter();
   const std::string_view category = event.category.text;
   const bool is_own_category =
       category.ends_with('x') && (category.ends_with("Tx") || category.ends_with("tx"));
@@ -28,14 +28,14 @@ bool MstxSpans::take(const TraceEvent& event) {
 
 void MstxSpans::add_annotation(const TraceEvent& event) {
   TraceEvent span = event;
-  if (event.letter() != 'X') span.duration = {"0", true};
+  if (event.phase_letter() != 'X') span.duration = {"0", true};
   const auto host = fields_->interval(span);
   if (!host) return;
   arguments_.load(event);
   add(fields_->intern_name(event), fields_->thread(event), *host);
   Annotation& added = annotations_.back();
   const auto number = arguments_.integer("event_type");
-  added.is_mark = event.letter() != 'X' || number == ascend::kMarker ||
+  added.is_mark = event.phase_letter() != 'X' || number == ascend::kMarker ||
                   number == ascend::kMarkerEx ||
                   arguments_.text("event_type").value_or("").starts_with("marker");
   if (const auto domain = arguments_.text("domain"); domain && !domain->empty())

@@ -42,7 +42,7 @@ std::optional<std::int64_t> number_of_id(const Scalar& id) {
 }  // namespace
 
 bool KinetoDialect::take(const TraceEvent& event) {
-  const char phase = event.letter();
+  const char phase = event.phase_letter();
   if (phase == 'X') {
     add_span(event);
     return true;
