@@ -57,15 +57,21 @@ def test_the_slow_rank_is_found_with_its_cost(tmp_path, library, layout, fault, 
     assert [*map(float, factors)] == [pytest.approx(1.4, abs=0.21)] * (fault == "device")
 
 
+def follows_each_wait(finding):
+    """The hosts lose their lead every five steps, and where they share a core that takes time."""
+    is_of_all = (finding["kind"], finding["ranks"]) == ("periodic", [0, 1, 2, 3])
+    return is_of_all and all(step % 5 == 0 for step in finding["steps"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("layout", ["buffers", "fsdp"])
 @pytest.mark.parametrize("fault", ["none", "device"])
 def test_a_host_may_run_several_steps_ahead(tmp_path, layout, fault):
     report = report_on(tmp_path, "nccl", layout, fault, "ahead")
-    assert [row["ranks"] for row in lasting_findings(report)] == ([] if fault == "none" else [[2]])
-    assert report["verdict"]["status"] in (
-        ("balanced", "isolated_stall", "slowdown") if fault == "none" else ("straggler",)
-    )
+    findings = [row for row in lasting_findings(report) if not follows_each_wait(row)]
+    assert [row["ranks"] for row in findings] == ([] if fault == "none" else [[2]])
+    healthy = ("balanced", "isolated_stall", "slowdown", "periodic")
+    assert report["verdict"]["status"] in (healthy if fault == "none" else ("straggler",))
 
 
 @pytest.mark.slow
