@@ -99,7 +99,7 @@ def status(
         ranks: Only these ranks, like 0-3,7 [default: all].
         hang_after: How long without progress counts as a hang, like 30s or 5m [default: twice the
             longest step, and at least 5s].
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {
@@ -153,7 +153,7 @@ def summary(
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
         peak_flops: Peak FLOP/s of one device, like 312T, to show each operator's share of it.
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {
@@ -197,7 +197,7 @@ def memory(
         top: Rows in each section of the text [default: 10].
         run: Which recorded run to read [default: the latest that is running, else the latest].
         ranks: Only these ranks, like 0-3,7 [default: all].
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {
@@ -257,7 +257,7 @@ def compare(
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {
@@ -310,7 +310,7 @@ def export(
         as_range: Count matching operators or launches as ranges.
         step_range: Take matching ranges as the steps.
         communication: Count matching kernels as communication too.
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {
@@ -361,7 +361,7 @@ def cluster(
         exclude_op_name: compute_op_sum: leave out the table by operator name.
         top_num: How many rows to list [default: 15; for free_analysis, 10 a rank].
         bp: cluster_time_compare_summary: the profiles of the base run.
-        jobs: Files to read at once [default: one for each processor].
+        jobs: Threads to work with [default: one for each processor].
         executor: A Dask client or a `concurrent.futures` executor that does the reading.
     """
     options = {

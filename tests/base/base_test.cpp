@@ -200,10 +200,12 @@ TEST(Parallel, SpreadsOnlyManyPiecesAndOnlyWithinABudget) {
 
   // The first piece ends only once another thread has begun the second.
   std::binary_semaphore second_has_begun(0);
+  bool have_met = false;
   spread(100, [&](std::size_t i) {
     if (i == 1) second_has_begun.release();
-    if (i == 0) EXPECT_TRUE(second_has_begun.try_acquire_for(std::chrono::seconds(60)));
+    if (i == 0) have_met = second_has_begun.try_acquire_for(std::chrono::seconds(60));
   });
+  EXPECT_TRUE(have_met);
 }
 
 TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
