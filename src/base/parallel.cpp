@@ -65,7 +65,10 @@ void parallel_for(std::size_t count, unsigned jobs, const PieceOfWork& work) {
 
 void spread(std::size_t count, const PieceOfWork& work) {
   constexpr std::size_t kLeastForThread = 32;
-  const std::size_t threads = std::clamp<std::size_t>(count / kLeastForThread, 1, budget);
+  // Each takes address space and room for its piece, and the work between two calls uses only one.
+  constexpr unsigned kMostThreads = 8;
+  const std::size_t threads =
+      std::clamp<std::size_t>(count / kLeastForThread, 1, std::min(budget, kMostThreads));
   parallel_for(count, static_cast<unsigned>(threads), work);
 }
 

@@ -29,7 +29,7 @@ using PieceOfWork = std::function<void(std::size_t)>;
 void parallel_for(std::size_t count, unsigned jobs, const PieceOfWork& work);
 
 /// The same within this thread's budget, for pieces so small that only some dozens are worth
-/// starting a thread.
+/// starting a thread. It takes eight threads at most.
 void spread(std::size_t count, const PieceOfWork& work);
 
 /// Whether this thread's budget is more than itself.

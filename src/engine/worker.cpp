@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/parallel.h"
 #include "engine/messages.h"
 #include "import/discover.h"
 
@@ -23,6 +24,7 @@ std::string run_task(std::string_view message, const Path& base, CommandFinder f
   const auto jobs = static_cast<unsigned>(std::max<std::int64_t>(task.request.integer(kJobs), 1));
   PartialResult result{std::move(task.request)};
   if (const auto stretch = task.wave.stretch) {
+    const ThreadBudget threads(jobs);
     result.stretches[stretch->index] = reduce_stretch(*analysis, std::move(task.wave), jobs);
   } else {
     result.files = map_wave(*analysis, task.wave, jobs, [](std::uintmax_t) {});

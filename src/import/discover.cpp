@@ -33,6 +33,8 @@ struct Entry {
   Kind kind = Kind::kFile;
   /// As in FileStatus. Empty if there is none.
   std::string node;
+  /// Of a file in an archive, until its turn. Each thread would unpack the archive from its start.
+  std::optional<Source> unopened;
   /// Of a file that an importer reads.
   std::optional<Source> source;
   Warnings warnings;
@@ -43,8 +45,7 @@ class Walker {
   Walker(Path base, Importers importers, Warnings& warnings)
       : base_(std::move(base)), importers_(importers), warnings_(&warnings) {}
 
-  /// Looking into a file is mostly waiting for its disk or server, so several are looked at at
-  /// once.
+  /// Looking into a file is mostly waiting for its disk or server, so many share the threads.
   void visit(std::span<const Path> paths, bool is_explicit) {
     std::vector<Entry> entries(paths.size());
     spread(paths.size(), [&](std::size_t i) {
@@ -72,6 +73,7 @@ class Walker {
 
   void add(const InputPath& path, Entry entry) {
     if (!entry.node.empty() && !seen_.insert(std::move(entry.node)).second) return;
+    if (entry.unopened) look_into(std::move(*entry.unopened), entry);
     warnings_->merge(entry.warnings);
     if (entry.source) sources_.push_back(std::move(*entry.source));
     if (entry.kind == Entry::Kind::kFolder) visit_folder(path);
@@ -107,8 +109,6 @@ class Walker {
   }
 
   void visit_archive(const InputPath& archive) {
-    // Each thread would unpack a compressed one from its start.
-    const ThreadBudget one_thread(1);
     visit_folder(archive);
     if (is_cut_archive(archive))
       warnings_->add(Problem::kCutShort, Error(archive.name, "the archive ends early").what());
@@ -145,17 +145,16 @@ class Walker {
   void look_at(const InputPath& file, bool is_explicit, Entry& entry) const {
     const FileStatus status = status_of(file);
     entry.node = status.node;
-    if (status.is_folder) {
-      entry.kind = Entry::Kind::kFolder;
-    } else if (!seen_.contains(entry.node)) {
-      look_into({.path = file.name,
-                 .size = status.size,
-                 .identity = status.identity,
-                 .is_explicit = is_explicit,
-                 .packing = status.packing,
-                 .base = base_},
-                entry);
-    }
+    if (status.is_folder) entry.kind = Entry::Kind::kFolder;
+    if (status.is_folder || seen_.contains(entry.node)) return;
+    Source source{.path = file.name,
+                  .size = status.size,
+                  .identity = status.identity,
+                  .is_explicit = is_explicit,
+                  .packing = status.packing,
+                  .base = base_};
+    if (source.packing.archive.empty()) return look_into(std::move(source), entry);
+    entry.unopened = std::move(source);
   }
 
   static void take_for_archive(const Source& archive, const FileHead& head, Entry& entry) {

@@ -102,7 +102,7 @@ class Importer {
 
   const Traits& traits() const { return traits_; }
 
-  /// Whether the file is of this format.
+  /// Whether the file is of this format. Several threads may call it at once, and `describe` too.
   virtual bool probe(const FileHead& head) const = 0;
   /// Bad events are counted in `warnings`, without the file's name. Throws Error.
   virtual void read(const Source& source, const ReadRequest& request, const ProfileSink& sink,

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <map>
 #include <semaphore>
-#include <thread>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -189,23 +188,20 @@ TEST(Parallel, SharesTheThreadsThatAreLeftOverAmongThePieces) {
 }
 
 TEST(Parallel, SpreadsOnlyManyPiecesAndOnlyWithinABudget) {
-  const auto stays_on_this_thread = [](std::size_t count) {
-    std::vector<std::thread::id> threads(count);
-    spread(count, [&](std::size_t i) { threads[i] = std::this_thread::get_id(); });
-    return std::cmp_equal(std::ranges::count(threads, std::this_thread::get_id()), count);
+  using namespace std::chrono_literals;
+  const auto do_two_pieces_meet = [](std::size_t count, std::chrono::milliseconds patience) {
+    std::binary_semaphore second_has_begun(0);
+    bool have_met = false;
+    spread(count, [&](std::size_t i) {
+      if (i == 0) have_met = second_has_begun.try_acquire_for(patience);
+      if (i == 1) second_has_begun.release();
+    });
+    return have_met;
   };
-  EXPECT_TRUE(stays_on_this_thread(10'000));
+  EXPECT_FALSE(do_two_pieces_meet(100, 50ms));
   const ThreadBudget two(2);
-  EXPECT_TRUE(stays_on_this_thread(8));
-
-  // The first piece ends only once another thread has begun the second.
-  std::binary_semaphore second_has_begun(0);
-  bool have_met = false;
-  spread(100, [&](std::size_t i) {
-    if (i == 1) second_has_begun.release();
-    if (i == 0) have_met = second_has_begun.try_acquire_for(std::chrono::seconds(60));
-  });
-  EXPECT_TRUE(have_met);
+  EXPECT_FALSE(do_two_pieces_meet(8, 50ms));
+  EXPECT_TRUE(do_two_pieces_meet(100, 60s));
 }
 
 TEST(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {

@@ -182,6 +182,12 @@ def test_a_wide_job_is_kept_on_disk_or_else_packed_in_memory(wide, tmp_path):
 
 
 @pytest.mark.release_only
+def test_threads_that_share_the_ranks_of_a_wide_job_change_nothing(wide):
+    alone, shared = (run("summary", wide, "--format=json", "--jobs", jobs) for jobs in (1, 7))
+    assert (shared.stdout, shared.stderr) == (alone.stdout, alone.stderr)
+
+
+@pytest.mark.release_only
 def test_the_client_of_an_executor_keeps_a_wide_job_on_disk_too(wide):
     program = """
         import concurrent.futures
