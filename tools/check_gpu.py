@@ -224,8 +224,8 @@ def main() -> None:
         print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])), flush=True)
         if dist.is_initialized():
             dist.destroy_process_group()
-            # Under FSDP2 or DDP gloo's threads can outlive that. PyTorch aborts if one of them frees
-            # its last tensor while Python is exiting.
+            # Under FSDP2 or DDP gloo's threads can outlive that. PyTorch aborts if one of them
+            # frees its last tensor while Python is exiting.
             time.sleep(0.5)
         return
     if KIND not in ("cuda", "cpu") or (KIND == "cuda" and not torch.cuda.is_available()):
