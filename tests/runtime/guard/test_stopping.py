@@ -194,7 +194,8 @@ def test_a_killed_rank_and_torchruns_restart(joiner, tmp_path):
 
 
 def lose_donor(how):
-    job = Job([Strike(1, 3, "in backward")], timeout=3)
+    # Left equal to the timeout, `hang_after` would race it to name the cause.
+    job = Job([Strike(1, 3, "in backward")], timeout=3, hang_after=60)
     if job.rank == 0:
         job.guard._training.shared.offer = getattr(job, how)
     return job.run()

@@ -177,21 +177,25 @@ def test_results_and_graphs_are_as_without_us(tmp_path, name):
 
 def test_a_collectives_error_is_the_jobs_and_ends_its_wait(tmp_path):
     body = """
+        # In one write and on a line of its own, since PyTorch 2.8 prints from the other rank too.
+        def say(text): os.write(1, f"\\n{text}\\n".encode())
         for call in (lambda: dist.all_gather([x], x), lambda: dist.send(x[:, 0], 1 - rank)):
             try: call()
-            except Exception as error: print(rank * f"{type(error)} {str(error).splitlines()[0]}")
+            except Exception as error: say(rank * f"{type(error)} {str(error).splitlines()[0]}")
         ddp = nn.parallel.DistributedDataParallel(model)
         sw.step()
-        if rank == 0: sys.stdout.flush(); os._exit(0)
+        if rank == 0: os._exit(0)
         ddp.require_forward_param_sync = False
         try: ddp(x).sum().backward()
-        except RuntimeError: print("lost the peer", flush=True); os._exit(0)
+        except RuntimeError: say("lost the peer"); os._exit(0)
     """
 
     def own(printed):
         return [line for line in printed.splitlines() if line.startswith(("<", "lost"))]
 
-    assert own(watched(tmp_path, body)) == own(python(job(tmp_path, body), env=LOOPBACK).stdout)
+    unwatched = own(python(job(tmp_path, body), env=LOOPBACK).stdout)
+    assert len(unwatched) == 3
+    assert own(watched(tmp_path, body)) == unwatched
     assert [row["range"] for row in as_json("status", tmp_path / "run")["ranks"]] == [None, None]
     assert counts(summary(tmp_path / "run")["ranges"])["backward"] == 1
 
