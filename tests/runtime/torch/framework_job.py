@@ -93,3 +93,5 @@ if name.startswith("zero"):
     with_deepspeed(int(name[-1]))
 else:
     {"lightning": with_lightning, "transformers": with_transformers}[name](folder)
+# PyTorch aborts if a thread of gloo's frees its last tensor while Python is exiting.
+time.sleep(0.5)
